@@ -1,0 +1,102 @@
+//! How a command reaches the approver that runs in its home: one JSON line each way, over a local socket.
+//!
+//! Any process of the same user can connect, an agent too. So nothing here answers a request, and whatever would
+//! widen anything only raises an admin request.
+
+use std::io::{BufRead, Write};
+
+use countersign_core::id::RuleId;
+use countersign_home::{Home, socket};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::admin::Errand;
+use crate::{Approver, Error};
+
+const MAX_COMMAND_BYTES: u64 = 32 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Invite {
+        name: String,
+        expires_in_seconds: Option<u64>,
+    },
+    Connect {
+        address: Option<String>,
+        secret: Option<String>,
+    },
+    RemoveRule(RuleId),
+    /// Only asks. The command itself edits the settings files.
+    Uninstall {
+        agents: Vec<String>,
+    },
+    ShowWindow,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reply {
+    /// An admin request is waiting. Another reply follows.
+    Asking,
+    Done(Done),
+    BadInput(String),
+    Failed(String),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Done {
+    /// For standard output.
+    pub output: String,
+    /// For standard error.
+    pub remarks: Vec<String>,
+}
+
+/// Has the approver carry out `command`. `asking` is called if that takes a person's answer.
+pub fn send(home: &Home, command: &Command, asking: impl Fn()) -> Result<Done, Error> {
+    home.ensure_approver()?;
+    let lost = || Error::Failed("the approver stopped before it had answered; start it and try again".into());
+    let mut stream = socket::connect(&home.control_socket()).map_err(|_| lost())?;
+    stream.write_all(&socket::line(command)).map_err(|_| lost())?;
+    for line in std::io::BufReader::new(&stream).lines().map_while(Result::ok) {
+        match serde_json::from_str(&line).map_err(|_| lost())? {
+            Reply::Asking => asking(),
+            Reply::Done(done) => return Ok(done),
+            Reply::BadInput(why) => return Err(Error::BadInput(why)),
+            Reply::Failed(why) => return Err(Error::Failed(why)),
+        }
+    }
+    Err(lost())
+}
+
+pub(crate) async fn serve(listener: UnixListener, approver: Approver) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(attend(stream, approver.clone()))),
+            Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+        }
+    }
+}
+
+async fn attend(mut stream: UnixStream, approver: Approver) {
+    let mut line = Vec::new();
+    // Gates connect and say nothing, to see whether the approver is running.
+    if !BufReader::new((&mut stream).take(MAX_COMMAND_BYTES))
+        .read_until(b'\n', &mut line)
+        .await
+        .is_ok_and(|read| read > 0)
+    {
+        return;
+    }
+    let result = match serde_json::from_slice(&line) {
+        Ok(command) => Errand { approver: &approver, caller: &mut stream }.run(command).await,
+        Err(_) => Err(Error::Failed("the running approver does not know this command; upgrade and restart it".into())),
+    };
+    let reply = match result {
+        Ok(done) => Reply::Done(done),
+        Err(Error::BadInput(why)) => Reply::BadInput(why),
+        Err(error) => Reply::Failed(error.to_string()),
+    };
+    let _ = stream.write_all(&socket::line(&reply)).await;
+}

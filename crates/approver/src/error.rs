@@ -1,0 +1,35 @@
+use countersign_core::keys::Untrusted;
+use countersign_home::{FileError, NoApprover, PinError};
+use countersign_relay::client::Trouble;
+use countersign_relay::database::DatabaseError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("an approver is already running for {0}")]
+    AlreadyRunning(String),
+    #[error("{0} belongs to the desktop app, so the console cannot open it; give the console its own with --home DIR")]
+    OwnedByDesktop(String),
+    #[error("no request with that id is waiting: it is already settled, or there never was one")]
+    NotWaiting,
+    #[error("the change was denied")]
+    Denied,
+    #[error("nobody answered the request for this change, so it was not made")]
+    Unanswered,
+    /// The caller asked for something that cannot be done as asked.
+    #[error("{0}")]
+    BadInput(String),
+    #[error("{0}")]
+    Failed(String),
+    #[error("a message cannot be trusted: {0}")]
+    Untrusted(#[from] Untrusted),
+    #[error(transparent)]
+    Database(#[from] DatabaseError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Pin(#[from] PinError),
+    #[error(transparent)]
+    NoApprover(#[from] NoApprover),
+    #[error(transparent)]
+    Relay(#[from] Trouble),
+}

@@ -1,0 +1,83 @@
+//! Everything that the desktop does, without a screen: the inbox, the store, the keys and the relay connections.
+//!
+//! The desktop app and the console both [`start`](Approver::start) one, watch its [`Snapshot`], and pass it answers.
+
+mod admin;
+pub mod control;
+pub mod dialog;
+mod error;
+pub mod history;
+mod inbox;
+mod mail;
+pub mod queue;
+mod relays;
+mod start;
+mod state;
+mod store;
+mod vault;
+mod waiting;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_core::id::CallId;
+use countersign_home::Home;
+use tokio::sync::{Mutex, Notify, watch};
+
+pub use self::error::Error;
+pub use self::start::{Front, Started};
+use self::state::State;
+pub use self::store::Reader;
+pub use self::waiting::{Answer, Memory, Waiting};
+
+/// What a screen shows.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    /// Oldest first.
+    pub waiting: Vec<Arc<Waiting>>,
+    /// The relay that new invites use; `None` for the approver's own.
+    pub relay: Option<String>,
+    /// Why that relay is not connected, or what else is wrong.
+    pub trouble: Option<String>,
+    /// Rises whenever history changes.
+    pub history_revision: u64,
+}
+
+#[derive(Clone)]
+pub struct Approver {
+    home: Home,
+    state: Arc<Mutex<State>>,
+    snapshots: watch::Receiver<Snapshot>,
+    window_wanted: Arc<Notify>,
+}
+
+impl Approver {
+    pub fn snapshots(&self) -> watch::Receiver<Snapshot> {
+        self.snapshots.clone()
+    }
+
+    /// Stores the answer, then sends it. On an error nothing was sent, and a waiting request still waits.
+    pub async fn answer(&self, id: CallId, answer: Answer) -> Result<(), Error> {
+        self.state.lock().await.answer(id, answer).await
+    }
+
+    /// Gives answers that are on their way a moment to arrive. Any that do not are sent again at the next start.
+    pub async fn finish(&self) {
+        let state = self.state.clone();
+        let delivered = async move {
+            while state.lock().await.has_unconfirmed_answers().await {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(1), delivered).await;
+    }
+
+    /// Returns when someone starts the app a second time.
+    pub async fn window_wanted(&self) {
+        self.window_wanted.notified().await;
+    }
+
+    pub async fn reader(&self) -> Result<Reader, Error> {
+        Reader::open(&self.home).await
+    }
+}

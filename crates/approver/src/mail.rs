@@ -1,0 +1,122 @@
+//! Reading the letters that arrive.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_core::call::Action;
+use countersign_core::id::KeyId;
+use countersign_core::message::{Decision, Event, Outcome, Pass, Request, ToApprover};
+use countersign_core::policy::{Change, Route};
+use countersign_core::signed::open_letter;
+use countersign_core::time::Timestamp;
+use countersign_home::now;
+
+use crate::Error;
+use crate::state::State;
+use crate::waiting::Sender;
+
+/// Twice the burst that an invite is promised.
+const MAX_WAITING_PER_INVITE: usize = 2_000;
+const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Mail older than this is a backlog, whose requests are shown only after [`BACKLOG_PAUSE`].
+const BACKLOG_AGE: Duration = Duration::from_secs(2);
+const BACKLOG_PAUSE: Duration = Duration::from_millis(300);
+
+impl State {
+    /// An error means that the letter should come again. One that cannot be trusted is dropped.
+    pub async fn read_mail(&mut self, route: &Route, sealed: &[u8], age: Duration) -> Result<(), Error> {
+        let Ok(letter) = open_letter::<ToApprover>(&self.keys, sealed) else { return Ok(()) };
+        let (signer, letter) = letter.into_parts();
+        match letter {
+            ToApprover::Request { pass, request, sent } => {
+                let Some(sender) = self.sender(&pass, signer, route) else { return Ok(()) };
+                if let Err(error) = self.take_request(&request, &sender, sent, age).await {
+                    // The gate refuses at once and says why, which beats waiting for a dialog that will not come.
+                    let (binding, rules) = (request.binding(signer), self.policy.version.clone());
+                    self.send_decision(
+                        &Decision { binding, rules, outcome: Outcome::Failed { cause: error.to_string() } },
+                        &sender,
+                    );
+                    if matches!(error, Error::Database(_)) {
+                        self.fault = Some(error.to_string());
+                    }
+                }
+                Ok(())
+            }
+            ToApprover::Events { pass, events } => match self.sender(&pass, signer, route) {
+                Some(sender) => self.take_events(events, &sender).await,
+                None => Ok(()),
+            },
+        }
+    }
+
+    fn sender(&self, pass: &Pass, signer: KeyId, route: &Route) -> Option<Sender> {
+        let invite = self.policy.invites.get(&pass.invite)?;
+        Some(Sender { sandbox: pass.check(invite.keys.id, signer).ok()?, invite: invite.id, route: route.clone() })
+    }
+
+    async fn take_request(
+        &mut self,
+        request: &Arc<Request>,
+        sender: &Sender,
+        sent: Timestamp,
+        age: Duration,
+    ) -> Result<(), Error> {
+        let refuse = |why: &str| Err(Error::BadInput(why.to_owned()));
+        if !self.policy.invites.get(&sender.invite).is_some_and(|invite| self.policy.is_live(invite, now())) {
+            return refuse("this invite has been revoked or has expired");
+        }
+        if matches!(request.call.action, Action::Admin { .. }) {
+            return refuse("an invite cannot ask for a change to Countersign");
+        }
+        if self.find(request.id).is_some() {
+            return Ok(());
+        }
+        if self.store.is_in_history(request.id).await? {
+            for (decision, asked_by) in self.store.answers(Some(request.id), now()).await? {
+                self.send_decision(&decision, &asked_by);
+            }
+            return Ok(());
+        }
+        let same_invite = self
+            .inbox
+            .iter()
+            .filter_map(|waiting| waiting.sender.as_ref())
+            .filter(|other| other.invite == sender.invite);
+        if same_invite.count() >= MAX_WAITING_PER_INVITE {
+            return refuse("2,000 requests from this invite are already waiting; answer some first");
+        }
+        // Only lengths of time cross over, so the two clocks need not agree.
+        let deadline = now() + request.expires.since(sent).min(LONGEST_WAIT).saturating_sub(age);
+        let shown_from = if age > BACKLOG_AGE { now() + BACKLOG_PAUSE } else { Timestamp(0) };
+        self.admit(request.clone(), sender.clone(), deadline, shown_from).await
+    }
+
+    async fn take_events(&mut self, events: Vec<Event>, sender: &Sender) -> Result<(), Error> {
+        let mut transaction = self.store.begin().await?;
+        let (mut closed, mut ended) = (Vec::new(), Vec::new());
+        for event in events {
+            match event {
+                Event::Call(record) => {
+                    let owner = self.find(record.id).map(|waiting| waiting.sender.as_ref().map(|owner| owner.sandbox));
+                    let is_others = owner.is_some_and(|owner| owner != Some(sender.sandbox));
+                    let is_admin = matches!(record.call.action, Action::Admin { .. });
+                    if !is_others && !is_admin && transaction.record(&record, Some(sender), true).await? {
+                        transaction.remove_from_inbox(record.id).await?;
+                        transaction.remove_answer(record.id).await?;
+                        closed.push(record.id);
+                    }
+                }
+                Event::SessionEnded(session) => ended.push(Some(session)),
+            }
+        }
+        transaction.commit().await?;
+        self.inbox.retain(|waiting| !closed.contains(&waiting.request.id));
+        self.history_revision += 1;
+
+        let of_this_invite = self.policy.rules().filter(|rule| rule.scope.invite == Some(sender.invite));
+        let spent = of_this_invite.filter(|rule| ended.contains(&rule.scope.session));
+        self.change(spent.map(|rule| Change::RevokeRule(rule.id)).collect()).await
+    }
+}

@@ -1,0 +1,188 @@
+//! The approver's connections: its own relay, the current one, and any other that a live invite still names.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use countersign_core::id::InviteId;
+use countersign_core::message::Decision;
+use countersign_core::policy::{Invite, Route};
+use countersign_core::rule_set;
+use countersign_core::signed::seal_letter;
+use countersign_core::text::one_line;
+use countersign_home::{RuleCopy, now};
+use countersign_relay::client::{Caller, Connection, Event, Outbox};
+use countersign_relay::protocol::{FromRelay, InviteListing, Role, ToRelay};
+use tokio::sync::watch;
+
+use crate::Error;
+use crate::state::State;
+use crate::waiting::Sender;
+
+const RETRY_FAILED_AFTER: Duration = Duration::from_secs(2);
+
+pub struct Link {
+    _connection: Connection,
+    /// Tells this link's events from those of one that it replaced.
+    serial: u64,
+    outbox: Option<Outbox>,
+    last_tag: u64,
+    /// The last tag that the relay has stored, with all before it.
+    stored: watch::Sender<u64>,
+    /// Since when a letter in either direction has gone unstored. A new connection brings it again.
+    failed: Option<Instant>,
+    pub trouble: Option<String>,
+}
+
+impl Link {
+    fn send(&mut self, head: impl FnOnce(u64) -> ToRelay, body: &[u8]) {
+        if let Some(outbox) = &self.outbox {
+            self.last_tag += 1;
+            outbox.send(&head(self.last_tag), body);
+        }
+    }
+
+    /// Resolves once the relay has stored everything sent so far, or at once to `false` if it is not connected.
+    pub fn flushed(&self) -> impl Future<Output = bool> + use<> {
+        let (mut stored, tag, is_up) = (self.stored.subscribe(), self.last_tag, self.outbox.is_some());
+        async move { is_up && stored.wait_for(|stored| *stored >= tag).await.is_ok() }
+    }
+}
+
+impl State {
+    pub fn address(&self, route: &Route) -> Option<String> {
+        match route {
+            Route::Url(url) => Some(url.clone()),
+            Route::Device(device) => (*device == self.keys.id()).then(|| self.local.relay.clone()),
+        }
+    }
+
+    pub fn caller(&self, address: String, secret: Option<String>) -> Caller {
+        let secret = secret.or_else(|| self.relay_secrets.get(&address).cloned());
+        let role = Role::Device { chain: self.policy.chain(self.keys.id()), secret };
+        Caller { address, person: self.local.person, keys: self.keys.clone(), role }
+    }
+
+    pub fn update_links(&mut self) {
+        let live = self.policy.invites.values().filter(|invite| self.policy.is_live(invite, now()));
+        let mut routes: BTreeSet<_> = live.map(|invite| invite.route.clone()).collect();
+        routes.insert(self.current_route());
+        // A link that is no longer needed stays until the next start: it still has revocations to deliver.
+        routes.retain(|route| !self.links.contains_key(route));
+        routes.into_iter().for_each(|route| self.open_link(route));
+    }
+
+    pub fn reopen_failed_links(&mut self) {
+        let is_due = |link: &Link| link.failed.is_some_and(|since| since.elapsed() >= RETRY_FAILED_AFTER);
+        let due: Vec<_> = self.links.iter().filter(|(_, link)| is_due(link)).map(|(route, _)| route.clone()).collect();
+        due.into_iter().for_each(|route| self.open_link(route));
+    }
+
+    pub fn open_link(&mut self, route: Route) {
+        let Some(address) = self.address(&route) else { return };
+        let caller = self.caller(address, None);
+        let (connection, mut events) = Connection::open(move || caller.clone());
+        let (serial, state, from) = (rand::random(), self.this.clone(), route.clone());
+        tokio::spawn(async move {
+            while let (Some(event), Some(state)) = (events.recv().await, state.upgrade()) {
+                state.lock().await.handle(&from, serial, event).await;
+            }
+        });
+        let (stored, trouble) = (watch::Sender::new(0), Some("connecting".to_owned()));
+        let link = Link { _connection: connection, serial, outbox: None, last_tag: 0, stored, failed: None, trouble };
+        self.links.insert(route, link);
+    }
+
+    async fn handle(&mut self, route: &Route, serial: u64, event: Event) {
+        let Some(link) = self.links.get_mut(route).filter(|link| link.serial == serial) else { return };
+        match event {
+            Event::Up(outbox) => {
+                (link.outbox, link.trouble, link.failed) = (Some(outbox), None, None);
+                let caught_up = self.catch_up(route).await;
+                self.note(caught_up);
+            }
+            Event::Down(trouble) => (link.outbox, link.trouble) = (None, Some(trouble.to_string())),
+            Event::Frame(FromRelay::Stored { tag }, _) if link.failed.is_none() => {
+                link.stored.send_replace(tag);
+                return;
+            }
+            Event::Frame(FromRelay::Rejected { why, .. }, _) => {
+                (link.failed, link.trouble) = (Some(Instant::now()), Some(one_line(&why, 200)));
+            }
+            Event::Frame(FromRelay::Mail { seq, age_ms }, sealed) => {
+                let stored = self.read_mail(route, &sealed, Duration::from_millis(age_ms)).await;
+                let stored = self.note(stored).is_some();
+                let Some(link) = self.links.get_mut(route) else { return };
+                // An acknowledgement covers all earlier mail, so none may follow a letter that was not stored.
+                match &link.outbox {
+                    Some(outbox) if stored && link.failed.is_none() => outbox.send(&ToRelay::Ack { seq }, &[]),
+                    _ => drop(link.failed.get_or_insert_with(Instant::now)),
+                }
+            }
+            Event::Frame(..) => return,
+        }
+        self.show();
+    }
+
+    /// Sends a relay everything that it should hold, since it may have missed or lost any of it.
+    async fn catch_up(&mut self, route: &Route) -> Result<(), Error> {
+        self.publish(Some(route));
+        for (decision, sender) in self.store.answers(None, now()).await? {
+            if sender.route == *route {
+                self.send_decision(&decision, &sender);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn publish_everywhere(&mut self) {
+        self.issued = now();
+        self.publish(None);
+    }
+
+    /// Signs a rule set for each invite on `only` that relay, or on all.
+    fn publish(&mut self, only: Option<&Route>) {
+        let invites = self.policy.invites.values().filter(|invite| only.is_none_or(|route| *route == invite.route));
+        let invites: Vec<Invite> = invites.filter(|invite| self.links.contains_key(&invite.route)).cloned().collect();
+        for invite in invites {
+            let is_live = self.policy.is_live(&invite, now());
+            // A relay serves nobody on an invite that has ended, so that one needs no rules.
+            let rules = if is_live { self.issue(&invite) } else { Vec::new() };
+            let Ok(sealed) = invite.keys.seal.seal(&rules, &mut rand::rng()) else { continue };
+            let listing = InviteListing {
+                id: invite.id,
+                key: invite.keys.id,
+                revoked: self.policy.revoked_invites.contains(&invite.id),
+                expires: invite.expires,
+                version: self.policy.version.clone(),
+            };
+            if let Some(link) = self.links.get_mut(&invite.route) {
+                link.send(|tag| ToRelay::PutInvite { tag, invite: listing }, &sealed);
+            }
+        }
+    }
+
+    fn issue(&mut self, invite: &Invite) -> Vec<u8> {
+        let rules = rule_set::issue(&self.keys, self.local.person, &self.policy, invite, now());
+        if self.is_local(invite.id) {
+            let copy = RuleCopy::new(&self.home, &self.local);
+            if let Err(error) = copy.accept(&rules) {
+                // Left in place, the old copy would keep a revoked rule in force.
+                copy.discard();
+                self.fault = Some(error.to_string());
+            }
+        }
+        rules
+    }
+
+    pub fn is_local(&self, invite: InviteId) -> bool {
+        invite == self.local.invite
+    }
+
+    pub fn send_decision(&mut self, decision: &Decision, to: &Sender) {
+        if let Some(link) = self.links.get_mut(&to.route)
+            && let Ok(sealed) = seal_letter(&self.keys, &to.sandbox, decision, &mut rand::rng())
+        {
+            link.send(|tag| ToRelay::Send { tag, to: to.sandbox.id }, &sealed);
+        }
+    }
+}

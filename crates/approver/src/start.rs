@@ -1,0 +1,231 @@
+//! Starting an approver: its lock, its key, its store and its own relay.
+
+use std::fs::File;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_core::id::{InviteId, KeyId};
+use countersign_core::keys::{Keys, Seed};
+use countersign_core::log::Logs;
+use countersign_core::policy::{Change, Device, Invite, Route};
+use countersign_core::time::Timestamp;
+use countersign_core::token::Token;
+use countersign_home::files::{self, FileContext, Lock};
+use countersign_home::{Home, Owner, now, socket};
+use countersign_relay::database::{DatabaseError, Survives};
+use countersign_relay::{Registration, Relay};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::{Mutex, Notify, watch};
+
+use crate::state::State;
+use crate::store::{DeviceRow, Store};
+use crate::vault::{self, Place};
+use crate::{Approver, Error, Snapshot, control};
+
+const LOCAL_INVITE_NAME: &str = "This computer";
+const READY_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Front {
+    Desktop,
+    Console,
+}
+
+pub struct Started {
+    pub approver: Approver,
+    /// Where the key is, if not in the keyring.
+    pub key_file: Option<PathBuf>,
+}
+
+impl Approver {
+    /// Runs on the current runtime until the process ends. Returns once local gates can reach it.
+    pub async fn start(home: &Home, front: Front) -> Result<Started, Error> {
+        let lock = claim(home, front)?;
+        let store = open_store(home).await?;
+        let (mut device, seed) = match store.device().await? {
+            Some(device) => vault::load(home, device.key_place, device.id).await.map(|seed| (device, seed))?,
+            None => first_start(home, front, &store).await?,
+        };
+        home.trust(device.person)?;
+        let keys = Arc::new(Keys::new(&seed));
+        if front == Front::Desktop && device.key_place == Place::File {
+            vault::save(home, Place::Keyring, &seed).await?;
+            device.key_place = Place::Keyring;
+        }
+        let local = serve_own_relay(home, &mut device).await?;
+
+        let mut transaction = store.begin().await?;
+        transaction.put_device(&device).await?;
+        transaction.remove_answers_due_before(now()).await?;
+        transaction.commit().await?;
+        if device.key_place == Place::Keyring {
+            files::remove(&vault::file(home))?;
+        }
+        files::replace(&home.local_token(), device.local_token.as_bytes())?;
+        home.set_owner(&match front {
+            Front::Desktop => {
+                Owner::Desktop { program: std::env::current_exe().doing("find", "this program".as_ref())? }
+            }
+            Front::Console => Owner::Console,
+        })?;
+
+        let approver = Self::resume(home, store, keys, local, lock).await?;
+        let path = home.control_socket();
+        let listener = socket::listen(&path).and_then(UnixListener::from_std).doing("listen on", &path)?;
+        tokio::spawn(control::serve(listener, approver.clone()));
+        Ok(Started { approver, key_file: (device.key_place == Place::File).then(|| vault::file(home)) })
+    }
+
+    async fn resume(home: &Home, store: Store, keys: Arc<Keys>, local: Token, lock: File) -> Result<Self, Error> {
+        let (logs, inbox) = (store.logs().await?, store.inbox().await?);
+        let unseal =
+            |(relay, sealed): (String, Vec<u8>)| Some((relay, String::from_utf8(keys.unseal(&sealed).ok()?).ok()?));
+        let relay_secrets = store.relay_secrets().await?.into_iter().filter_map(unseal).collect();
+        let (snapshots, watcher) = watch::channel(Snapshot::default());
+        let wake_timer = Arc::new(Notify::new());
+        let state = Arc::new_cyclic(|this| {
+            Mutex::new(State {
+                this: this.clone(),
+                home: home.clone(),
+                store,
+                keys,
+                local,
+                logs,
+                policy: Default::default(),
+                rules: Default::default(),
+                links: Default::default(),
+                relay_secrets,
+                inbox: Vec::new(),
+                admin_waiters: Default::default(),
+                issued: now(),
+                fault: None,
+                history_revision: 0,
+                snapshots,
+                wake_timer: wake_timer.clone(),
+            })
+        });
+        let own_route = {
+            let mut state = state.lock().await;
+            state.fold();
+            for (request, sender, deadline) in inbox {
+                let waiting = state.waiting(Arc::new(request), sender, deadline, Timestamp(0));
+                state.enqueue(waiting);
+            }
+            state.settle_covered().await;
+            state.own_route()
+        };
+        let timed = state.clone();
+        tokio::spawn(async move {
+            let _held_for_good = lock;
+            loop {
+                let pause = timed.lock().await.tick().await;
+                let _ = tokio::time::timeout(pause, wake_timer.notified()).await;
+            }
+        });
+        let approver = Self { home: home.clone(), state, snapshots: watcher, window_wanted: Arc::default() };
+        approver.wait_until_published(&own_route, READY_PATIENCE).await;
+        Ok(approver)
+    }
+
+    /// Whether the relay came to hold the current rules within `patience`.
+    pub(crate) async fn wait_until_published(&self, route: &Route, patience: Duration) -> bool {
+        let published = async {
+            loop {
+                let flushed = self.state.lock().await.links.get(route).map(|link| link.flushed());
+                match flushed {
+                    Some(flushed) => {
+                        if flushed.await {
+                            return;
+                        }
+                    }
+                    None => return,
+                }
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        tokio::time::timeout(patience, published).await.is_ok()
+    }
+}
+
+fn claim(home: &Home, front: Front) -> Result<File, Error> {
+    let name = || home.path().display().to_string();
+    if front == Front::Console && matches!(home.owner()?, Some(Owner::Desktop { .. })) {
+        return Err(Error::OwnedByDesktop(name()));
+    }
+    files::create_folder(&home.approver_folder())?;
+    let lock = files::try_lock(&home.approver_folder().join("lock"), Lock::Exclusive, Duration::from_millis(200))?;
+    lock.ok_or_else(|| Error::AlreadyRunning(name()))
+}
+
+async fn open_store(home: &Home) -> Result<Store, Error> {
+    // SQLite would take a missing or empty file for a new database.
+    let path = Store::path(home);
+    if home.owner()?.is_some() && path.metadata().map_or(true, |file| file.len() == 0) {
+        return Err(DatabaseError::Damaged { path, why: "the file is missing or empty".into() }.into());
+    }
+    Ok(Store::open(home).await?)
+}
+
+async fn first_start(home: &Home, front: Front, store: &Store) -> Result<(DeviceRow, Seed), Error> {
+    if home.pinned()?.is_some() {
+        return Err(Error::Failed(format!(
+            "{} already trusts a person whose key is not here, and no new key was made; use another --home, or run \
+             `{} unpin` to start afresh",
+            home.path().display(),
+            home.command("countersign")
+        )));
+    }
+    let seed = Seed::random(&mut rand::rng());
+    let keys = Keys::new(&seed);
+    let key_place = match vault::save(home, Place::Keyring, &seed).await {
+        Ok(()) => Place::Keyring,
+        Err(_) if front == Front::Console => vault::save(home, Place::File, &seed).await.map(|()| Place::File)?,
+        Err(error) => return Err(error),
+    };
+    let (invite, local) = new_invite(keys.id(), LOCAL_INVITE_NAME.into(), Route::Device(keys.id()));
+    let this_device = Device { keys: keys.public(), name: machine_name(), admission: None };
+    let device = DeviceRow { id: keys.id(), person: keys.id(), key_place, local_token: local.encode().to_string() };
+
+    let first_entry =
+        Logs::default().write(&keys, vec![Change::PutDevice(this_device), Change::PutInvite(invite)], now());
+    let mut transaction = store.begin().await?;
+    transaction.put_device(&device).await?;
+    transaction.extend_log(&first_entry).await?;
+    transaction.commit().await?;
+    Ok((device, seed))
+}
+
+/// An invite, and its token less the relay's address.
+pub(crate) fn new_invite(person: KeyId, name: String, route: Route) -> (Invite, Token) {
+    let (id, seed) = (InviteId::random(&mut rand::rng()), Seed::random(&mut rand::rng()));
+    let invite = Invite { id, name, keys: Keys::new(&seed).public(), route, expires: None, unattended: None };
+    (invite, Token { person, invite: id, seed, rules_floor: 0, relay: String::new() })
+}
+
+fn machine_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Listens on the port of the last start if it is free, since invites made without `connect` name that port.
+async fn serve_own_relay(home: &Home, device: &mut DeviceRow) -> Result<Token, Error> {
+    let damaged = |why: String| DatabaseError::Damaged { path: Store::path(home), why };
+    let mut local = Token::decode(&device.local_token).map_err(|error| damaged(error.to_string()))?;
+    let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+    let last = local.relay.strip_prefix("ws://").and_then(|address| address.parse().ok());
+    let listener = match TcpListener::bind(last.unwrap_or(any_port)).await {
+        Ok(listener) => Ok(listener),
+        Err(_) => TcpListener::bind(any_port).await,
+    };
+    let listener = listener.and_then(|listener| Ok((listener.local_addr()?, listener)));
+    let (address, listener) = listener.map_err(|error| Error::Failed(format!("cannot listen on loopback: {error}")))?;
+
+    // Both ends keep what they send until the other has it, so this relay need not wait for the disk.
+    let database = home.approver_folder().join("relay.db");
+    let relay = Relay::open(&database, Survives::ProcessCrash, Registration::Only(device.person)).await?;
+    tokio::spawn(relay.serve(listener));
+    local.relay = format!("ws://{address}");
+    device.local_token = local.encode().to_string();
+    Ok(local)
+}

@@ -1,0 +1,117 @@
+//! The approver's state, and the one way in which its rules change: log, fold, publish.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use countersign_core::id::CallId;
+use countersign_core::keys::Keys;
+use countersign_core::log::{Continuation, Logs};
+use countersign_core::message::Outcome;
+use countersign_core::policy::{Change, Policy, Route};
+use countersign_core::rule::RuleIndex;
+use countersign_core::time::Timestamp;
+use countersign_core::token::Token;
+use countersign_home::{Home, now};
+use tokio::sync::{Mutex, Notify, oneshot, watch};
+
+use crate::relays::Link;
+use crate::store::{Store, Transaction};
+use crate::{Error, Snapshot, Waiting};
+
+/// The longest sleep between looks at the clock, which may jump while the machine sleeps.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+
+pub struct State {
+    pub this: Weak<Mutex<State>>,
+    pub home: Home,
+    pub store: Store,
+    pub keys: Arc<Keys>,
+    /// The invite of this home's own gates. It names the person, and the own relay's address.
+    pub local: Token,
+    pub logs: Logs,
+    pub policy: Policy,
+    pub rules: RuleIndex,
+    pub links: BTreeMap<Route, Link>,
+    pub relay_secrets: HashMap<String, String>,
+    pub inbox: Vec<Arc<Waiting>>,
+    pub admin_waiters: HashMap<CallId, oneshot::Sender<Outcome>>,
+    /// When the rule sets were last signed.
+    pub issued: Timestamp,
+    pub fault: Option<String>,
+    pub history_revision: u64,
+    pub snapshots: watch::Sender<Snapshot>,
+    pub wake_timer: Arc<Notify>,
+}
+
+impl State {
+    pub fn own_route(&self) -> Route {
+        Route::Device(self.keys.id())
+    }
+
+    /// The relay that new invites use.
+    pub fn current_route(&self) -> Route {
+        self.policy.settings.relay.clone().map_or_else(|| self.own_route(), Route::Url)
+    }
+
+    pub async fn change(&mut self, changes: Vec<Change>) -> Result<(), Error> {
+        if !changes.is_empty() {
+            let transaction = self.store.begin().await?;
+            self.commit(transaction, self.logs.write(&self.keys, changes, now())).await?;
+            self.settle_covered().await;
+        }
+        Ok(())
+    }
+
+    /// Commits `transaction` with these log entries in it, then puts them into force and sends out the new rules.
+    pub async fn commit(&mut self, mut transaction: Transaction, entries: Continuation) -> Result<(), Error> {
+        transaction.extend_log(&entries).await?;
+        transaction.commit().await?;
+        self.logs.add(entries);
+        self.fold();
+        Ok(())
+    }
+
+    pub fn fold(&mut self) {
+        self.policy = Policy::fold(self.local.person, &self.logs);
+        self.rules = self.policy.rules().cloned().collect();
+        self.update_links();
+        self.publish_everywhere();
+    }
+
+    pub async fn has_unconfirmed_answers(&self) -> bool {
+        self.store.answers(None, now()).await.is_ok_and(|answers| !answers.is_empty())
+    }
+
+    /// Keeps a failure that has no caller to tell, so that the tray and the console can.
+    pub fn note<T>(&mut self, result: Result<T, Error>) -> Option<T> {
+        result.map_err(|error| self.fault = Some(error.to_string())).ok()
+    }
+
+    pub fn show(&self) {
+        let now = now();
+        let link_trouble = self.links.get(&self.current_route()).and_then(|link| link.trouble.clone());
+        self.snapshots.send_replace(Snapshot {
+            waiting: self.inbox.iter().filter(|waiting| waiting.shown_from <= now).cloned().collect(),
+            relay: self.policy.settings.relay.clone(),
+            trouble: self.fault.clone().or(link_trouble),
+            history_revision: self.history_revision,
+        });
+    }
+
+    /// Does whatever has fallen due, and returns how long until something else does.
+    pub async fn tick(&mut self) -> Duration {
+        let renew_after = Duration::from_secs((self.policy.settings.rule_set_seconds / 4).min(3600));
+        let had_fault = self.fault.take().is_some();
+        if had_fault || now().since(self.issued) >= renew_after {
+            self.publish_everywhere();
+        }
+        self.reopen_failed_links();
+        self.close_overdue().await;
+        self.show();
+        let now = now();
+        let moments = self.inbox.iter().flat_map(|waiting| [waiting.shown_from, waiting.deadline]);
+        let next = moments.filter(|moment| *moment >= now).min().map_or(LONGEST_PAUSE, |next| next.since(now));
+        next.min(LONGEST_PAUSE).min(renew_after)
+    }
+}

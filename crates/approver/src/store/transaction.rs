@@ -1,0 +1,89 @@
+//! Every write to the store. Nothing counts until [`Transaction::commit`] returns.
+
+use countersign_core::id::{CallId, KeyId};
+use countersign_core::log::Continuation;
+use countersign_core::message::{Decision, Record, Request};
+use countersign_core::time::Timestamp;
+use countersign_core::to_json;
+use countersign_relay::database::Database;
+use sqlx::query::Query;
+use sqlx::sqlite::SqliteArguments;
+use sqlx::{Sqlite, query};
+
+use super::{DeviceRow, Result};
+use crate::waiting::Sender;
+
+pub struct Transaction {
+    inner: sqlx::Transaction<'static, Sqlite>,
+    database: Database,
+}
+
+impl Transaction {
+    pub(super) async fn begin(database: Database) -> Result<Self> {
+        Ok(Self { inner: database.pool.begin().await.map_err(|error| database.explain(error))?, database })
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        self.inner.commit().await.map_err(|error| self.database.explain(error))
+    }
+
+    /// Returns whether a row changed.
+    async fn run(&mut self, query: Query<'_, Sqlite, SqliteArguments>) -> Result<bool> {
+        let done = query.execute(&mut *self.inner).await.map_err(|error| self.database.explain(error))?;
+        Ok(done.rows_affected() > 0)
+    }
+
+    pub async fn put_device(&mut self, device: &DeviceRow) -> Result<()> {
+        let put = query("INSERT OR REPLACE INTO device VALUES ($1, $2, $3, $4)").bind(device.id.to_string());
+        self.run(put.bind(device.person.to_string()).bind(device.key_place).bind(&device.local_token)).await.map(drop)
+    }
+
+    pub async fn extend_log(&mut self, continuation: &Continuation) -> Result<()> {
+        for (entry, signed) in &continuation.entries {
+            let insert = query("INSERT INTO log VALUES ($1, $2, $3)").bind(continuation.device.to_string());
+            self.run(insert.bind(entry.index as i64).bind(signed.to_bytes())).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn put_relay_secret(&mut self, relay: &str, sealed: &[u8]) -> Result<()> {
+        self.run(query("INSERT OR REPLACE INTO relay_secrets VALUES ($1, $2)").bind(relay).bind(sealed)).await.map(drop)
+    }
+
+    pub async fn add_to_inbox(&mut self, request: &Request, sender: &Sender, deadline: Timestamp) -> Result<()> {
+        let insert = query("INSERT INTO inbox (id, sender, deadline, request) VALUES ($1, $2, $3, $4)");
+        let insert = insert.bind(request.id.to_string()).bind(to_json(sender)).bind(deadline.0).bind(to_json(request));
+        self.run(insert).await.map(drop)
+    }
+
+    pub async fn remove_from_inbox(&mut self, id: CallId) -> Result<()> {
+        self.run(query("DELETE FROM inbox WHERE id = $1").bind(id.to_string())).await.map(drop)
+    }
+
+    pub async fn add_answer(&mut self, decision: &Decision, sender: &Sender, deadline: Timestamp) -> Result<()> {
+        let insert = query("INSERT INTO answers VALUES ($1, $2, $3, $4)").bind(decision.binding.request.to_string());
+        self.run(insert.bind(to_json(sender)).bind(deadline.0).bind(to_json(decision))).await.map(drop)
+    }
+
+    pub async fn remove_answer(&mut self, id: CallId) -> Result<()> {
+        self.run(query("DELETE FROM answers WHERE id = $1").bind(id.to_string())).await.map(drop)
+    }
+
+    pub async fn remove_answers_due_before(&mut self, time: Timestamp) -> Result<()> {
+        self.run(query("DELETE FROM answers WHERE deadline < $1").bind(time.0)).await.map(drop)
+    }
+
+    /// Adds `record` to history, and returns whether it was news.
+    ///
+    /// The first report from the call's own gate is `confirmed`, and replaces what the approver expected.
+    pub async fn record(&mut self, record: &Record, sender: Option<&Sender>, confirmed: bool) -> Result<bool> {
+        let sandbox: Option<KeyId> = sender.map(|sender| sender.sandbox.id);
+        let put = query(
+            "INSERT INTO history (id, at, invite, sandbox, confirmed, record) VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (id) DO UPDATE SET confirmed = 1, record = $6 WHERE $5 AND NOT confirmed AND sandbox = $4",
+        );
+        let put =
+            put.bind(record.id.to_string()).bind(record.at.0).bind(sender.map(|sender| sender.invite.to_string()));
+        self.run(put.bind(sandbox.map(|id| id.to_string())).bind(confirmed).bind(to_json(record))).await
+    }
+}

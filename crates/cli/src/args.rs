@@ -1,0 +1,151 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use countersign_gate::agents::{AGENTS, Agent};
+
+use crate::call_args::CallArgs;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Say yes or no to what your AI agents do.
+#[derive(Parser)]
+#[command(name = "countersign", version)]
+pub struct Cli {
+    /// Where state is kept [default: $COUNTERSIGN_HOME, else the platform's data folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Answer requests in this terminal
+    Console {
+        /// Read and write one JSON object a line, for a program
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run a relay for sandboxes on other machines
+    ///
+    /// Set COUNTERSIGN_RELAY_SECRET to the secret that people need for `countersign connect`. Only a relay on
+    /// loopback may run without one.
+    Relay {
+        /// The address to listen on, such as 127.0.0.1:7465
+        #[arg(long, value_name = "ADDR")]
+        listen: String,
+        /// sqlite:PATH [default: relay.db in the home]
+        #[arg(long, value_name = "URL")]
+        database: Option<String>,
+    },
+    /// Use a relay for new invites
+    ///
+    /// If the relay has a registration secret, pass it in COUNTERSIGN_RELAY_SECRET.
+    Connect {
+        /// A ws, wss, http or https address, or "local" for the approver's own relay
+        url: String,
+    },
+    /// Print a token that lets sandboxes ask you; give it to them as COUNTERSIGN_TOKEN
+    Invite {
+        /// What its requests are labelled with
+        #[arg(long, default_value = "Sandbox")]
+        name: String,
+        /// How long it is valid, such as 12h or 30d [default: until revoked]
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        expires: Option<Duration>,
+    },
+    /// Ask for one call: exits 0 if allowed, 1 if denied, 2 on bad input, 3 with no answer
+    Ask(Ask),
+    /// Answer one hook event of an agent; `install` sets this up
+    Hook {
+        #[arg(value_parser = agent)]
+        agent: &'static Agent,
+        /// How long to wait for an answer [default: 30m, or just under the agent's limit]
+        #[arg(long, value_name = "DURATION", value_parser = wait)]
+        timeout: Option<Duration>,
+    },
+    /// Hold an agent's calls for approval
+    Install {
+        /// [default: claude]
+        #[arg(value_name = "AGENT", value_parser = agent)]
+        agents: Vec<&'static Agent>,
+        /// How long a call waits for an answer [default: 30m]
+        #[arg(long, value_name = "DURATION", value_parser = wait)]
+        timeout: Option<Duration>,
+    },
+    /// Stop holding an agent's calls
+    Uninstall {
+        /// [default: all]
+        #[arg(value_name = "AGENT", value_parser = agent)]
+        agents: Vec<&'static Agent>,
+    },
+    /// See and change what is allowed
+    #[command(subcommand)]
+    Rules(RulesCommand),
+    /// List past calls, oldest first
+    History {
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+        /// Only the latest N
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+    },
+    /// Forget whose tokens this home trusts, so that it takes the next person's
+    Unpin,
+    /// Hold a sandbox's connection to its relay; gates start this themselves
+    #[command(hide = true)]
+    Link,
+}
+
+#[derive(Args)]
+pub struct Ask {
+    #[command(flatten)]
+    pub call: CallArgs,
+    /// The conversation that "Allow for session" applies to
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    /// How long to wait for an answer, such as 90s [default: 30m]
+    #[arg(long, value_name = "DURATION", value_parser = wait)]
+    pub timeout: Option<Duration>,
+    /// Print the outcome as one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum RulesCommand {
+    /// List the rules in force
+    List {
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+        /// Also list what is allowed for a session
+        #[arg(long)]
+        sessions: bool,
+    },
+    /// Revoke a rule, in every sandbox
+    Remove {
+        /// As `rules list` shows it
+        id: String,
+    },
+}
+
+fn agent(name: &str) -> Result<&'static Agent, String> {
+    let names = || AGENTS.iter().map(|agent| agent.name).collect::<Vec<_>>().join(", ");
+    Agent::named(name).ok_or_else(|| format!("the agents that can be hooked are: {}", names()))
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let parsed = seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|duration| !duration.is_zero());
+    parsed.ok_or_else(|| "give a length of time above zero, such as 90s, 30m or 2h".into())
+}
+
+fn wait(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|wait| *wait <= LONGEST_WAIT).ok_or_else(|| "a request can wait 7 days at most".into())
+}

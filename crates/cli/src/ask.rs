@@ -1,0 +1,43 @@
+//! `countersign ask`: the front for scripts.
+
+use countersign_core::message::Outcome;
+use countersign_core::text::visible;
+use countersign_gate::{Approval, DEFAULT_WAIT, Refusal, Sandbox, decide};
+use countersign_home::Home;
+use serde::Serialize;
+
+use crate::args::Ask;
+use crate::failure::Failure;
+use crate::output::{self, OutcomeJson};
+
+#[derive(Serialize)]
+struct AskJson<'a> {
+    #[serde(flatten)]
+    outcome: OutcomeJson<'a>,
+    message: &'a str,
+}
+
+pub fn run(home: &Home, ask: Ask) -> Result<(), Failure> {
+    let result = submit(home, &ask);
+    let (outcome, message) = match &result {
+        Ok(approval) => (Outcome::Allowed(approval.by().clone()), "Allowed.".to_owned()),
+        Err(refusal) => (refusal.outcome(), refusal.to_string()),
+    };
+    // The exit code is the answer, whether or not anyone reads the rest.
+    let _ = match ask.json {
+        true => output::json(&AskJson { outcome: OutcomeJson::new(&outcome), message: &message }),
+        false => output::line(outcome.word()),
+    };
+    let Err(refusal) = result else { return Ok(()) };
+    output::remark(visible(&message));
+    Err(Failure::quiet(match refusal {
+        Refusal::Denied(_) => 1,
+        Refusal::BadInput(_) => 2,
+        Refusal::Unanswered { .. } | Refusal::Unreachable(_) | Refusal::Failed(_) => 3,
+    }))
+}
+
+fn submit(home: &Home, ask: &Ask) -> Result<Approval, Refusal> {
+    let (asker, call) = (ask.call.asker(ask.session.clone())?, ask.call.call()?);
+    decide(&Sandbox::open(home)?, &asker, call, || ask.timeout.unwrap_or(DEFAULT_WAIT))
+}

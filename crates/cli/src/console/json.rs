@@ -1,0 +1,117 @@
+//! The console for programs: one JSON object a line, each way.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use countersign_approver::history::utc_time;
+use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
+use countersign_core::id::CallId;
+use countersign_core::memory::{Breadth, Life, Reach};
+use countersign_core::message::Choice;
+use serde::{Deserialize, Serialize};
+
+use super::Screen;
+use crate::output::{self, CallJson};
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+enum Event<'a> {
+    Ready,
+    Request {
+        id: CallId,
+        #[serde(flatten)]
+        call: CallJson<'a>,
+        choices: &'a [Choice],
+        invite: Option<&'a str>,
+        expires: String,
+        offers: Vec<OfferJson>,
+    },
+    Closed {
+        id: CallId,
+    },
+    /// A line could not be acted on. A request that it named still waits, unless it was already settled.
+    Error {
+        id: Option<&'a str>,
+        message: String,
+    },
+}
+
+#[derive(Serialize)]
+struct OfferJson {
+    breadth: Breadth,
+    reach: Reach,
+    covers: String,
+}
+
+/// A misspelt key is refused, since ignoring it could make a rule wider than was meant.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AnswerJson {
+    id: String,
+    answer: Choice,
+    reason: Option<String>,
+    #[serde(default)]
+    remember: bool,
+    breadth: Option<Breadth>,
+    reach: Option<Reach>,
+    #[serde(default)]
+    life: Life,
+}
+
+pub struct Json {
+    open: BTreeSet<CallId>,
+    trouble: Option<String>,
+}
+
+impl Json {
+    pub fn start() -> io::Result<Self> {
+        output::json(&Event::Ready).map(|()| Self { open: BTreeSet::new(), trouble: None })
+    }
+}
+
+fn request(waiting: &Waiting) -> Event<'_> {
+    let offers = waiting.offers.iter().filter(|_| waiting.can_remember());
+    Event::Request {
+        id: waiting.request.id,
+        call: CallJson::new(&waiting.request.call, &waiting.request.origin),
+        choices: waiting.choices(),
+        invite: waiting.invite_name.as_deref(),
+        expires: utc_time(waiting.deadline),
+        offers: offers
+            .map(|offer| OfferJson { breadth: offer.breadth, reach: offer.reach, covers: offer.words() })
+            .collect(),
+    }
+}
+
+impl Screen for Json {
+    fn show(&mut self, snapshot: Snapshot) -> io::Result<()> {
+        let open: BTreeSet<_> = snapshot.waiting.iter().map(|waiting| waiting.request.id).collect();
+        self.open.difference(&open).try_for_each(|&id| output::json(&Event::Closed { id }))?;
+        let mut new = snapshot.waiting.iter().filter(|waiting| !self.open.contains(&waiting.request.id));
+        new.try_for_each(|waiting| output::json(&request(waiting)))?;
+        if let Some(trouble) = snapshot.trouble.as_ref().filter(|_| snapshot.trouble != self.trouble) {
+            output::remark(trouble);
+        }
+        (self.open, self.trouble) = (open, snapshot.trouble);
+        Ok(())
+    }
+
+    async fn read(&mut self, line: &str, approver: &Approver) -> io::Result<()> {
+        if line.is_empty() {
+            return Ok(());
+        }
+        let AnswerJson { id, answer, reason, remember, breadth, reach, life } = match serde_json::from_str(line) {
+            Ok(answer) => answer,
+            Err(error) => {
+                return output::json(&Event::Error { id: None, message: format!("that is not an answer: {error}") });
+            }
+        };
+        let answer =
+            Answer { choice: answer, reason, remember_denial: remember, memory: Memory { breadth, reach, life } };
+        let result = match id.parse() {
+            Ok(id) => approver.answer(id, answer).await,
+            Err(_) => Err(countersign_approver::Error::NotWaiting),
+        };
+        result.or_else(|error| output::json(&Event::Error { id: Some(&id), message: error.to_string() }))
+    }
+}

@@ -1,0 +1,179 @@
+//! The console for a person: one request at a time, answered with a letter and Enter.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::time::Instant;
+
+use countersign_approver::dialog::ARMING_DELAY;
+use countersign_approver::queue::{Position, Queue};
+use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
+use countersign_core::memory::{Life, Reach};
+use countersign_core::message::Choice;
+use countersign_core::view::{self, Field};
+use countersign_home::now;
+
+use super::Screen;
+use crate::output::line;
+
+const BOLD: &str = "1";
+const DIM: &str = "2";
+const YELLOW: &str = "33";
+
+const HELP: &str = "\
+  d [reason]       Deny, and tell the agent what to do instead
+  never [reason]   Deny, and remember that
+  o, s, a          Allow once, for the session, or always
+  b, r, l          Change the breadth, reach or life of what is remembered
+  v                View all of the call
+  n                Go to the next request
+  Ctrl-D           Quit; waiting requests are kept";
+
+struct Shown {
+    waiting: Arc<Waiting>,
+    since: Instant,
+    memory: Memory,
+}
+
+pub struct Terminal {
+    queue: Queue,
+    shown: Option<Shown>,
+    trouble: Option<String>,
+    has_colour: bool,
+}
+
+impl Terminal {
+    pub fn start() -> io::Result<Self> {
+        line("Countersign is ready. Requests appear here; Ctrl-D quits.")?;
+        let has_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        Ok(Self { queue: Queue::default(), shown: None, trouble: None, has_colour })
+    }
+
+    fn styled(&self, style: &str, text: &str) -> String {
+        if self.has_colour { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
+    }
+
+    /// Draws the queue's current request, if it is not the one on screen.
+    fn follow_queue(&mut self) -> io::Result<()> {
+        let position = self.queue.position();
+        match (&self.shown, &position) {
+            (Some(shown), Some(position)) if Arc::ptr_eq(&shown.waiting, &position.waiting) => return Ok(()),
+            (Some(_), _) => {
+                line("\nThat request has closed: it was cancelled, ran out of time or was settled elsewhere.")?
+            }
+            (None, _) => {}
+        }
+        // What was typed for the last request must not answer this one.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        self.shown = None;
+        let Some(Position { waiting, number, total }) = position else { return Ok(()) };
+        let view = waiting.call_view();
+        let bell = if self.has_colour { "\x07" } else { "" };
+        let place = format!("{number} of {total} · {}", waiting.time_left(now()));
+        line(format!("\n{bell}{}  {}", self.styled(BOLD, view.question), self.styled(DIM, &place)))?;
+        let asker: Vec<_> =
+            waiting.asker().iter().map(|(label, value)| format!("{} {value}", self.styled(DIM, label))).collect();
+        line(format!("{}\n", asker.join("   ")))?;
+        let fields = || view.subject.iter().chain(&view.arguments);
+        let width = fields().map(|field| field.name.chars().count()).max().unwrap_or(0);
+        fields().try_for_each(|field| self.draw_field(field, width))?;
+        self.shown = Some(Shown { waiting, since: Instant::now(), memory: Memory::default() });
+        self.prompt(true)
+    }
+
+    /// The bar down the side marks every line that is the agent's text.
+    fn draw_field(&self, field: &Field, width: usize) -> io::Result<()> {
+        let bar = self.styled(DIM, "│");
+        let indented = |text: &str| text.replace('\n', &format!("\n  {:width$} {bar} ", ""));
+        line(format!("  {} {bar} {}", self.styled(DIM, &format!("{:>width$}", field.name)), indented(&field.head)))?;
+        let Some((note, tail)) = &field.gap else { return Ok(()) };
+        line(format!("  {:width$}   {}", "", self.styled(YELLOW, &format!("{note} (v shows all)"))))?;
+        line(format!("  {:width$} {bar} {}", "", indented(tail)))
+    }
+
+    fn prompt(&self, with_memory: bool) -> io::Result<()> {
+        let Some(Shown { waiting, memory, .. }) = &self.shown else { return Ok(()) };
+        if with_memory {
+            line(format!("\n{}", self.styled(DIM, &waiting.remembers(*memory))))?;
+        }
+        let key = |choice: &Choice| format!("{} {}", self.styled(BOLD, key_of(*choice)), choice.label());
+        let keys: Vec<_> = waiting.choices().iter().map(key).collect();
+        write!(io::stdout(), "{} · {} more\n> ", keys.join(" · "), self.styled(BOLD, "?"))?;
+        io::stdout().flush()
+    }
+
+    async fn answer(&mut self, answer: Answer, approver: &Approver) -> io::Result<()> {
+        let Some(shown) = &self.shown else { return Ok(()) };
+        let choice = answer.choice;
+        if choice != Choice::Deny && shown.since.elapsed() < ARMING_DELAY {
+            line("That came just as this request appeared, so it was ignored. Read it, then answer.")?;
+            return self.prompt(false);
+        }
+        match approver.answer(shown.waiting.request.id, answer).await {
+            Ok(()) => {
+                self.shown = None;
+                line(format!("Answered: {}.", choice.label()))
+            }
+            Err(error) => line(format!("Not answered: {error}.")).and_then(|()| self.prompt(false)),
+        }
+    }
+}
+
+fn key_of(choice: Choice) -> &'static str {
+    match choice {
+        Choice::Deny => "d",
+        Choice::Once => "o",
+        Choice::Session => "s",
+        Choice::Always => "a",
+    }
+}
+
+fn following<T: Copy + PartialEq>(options: &[T], current: Option<T>) -> Option<T> {
+    let index = options.iter().position(|option| Some(*option) == current).unwrap_or(0);
+    options.get((index + 1) % options.len().max(1)).copied()
+}
+
+impl Screen for Terminal {
+    fn show(&mut self, snapshot: Snapshot) -> io::Result<()> {
+        if snapshot.trouble != self.trouble {
+            line(self.styled(YELLOW, &format!("Status: {}", snapshot.trouble.as_deref().unwrap_or("connected"))))?;
+            self.trouble = snapshot.trouble;
+        }
+        self.queue.update(snapshot.waiting);
+        self.follow_queue()
+    }
+
+    async fn read(&mut self, typed: &str, approver: &Approver) -> io::Result<()> {
+        let Some(Shown { waiting, memory, .. }) = &mut self.shown else { return line("No request is waiting.") };
+        let (word, rest) = typed.split_once(' ').unwrap_or((typed, ""));
+        let answer = |choice| Answer { memory: *memory, reason: Some(rest.to_owned()), ..Answer::from(choice) };
+        let answer = match (word.to_lowercase().as_str(), rest) {
+            ("d" | "deny", _) => answer(Choice::Deny),
+            ("never", _) => Answer { remember_denial: true, ..answer(Choice::Deny) },
+            ("o" | "once", "") => answer(Choice::Once),
+            ("s" | "session", "") => answer(Choice::Session),
+            ("a" | "always", "") => answer(Choice::Always),
+            ("b", "") => {
+                let breadths: Vec<_> = waiting.offers.iter().map(|offer| offer.breadth).collect();
+                memory.breadth = following(&breadths, memory.breadth);
+                return self.prompt(true);
+            }
+            ("r", "") => {
+                memory.reach = following(&Reach::ALL, waiting.reach(*memory));
+                return self.prompt(true);
+            }
+            ("l", "") => {
+                memory.life = following(&Life::ALL, Some(memory.life)).unwrap_or_default();
+                return self.prompt(true);
+            }
+            ("v", "") => return line(view::whole(&waiting.request.call).concat()).and_then(|()| self.prompt(false)),
+            ("n", "") => {
+                self.queue.step(true);
+                self.shown = None;
+                return self.follow_queue();
+            }
+            ("", _) => return self.prompt(false),
+            _ => return line(HELP).and_then(|()| self.prompt(false)),
+        };
+        self.answer(answer, approver).await
+    }
+}

@@ -1,0 +1,59 @@
+//! The `countersign` command. It parses, delegates and prints, and links no GUI library.
+
+mod args;
+mod ask;
+mod call_args;
+mod changes;
+mod console;
+mod failure;
+mod history;
+mod install;
+mod output;
+mod relay;
+mod rules;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use countersign_gate::{hook, link};
+use countersign_home::Home;
+
+use crate::args::{Cli, Command};
+use crate::failure::Failure;
+
+fn main() -> ExitCode {
+    let Cli { home, command } = Cli::parse();
+    if let Command::Hook { agent, timeout } = command {
+        hook::run(agent, home, timeout);
+    }
+    match Home::locate(home).map_err(Failure::bad_input).and_then(|home| run(&home, command)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+fn run(home: &Home, command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Console { json } => block_on(console::run(home, json)),
+        Command::Relay { listen, database } => block_on(relay::run(home, &listen, database.as_deref())),
+        Command::Connect { url } => changes::connect(home, url),
+        Command::Invite { name, expires } => changes::invite(home, name, expires),
+        Command::Ask(ask) => ask::run(home, ask),
+        Command::Install { agents, timeout } => install::install(home, &agents, timeout),
+        Command::Uninstall { agents } => install::uninstall(home, &agents),
+        Command::Rules(command) => rules::run(home, command),
+        Command::History { json, limit } => block_on(history::run(home, json, limit)),
+        Command::Unpin => changes::unpin(home),
+        Command::Link => link::run(home).map_err(Failure::failed),
+        Command::Hook { .. } => unreachable!("a hook ends the process itself"),
+    }
+}
+
+/// Only the commands that need a runtime pay for one.
+fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Runtime::new().map_err(Failure::failed)?;
+    let result = runtime.block_on(work);
+    // Otherwise a read of standard input would keep the process alive.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,247 @@
+//! A call, and who makes it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::arguments::Arguments;
+use crate::id::{Digest, KeyId};
+use crate::text;
+
+/// One thing that an agent wants to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub action: Action,
+    /// Everything that the agent passed, including what `action` repeats.
+    pub args: Arguments,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Shell {
+        command: String,
+        dialect: Dialect,
+    },
+    Read {
+        path: String,
+    },
+    Write {
+        path: String,
+    },
+    Fetch {
+        url: String,
+    },
+    Mcp(McpTool),
+    /// One of the agent's other tools.
+    Tool {
+        name: String,
+    },
+    /// A change to Countersign itself. Only an approver raises these.
+    Admin {
+        change: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dialect {
+    Bash,
+    /// PowerShell, cmd or anything else that is compared only as a whole line.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct McpTool {
+    pub server: String,
+    pub tool: String,
+    /// The repository declares this server, not the person.
+    pub from_repository: bool,
+    pub naming: Naming,
+}
+
+/// How much of an MCP tool's true name the gate knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Naming {
+    Exact,
+    /// The server's name is exact; the agent may have replaced punctuation in the tool's.
+    ToolRewritten,
+    /// Only a joined name arrived, and it fits more than one server or tool.
+    Ambiguous,
+}
+
+impl Action {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Action::Shell { .. } => "shell",
+            Action::Read { .. } => "read",
+            Action::Write { .. } => "write",
+            Action::Fetch { .. } => "fetch",
+            Action::Mcp(_) => "mcp",
+            Action::Tool { .. } => "tool",
+            Action::Admin { .. } => "admin",
+        }
+    }
+
+    /// The command, path, URL or tool that the call is about.
+    pub fn subject(&self) -> &str {
+        match self {
+            Action::Shell { command: subject, .. }
+            | Action::Read { path: subject }
+            | Action::Write { path: subject }
+            | Action::Fetch { url: subject }
+            | Action::Mcp(McpTool { tool: subject, .. })
+            | Action::Tool { name: subject }
+            | Action::Admin { change: subject } => subject,
+        }
+    }
+
+    fn texts_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Action::Mcp(McpTool { server, tool, .. }) => vec![server, tool],
+            Action::Shell { command: subject, .. }
+            | Action::Read { path: subject }
+            | Action::Write { path: subject }
+            | Action::Fetch { url: subject }
+            | Action::Tool { name: subject }
+            | Action::Admin { change: subject } => vec![subject],
+        }
+    }
+
+    /// One short line that is safe to show anywhere.
+    pub fn summary(&self) -> String {
+        let subject = text::one_line(self.subject(), 72);
+        match self {
+            Action::Shell { .. } => format!("Run {subject}"),
+            Action::Read { .. } => format!("Read {subject}"),
+            Action::Write { .. } => format!("Write {subject}"),
+            Action::Fetch { .. } => format!("Fetch {subject}"),
+            Action::Mcp(mcp) => format!("Use {subject} on {}", text::one_line(&mcp.server, 40)),
+            Action::Tool { .. } => format!("Use {subject}"),
+            Action::Admin { .. } => subject,
+        }
+    }
+}
+
+impl Call {
+    /// The call as history keeps it: whole if it is small, else the head and tail of each long value.
+    pub fn abridged(&self) -> Call {
+        const WHOLE_BYTES: usize = 32 << 10;
+        const VALUE_CHARACTERS: usize = 2_000;
+        const FIELDS: usize = 32;
+
+        let mut action = self.action.clone();
+        for long in action.texts_mut().into_iter().filter(|text| text.len() > WHOLE_BYTES) {
+            *long = text::abridge(long, VALUE_CHARACTERS);
+        }
+        if self.args.as_str().len() <= WHOLE_BYTES {
+            return Call { action, args: self.args.clone() };
+        }
+        let fields = self.args.fields();
+        let shorten = |(name, value): (&String, &&serde_json::value::RawValue)| {
+            let value = match value.get() {
+                json if json.len() <= VALUE_CHARACTERS => json.to_owned(),
+                json => {
+                    let long = serde_json::from_str(json).unwrap_or_else(|_| json.to_owned());
+                    serde_json::Value::from(text::abridge(&long, VALUE_CHARACTERS)).to_string()
+                }
+            };
+            format!("{}:{value}", serde_json::Value::from(text::abridge(name, VALUE_CHARACTERS)))
+        };
+        let mut kept: Vec<_> = fields.iter().take(FIELDS).map(shorten).collect();
+        if fields.len() > FIELDS {
+            kept.push(format!("\"[… fields not kept …]\":{}", fields.len() - FIELDS));
+        }
+        Call { action, args: Arguments::parse(&format!("{{{}}}", kept.join(","))).unwrap_or_default() }
+    }
+}
+
+/// What a sandbox says of itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub agent: String,
+    pub session: Option<Session>,
+    pub project: Project,
+    /// The folder that the call is made in.
+    pub directory: String,
+    /// What `~` means there.
+    pub user_home: Option<String>,
+}
+
+/// One conversation of one agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: String,
+    /// How many conversations have ended under this id. An agent may reuse an id after clearing one.
+    pub generation: u64,
+}
+
+/// A session, bound to its sandbox and agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SessionKey(Digest);
+
+impl SessionKey {
+    pub fn new(sandbox: KeyId, agent: &str, session: &Session) -> Self {
+        Self(Digest::of_json(&(sandbox, agent, session)))
+    }
+}
+
+impl Origin {
+    pub fn session_key(&self, sandbox: KeyId) -> Option<SessionKey> {
+        self.session.as_ref().map(|session| SessionKey::new(sandbox, &self.agent, session))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Project {
+    pub id: ProjectId,
+    /// The top folder of this checkout.
+    pub root: String,
+    pub branch: Option<String>,
+}
+
+/// A repository's remote as `host/path`, or the folder of a project that has none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProjectId(pub String);
+
+impl ProjectId {
+    /// The same id for every spelling of a remote, with no credentials in it.
+    pub fn of_remote(remote: &str) -> Self {
+        let with_scheme = match remote.split_once(':') {
+            Some((host, path)) if !path.starts_with("//") && !host.contains('/') => format!("ssh://{host}/{path}"),
+            _ => remote.to_owned(),
+        };
+        let place = match url::Url::parse(&with_scheme) {
+            Ok(url) => {
+                format!("{}/{}", url.host_str().unwrap_or("").to_lowercase(), url.path().trim_start_matches('/'))
+            }
+            Err(_) => remote.rsplit('@').next().unwrap_or(remote).to_owned(),
+        };
+        let place = place.trim_end_matches('/');
+        Self(place.strip_suffix(".git").unwrap_or(place).to_owned())
+    }
+}
+
+impl fmt::Display for ProjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_remote_is_one_project() {
+        for remote in [
+            "git@example.com:acme/site.git",
+            "ssh://git@Example.com:22/acme/site",
+            "https://token:FAKE-pw@example.com/acme/site.git/",
+            "example.com/acme/site",
+        ] {
+            assert_eq!(ProjectId::of_remote(remote).0, "example.com/acme/site", "{remote}");
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Calls, rules, verdicts, messages and signatures.
+//!
+//! This crate does no I/O, reads no clock and draws no randomness of its own: callers pass those in.
+
+pub mod arguments;
+pub mod call;
+pub mod device;
+pub mod id;
+pub mod keys;
+pub mod log;
+pub mod memory;
+pub mod message;
+pub mod part;
+pub mod policy;
+pub mod rule;
+pub mod rule_set;
+pub mod signed;
+pub mod text;
+pub mod time;
+pub mod token;
+pub mod verdict;
+pub mod version;
+pub mod view;
+
+/// Compact JSON for one of Countersign's own types.
+pub fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("every map in our types has text keys")
+}

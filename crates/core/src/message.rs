@@ -1,0 +1,259 @@
+//! What gates and approvers say to each other. Each message travels signed and sealed, as a letter.
+
+use serde::{Deserialize, Serialize};
+
+use crate::call::{Call, Origin, SessionKey};
+use crate::id::{CallId, Digest, InviteId, KeyId, RuleId, SealKey, Signature};
+use crate::keys::{Keys, PublicKeys, Purpose, Untrusted};
+use crate::part::Part;
+use crate::rule::{Effect, Rule};
+use crate::signed::Signed;
+use crate::time::Timestamp;
+use crate::version::Version;
+
+/// Longer reasons are refused: they go to a model as part of an error message.
+pub const MAX_REASON_CHARACTERS: usize = 4_000;
+
+/// A call that waits for a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub id: CallId,
+    pub call: Call,
+    pub parts: Vec<Part>,
+    pub origin: Origin,
+    /// By the gate's clock, like `expires`.
+    pub made: Timestamp,
+    pub expires: Timestamp,
+}
+
+/// What ties a decision to one call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    pub request: CallId,
+    pub sandbox: KeyId,
+    pub session: Option<SessionKey>,
+    /// The digest of the action, which has the exact server and tool, and of its parts.
+    pub action: Digest,
+    pub arguments: Digest,
+    pub expires: Timestamp,
+}
+
+impl Request {
+    pub fn binding(&self, sandbox: KeyId) -> Binding {
+        Binding {
+            request: self.id,
+            sandbox,
+            session: self.origin.session_key(sandbox),
+            action: Digest::of_json(&(&self.call.action, &self.parts)),
+            arguments: self.call.args.digest(),
+            expires: self.expires,
+        }
+    }
+
+    pub fn record(&self, outcome: Outcome) -> Record {
+        Record {
+            id: self.id,
+            at: self.made,
+            call: self.call.abridged(),
+            origin: self.origin.clone(),
+            outcome,
+            trials: Vec::new(),
+        }
+    }
+}
+
+/// The answer to one request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub binding: Binding,
+    /// The rules that the approver held when it answered, with any that the answer made.
+    pub rules: Version,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum UnfitDecision {
+    #[error(transparent)]
+    Untrusted(#[from] Untrusted),
+    #[error("it does not match this call: it was given for another {0}")]
+    Mismatched(&'static str),
+    #[error("it has expired")]
+    Expired,
+    #[error("it is a replay of one that was already used")]
+    Replayed,
+}
+
+impl Decision {
+    /// The decision in `signed`, if one of `devices` made it for exactly the call that `expected` describes.
+    pub fn check(
+        signed: &Signed,
+        expected: &Binding,
+        devices: &[PublicKeys],
+        now: Timestamp,
+    ) -> Result<Decision, UnfitDecision> {
+        let (signer, decision) = signed.verify::<Decision>(Purpose::Letter { to: expected.sandbox })?.into_parts();
+        if !devices.iter().any(|device| device.id == signer) {
+            return Err(Untrusted::UnknownSigner.into());
+        }
+        let given = &decision.binding;
+        if given.expires <= now {
+            return Err(UnfitDecision::Expired);
+        }
+        let differences = [
+            ("request", given.request != expected.request),
+            ("sandbox", given.sandbox != expected.sandbox),
+            ("session", given.session != expected.session),
+            ("command, server or tool", given.action != expected.action),
+            ("set of arguments", given.arguments != expected.arguments),
+            ("deadline", given.expires != expected.expires),
+        ];
+        match differences.into_iter().find(|(_, differs)| *differs) {
+            Some((what, _)) => Err(UnfitDecision::Mismatched(what)),
+            None => Ok(decision),
+        }
+    }
+}
+
+/// A button of the dialog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Deny,
+    Once,
+    Session,
+    Always,
+}
+
+impl Choice {
+    pub fn label(self) -> &'static str {
+        match self {
+            Choice::Deny => "Deny",
+            Choice::Once => "Allow once",
+            Choice::Session => "Allow for session",
+            Choice::Always => "Always allow",
+        }
+    }
+}
+
+/// Who or what decided.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Authority {
+    Person {
+        device: KeyId,
+        choice: Choice,
+        reason: Option<String>,
+    },
+    Rule {
+        id: RuleId,
+        words: String,
+        note: Option<String>,
+    },
+    /// The shipped defaults for harmless calls.
+    Defaults,
+    /// The invite is marked unattended.
+    Unattended,
+}
+
+impl From<&Rule> for Authority {
+    fn from(rule: &Rule) -> Self {
+        Authority::Rule { id: rule.id, words: rule.to_string(), note: rule.note.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Allowed(Authority),
+    Denied(Authority),
+    /// The request ran out of time.
+    Unanswered,
+    /// The request could not be put to anyone.
+    Unreachable {
+        cause: String,
+    },
+    /// The agent stopped waiting.
+    Cancelled,
+    /// The gate could not do its work.
+    Failed {
+        cause: String,
+    },
+}
+
+impl Outcome {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Outcome::Allowed(_) => "allowed",
+            Outcome::Denied(_) => "denied",
+            Outcome::Unanswered => "unanswered",
+            Outcome::Unreachable { .. } => "unreachable",
+            Outcome::Cancelled => "cancelled",
+            Outcome::Failed { .. } => "failed",
+        }
+    }
+
+    pub fn authority(&self) -> Option<&Authority> {
+        match self {
+            Outcome::Allowed(by) | Outcome::Denied(by) => Some(by),
+            _ => None,
+        }
+    }
+}
+
+/// What became of one call. From a gate, it is also the receipt that closes the request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: CallId,
+    pub at: Timestamp,
+    pub call: Call,
+    pub origin: Origin,
+    pub outcome: Outcome,
+    /// The rules on trial that would have acted on it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trials: Vec<(RuleId, Effect)>,
+}
+
+/// What a gate reports after the fact.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Call(Box<Record>),
+    SessionEnded(SessionKey),
+}
+
+/// Proof that a sandbox holds an invite.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pass {
+    pub invite: InviteId,
+    /// Where the sandbox wants its answers sealed to.
+    pub seal: SealKey,
+    signature: Signature,
+}
+
+impl Pass {
+    pub fn new(invite: InviteId, invite_keys: &Keys, sandbox: PublicKeys) -> Self {
+        let signature = invite_keys.sign(Purpose::Pass, crate::to_json(&sandbox).as_bytes());
+        Self { invite, seal: sandbox.seal, signature }
+    }
+
+    /// The sandbox's keys, if `invite_key` issued this pass to `holder`.
+    pub fn check(&self, invite_key: KeyId, holder: KeyId) -> Result<PublicKeys, Untrusted> {
+        let sandbox = PublicKeys { id: holder, seal: self.seal };
+        invite_key.verify(Purpose::Pass, crate::to_json(&sandbox).as_bytes(), &self.signature).map(|()| sandbox)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToApprover {
+    /// `sent` is the gate's clock, from which the approver works out the time left by its own.
+    Request {
+        pass: Pass,
+        request: std::sync::Arc<Request>,
+        sent: Timestamp,
+    },
+    Events {
+        pass: Pass,
+        events: Vec<Event>,
+    },
+}

@@ -1,0 +1,193 @@
+//! What the logs add up to: a person's rules, invites, devices and settings.
+//!
+//! The fold depends only on which entries are held, not on the order in which they arrived, and revocation wins.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::device::Admission;
+use crate::id::{InviteId, KeyId, RuleId};
+use crate::keys::PublicKeys;
+use crate::log::Logs;
+use crate::rule::Rule;
+use crate::time::Timestamp;
+use crate::version::Version;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    AddRule(Box<Rule>),
+    RevokeRule(RuleId),
+    /// Adds an invite, or replaces the one with the same id.
+    PutInvite(Invite),
+    RevokeInvite(InviteId),
+    PutDevice(Device),
+    /// Of the device's log, only the first `kept` entries count from now on.
+    RevokeDevice {
+        device: KeyId,
+        kept: u64,
+    },
+    Set(Setting),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invite {
+    pub id: InviteId,
+    pub name: String,
+    pub keys: PublicKeys,
+    pub route: Route,
+    pub expires: Option<Timestamp>,
+    pub unattended: Option<Unattended>,
+}
+
+/// The relay on which an invite's sandboxes are met.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    /// The relay inside this device.
+    Device(KeyId),
+    Url(String),
+}
+
+/// What happens to a call that no rule covers, where the person has said that nobody is watching.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unattended {
+    Refuse,
+    Allow,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    pub keys: PublicKeys,
+    pub name: String,
+    /// `None` for the first device, whose key is the person's identity.
+    pub admission: Option<Admission>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setting {
+    Relay(Option<String>),
+    Defaults(bool),
+    OfflineSeconds(u64),
+    RuleSetSeconds(u64),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The relay for new invites; `None` for the approver's own.
+    pub relay: Option<String>,
+    /// Whether the shipped defaults for harmless calls apply.
+    pub defaults: bool,
+    /// How long a remote gate honours `allow` after its last contact.
+    pub offline_seconds: u64,
+    /// How long a signed rule set lasts.
+    pub rule_set_seconds: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { relay: None, defaults: true, offline_seconds: 15 * 60, rule_set_seconds: 7 * 24 * 3600 }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub version: Version,
+    /// The rules in force, oldest first, each with when it was made.
+    pub rules: Vec<(Rule, Timestamp)>,
+    /// Every invite ever made, revoked ones too: history names them.
+    pub invites: BTreeMap<InviteId, Invite>,
+    pub revoked_invites: BTreeSet<InviteId>,
+    /// Every device ever admitted; `version` lists the revoked ones.
+    pub devices: BTreeMap<KeyId, Device>,
+    pub settings: Settings,
+}
+
+impl Policy {
+    pub fn fold(person: KeyId, logs: &Logs) -> Self {
+        let kept = revocations(person, logs);
+        let counted = |device| {
+            let entries = logs.of(device);
+            &entries[..kept.get(&device).map_or(entries.len(), |kept| entries.len().min(*kept as usize))]
+        };
+        let mut entries: Vec<_> = members(person, counted)
+            .into_iter()
+            .flat_map(|device| counted(device).iter().map(move |(entry, _)| (device, entry)))
+            .collect();
+        entries.sort_by_key(|(device, entry)| (entry.at, *device, entry.index));
+
+        let version = Version { lengths: logs.lengths(), revoked_devices: kept.keys().copied().collect() };
+        let mut policy = Policy { version, ..Policy::default() };
+        let mut revoked_rules = BTreeSet::new();
+        for (_, entry) in entries {
+            for change in &entry.changes {
+                match change {
+                    Change::AddRule(rule) => policy.rules.push((Rule::clone(rule), entry.at)),
+                    Change::RevokeRule(id) => drop(revoked_rules.insert(*id)),
+                    Change::PutInvite(invite) => drop(policy.invites.insert(invite.id, invite.clone())),
+                    Change::RevokeInvite(id) => drop(policy.revoked_invites.insert(*id)),
+                    Change::PutDevice(device) => drop(policy.devices.insert(device.keys.id, device.clone())),
+                    Change::RevokeDevice { .. } => {}
+                    Change::Set(Setting::Relay(url)) => policy.settings.relay = url.clone(),
+                    Change::Set(Setting::Defaults(on)) => policy.settings.defaults = *on,
+                    Change::Set(Setting::OfflineSeconds(seconds)) => policy.settings.offline_seconds = *seconds,
+                    Change::Set(Setting::RuleSetSeconds(seconds)) => policy.settings.rule_set_seconds = *seconds,
+                }
+            }
+        }
+        policy.rules.retain(|(rule, _)| !revoked_rules.contains(&rule.id));
+        policy
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().map(|(rule, _)| rule)
+    }
+
+    pub fn is_live(&self, invite: &Invite, now: Timestamp) -> bool {
+        !self.revoked_invites.contains(&invite.id) && invite.expires.is_none_or(|expires| now < expires)
+    }
+
+    pub fn live_devices(&self) -> impl Iterator<Item = &Device> {
+        self.devices.values().filter(|device| !self.version.revoked_devices.contains(&device.keys.id))
+    }
+
+    /// The admissions that lead from `device` back to the identity key.
+    pub fn chain(&self, device: KeyId) -> Vec<Admission> {
+        let admission = |device: KeyId| self.devices.get(&device)?.admission.clone();
+        std::iter::successors(admission(device), |link| admission(link.by)).take(self.devices.len()).collect()
+    }
+}
+
+/// The identity key, and every device that the entries of a member admit.
+fn members<'a>(
+    person: KeyId,
+    entries: impl Fn(KeyId) -> &'a [(crate::log::Entry, crate::signed::Signed)],
+) -> BTreeSet<KeyId> {
+    let (mut members, mut unread) = (BTreeSet::from([person]), vec![person]);
+    while let Some(member) = unread.pop() {
+        for change in entries(member).iter().flat_map(|(entry, _)| &entry.changes) {
+            if let Change::PutDevice(device) = change
+                && members.insert(device.keys.id)
+            {
+                unread.push(device.keys.id);
+            }
+        }
+    }
+    members
+}
+
+/// Each revoked device, and the least of its log that anyone who revoked it chose to keep.
+fn revocations(person: KeyId, logs: &Logs) -> BTreeMap<KeyId, u64> {
+    let mut revoked = BTreeMap::new();
+    for member in members(person, |device| logs.of(device)) {
+        for change in logs.of(member).iter().flat_map(|(entry, _)| &entry.changes) {
+            if let Change::RevokeDevice { device, kept } = change {
+                revoked.entry(*device).and_modify(|least: &mut u64| *least = (*least).min(*kept)).or_insert(*kept);
+            }
+        }
+    }
+    revoked
+}

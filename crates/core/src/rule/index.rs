@@ -1,0 +1,119 @@
+//! Finds the few rules that could match a call, however many there are.
+//!
+//! Each rule is filed under one key. Each part of a call lists every key that a matching rule could have.
+
+use std::collections::HashMap;
+
+use super::command::program_name;
+use super::{Anchor, Effect, NamePattern, Rule, Subject, rewritten};
+use crate::call::Origin;
+use crate::part::{FilePath, Part, Word};
+
+/// Keys use only the start of a long text, and only the top of a deep path.
+const KEY_CHARACTERS: usize = 128;
+const KEY_DEPTH: usize = 8;
+const ALLOW_WORDS: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(String);
+
+impl Key {
+    fn new<S: AsRef<str>>(kind: &str, steps: impl IntoIterator<Item = S>) -> Self {
+        let mut key = kind.to_owned();
+        for step in steps {
+            key.push('\0');
+            key.extend(step.as_ref().chars().take(KEY_CHARACTERS));
+        }
+        Self(key)
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
+    /// The key of `steps`, and of each shorter run of them.
+    fn with_prefixes<S: AsRef<str>>(kind: &str, steps: &[S]) -> Vec<Key> {
+        (0..=steps.len()).map(|length| Key::new(kind, &steps[..length])).collect()
+    }
+
+    pub fn of_rule(rule: &Rule) -> Self {
+        let literal = |pattern: &NamePattern| pattern.as_literal().map(|name| rewritten(&name));
+        match &rule.subject {
+            Subject::Line(line) if line.digest.is_some() => Key::new("line", line.text.split_whitespace().next()),
+            Subject::Line(line) => Key::new("line", [&line.text]),
+            Subject::Command(pattern) if rule.effect == Effect::Allow => {
+                Key::new("command", pattern.words.iter().take(ALLOW_WORDS))
+            }
+            Subject::Command(pattern) => Key::new("program", pattern.words.first().map(|word| program_name(word))),
+            Subject::Read(path) | Subject::Write(path) => Key::new("path", path_steps(path.anchor, path.fixed_start())),
+            Subject::Fetch(site) => Key::new("host", host_steps(&site.host().unwrap_or_default())),
+            Subject::Mcp(mcp) => Key::new("mcp", [&mcp.server, &mcp.tool].into_iter().map_while(literal)),
+            Subject::AgentTool(name) => Key::new("tool", literal(name)),
+        }
+    }
+
+    pub(crate) fn of_line(line: &str) -> Vec<Key> {
+        let whole = Key::new("line", [line.trim_matches([' ', '\t', '\n'])]);
+        let by_first_word = Key::new("line", line.split_whitespace().next());
+        if whole == by_first_word { vec![whole] } else { vec![whole, by_first_word] }
+    }
+
+    pub(crate) fn of_part(part: &Part, origin: &Origin) -> Vec<Key> {
+        match part {
+            Part::Command(command) => {
+                let words: Vec<_> = command.words.iter().take(ALLOW_WORDS).map_while(Word::known).collect();
+                let mut keys = Key::with_prefixes("command", &words).split_off(1);
+                keys.extend(words.first().map(|word| Key::new("program", [program_name(word)])));
+                keys
+            }
+            Part::Read(path) | Part::Write(path) | Part::Mention(path) => path_keys(path, origin),
+            Part::Fetch(url) => {
+                let url = url::Url::parse(url).ok();
+                Key::with_prefixes("host", &host_steps(url.as_ref().and_then(url::Url::host_str).unwrap_or("")))
+            }
+            Part::Mcp(mcp) => Key::with_prefixes("mcp", &[rewritten(&mcp.server), rewritten(&mcp.tool)]),
+            Part::Tool(name) => Key::with_prefixes("tool", &[rewritten(name)]),
+            Part::Unknown(_) | Part::Guarded(_) => Vec::new(),
+        }
+    }
+}
+
+fn path_steps(anchor: Anchor, relative: &str) -> Vec<String> {
+    let steps = relative.split('/').filter(|step| !step.is_empty()).take(KEY_DEPTH).map(str::to_lowercase);
+    std::iter::once((anchor as u8).to_string()).chain(steps).collect()
+}
+
+fn path_keys(path: &FilePath, origin: &Origin) -> Vec<Key> {
+    let mut keys = Vec::new();
+    for (name, anchor) in path.names().flat_map(|name| Anchor::ALL.map(|anchor| (name, anchor))) {
+        if let Some(relative) = anchor.relative(name, origin) {
+            keys.extend(Key::with_prefixes("path", &path_steps(anchor, relative)).split_off(1));
+        }
+    }
+    keys.sort();
+    keys.dedup();
+    keys
+}
+
+fn host_steps(host: &str) -> Vec<&str> {
+    host.rsplit('.').filter(|label| !label.is_empty()).take(KEY_DEPTH).collect()
+}
+
+#[derive(Default)]
+pub struct RuleIndex(HashMap<Key, Vec<Rule>>);
+
+impl RuleIndex {
+    pub(crate) fn under<'a>(&'a self, keys: &[Key]) -> impl Iterator<Item = &'a Rule> {
+        keys.iter().filter_map(|key| self.0.get(key)).flatten()
+    }
+}
+
+impl FromIterator<Rule> for RuleIndex {
+    fn from_iter<I: IntoIterator<Item = Rule>>(rules: I) -> Self {
+        let mut index = HashMap::<_, Vec<_>>::new();
+        for rule in rules {
+            index.entry(Key::of_rule(&rule)).or_default().push(rule);
+        }
+        Self(index)
+    }
+}

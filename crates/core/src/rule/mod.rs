@@ -1,0 +1,198 @@
+//! Rules: a stored effect for a class of calls.
+
+mod command;
+mod index;
+mod name;
+mod path;
+mod site;
+mod words;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::command::{CommandPattern, ExactLine};
+pub use self::index::{Key, RuleIndex};
+pub use self::name::{NamePattern, rewritten};
+pub use self::path::{Anchor, PathPattern};
+pub use self::site::{SitePattern, normal_url};
+use crate::arguments::Arguments;
+use crate::call::{McpTool, Naming, ProjectId, SessionKey};
+use crate::id::{CallId, Digest, InviteId, RuleId};
+use crate::part::Part;
+use crate::time::Timestamp;
+use crate::verdict::Case;
+
+/// In order of strictness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    Allow,
+    AskSession,
+    AskEach,
+    Deny,
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Effect::Allow => "allow",
+            Effect::AskSession => "ask-session",
+            Effect::AskEach => "ask-each",
+            Effect::Deny => "deny",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    pub id: RuleId,
+    pub effect: Effect,
+    pub subject: Subject,
+    #[serde(default, skip_serializing_if = "Scope::is_everywhere")]
+    pub scope: Scope,
+    /// History records what it would have done; it decides nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trial: bool,
+    /// On a `deny`, the agent is told this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// The request whose answer made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_for: Option<CallId>,
+}
+
+/// Where and until when a rule holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scope {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub invite: Option<InviteId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+}
+
+impl Scope {
+    fn is_everywhere(&self) -> bool {
+        *self == Scope::default()
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
+    }
+
+    pub(crate) fn holds(&self, case: &Case<'_>) -> bool {
+        self.project.as_ref().is_none_or(|project| *project == case.origin.project.id)
+            && self.invite.is_none_or(|invite| Some(invite) == case.invite)
+            && self.session.is_none_or(|session| Some(session) == case.session)
+            && !self.has_expired(case.now)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// One whole command line, with everything in it.
+    Line(ExactLine),
+    Command(CommandPattern),
+    Read(PathPattern),
+    Write(PathPattern),
+    Fetch(SitePattern),
+    Mcp(McpPattern),
+    AgentTool(NamePattern),
+}
+
+/// An `allow` matches narrowly and a stricter rule broadly: when in doubt, only the stricter one matches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reading {
+    Narrow,
+    Broad,
+}
+
+impl Rule {
+    pub fn new(id: RuleId, effect: Effect, subject: Subject) -> Self {
+        Self { id, effect, subject, scope: Scope::default(), trial: false, note: None, made_for: None }
+    }
+
+    /// Whether the two would do the same to every call.
+    pub fn is_same_as(&self, other: &Rule) -> bool {
+        (self.effect, &self.subject, &self.scope, self.trial)
+            == (other.effect, &other.subject, &other.scope, other.trial)
+    }
+
+    pub(crate) fn matches(&self, part: &Part, case: &Case<'_>) -> bool {
+        let reading = if self.effect == Effect::Allow { Reading::Narrow } else { Reading::Broad };
+        match (&self.subject, part) {
+            (Subject::Command(pattern), Part::Command(command)) => pattern.matches(command, reading),
+            (Subject::Read(pattern), Part::Read(path)) | (Subject::Write(pattern), Part::Write(path)) => {
+                pattern.matches(path, case.origin, reading)
+            }
+            (Subject::Read(pattern) | Subject::Write(pattern), Part::Mention(path)) => {
+                reading == Reading::Broad && pattern.matches(path, case.origin, reading)
+            }
+            (Subject::Fetch(pattern), Part::Fetch(url)) => pattern.matches(url, reading),
+            (Subject::Mcp(pattern), Part::Mcp(tool)) => pattern.matches(tool, &case.call.args, reading),
+            (Subject::AgentTool(pattern), Part::Tool(name)) => pattern.matches(name),
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct McpPattern {
+    pub server: NamePattern,
+    pub tool: NamePattern,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<NamePattern>,
+    /// JSON pointers, and the canonical JSON that each must hold.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub args: BTreeMap<String, String>,
+    /// An `allow` is for the person's own server of that name or for a repository's, never both.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_repository: bool,
+    /// The tool's definition when it was allowed. A gate that cannot see definitions matches by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<Digest>,
+}
+
+impl McpPattern {
+    pub fn new(server: NamePattern, tool: NamePattern) -> Self {
+        Self { server, tool, except: Vec::new(), args: BTreeMap::new(), from_repository: false, definition: None }
+    }
+
+    fn matches(&self, call: &McpTool, args: &Arguments, reading: Reading) -> bool {
+        let may_be = |pattern: &NamePattern, name: &str, exact: bool| {
+            pattern.matches(name) || (!exact && pattern.rewritten().matches(name))
+        };
+        let exact_tool = call.naming == Naming::Exact;
+        let named = match reading {
+            Reading::Narrow => {
+                call.naming != Naming::Ambiguous
+                    && self.from_repository == call.from_repository
+                    && self.server.matches(&call.server)
+                    && self.tool.matches(&call.tool)
+                    && !self.except.iter().any(|except| may_be(except, &call.tool, exact_tool))
+            }
+            Reading::Broad => {
+                may_be(&self.server, &call.server, call.naming != Naming::Ambiguous)
+                    && may_be(&self.tool, &call.tool, exact_tool)
+                    && !self.except.iter().any(|except| except.matches(&call.tool))
+            }
+        };
+        named
+            && self.args.iter().all(|(pointer, wanted)| {
+                let found = args.pointer(pointer);
+                found.is_some_and(|found| found == wanted || (reading == Reading::Broad && alike(found, wanted)))
+            })
+    }
+}
+
+/// Whether a lenient server could take two JSON values for the same: `5`, `5.0` and `"5"`, or `"Prod"` and `"prod"`.
+fn alike(left: &str, right: &str) -> bool {
+    let (left, right) = (left.trim_matches('"').trim(), right.trim_matches('"').trim());
+    left.eq_ignore_ascii_case(right) || left.parse::<f64>().is_ok_and(|left| right.parse() == Ok(left))
+}

@@ -1,0 +1,202 @@
+//! The signed copy of the rules that a gate holds.
+//!
+//! A hook must not read or hash 10,000 rules to judge one call. So the rules are split into shelves by key, each
+//! shelf into buckets, and the signature covers a small tree of digests. A reader checks only the path that it needs.
+//!
+//! ```text
+//! "CSRS" | format u8 | header length u32 | signed header | body
+//! ```
+//!
+//! The header points to a table of pointers to shelves. Each shelf is a table of pointers to buckets, and each
+//! bucket is a JSON list of rules. A pointer is an offset into the body (u32), a length (u32) and a SHA-256.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::device::{Admission, is_vouched_for};
+use crate::id::{Digest, InviteId, KeyId};
+use crate::keys::{Keys, PublicKeys, Purpose, Untrusted};
+use crate::policy::{Invite, Policy, Unattended};
+use crate::rule::{Effect, Key, Rule, RuleIndex};
+use crate::signed::Signed;
+use crate::time::Timestamp;
+use crate::version::Version;
+
+const MAGIC: &[u8; 4] = b"CSRS";
+const FORMAT: u8 = 1;
+const PREAMBLE_BYTES: usize = 9;
+const POINTER_BYTES: usize = 40;
+const RULES_PER_BUCKET: usize = 2;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub person: KeyId,
+    pub invite: InviteId,
+    pub version: Version,
+    pub issued: Timestamp,
+    /// After this, no `allow` in the set is honoured.
+    pub expires: Timestamp,
+    /// The devices that may answer.
+    pub devices: Vec<PublicKeys>,
+    /// How the signer chains to `person`.
+    pub chain: Vec<Admission>,
+    pub offline_seconds: u64,
+    pub defaults: bool,
+    pub unattended: Option<Unattended>,
+    shelves: Pointer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Pointer {
+    offset: u32,
+    length: u32,
+    digest: Digest,
+}
+
+/// Random access to the bytes of a rule set.
+pub trait Source {
+    /// `None` if the range cannot be read in full.
+    fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>>;
+}
+
+impl Source for &[u8] {
+    fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
+        self.get(usize::try_from(offset).ok()?..)?.get(..length).map(<[u8]>::to_vec)
+    }
+}
+
+/// A rule set whose header the person's device has signed.
+pub struct RuleSet<S> {
+    pub header: Header,
+    signer: KeyId,
+    source: S,
+    body: u64,
+}
+
+fn damaged() -> Untrusted {
+    Untrusted::Malformed("it is cut short or altered".into())
+}
+
+impl<S: Source> RuleSet<S> {
+    pub fn open(source: S, person: KeyId, invite: InviteId) -> Result<Self, Untrusted> {
+        let preamble = source.read(0, PREAMBLE_BYTES).ok_or_else(damaged)?;
+        let length = match preamble.strip_prefix(MAGIC) {
+            Some(&[FORMAT, a, b, c, d]) => u32::from_be_bytes([a, b, c, d]),
+            Some(_) => return Err(Untrusted::NewerFormat),
+            None => return Err(damaged()),
+        };
+        let signed = Signed::from_bytes(&source.read(PREAMBLE_BYTES as u64, length as usize).ok_or_else(damaged)?)?;
+        let (signer, header) = signed.verify::<Header>(Purpose::RuleSet)?.into_parts();
+        if header.person != person || !is_vouched_for(signer, &header.chain, &[person], &BTreeSet::new()) {
+            return Err(Untrusted::UnknownSigner);
+        }
+        if header.invite != invite {
+            return Err(Untrusted::NotForUs);
+        }
+        Ok(Self { header, signer, source, body: PREAMBLE_BYTES as u64 + u64::from(length) })
+    }
+
+    /// Whether a gate that holds `held` may take this set in its place.
+    pub fn supersedes(&self, held: &Header) -> bool {
+        let trusted: Vec<_> = held.devices.iter().map(|device| device.id).collect();
+        let (ours, theirs) = (&self.header.version, &held.version);
+        is_vouched_for(self.signer, &self.header.chain, &trusted, &theirs.revoked_devices)
+            && ours.includes(theirs)
+            && (ours != theirs || self.header.issued > held.issued)
+    }
+
+    /// Every rule that is filed under one of `keys`.
+    pub fn rules_under(&self, keys: &BTreeSet<Key>) -> Result<RuleIndex, Untrusted> {
+        let shelves = self.follow(self.header.shelves)?;
+        let width = shelves.len() / POINTER_BYTES;
+        let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
+        for (shelf, bucket) in keys.iter().map(|key| place(key, width)) {
+            wanted.entry(shelf).or_default().insert(bucket);
+        }
+        let mut rules = Vec::new();
+        for (shelf, buckets) in wanted {
+            let shelf = self.follow(Pointer::at(&shelves, shelf)?)?;
+            for bucket in buckets {
+                let json = self.follow(Pointer::at(&shelf, bucket)?)?;
+                let bucket = serde_json::from_slice::<Vec<Rule>>(&json);
+                rules.extend(bucket.map_err(|error| Untrusted::Malformed(error.to_string()))?);
+            }
+        }
+        Ok(rules.into_iter().collect())
+    }
+
+    fn follow(&self, pointer: Pointer) -> Result<Vec<u8>, Untrusted> {
+        let bytes = self.source.read(self.body + u64::from(pointer.offset), pointer.length as usize);
+        bytes.filter(|bytes| Digest::of(bytes) == pointer.digest).ok_or_else(damaged)
+    }
+}
+
+/// The shelf and the bucket of a key, where there are `width` of each.
+fn place(key: &Key, width: usize) -> (usize, usize) {
+    let [a, b, c, d, ..] = Digest::of(key.as_bytes()).0;
+    let pick = |bytes| usize::from(u16::from_be_bytes(bytes)) % width.max(1);
+    (pick([a, b]), pick([c, d]))
+}
+
+impl Pointer {
+    fn at(table: &[u8], index: usize) -> Result<Self, Untrusted> {
+        let parse = || {
+            let (offset, rest) = table.get(index * POINTER_BYTES..)?.split_first_chunk()?;
+            let (length, rest) = rest.split_first_chunk()?;
+            let digest = Digest(*rest.first_chunk()?);
+            Some(Self { offset: u32::from_be_bytes(*offset), length: u32::from_be_bytes(*length), digest })
+        };
+        parse().ok_or_else(damaged)
+    }
+
+    fn append(body: &mut Vec<u8>, bytes: &[u8]) -> Self {
+        let pointer = Self { offset: body.len() as u32, length: bytes.len() as u32, digest: Digest::of(bytes) };
+        body.extend(bytes);
+        pointer
+    }
+
+    fn to_bytes(self) -> Vec<u8> {
+        [&self.offset.to_be_bytes()[..], &self.length.to_be_bytes(), &self.digest.0].concat()
+    }
+}
+
+/// Signs the rules that concern `invite`. Once the invite has ended, only the stricter rules are left.
+pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: Timestamp) -> Vec<u8> {
+    let live = policy.is_live(invite, now);
+    let concerns = |rule: &&Rule| {
+        rule.scope.invite.is_none_or(|only| only == invite.id)
+            && !rule.scope.has_expired(now)
+            && (live || rule.effect != Effect::Allow)
+    };
+    let rules: Vec<_> = policy.rules().filter(concerns).collect();
+    let width = (rules.len() / RULES_PER_BUCKET).isqrt() + 1;
+    let mut buckets = vec![vec![Vec::new(); width]; width];
+    for rule in rules {
+        let (shelf, bucket) = place(&Key::of_rule(rule), width);
+        buckets[shelf][bucket].push(rule);
+    }
+    let (mut body, mut shelves) = (Vec::new(), Vec::new());
+    for shelf in buckets {
+        let store = |bucket| Pointer::append(&mut body, crate::to_json(bucket).as_bytes()).to_bytes();
+        let table: Vec<u8> = shelf.iter().flat_map(store).collect();
+        shelves.extend(Pointer::append(&mut body, &table).to_bytes());
+    }
+
+    let lapses = now + std::time::Duration::from_secs(policy.settings.rule_set_seconds);
+    let header = Header {
+        person,
+        invite: invite.id,
+        version: policy.version.clone(),
+        issued: now,
+        expires: if live { invite.expires.map_or(lapses, |expires| expires.min(lapses)) } else { Timestamp(0) },
+        devices: policy.live_devices().map(|device| device.keys).collect(),
+        chain: policy.chain(keys.id()),
+        offline_seconds: policy.settings.offline_seconds,
+        defaults: policy.settings.defaults,
+        unattended: invite.unattended,
+        shelves: Pointer::append(&mut body, &shelves),
+    };
+    let signed = Signed::new(keys, Purpose::RuleSet, &header).to_bytes();
+    [&MAGIC[..], &[FORMAT], &(signed.len() as u32).to_be_bytes(), &signed, &body].concat()
+}

@@ -1,0 +1,143 @@
+//! A call laid out for reading. Every dialog, terminal and page draws this, and every string in it is safe to show.
+
+use serde_json::value::RawValue;
+
+use crate::call::{Action, Call, Naming};
+use crate::text::{Cut, grouped, one_line, visible};
+
+const SUBJECT_ALLOWANCE: (usize, usize) = (600, 9);
+const VALUE_ALLOWANCE: (usize, usize) = (300, 6);
+const FIRST_FIELDS: usize = 7;
+const LAST_FIELDS: usize = 3;
+const NAME_CHARACTERS: usize = 28;
+/// Toolkits take minutes to lay out megabytes of text, so the whole is shown a page at a time.
+const PAGE_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub name: String,
+    pub head: String,
+    /// For a shortened value: a note of how much is hidden, and the value's end.
+    pub gap: Option<(String, String)>,
+}
+
+impl Field {
+    fn new(name: &str, value: &str, (characters, lines): (usize, usize)) -> Self {
+        let name = one_line(name, NAME_CHARACTERS);
+        match Cut::of(value, characters, lines) {
+            Some(cut) => {
+                let note = format!("… {} characters hidden …", grouped(cut.hidden));
+                Self { name, head: visible(cut.head), gap: Some((note, visible(cut.tail))) }
+            }
+            None => Self { name, head: visible(value), gap: None },
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CallView {
+    /// What is asked for, in Countersign's words alone.
+    pub question: &'static str,
+    /// The command, file, URL, or server and tool.
+    pub subject: Vec<Field>,
+    pub arguments: Vec<Field>,
+    /// Whether anything was left out. [`whole`] has all of it.
+    pub shortened: bool,
+}
+
+impl CallView {
+    pub fn of(call: &Call) -> Self {
+        let (question, subject) = subject(&call.action);
+        // A change to Countersign is approved as a whole, so none of it may be out of sight.
+        let allowance = if matches!(call.action, Action::Admin { .. }) { (PAGE_BYTES, 400) } else { SUBJECT_ALLOWANCE };
+        let subject: Vec<_> = subject.iter().map(|(name, value)| Field::new(name, value, allowance)).collect();
+
+        let all = further_arguments(call);
+        let field = |(name, value): &(String, &RawValue)| Field::new(name, &readable(value), VALUE_ALLOWANCE);
+        let hidden = all.len().saturating_sub(FIRST_FIELDS + LAST_FIELDS);
+        let mut arguments: Vec<_> = all.iter().take(FIRST_FIELDS).map(field).collect();
+        if hidden > 0 {
+            let note = format!("… {} of the arguments hidden …", grouped(hidden));
+            arguments.push(Field { name: String::new(), head: String::new(), gap: Some((note, String::new())) });
+        }
+        arguments.extend(all.iter().skip(FIRST_FIELDS + hidden).map(field));
+        let shortened = subject.iter().chain(&arguments).any(|field| field.gap.is_some())
+            || all.iter().any(|(name, _)| name.chars().count() > NAME_CHARACTERS);
+        Self { question, subject, arguments, shortened }
+    }
+}
+
+/// All of a call, in pages.
+pub fn whole(call: &Call) -> Vec<String> {
+    let mut text = String::new();
+    let mut add = |name: &str, value: &str| {
+        // The indent keeps a value from posing as the next field.
+        text.extend([&crate::text::unbroken(name), ":\n    ", &visible(value).replace('\n', "\n    "), "\n"]);
+    };
+    subject(&call.action).1.iter().for_each(|(name, value)| add(name, value));
+    further_arguments(call).iter().for_each(|(name, value)| add(name, &readable(value)));
+
+    let (mut pages, mut rest) = (Vec::new(), text.as_str());
+    while !rest.is_empty() {
+        let (page, later) = rest.split_at(rest.floor_char_boundary(PAGE_BYTES));
+        pages.push(page.to_owned());
+        rest = later;
+    }
+    pages
+}
+
+fn subject(action: &Action) -> (&'static str, Vec<(&'static str, &str)>) {
+    match action {
+        Action::Shell { command, .. } => ("Run this command?", vec![("Command", command)]),
+        Action::Read { path } => ("Read this file?", vec![("File", path)]),
+        Action::Write { path } => ("Write to this file?", vec![("File", path)]),
+        Action::Fetch { url } => ("Fetch this address?", vec![("URL", url)]),
+        Action::Mcp(mcp) if mcp.naming == Naming::Ambiguous => {
+            ("Use this tool? Its name fits more than one.", vec![("Server", &mcp.server), ("Tool", &mcp.tool)])
+        }
+        Action::Mcp(mcp) if mcp.from_repository => {
+            ("Use this tool, from the repository's own server?", vec![("Server", &mcp.server), ("Tool", &mcp.tool)])
+        }
+        Action::Mcp(mcp) => ("Use this tool?", vec![("Server", &mcp.server), ("Tool", &mcp.tool)]),
+        Action::Tool { name } => ("Use this tool of the agent's?", vec![("Tool", name)]),
+        Action::Admin { change } => ("Make this change to Countersign?", vec![("Change", change)]),
+    }
+}
+
+/// The arguments, less the one that only repeats the command, path or URL.
+fn further_arguments(call: &Call) -> Vec<(String, &RawValue)> {
+    let repeats_subject = |name: &str, value: &RawValue| {
+        !matches!(call.action, Action::Mcp(_) | Action::Tool { .. })
+            && matches!(name, "command" | "path" | "file_path" | "notebook_path" | "url" | "change")
+            && serde_json::from_str::<String>(value.get()).is_ok_and(|value| value == call.action.subject())
+    };
+    call.args.fields().into_iter().filter(|(name, value)| !repeats_subject(name, value)).collect()
+}
+
+/// A string as its text, and anything else as JSON. A string that would pass for another value keeps its quotes.
+fn readable(value: &RawValue) -> String {
+    let json = value.get();
+    match serde_json::from_str::<String>(json) {
+        Ok(text) if text.trim().is_empty() => json.to_owned(),
+        Ok(text) if text.len() < 64 && serde_json::from_str::<&RawValue>(&text).is_ok() => json.to_owned(),
+        Ok(text) => text,
+        Err(_) => spaced(json),
+    }
+}
+
+/// Canonical JSON with a space after each comma and colon, so that it wraps and reads well.
+fn spaced(json: &str) -> String {
+    let mut out = String::with_capacity(json.len());
+    let (mut in_string, mut escaped) = (false, false);
+    for c in json.chars() {
+        out.push(c);
+        match c {
+            _ if escaped => escaped = false,
+            '\\' => escaped = true,
+            '"' => in_string = !in_string,
+            ',' | ':' if !in_string => out.push(' '),
+            _ => {}
+        }
+    }
+    out
+}

@@ -1,0 +1,22 @@
+//! Holds an agent's calls in its sandbox.
+//!
+//! Fronts only translate. Each passes its call to [`decide`], which alone can make the [`Approval`] that lets it run.
+//! On the way to an allowed call there is no async runtime, database or network: those live in the [`link`].
+
+pub mod agents;
+mod decide;
+pub mod hook;
+pub mod install;
+mod journal;
+pub mod link;
+pub mod parts;
+mod paths;
+pub mod project;
+mod refusal;
+mod sandbox;
+mod sessions;
+mod wait;
+
+pub use self::decide::{Approval, Asker, DEFAULT_WAIT, decide};
+pub use self::refusal::Refusal;
+pub use self::sandbox::{Sandbox, TOKEN_VARIABLE};

@@ -1,0 +1,42 @@
+//! The link: one background process per sandbox that holds the connection to the relay.
+//!
+//! It fetches the rules, carries requests and answers, and uploads the journal. Gates start it on demand, and it
+//! ends when idle. It is not trusted to decide: a gate checks every signature itself.
+
+mod contact;
+mod line;
+mod process;
+mod upload;
+
+use countersign_core::signed::Signed;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::contact::Contact;
+pub(crate) use self::line::{Line, ensure_running, fetch_rules};
+pub use self::process::run;
+
+/// The names carry the version of [`News`], so that an upgraded gate starts a link of its own.
+const SOCKET: &str = "link-1.sock";
+const LOCK: &str = "link-1.lock";
+
+/// What the link tells a gate. A gate tells the link at most one thing: its request.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum News {
+    /// The link is up, and the copy of the rules is current.
+    Rules,
+    Down {
+        cause: String,
+        is_final: bool,
+    },
+    /// The relay has stored the request.
+    Delivered,
+    Decision(Signed),
+    /// A letter came that answers no waiting request.
+    Discarded {
+        cause: String,
+    },
+    Failed {
+        cause: String,
+    },
+}

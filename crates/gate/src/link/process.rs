@@ -1,0 +1,294 @@
+//! The link's main loop.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use countersign_core::id::CallId;
+use countersign_core::keys::Keys;
+use countersign_core::message::{Decision, Pass, Request, UnfitDecision};
+use countersign_core::signed::unseal_letter;
+use countersign_core::text::one_line;
+use countersign_home::files::{self, FileContext, Lock};
+use countersign_home::{Home, RuleCopyError, socket};
+use countersign_relay::client::{Caller, Connection, Event, Trouble};
+use countersign_relay::protocol::{self, FromRelay, Role};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::mpsc;
+
+use super::contact::Live;
+use super::upload::{Cargo, Upload};
+use super::{LOCK, News, SOCKET};
+use crate::{Refusal, Sandbox, hook, journal, wait};
+
+const TICK: Duration = Duration::from_millis(200);
+const IDLE: Duration = Duration::from_secs(5 * 60);
+/// Once a gate has waited this long for the relay in vain, later gates are not kept waiting.
+const TOO_SLOW: Duration = Duration::from_millis(700);
+/// Longer than any request can wait.
+const KEEP_USED: Duration = Duration::from_secs(8 * 24 * 3600);
+
+/// Runs this sandbox's link until it is idle. Returns at once if another process already does.
+pub fn run(home: &Home) -> Result<(), Refusal> {
+    socket::detach();
+    let sandbox = Sandbox::open(home)?;
+    let Some(lock) = files::try_lock(&sandbox.path(LOCK), Lock::Exclusive, Duration::from_millis(20))? else {
+        return Ok(());
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let has_fresh_news = runtime.map_err(|error| Refusal::Failed(error.to_string()))?.block_on(serve(&sandbox))?;
+    drop(lock);
+    // A gate may have written just now, seen the lock, and counted on this process.
+    if !has_fresh_news && journal::has_news(&sandbox) { super::ensure_running(&sandbox) } else { Ok(()) }
+}
+
+enum FromGate {
+    Request(u64, Arc<Request>),
+    HungUp(u64),
+}
+
+struct Gate {
+    news: mpsc::UnboundedSender<News>,
+    request: Option<Arc<Request>>,
+}
+
+struct Link<'a> {
+    sandbox: &'a Sandbox,
+    keys: Arc<Keys>,
+    pass: Pass,
+    gates: BTreeMap<u64, Gate>,
+    upload: Option<Upload>,
+    live: Option<Live>,
+    /// Why there is no connection, and since when some gate has been waiting to hear.
+    down: Option<News>,
+    kept_waiting_since: Option<Instant>,
+    last_busy: Instant,
+}
+
+/// Returns whether the journal held news at the end.
+async fn serve(sandbox: &Sandbox) -> Result<bool, Refusal> {
+    let path = sandbox.path(SOCKET);
+    let listener = socket::listen(&path).and_then(UnixListener::from_std).doing("listen on", &path)?;
+    let keys = Arc::new(sandbox.keys());
+    let pass = Pass::new(sandbox.token.invite, &Keys::new(&sandbox.token.seed), keys.public());
+    let (connection, mut events) = Connection::open(caller(sandbox, &keys, &pass));
+    let (gates, upload, live, down, kept_waiting_since) = Default::default();
+    let mut link =
+        Link { sandbox, keys, pass, gates, upload, live, down, kept_waiting_since, last_busy: Instant::now() };
+    remove_older_than(sandbox, wait::USED, KEEP_USED);
+    remove_older_than(sandbox, hook::JUST_APPROVED, IDLE);
+
+    let (from_gates, mut gate_messages) = mpsc::unbounded_channel();
+    let (mut tick, mut gates_seen) = (tokio::time::interval(TICK), 0);
+    tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            Ok((stream, _)) = listener.accept() => {
+                gates_seen += 1;
+                let (news, queued) = mpsc::unbounded_channel();
+                tokio::spawn(talk_to_gate(gates_seen, stream, queued, from_gates.clone()));
+                link.welcome(gates_seen, news);
+                connection.retry_now();
+            }
+            Some(message) = gate_messages.recv() => link.hear(message),
+            Some(event) = events.recv() => link.handle(event),
+            _ = tick.tick() => {
+                wait::sweep_abandoned(sandbox);
+                link.send_journal();
+                if !sandbox.still_exists() || (link.gates.is_empty() && link.last_busy.elapsed() > IDLE) {
+                    return Ok(journal::has_news(sandbox));
+                }
+            }
+        }
+    }
+}
+
+fn caller(sandbox: &Sandbox, keys: &Arc<Keys>, pass: &Pass) -> impl Fn() -> Caller + Send + 'static {
+    let (person, role) = (sandbox.token.person, Role::Sandbox { pass: pass.clone() });
+    let first = Caller { address: sandbox.token.relay.clone(), person, keys: keys.clone(), role };
+    let local_token = sandbox.is_local.then(|| sandbox.home.local_token());
+    move || {
+        let rewritten = local_token.as_ref().and_then(|path| std::fs::read_to_string(path).ok());
+        match rewritten.and_then(|text| countersign_core::token::Token::decode(&text).ok()) {
+            Some(token) => Caller { address: token.relay, ..first.clone() },
+            None => first.clone(),
+        }
+    }
+}
+
+async fn talk_to_gate(
+    gate: u64,
+    stream: UnixStream,
+    mut news: mpsc::UnboundedReceiver<News>,
+    link: mpsc::UnboundedSender<FromGate>,
+) {
+    let (reader, mut writer) = stream.into_split();
+    let mut lines = BufReader::with_capacity(64 << 10, reader).lines();
+    loop {
+        tokio::select! {
+            line = lines.next_line() => match line.ok().flatten().and_then(|line| serde_json::from_str(&line).ok()) {
+                Some(request) => drop(link.send(FromGate::Request(gate, request))),
+                None => break,
+            },
+            Some(news) = news.recv() => drop(writer.write_all(&socket::line(&news)).await),
+        }
+    }
+    let _ = link.send(FromGate::HungUp(gate));
+}
+
+fn remove_older_than(sandbox: &Sandbox, folder: &str, limit: Duration) {
+    for path in journal::listing(&sandbox.path(folder)) {
+        let age = path.metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
+        if age.is_some_and(|age| age > limit) {
+            let _ = files::remove(&path);
+        }
+    }
+}
+
+impl Link<'_> {
+    fn welcome(&mut self, gate: u64, news: mpsc::UnboundedSender<News>) {
+        if self.live.is_some() {
+            let _ = news.send(News::Rules);
+        } else if self.kept_waiting_since.get_or_insert_with(Instant::now).elapsed() > TOO_SLOW {
+            let silent = News::Down { cause: "the relay does not answer".into(), is_final: false };
+            let _ = news.send(self.down.clone().unwrap_or(silent));
+        }
+        self.gates.insert(gate, Gate { news, request: None });
+    }
+
+    fn hear(&mut self, message: FromGate) {
+        self.last_busy = Instant::now();
+        match message {
+            FromGate::Request(gate, request) => {
+                if let Some(upload) = &mut self.upload {
+                    upload.request(&request);
+                }
+                self.gates.entry(gate).and_modify(|gate| gate.request = Some(request));
+            }
+            FromGate::HungUp(gate) => {
+                self.gates.remove(&gate);
+                // With many waiting, the next tick's sweep does for them all.
+                if self.gates.len() < 16 {
+                    wait::sweep_abandoned(self.sandbox);
+                }
+                self.send_journal();
+            }
+        }
+    }
+
+    fn send_journal(&mut self) {
+        if let (Some(upload), Some(_)) = (&mut self.upload, &self.live)
+            && journal::has_news(self.sandbox)
+            && let Ok(batch) = journal::cut(self.sandbox)
+        {
+            self.last_busy = Instant::now();
+            upload.batch(batch);
+        }
+    }
+
+    fn tell_all(&self, news: &News) {
+        self.gates.values().for_each(|gate| drop(gate.news.send(news.clone())));
+    }
+
+    /// Returns whether any gate waits for `id`.
+    fn tell(&self, id: CallId, news: News) -> bool {
+        let gate = self.gates.values().find(|gate| gate.request.as_ref().is_some_and(|request| request.id == id));
+        gate.is_some_and(|gate| gate.news.send(news).is_ok())
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Up(outbox) => self.upload = Some(Upload::new(outbox, self.keys.clone(), self.pass.clone())),
+            Event::Down(trouble) => self.went_down(&trouble),
+            Event::Frame(frame, body) => {
+                self.live.iter().for_each(Live::touch);
+                self.receive(frame, &body);
+            }
+        }
+    }
+
+    fn went_down(&mut self, trouble: &Trouble) {
+        use protocol::Refusal::{ExpiredInvite, Protocol, RevokedInvite, UnknownInvite};
+        (self.upload, self.live) = (None, None);
+        self.kept_waiting_since = self.kept_waiting_since.filter(|since| since.elapsed() > TOO_SLOW);
+        let is_final = match trouble {
+            Trouble::Refused(RevokedInvite | ExpiredInvite) => {
+                Live::forget(self.sandbox);
+                true
+            }
+            Trouble::Refused(Protocol { .. }) => true,
+            // A relay that has lost its database learns of the invite again when the approver reconnects.
+            Trouble::Refused(UnknownInvite) => !matches!(self.sandbox.rules().open(), Ok(Some(_))),
+            _ => false,
+        };
+        let cause = match trouble {
+            Trouble::Unreachable { .. } if self.sandbox.is_local => "the approver has stopped; start it again".into(),
+            other => other.to_string(),
+        };
+        let down = News::Down { cause, is_final };
+        self.tell_all(&down);
+        self.down = Some(down);
+    }
+
+    fn receive(&mut self, frame: FromRelay, body: &Bytes) {
+        let Some(upload) = &mut self.upload else { return };
+        match frame {
+            FromRelay::Rules => match self.take_rules(body) {
+                Ok(()) => self.tell_all(&News::Rules),
+                Err(RuleCopyError::File(error)) => {
+                    // The copy may now lack a revocation.
+                    self.live = None;
+                    Live::forget(self.sandbox);
+                    self.tell_all(&News::Failed { cause: error.to_string() });
+                }
+                Err(error) => self.tell_all(&News::Down { cause: error.to_string(), is_final: false }),
+            },
+            FromRelay::Mail { seq, .. } => {
+                // If this process dies now, the gate asks again and the approver repeats its stored answer.
+                upload.acknowledge(seq);
+                if let Err(cause) = self.pass_on(body) {
+                    self.tell_all(&News::Discarded { cause: cause.to_string() });
+                }
+            }
+            FromRelay::Stored { tag } => {
+                if let Some(Cargo::Request(id)) = upload.stored(tag) {
+                    self.tell(id, News::Delivered);
+                }
+            }
+            FromRelay::Rejected { tag, why } => {
+                if let Some(&Cargo::Request(id)) = upload.rejected(tag) {
+                    self.tell(id, News::Failed { cause: one_line(&why, 200) });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn take_rules(&mut self, sealed: &[u8]) -> Result<(), RuleCopyError> {
+        let header = self.sandbox.rules().accept(&Keys::new(&self.sandbox.token.seed).unseal(sealed)?)?;
+        if self.live.is_none() {
+            self.live = Some(Live::begin(self.sandbox)?);
+            (self.down, self.kept_waiting_since) = (None, None);
+        }
+        if let Some(upload) = self.upload.as_mut().filter(|upload| upload.devices != header.devices) {
+            upload.devices = header.devices;
+            journal::undelivered(self.sandbox).into_iter().for_each(|batch| upload.batch(batch));
+            self.gates.values().filter_map(|gate| gate.request.as_ref()).for_each(|request| upload.request(request));
+        }
+        Ok(())
+    }
+
+    fn pass_on(&self, sealed: &[u8]) -> Result<(), UnfitDecision> {
+        let signed = unseal_letter(&self.keys, sealed)?;
+        let id = signed.unverified::<Decision>()?.binding.request;
+        if self.tell(id, News::Decision(signed)) {
+            Ok(())
+        } else if self.sandbox.path(wait::USED).join(id.to_string()).exists() {
+            Err(UnfitDecision::Replayed)
+        } else {
+            Err(UnfitDecision::Mismatched("request"))
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The sending half of one connection: seals letters, and keeps track of which the relay has confirmed.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use countersign_core::id::CallId;
+use countersign_core::keys::{Keys, PublicKeys};
+use countersign_core::message::{Pass, Request, ToApprover};
+use countersign_core::signed::seal_letter;
+use countersign_home::{files, now};
+use countersign_relay::client::Outbox;
+use countersign_relay::protocol::ToRelay;
+
+use crate::journal;
+
+/// Keeps a letter of the largest possible records well under the relay's limit.
+const EVENTS_PER_LETTER: usize = 100;
+
+#[derive(Clone, PartialEq)]
+pub enum Cargo {
+    Request(CallId),
+    Batch(PathBuf),
+}
+
+pub struct Upload {
+    outbox: Outbox,
+    keys: Arc<Keys>,
+    pass: Pass,
+    /// Empty until a signed rule set has named them, so nothing goes to an approver that has not proved itself.
+    pub devices: Vec<PublicKeys>,
+    unconfirmed: HashMap<u64, Cargo>,
+    next_tag: u64,
+}
+
+impl Upload {
+    pub fn new(outbox: Outbox, keys: Arc<Keys>, pass: Pass) -> Self {
+        Self { outbox, keys, pass, devices: Vec::new(), unconfirmed: HashMap::new(), next_tag: 0 }
+    }
+
+    pub fn acknowledge(&self, seq: i64) {
+        self.outbox.send(&ToRelay::Ack { seq }, &[]);
+    }
+
+    pub fn request(&mut self, request: &Arc<Request>) {
+        let letter = ToApprover::Request { pass: self.pass.clone(), request: request.clone(), sent: now() };
+        self.send(&letter, &Cargo::Request(request.id));
+    }
+
+    pub fn batch(&mut self, path: PathBuf) {
+        let Ok(events) = journal::read(&path) else { return };
+        if events.is_empty() {
+            let _ = files::remove(&path);
+        }
+        let cargo = Cargo::Batch(path);
+        for events in events.chunks(EVENTS_PER_LETTER) {
+            self.send(&ToApprover::Events { pass: self.pass.clone(), events: events.to_vec() }, &cargo);
+        }
+    }
+
+    fn send(&mut self, letter: &ToApprover, cargo: &Cargo) {
+        for device in &self.devices {
+            let Ok(sealed) = seal_letter(&self.keys, device, letter, &mut rand::rng()) else { continue };
+            self.next_tag += 1;
+            self.unconfirmed.insert(self.next_tag, cargo.clone());
+            self.outbox.send(&ToRelay::Send { tag: self.next_tag, to: device.id }, &sealed);
+        }
+    }
+
+    /// The relay stored a letter. A batch is removed from disk once all of it is stored.
+    pub fn stored(&mut self, tag: u64) -> Option<Cargo> {
+        let cargo = self.unconfirmed.remove(&tag)?;
+        if let Cargo::Batch(path) = &cargo
+            && !self.unconfirmed.values().any(|other| *other == cargo)
+        {
+            let _ = files::remove(path);
+        }
+        Some(cargo)
+    }
+
+    /// The relay turned a letter down. It stays unconfirmed, so a batch is sent again on the next connection.
+    pub fn rejected(&self, tag: u64) -> Option<&Cargo> {
+        self.unconfirmed.get(&tag)
+    }
+}

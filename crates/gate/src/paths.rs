@@ -1,0 +1,43 @@
+//! Finds the file that a path really names.
+
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf};
+
+/// The kernel gives up after this many links.
+const MAX_LINKS: usize = 40;
+
+/// `path`, which is absolute, with every link followed as the kernel would follow it. What does not exist yet is kept
+/// as written, and a dangling link leads to its target, since a write would create that.
+pub fn physical(path: &Path) -> PathBuf {
+    let steps =
+        |path: &Path| path.components().rev().map(|step| step.as_os_str().to_owned()).collect::<Vec<OsString>>();
+    let (mut real, mut pending, mut links) = (PathBuf::new(), steps(path), 0);
+    while let Some(step) = pending.pop() {
+        if step == ".." {
+            real.pop();
+        } else if step != "." {
+            real.push(step);
+            if links < MAX_LINKS
+                && let Ok(target) = real.read_link()
+            {
+                links += 1;
+                real.pop();
+                pending.extend(steps(&target));
+            }
+        }
+    }
+    real
+}
+
+/// `path` with `.` and `..` applied as text, as many programs do before they open it.
+pub fn lexical(path: &Path) -> PathBuf {
+    let mut out = PathBuf::new();
+    for step in path.components() {
+        match step {
+            Component::ParentDir => drop(out.pop()),
+            Component::CurDir => {}
+            other => out.push(other),
+        }
+    }
+    out
+}

@@ -1,0 +1,164 @@
+//! Private folders, files that are replaced whole or not at all, and errors that name the file and the fix.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The version of every small JSON file in a home.
+const FORMAT: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {doing} {}: {source}{}", path.display(), fix(source))]
+pub struct FileError {
+    doing: &'static str,
+    path: PathBuf,
+    source: io::Error,
+}
+
+fn fix(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "; the disk is full, so free some space and try again",
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "; check who may use it",
+        _ => "",
+    }
+}
+
+pub trait FileContext<T> {
+    fn doing(self, doing: &'static str, path: &Path) -> Result<T, FileError>;
+}
+
+impl<T> FileContext<T> for io::Result<T> {
+    fn doing(self, doing: &'static str, path: &Path) -> Result<T, FileError> {
+        self.map_err(|source| FileError { doing, path: path.to_owned(), source })
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub fn create_folder(path: &Path) -> Result<(), FileError> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
+}
+
+/// Options for a file that only its owner may read.
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).mode(0o600);
+    options
+}
+
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
+    optional(fs::read(path)).doing("read", path)
+}
+
+pub fn remove(path: &Path) -> Result<(), FileError> {
+    optional(fs::remove_file(path)).map(drop).doing("remove", path)
+}
+
+/// Replaces `path` durably. A reader or a crash sees the old content or the new, never a mixture.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    let write = || {
+        let permissions = optional(fs::metadata(path))?.map(|metadata| metadata.permissions());
+        let file = staged(path, bytes)?;
+        permissions.map_or(Ok(()), |permissions| file.as_file().set_permissions(permissions))?;
+        file.persist(path)?;
+        sync_folder_of(path)
+    };
+    write().doing("write", path)
+}
+
+/// Creates `path` durably, unless it exists. Of several processes, exactly one gets `true`.
+pub fn create_once(path: &Path, bytes: &[u8]) -> Result<bool, FileError> {
+    let write = || match staged(path, bytes)?.persist_noclobber(path) {
+        Ok(_) => sync_folder_of(path).map(|()| true),
+        Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        Err(failed) => Err(failed.error),
+    };
+    write().doing("write", path)
+}
+
+fn staged(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.as_file_mut().write_all(bytes)?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
+    File::open(path.parent().unwrap_or(path))?.sync_all()
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub fn versioned(content: &impl Serialize) -> Vec<u8> {
+    (countersign_core::to_json(&Versioned { format: FORMAT, content }) + "\n").into_bytes()
+}
+
+/// Reads what [`versioned`] made.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, FileError> {
+    #[derive(Deserialize)]
+    struct Format {
+        format: u32,
+    }
+    let Some(bytes) = read(path)? else { return Ok(None) };
+    let content = match serde_json::from_slice::<Format>(&bytes) {
+        Ok(Format { format }) if format > FORMAT => Err("a newer Countersign wrote it; upgrade this one".to_owned()),
+        _ => serde_json::from_slice(&bytes).map_err(|error| format!("it is damaged ({error}); restore or remove it")),
+    };
+    content.map(Some).map_err(io::Error::other).doing("read", path)
+}
+
+#[derive(Clone, Copy)]
+pub enum Lock {
+    Shared,
+    Exclusive,
+}
+
+/// Locks the file at `path` until the result is dropped or the process ends. `None` if `patience` runs out.
+pub fn try_lock(path: &Path, kind: Lock, patience: Duration) -> Result<Option<File>, FileError> {
+    let file = private().create(true).open(path).doing("open", path)?;
+    let started = Instant::now();
+    loop {
+        let attempt = match kind {
+            Lock::Shared => file.try_lock_shared(),
+            Lock::Exclusive => file.try_lock(),
+        };
+        match attempt {
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::Error(error)) => return Err(error).doing("lock", path),
+            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Ok(None),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(500)),
+        }
+    }
+}
+
+/// Takes a lock that others only ever hold for a moment.
+pub fn lock(path: &Path, kind: Lock) -> Result<File, FileError> {
+    let stuck = || io::Error::other("another Countersign process holds it and does not let go; end that process");
+    try_lock(path, kind, Duration::from_secs(3))?.ok_or_else(stuck).doing("lock", path)
+}
+
+/// Whether some process holds an exclusive lock on `file`.
+pub fn is_locked(file: &File) -> bool {
+    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+}
+
+/// For errors from a library that does not say so itself.
+pub fn is_disk_full(path: &Path) -> bool {
+    rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < 64 << 10)
+}

@@ -1,0 +1,73 @@
+//! The state folder that the gates and the approver of one machine share: where things are, and how they are written.
+//!
+//! It knows files, locks and local sockets, and nothing of the network or of what a verdict is.
+
+pub mod files;
+mod owner;
+mod pin;
+mod rule_copy;
+pub mod socket;
+pub mod text_file;
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use countersign_core::id::InviteId;
+use countersign_core::time::Timestamp;
+
+pub use self::files::FileError;
+pub use self::owner::{NoApprover, Owner};
+pub use self::pin::PinError;
+pub use self::rule_copy::{RuleCopy, RuleCopyError, RuleFile};
+
+pub const HOME_VARIABLE: &str = "COUNTERSIGN_HOME";
+
+pub fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot tell where to keep Countersign's state; pass --home DIR or set {HOME_VARIABLE}")]
+pub struct NoHome;
+
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// `--home`, else the variable, else the platform's data folder.
+    pub fn locate(flag: Option<PathBuf>) -> Result<Self, NoHome> {
+        let named = flag.or_else(|| std::env::var_os(HOME_VARIABLE).filter(|dir| !dir.is_empty()).map(PathBuf::from));
+        let dir = named.or_else(|| Some(dirs::data_local_dir()?.join("countersign"))).ok_or(NoHome)?;
+        std::path::absolute(dir).map(Self).map_err(|_| NoHome)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Everything that only the approver reads.
+    pub fn approver_folder(&self) -> PathBuf {
+        self.0.join("approver")
+    }
+
+    /// Where commands reach the running approver.
+    pub fn control_socket(&self) -> PathBuf {
+        self.0.join("approver.sock")
+    }
+
+    /// The token of the invite that gates use when they are given none. The approver rewrites it at each start.
+    pub fn local_token(&self) -> PathBuf {
+        self.0.join("local-token")
+    }
+
+    /// The state of this home's gates for one invite.
+    pub fn sandbox_folder(&self, invite: InviteId) -> PathBuf {
+        self.0.join(format!("sandboxes/{invite}"))
+    }
+
+    /// The start of a command line that works on this home, for messages.
+    pub fn command(&self, program: &str) -> String {
+        let is_default = Home::locate(None).is_ok_and(|default| default.0 == self.0);
+        if is_default { program.to_owned() } else { format!("{program} --home {}", self.0.display()) }
+    }
+}

@@ -1,0 +1,82 @@
+//! A sandbox's signed copy of the rules, on disk. It only ever moves forward.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use countersign_core::id::{InviteId, KeyId};
+use countersign_core::keys::Untrusted;
+use countersign_core::rule_set::{Header, RuleSet, Source};
+use countersign_core::token::Token;
+
+use crate::Home;
+use crate::files::{self, FileContext, FileError, Lock};
+
+/// No part of a rule set that a relay will carry is longer.
+const MAX_READ_BYTES: usize = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RuleCopyError {
+    #[error("the copy of the rules is unusable: {0}")]
+    Untrusted(#[from] Untrusted),
+    #[error("the rules on offer are older than the token; start the approver, so that it sends the current ones")]
+    OlderThanToken,
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+pub struct RuleFile(File);
+
+impl Source for RuleFile {
+    fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; Some(length).filter(|length| *length <= MAX_READ_BYTES)?];
+        self.0.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    }
+}
+
+pub struct RuleCopy {
+    path: PathBuf,
+    person: KeyId,
+    invite: InviteId,
+    floor: u64,
+}
+
+impl RuleCopy {
+    pub fn new(home: &Home, token: &Token) -> Self {
+        let path = home.sandbox_folder(token.invite).join("rules");
+        Self { path, person: token.person, invite: token.invite, floor: token.rules_floor }
+    }
+
+    pub fn open(&self) -> Result<Option<RuleSet<RuleFile>>, RuleCopyError> {
+        let file = files::optional(File::open(&self.path)).doing("read", &self.path)?;
+        file.map(|file| self.check(RuleFile(file))).transpose()
+    }
+
+    fn check<S: Source>(&self, source: S) -> Result<RuleSet<S>, RuleCopyError> {
+        let set = RuleSet::open(source, self.person, self.invite)?;
+        if set.header.version.total() < self.floor {
+            return Err(RuleCopyError::OlderThanToken);
+        }
+        Ok(set)
+    }
+
+    pub fn discard(&self) {
+        let _ = files::remove(&self.path);
+    }
+
+    /// Keeps `offered` unless the copy is newer, and returns the header of whichever is now held.
+    pub fn accept(&self, offered: &[u8]) -> Result<Header, RuleCopyError> {
+        let set = self.check(offered)?;
+        files::create_folder(self.path.parent().unwrap_or(&self.path))?;
+        let _writing = files::lock(&self.path.with_extension("lock"), Lock::Exclusive)?;
+        if let Ok(Some(held)) = self.open() {
+            // The same set again mends a copy whose body was damaged.
+            let mends = held.header == set.header && files::read(&self.path)?.as_deref() != Some(offered);
+            if !mends && !set.supersedes(&held.header) {
+                return Ok(held.header);
+            }
+        }
+        files::replace(&self.path, offered)?;
+        Ok(set.header)
+    }
+}

@@ -1,0 +1,92 @@
+//! The part of the dialog that shows the call: shortened, or whole a page at a time.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use countersign_core::call::Call;
+use countersign_core::view::{self, CallView, Field};
+use gtk::gdk;
+use gtk::prelude::*;
+
+use super::label;
+
+/// The dialog's other rows, and the desktop's panels.
+const HEIGHT_AROUND: i32 = 420;
+
+pub fn shortened(view: &CallView) -> gtk::Widget {
+    let grid = gtk::Grid::builder().column_spacing(14).row_spacing(5).margin(12).build();
+    let mut row = 0;
+    let mut add = |field: &Field, classes: &[&str]| {
+        let name = label(&field.name, &["dim-label"]);
+        name.set_line_wrap(false);
+        name.set_xalign(1.0);
+        let value = gtk::Box::builder().orientation(gtk::Orientation::Vertical).spacing(2).hexpand(true).build();
+        let (note, tail) = field.gap.clone().unwrap_or_default();
+        for (text, classes) in [(&field.head, classes), (&note, &["gap"]), (&tail, classes)] {
+            if !text.is_empty() {
+                value.add(&exact_label(text, classes));
+            }
+        }
+        grid.attach(&name, 0, row, 1, 1);
+        grid.attach(&value, 1, row, 1, 1);
+        row += 1;
+    };
+    view.subject.iter().for_each(|field| add(field, &["value", "subject"]));
+    view.arguments.iter().for_each(|field| add(field, &["value"]));
+    let scroller = scroller();
+    scroller.add(&grid);
+    scroller.upcast()
+}
+
+/// A hyphen that Pango adds where it breaks a word would read as part of a command.
+fn exact_label(text: &str, classes: &[&str]) -> gtk::Label {
+    let (label, attributes) = (label(text, classes), pango::AttrList::new());
+    attributes.insert(pango::AttrInt::new_insert_hyphens(false));
+    label.set_attributes(Some(&attributes));
+    label.set_selectable(true);
+    label.set_can_focus(false);
+    label
+}
+
+pub fn whole(call: &Call) -> gtk::Widget {
+    let pages = view::whole(call);
+    let text = gtk::TextView::builder().editable(false).monospace(true).wrap_mode(gtk::WrapMode::Char);
+    let text = text.left_margin(12).right_margin(12).top_margin(8).bottom_margin(8).build();
+    let scroller = scroller();
+    scroller.set_min_content_height(scroller.max_content_height());
+    scroller.add(&text);
+
+    let (place, last) = (label("", &["dim-label"]), pages.len() - 1);
+    let turner = gtk::Box::builder().spacing(6).build();
+    turner.pack_start(&place, true, true, 0);
+    let show = Rc::new(move |page: usize| {
+        text.buffer().inspect(|buffer| buffer.set_text(&pages[page]));
+        place.set_text(&format!("Page {} of {}", page + 1, last + 1));
+    });
+    show(0);
+    let current = Rc::new(Cell::new(0));
+    for (name, step) in [("Previous page", -1), ("Next page", 1), ("Last page", isize::MAX)] {
+        let (button, show, current) = (gtk::Button::with_label(name), show.clone(), current.clone());
+        button.connect_clicked(move |_| {
+            current.set(usize::saturating_add_signed(current.get(), step).min(last));
+            show(current.get());
+        });
+        turner.add(&button);
+    }
+    let column = gtk::Box::new(gtk::Orientation::Vertical, 6);
+    column.pack_start(&scroller, true, true, 0);
+    if last > 0 {
+        column.add(&turner);
+    }
+    column.upcast()
+}
+
+/// Grows with its content as far as the screen allows. Its bar is always drawn when there is more to see.
+fn scroller() -> gtk::ScrolledWindow {
+    let monitor = gdk::Display::default().and_then(|display| display.primary_monitor().or_else(|| display.monitor(0)));
+    let tallest = monitor.map_or(360, |monitor| (monitor.workarea().height() - HEIGHT_AROUND).clamp(120, 480));
+    let scroller = gtk::ScrolledWindow::builder().hscrollbar_policy(gtk::PolicyType::Never).overlay_scrolling(false);
+    let scroller = scroller.propagate_natural_height(true).max_content_height(tallest).build();
+    scroller.style_context().add_class("call");
+    scroller
+}

@@ -1,0 +1,162 @@
+//! The dialog in GTK: one window for the whole queue, which never takes the keyboard by itself.
+
+mod call;
+mod card;
+mod memory;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_approver::dialog::TITLE;
+use countersign_approver::queue::Position;
+use gtk::prelude::*;
+use gtk::{gdk, glib};
+
+use self::card::Card;
+use super::Notice;
+use crate::controller::{Controller, Input};
+
+const WIDTH: i32 = 640;
+
+const STYLE: &str = "
+    .question { font-size: 130%; font-weight: bold; }
+    .call { background: @theme_base_color; border: 1px solid alpha(@theme_fg_color, 0.18); border-radius: 6px; }
+    .value { font-family: monospace; }
+    .subject { font-weight: bold; }
+    .gap { font-style: italic; background: alpha(@warning_color, 0.22); border-radius: 3px; padding: 1px 6px; }
+    .problem { color: @error_color; font-weight: bold; }
+";
+
+thread_local! {
+    static OPEN: RefCell<Option<Dialog>> = const { RefCell::new(None) };
+}
+
+struct Dialog {
+    window: gtk::Window,
+    card: Rc<Card>,
+}
+
+pub fn has_display() -> bool {
+    gtk::init().is_ok()
+}
+
+/// Loads the theme and the fonts now, so that the first request does not wait for them.
+pub fn warm_up() {
+    let style = gtk::CssProvider::new();
+    if let (Ok(()), Some(screen)) = (style.load_from_data(STYLE.as_bytes()), gdk::Screen::default()) {
+        gtk::StyleContext::add_provider_for_screen(&screen, &style, gtk::STYLE_PROVIDER_PRIORITY_APPLICATION);
+    }
+    let (window, content) = (gtk::OffscreenWindow::new(), gtk::Box::default());
+    for classes in [&[][..], &["question"], &["value"], &["value", "subject"]] {
+        content.add(&label("Countersign “…”", classes));
+    }
+    content.add(&gtk::Entry::new());
+    content.add(&gtk::ComboBoxText::new());
+    content.add(&gtk::CheckButton::with_label("Countersign"));
+    window.add(&content);
+    content.show_all();
+    window.realize();
+    window.close();
+}
+
+/// Shows `position`, or closes the dialog if there is none.
+pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller) {
+    let open = OPEN.take();
+    let Some(position) = position else {
+        open.into_iter().for_each(|dialog| destroy(&dialog.window));
+        return;
+    };
+    let dialog = match open {
+        Some(dialog) if Arc::ptr_eq(&dialog.card.waiting, &position.waiting) => dialog,
+        Some(Dialog { window, card }) => {
+            window.remove(&card.root);
+            window.resize(WIDTH, 1);
+            Dialog::fill(window, &position, controller)
+        }
+        None => Dialog::fill(new_window(controller), &position, controller),
+    };
+    dialog.card.set_place(position.number, position.total);
+    dialog.window.show();
+    match notice {
+        Notice::None => {}
+        Notice::Summoned => {
+            dialog.card.rearm();
+            dialog.window.present();
+        }
+        Notice::NotStored(why) => dialog.card.report(&why),
+    }
+    OPEN.set(Some(dialog));
+}
+
+impl Dialog {
+    fn fill(window: gtk::Window, position: &Position, controller: &Controller) -> Self {
+        let card = Card::new(position.waiting.clone(), controller, window.is_visible());
+        window.add(&card.root);
+        card.take_focus();
+        Self { window, card }
+    }
+}
+
+fn new_window(controller: &Controller) -> gtk::Window {
+    let window = gtk::Window::builder()
+        .title(TITLE)
+        .type_hint(gdk::WindowTypeHint::Dialog)
+        .window_position(gtk::WindowPosition::CenterAlways)
+        .default_width(WIDTH)
+        .focus_on_map(false)
+        .build();
+    window.set_keep_above(true);
+    window.stick();
+    window.set_icon(
+        gtk::gdk_pixbuf::Pixbuf::from_read(&include_bytes!("../../../../icons/tray-idle.png")[..]).ok().as_ref(),
+    );
+    // The delay counts from when the person can see it, which includes coming back from being minimised.
+    window.connect_map_event(|_, _| {
+        OPEN.with_borrow(|open| open.iter().for_each(|dialog| dialog.card.rearm()));
+        glib::Propagation::Proceed
+    });
+    let closed = controller.clone();
+    window.connect_delete_event(move |_, _| {
+        closed.send(Input::DialogClosed);
+        glib::Propagation::Stop
+    });
+    let escaped = controller.clone();
+    window.connect_key_press_event(move |_, key| {
+        if key.keyval() == gdk::keys::constants::Escape {
+            escaped.send(Input::DialogClosed);
+        }
+        glib::Propagation::Proceed
+    });
+    window
+}
+
+fn destroy(window: &gtk::Window) {
+    // SAFETY: GTK's caution is against using a widget after this, and the caller drops the last handle.
+    #[allow(unsafe_code)]
+    unsafe {
+        window.destroy();
+    }
+}
+
+/// Plain text that wraps. Nothing in the dialog is ever parsed as markup.
+fn label(text: &str, classes: &[&str]) -> gtk::Label {
+    let label =
+        gtk::Label::builder().label(text).xalign(0.0).yalign(0.0).wrap(true).wrap_mode(pango::WrapMode::WordChar);
+    let label = label.max_width_chars(60).build();
+    classes.iter().for_each(|class| label.style_context().add_class(class));
+    label
+}
+
+/// For when the app cannot start and there is no notification service to say so.
+pub fn report_failure(why: &str) {
+    if has_display() {
+        let (kind, buttons) = (gtk::MessageType::Error, gtk::ButtonsType::Close);
+        let message = gtk::MessageDialog::new(None::<&gtk::Window>, gtk::DialogFlags::empty(), kind, buttons, why);
+        message.set_title("Countersign cannot start");
+        let unread = message.clone();
+        glib::timeout_add_local_once(Duration::from_secs(30), move || unread.close());
+        message.run();
+    }
+}

@@ -1,0 +1,16 @@
+//! The native dialog. Each platform has one module, which draws the approver's view model on the main thread.
+
+#[cfg(target_os = "linux")]
+mod linux;
+
+#[cfg(target_os = "linux")]
+pub use self::linux::{draw, has_display, report_failure, warm_up};
+
+/// What else the dialog should know as it draws.
+pub enum Notice {
+    None,
+    /// The person asked for it, so it may come forward and take the keyboard.
+    Summoned,
+    /// Why their answer could not be stored. The request still waits.
+    NotStored(String),
+}

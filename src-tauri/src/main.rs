@@ -1,0 +1,79 @@
+//! The tray app. It draws what the approver holds, and passes the person's answers back; it decides nothing.
+
+mod controller;
+mod dialog;
+mod notifications;
+mod tray;
+mod window;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use countersign_approver::control::{self, Command};
+use countersign_approver::{Approver, Error, Front};
+use countersign_home::Home;
+use tauri::{RunEvent, async_runtime};
+
+use crate::controller::Controller;
+
+/// The Countersign tray app.
+#[derive(Parser)]
+#[command(name = "countersign-desktop", version)]
+struct Options {
+    /// Where state is kept [default: $COUNTERSIGN_HOME, else the platform's data folder]
+    #[arg(long, value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// Never open the window at start; gates start the app this way
+    #[arg(long)]
+    background: bool,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    if options.background {
+        countersign_home::socket::detach();
+    }
+    let Err(why) = run(&options) else { return ExitCode::SUCCESS };
+    eprintln!("countersign-desktop: {why}");
+    // Started from a menu, nobody reads standard error. Started by a gate, the gate reports it.
+    if !options.background && !notifications::report_failure(&why.to_string()) {
+        dialog::report_failure(&why.to_string());
+    }
+    ExitCode::FAILURE
+}
+
+fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
+    let home = Home::locate(options.home.clone())?;
+    if !dialog::has_display() {
+        return Err(format!("there is no display here; use `{} console` instead", home.command("countersign")).into());
+    }
+    let approver = match async_runtime::block_on(Approver::start(&home, Front::Desktop)) {
+        Ok(started) => started.approver,
+        Err(Error::AlreadyRunning(_)) if options.background => return Ok(()),
+        Err(Error::AlreadyRunning(_)) if home.owner()? != Some(countersign_home::Owner::Console) => {
+            control::send(&home, &Command::ShowWindow, || {})?;
+            eprintln!("Countersign is already running for this home, and has opened its window.");
+            return Ok(());
+        }
+        Err(error) => return Err(error.into()),
+    };
+
+    let (controller, inputs) = Controller::new(approver);
+    let app = tauri::Builder::default().manage(controller.clone()).invoke_handler(window::commands());
+    let app = app.build(tauri::generate_context!())?;
+    let has_tray = tray::start(app.handle(), &controller);
+    if !has_tray && !options.background {
+        window::open(app.handle());
+    }
+    dialog::warm_up();
+    async_runtime::spawn(notifications::announce(controller.clone()));
+    async_runtime::spawn(controller.run(app.handle().clone(), inputs));
+    app.run(|_, event| {
+        // Closing the window leaves the app running; only Quit gives an exit code.
+        if let RunEvent::ExitRequested { code: None, api, .. } = event {
+            api.prevent_exit();
+        }
+    });
+    Ok(())
+}

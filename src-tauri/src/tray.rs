@@ -1,0 +1,125 @@
+//! The tray icon: whether the app is connected, how many requests wait, and a list of them.
+
+use std::time::Duration;
+
+use countersign_approver::Snapshot;
+use countersign_core::text::one_line;
+use tauri::image::Image;
+use tauri::menu::{Menu, MenuBuilder, MenuItemBuilder};
+use tauri::tray::{TrayIcon, TrayIconBuilder};
+use tauri::{AppHandle, Wry, include_image};
+
+use crate::controller::{Controller, Input};
+
+const IDLE: Image<'_> = include_image!("../icons/tray-idle.png");
+const WAITING: Image<'_> = include_image!("../icons/tray-waiting.png");
+const OFFLINE: Image<'_> = include_image!("../icons/tray-offline.png");
+
+const LISTED: usize = 10;
+const OPEN: &str = "open";
+const QUIT: &str = "quit";
+
+/// Lets the dialog be drawn first, and a burst of changes become one.
+const SETTLE: Duration = Duration::from_millis(80);
+
+/// Returns whether this desktop has a tray to show the icon in.
+pub fn start(app: &AppHandle, controller: &Controller) -> bool {
+    let clicked = controller.clone();
+    let tray = TrayIconBuilder::new().icon(IDLE).on_menu_event(move |_, event| match event.id().as_ref() {
+        OPEN => clicked.send(Input::OpenWindow),
+        QUIT => clicked.send(Input::Quit),
+        request => request.parse().into_iter().for_each(|id| clicked.send(Input::Show(id))),
+    });
+    let mut snapshots = controller.approver.snapshots();
+    let mut shown = Status::of(&snapshots.borrow_and_update());
+    let Ok(tray) = shown.menu(app).and_then(|menu| tray.menu(&menu).build(app)) else { return false };
+    let _ = shown.draw(&tray);
+    tauri::async_runtime::spawn(async move {
+        while snapshots.changed().await.is_ok() {
+            tokio::time::sleep(SETTLE).await;
+            let status = Status::of(&snapshots.borrow_and_update());
+            if status != shown {
+                let _ = status.draw(&tray);
+                shown = status;
+            }
+        }
+    });
+    has_host()
+}
+
+#[derive(PartialEq)]
+struct Status {
+    connection: String,
+    is_connected: bool,
+    count: usize,
+    /// Each request's id and words.
+    listed: Vec<(String, String)>,
+}
+
+pub fn connection_words(snapshot: &Snapshot) -> String {
+    match (&snapshot.trouble, &snapshot.relay) {
+        (Some(trouble), _) => format!("Not connected: {trouble}"),
+        (None, Some(relay)) => format!("Connected to {relay}"),
+        (None, None) => "Connected, on this computer only".into(),
+    }
+}
+
+impl Status {
+    fn of(snapshot: &Snapshot) -> Self {
+        let listed = snapshot.waiting.iter().take(LISTED).map(|waiting| &waiting.request);
+        Self {
+            connection: one_line(&connection_words(snapshot), 90),
+            is_connected: snapshot.trouble.is_none(),
+            count: snapshot.waiting.len(),
+            listed: listed.map(|request| (request.id.to_string(), request.call.action.summary())).collect(),
+        }
+    }
+
+    fn count_words(&self) -> String {
+        match self.count {
+            0 => "No requests waiting".into(),
+            1 => "1 request waiting".into(),
+            count => format!("{count} requests waiting"),
+        }
+    }
+
+    fn menu(&self, app: &AppHandle) -> tauri::Result<Menu<Wry>> {
+        // In a menu, a single ampersand marks a shortcut and disappears.
+        let literal = |text: &str| text.replace('&', "&&");
+        let note = |text: &str| MenuItemBuilder::new(literal(text)).enabled(false).build(app);
+        let mut menu =
+            MenuBuilder::new(app).item(&note(&self.connection)?).separator().item(&note(&self.count_words())?);
+        for (id, words) in &self.listed {
+            menu = menu.text(id, literal(words));
+        }
+        if self.count > LISTED {
+            menu = menu.item(&note(&format!("and {} more", self.count - LISTED))?);
+        }
+        menu.separator().text(OPEN, "Open Countersign").text(QUIT, "Quit").build()
+    }
+
+    fn draw(&self, tray: &TrayIcon) -> tauri::Result<()> {
+        tray.set_menu(Some(self.menu(tray.app_handle())?))?;
+        tray.set_icon(Some(match (self.count, self.is_connected) {
+            (0, true) => IDLE,
+            (0, false) => OFFLINE,
+            _ => WAITING,
+        }))?;
+        tray.set_title(Some(if self.count == 0 { String::new() } else { self.count.to_string() }))?;
+        tray.set_tooltip(Some(format!("Countersign: {}", self.count_words())))
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn has_host() -> bool {
+    use gtk::gio;
+    use gtk::glib::variant::ToVariant;
+    const BUS: &str = "org.freedesktop.DBus";
+    let ask = |bus: gio::DBusConnection| {
+        let (name, flags) = (("org.kde.StatusNotifierWatcher",).to_variant(), gio::DBusCallFlags::NONE);
+        bus.call_sync(Some(BUS), "/", BUS, "NameHasOwner", Some(&name), None, flags, 1000, gio::Cancellable::NONE)
+    };
+    gio::bus_get_sync(gio::BusType::Session, gio::Cancellable::NONE)
+        .and_then(ask)
+        .is_ok_and(|reply| reply.get() == Some((true,)))
+}

@@ -1,0 +1,144 @@
+//! Parties that speak the wire protocol themselves, so that a test can send what the real binaries never would.
+
+use std::sync::Arc;
+
+use countersign_core::id::{InviteId, KeyId};
+use countersign_core::keys::{Keys, PublicKeys, Seed};
+use countersign_core::log::Logs;
+use countersign_core::message::{Authority, Choice, Decision, Outcome, Pass, Request, ToApprover};
+use countersign_core::policy::{Change, Device, Invite, Policy, Route};
+use countersign_core::rule_set;
+use countersign_core::signed::{open_letter, seal_letter};
+use countersign_core::time::Timestamp;
+use countersign_core::token::Token;
+use countersign_relay::client::{Caller, Connection, Event, Outbox, Trouble};
+use countersign_relay::protocol::{FromRelay, InviteListing, Role, ToRelay};
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+
+use crate::PATIENCE;
+
+pub fn new_keys() -> Arc<Keys> {
+    Arc::new(Keys::new(&Seed::random(&mut rand::rng())))
+}
+
+pub fn now() -> Timestamp {
+    std::time::SystemTime::now().into()
+}
+
+/// One connection to a relay.
+pub struct Wire {
+    pub keys: Arc<Keys>,
+    outbox: Outbox,
+    events: mpsc::Receiver<Event>,
+    _connection: Connection,
+    runtime: Runtime,
+}
+
+impl Wire {
+    pub fn open(caller: Caller) -> Result<Self, Trouble> {
+        let (runtime, keys) = (Runtime::new().unwrap(), caller.keys.clone());
+        let (connection, mut events) = runtime.block_on(async { Connection::open(move || caller.clone()) });
+        match events.blocking_recv().unwrap() {
+            Event::Up(outbox) => Ok(Self { keys, outbox, events, _connection: connection, runtime }),
+            Event::Down(trouble) => Err(trouble),
+            Event::Frame(..) => unreachable!(),
+        }
+    }
+
+    /// As a sandbox that holds `token`.
+    pub fn sandbox(token: &Token) -> (Self, Pass) {
+        let keys = new_keys();
+        let pass = Pass::new(token.invite, &Keys::new(&token.seed), keys.public());
+        let role = Role::Sandbox { pass: pass.clone() };
+        (Self::open(Caller { address: token.relay.clone(), person: token.person, keys, role }).unwrap(), pass)
+    }
+
+    pub fn send(&self, head: &ToRelay, body: &[u8]) {
+        self.outbox.send(head, body);
+    }
+
+    /// The body of the next frame that `wanted` picks, or why the relay hung up.
+    pub fn wait_for(&mut self, wanted: impl Fn(&FromRelay) -> bool) -> Result<Vec<u8>, Trouble> {
+        loop {
+            let event = self.runtime.block_on(async { tokio::time::timeout(PATIENCE, self.events.recv()).await });
+            match event.expect("gave up waiting for a frame").unwrap() {
+                Event::Frame(head, body) if wanted(&head) => return Ok(body.into()),
+                Event::Down(trouble) => return Err(trouble),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn mail(&mut self) -> Vec<u8> {
+        self.wait_for(|frame| matches!(frame, FromRelay::Mail { .. })).unwrap()
+    }
+
+    pub fn post(&self, to: KeyId, sealed: &[u8]) {
+        self.send(&ToRelay::Send { tag: 0, to }, sealed);
+    }
+}
+
+/// An approver that holds the real keys, and sends whatever a test says.
+pub struct Impostor {
+    pub wire: Wire,
+    pub token: String,
+    pub invite: Invite,
+    logs: Logs,
+}
+
+impl Impostor {
+    pub fn start(relay: &str) -> Self {
+        let (keys, seed, id) = (new_keys(), Seed::random(&mut rand::rng()), InviteId::random(&mut rand::rng()));
+        let (person, route) = (keys.id(), Route::Url(relay.into()));
+        let invite =
+            Invite { id, name: "Test".into(), keys: Keys::new(&seed).public(), route, expires: None, unattended: None };
+        let device = Device { keys: keys.public(), name: "Test".into(), admission: None };
+        let role = Role::Device { chain: Vec::new(), secret: None };
+        let wire = Wire::open(Caller { address: relay.into(), person, keys, role }).unwrap();
+        let token = Token { person, invite: id, seed, rules_floor: 1, relay: relay.into() }.encode().to_string();
+        let mut impostor = Self { wire, token, invite: invite.clone(), logs: Logs::default() };
+        let rules = impostor.change(vec![Change::PutDevice(device), Change::PutInvite(invite)]);
+        impostor.publish(&rules);
+        impostor
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy::fold(self.wire.keys.id(), &self.logs)
+    }
+
+    /// Logs the changes, and returns the rule set that results, without sending it.
+    pub fn change(&mut self, changes: Vec<Change>) -> Vec<u8> {
+        self.logs.add(self.logs.write(&self.wire.keys, changes, now()));
+        rule_set::issue(&self.wire.keys, self.wire.keys.id(), &self.policy(), &self.invite, now())
+    }
+
+    /// Has the relay serve `rules` as the latest, whatever they are.
+    pub fn publish(&mut self, rules: &[u8]) {
+        let (id, keys, version) = (self.invite.id, self.invite.keys, self.policy().version);
+        let invite = InviteListing { id, key: keys.id, revoked: false, expires: None, version };
+        self.wire.send(&ToRelay::PutInvite { tag: 1, invite }, &keys.seal.seal(rules, &mut rand::rng()).unwrap());
+        self.wire.wait_for(|frame| matches!(frame, FromRelay::Stored { tag: 1 })).unwrap();
+    }
+
+    /// The next request, and the sandbox that it is from.
+    pub fn request(&mut self) -> (Arc<Request>, PublicKeys) {
+        loop {
+            let sealed = self.wire.mail();
+            let (sandbox, letter) = open_letter(&self.wire.keys, &sealed).unwrap().into_parts();
+            if let ToApprover::Request { pass, request, .. } = letter {
+                return (request, pass.check(self.invite.keys.id, sandbox).unwrap());
+            }
+        }
+    }
+
+    /// The yes that a real approver would give.
+    pub fn yes(&self, request: &Request, sandbox: PublicKeys) -> Decision {
+        let by = Authority::Person { device: self.wire.keys.id(), choice: Choice::Once, reason: None };
+        Decision { binding: request.binding(sandbox.id), rules: self.policy().version, outcome: Outcome::Allowed(by) }
+    }
+
+    pub fn send(&self, decision: &Decision, signer: &Keys, to: PublicKeys) {
+        self.wire.post(to.id, &seal_letter(signer, &to, decision, &mut rand::rng()).unwrap());
+    }
+}

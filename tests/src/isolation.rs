@@ -1,0 +1,75 @@
+//! Runs a test inside namespaces of its own, and inside a desktop of its own.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+
+use crate::rig;
+
+const INSIDE: &str = "COUNTERSIGN_TESTS_INSIDE";
+
+/// Desktops in different network namespaces would pick the same display number.
+static ONE_DESKTOP: Mutex<()> = Mutex::new(());
+
+/// Starts this test again under `wrapper`, where `body` then runs.
+fn again_under(wrapper: &[&std::ffi::OsStr], body: impl FnOnce()) {
+    if std::env::var_os(INSIDE).is_some() {
+        return body();
+    }
+    let name = std::thread::current().name().unwrap().to_owned();
+    let mut command = Command::new(rig("isolated"));
+    command.args(wrapper).arg(std::env::current_exe().unwrap()).args([
+        "--exact",
+        &name,
+        "--nocapture",
+        "--test-threads=2",
+    ]);
+    let output = command.env(INSIDE, "1").output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+}
+
+/// With loopback as the only network, and mounts of its own.
+pub fn isolated(body: impl FnOnce()) {
+    again_under(&[], body);
+}
+
+/// With a display, a window manager, a tray, notifications and a keyring, less the parts in `without`.
+pub fn on_a_desktop(without: &[&str], body: impl FnOnce()) {
+    let _turn = ONE_DESKTOP.lock().unwrap_or_else(PoisonError::into_inner);
+    let (session, parts) = (rig("desktop-session"), without.join(","));
+    again_under(&[session.as_os_str(), "--without".as_ref(), parts.as_ref()], body);
+}
+
+/// A small disk at `folder`, inside an [`isolated`] test.
+pub struct Disk<'a>(&'a Path);
+
+impl<'a> Disk<'a> {
+    pub fn mount(folder: &'a Path) -> Self {
+        assert!(std::env::var_os(INSIDE).is_some());
+        std::fs::create_dir_all(folder).unwrap();
+        assert!(
+            Command::new("mount")
+                .args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"])
+                .arg(folder)
+                .status()
+                .unwrap()
+                .success()
+        );
+        Self(folder)
+    }
+
+    pub fn fill(&self) {
+        assert!(std::fs::write(self.0.join("filler"), vec![0; 8 << 20]).is_err());
+    }
+
+    pub fn free(&self) {
+        std::fs::remove_file(self.0.join("filler")).unwrap();
+    }
+}
+
+impl Drop for Disk<'_> {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("--lazy").arg(self.0).status();
+    }
+}

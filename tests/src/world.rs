@@ -1,0 +1,194 @@
+//! Throw-away machines: each has its own user folder, Countersign home and project.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::process::{Ended, Running};
+use crate::{binary, eventually};
+
+/// What a program needs in order to join the test's desktop, if there is one.
+const DESKTOP_VARIABLES: [&str; 5] =
+    ["DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "GDK_BACKEND", "GSETTINGS_BACKEND"];
+
+#[derive(Clone)]
+pub struct Machine {
+    root: Arc<TempDir>,
+    pub home: PathBuf,
+    pub project: PathBuf,
+    pub token: Option<String>,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        let root = Arc::new(tempfile::Builder::new().prefix("cs-test-").tempdir().unwrap());
+        let machine = Self { home: root.path().join("state"), project: root.path().join("shop"), token: None, root };
+        fs::create_dir(machine.user_folder()).unwrap();
+        write(&machine.project.join(".git/HEAD"), "ref: refs/heads/main\n");
+        write(&machine.project.join(".git/config"), "[remote \"origin\"]\n\turl = git@example.com:acme/shop.git\n");
+        machine
+    }
+}
+
+pub fn write(path: &Path, content: impl AsRef<[u8]>) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, content).unwrap();
+}
+
+/// Every file below `folder`.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    entries
+        .flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] })
+        .filter(|path| path.is_file())
+        .collect()
+}
+
+/// Whether any file below `folder` has `text` in it.
+pub fn holds(folder: &Path, text: &str) -> bool {
+    files_in(folder).iter().any(|file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(text))
+}
+
+impl Machine {
+    /// A brand-new sandbox, with a fresh clone of the same repository.
+    pub fn sandbox(token: &str) -> Self {
+        Self { token: Some(token.to_owned()), ..Self::default() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn user_folder(&self) -> PathBuf {
+        self.path("user")
+    }
+
+    /// A command with nothing of the real machine's environment.
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().current_dir(&self.project).env("HOME", self.user_folder()).env("LANG", "C.UTF-8");
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("COUNTERSIGN_HOME", &self.home);
+        // Without this, the keyring would look for the real user's session bus.
+        command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}", self.path("no-bus").display()));
+        command.envs(self.token.iter().map(|token| ("COUNTERSIGN_TOKEN", token)));
+        if std::env::var_os("DESKTOP_SESSION_DIR").is_some() && self.token.is_none() {
+            command.envs(DESKTOP_VARIABLES.map(|name| (name, std::env::var_os(name).unwrap())));
+        }
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.program(binary("countersign"));
+        command.args(args);
+        command
+    }
+
+    pub fn start(&self, args: &[&str]) -> Running {
+        Running::start(&mut self.command(args))
+    }
+
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> Ended {
+        self.start(args).end()
+    }
+
+    pub fn ask(&self, call: &[&str]) -> Running {
+        self.start(&[&["ask"], call].concat())
+    }
+
+    pub fn ask_shell(&self, command: &str) -> Running {
+        self.ask(&["--shell", command])
+    }
+
+    pub fn ask_tool(&self, server: &str, tool: &str) -> Running {
+        self.ask(&["--server", server, "--tool", tool])
+    }
+
+    /// What Claude Code sends before a tool runs.
+    pub fn payload(&self, tool: &str, input: Value) -> Value {
+        json!({
+            "hook_event_name": "PreToolUse", "session_id": "s1", "cwd": self.project, "tool_use_id": "t7",
+            "permission_mode": "bypassPermissions", "tool_name": tool, "tool_input": input,
+        })
+    }
+
+    pub fn hook(&self, payload: &Value) -> Running {
+        Running::fed(&mut self.command(&["hook", "claude"]), payload.to_string())
+    }
+
+    #[track_caller]
+    pub fn rules(&self) -> Vec<Value> {
+        self.run(&["rules", "list", "--json"]).exits(0).json_lines()
+    }
+
+    /// The calls in history, once `is_complete` holds of them.
+    #[track_caller]
+    pub fn history(&self, is_complete: impl Fn(&[Value]) -> bool) -> Vec<Value> {
+        eventually("history", || {
+            let mut entries = self.run(&["history", "--json"]).exits(0).json_lines();
+            entries.retain(|entry| entry["kind"] != "admin");
+            is_complete(&entries).then_some(entries)
+        })
+    }
+
+    /// Kills the link that this machine's gates started.
+    pub fn kill_link(&self) {
+        let wanted = format!("link\0--home\0{}\0", self.home.display());
+        let is_link = |entry: &fs::DirEntry| {
+            fs::read_to_string(entry.path().join("cmdline")).is_ok_and(|line| line.ends_with(&wanted))
+        };
+        let link = eventually("the link", || fs::read_dir("/proc").unwrap().flatten().find(is_link));
+        let pid = rustix::process::Pid::from_raw(link.file_name().to_str().unwrap().parse().unwrap()).unwrap();
+        rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
+        eventually("the link to end", || (!is_link(&link)).then_some(()));
+    }
+}
+
+/// `countersign relay`, on a machine of its own.
+pub struct Relay {
+    pub machine: Machine,
+    pub url: String,
+    process: Option<Running>,
+}
+
+impl Relay {
+    pub fn start() -> Self {
+        Self::start_on(Machine::default(), None)
+    }
+
+    pub fn start_on(machine: Machine, secret: Option<&str>) -> Self {
+        // Below the range that the kernel hands out, so that no other test's connection takes it during a restart.
+        eventually("a free port", || {
+            let mut relay = Self {
+                machine: machine.clone(),
+                url: format!("ws://127.0.0.1:{}", rand::random_range(10_000..30_000)),
+                process: None,
+            };
+            relay.listen(secret).then_some(relay)
+        })
+    }
+
+    fn listen(&mut self, secret: Option<&str>) -> bool {
+        let mut command = self.machine.command(&["relay", "--listen", self.url.trim_start_matches("ws://")]);
+        let mut process = Running::start(command.envs(secret.map(|secret| ("COUNTERSIGN_RELAY_SECRET", secret))));
+        let is_up = eventually("the relay", || match process.line_from(0) {
+            Some(_) => Some(true),
+            None => (!process.is_running()).then_some(false),
+        });
+        self.process = Some(process);
+        is_up
+    }
+
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    pub fn restart(&mut self) {
+        self.kill();
+        assert!(self.listen(None), "{}", self.process.as_ref().unwrap().err());
+    }
+}

@@ -1,0 +1,150 @@
+//! Promise 7: the dialog cannot be tricked.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use countersign_tests::assert_has;
+use countersign_tests::desktop::{self, DIALOG, WINDOW, click, dialog_shows, sees, ui, xdotool};
+use countersign_tests::isolation::on_a_desktop;
+use countersign_tests::process::Running;
+use countersign_tests::world::{Machine, write};
+
+fn with_app(test: impl FnOnce(&Machine)) {
+    on_a_desktop(&[], || {
+        let laptop = Machine::default();
+        let _app = desktop::start(&laptop);
+        test(&laptop);
+    });
+}
+
+#[track_caller]
+fn still_waits(call: &mut Running) {
+    sleep(Duration::from_millis(500));
+    assert!(call.is_running(), "{}{}", call.out(), call.err());
+}
+
+#[test]
+fn keys_answer_nothing_until_the_person_goes_to_the_dialog() {
+    with_app(|laptop| {
+        ui(&["tray-click", "Open Countersign"]);
+        sees(&["text", WINDOW], "Nothing is waiting");
+        sees(&["focus"], "Countersign\n");
+        let mut call = laptop.ask_shell("rm -r drafts");
+        xdotool(&["type", "--delay", "60", "try 1 more\n"]);
+        sees(&["buttons", DIALOG], "Allow once\tenabled");
+        xdotool(&["type", "try 1 more\n"]);
+        assert_eq!(ui(&["focus"]), "Countersign\n");
+        still_waits(&mut call);
+
+        xdotool(&["search", "--name", DIALOG, "windowactivate", "--sync"]);
+        assert!(!ui(&["buttons", DIALOG]).contains("default"));
+        ui(&["key", "Return", "KP_Enter"]);
+        still_waits(&mut call);
+        ui(&["key", "Tab", "Tab", "Tab"]);
+        sees(&["buttons", DIALOG], "Allow once\tenabled\tfocused");
+        ui(&["key", "space"]);
+        call.end().exits(0);
+    });
+}
+
+#[test]
+fn a_double_click_does_not_answer_the_next_request() {
+    with_app(|laptop| {
+        for (button, code) in [("Allow once", 0), ("Deny", 1)] {
+            let first = laptop.ask_shell("make one");
+            dialog_shows("make one");
+            let mut second = laptop.ask_shell("make two");
+            dialog_shows("1 of 2");
+            sees(&["buttons", DIALOG], "Allow once\tenabled");
+            ui(&["double-click", DIALOG, button]);
+            first.end().exits(code);
+            dialog_shows("make two");
+            still_waits(&mut second);
+            click(button);
+            second.end().exits(code);
+        }
+    });
+}
+
+#[test]
+fn a_click_already_on_its_way_does_not_allow() {
+    with_app(|laptop| {
+        let first = laptop.ask_shell("make one");
+        click("Allow once");
+        first.end().exits(0);
+        ui(&["gone", DIALOG]);
+        // The pointer is still where the button will be. This clicks the moment the window is there.
+        let mut clicker = laptop.program("sh");
+        let script =
+            "until xdotool search --onlyvisible --name \"$0\" >/dev/null; do :; done; xdotool sleep 0.1 click 1";
+        let clicker = Running::start(clicker.args(["-c", script, DIALOG]));
+        let mut second = laptop.ask_shell("make two");
+        clicker.end().exits(0);
+        sees(&["buttons", DIALOG], "Allow once\tenabled");
+        still_waits(&mut second);
+        xdotool(&["click", "1"]);
+        second.end().exits(0);
+    });
+}
+
+#[test]
+fn nothing_in_a_call_is_hidden_for_good() {
+    with_app(|laptop| {
+        let letters = "a".repeat(4000);
+        let call = laptop.ask_shell(&format!("echo {letters}; rm -r drafts"));
+        assert_has(&dialog_shows("3,419 characters hidden"), "rm -r drafts");
+        click("Show all");
+        dialog_shows(&format!("echo {letters}; rm -r drafts"));
+        drop(call);
+
+        for (hidden, escape) in [('\u{200b}', "\\u{200B}"), ('\u{202e}', "\\u{202E}")] {
+            let _call = laptop.ask_shell(&format!("./build{hidden}.sh <b>&amp;"));
+            assert!(!dialog_shows(&format!("./build{escape}.sh <b>&amp;")).contains(hidden));
+        }
+
+        write(&laptop.project.join("args.json"), format!(r#"{{"text":"{} the end"}}"#, "a".repeat(15 << 20)));
+        let call = laptop.ask(&["--server", "s", "--tool", "t", "--args-file", "args.json"]);
+        dialog_shows("the end");
+        click("Show all");
+        click("Last page");
+        dialog_shows("a the end");
+        click("Allow once");
+        call.end().exits(0);
+    });
+}
+
+#[test]
+fn ten_requests_are_one_queue_that_empties_by_itself() {
+    with_app(|laptop| {
+        let calls: Vec<_> = (0..10).map(|number| laptop.ask_shell(&format!("make {number}"))).collect();
+        dialog_shows("1 of 10");
+        assert_eq!(ui(&["windows"]).matches("Countersign request").count(), 1);
+        click("Next request");
+        dialog_shows("2 of 10");
+        drop(calls);
+        ui(&["gone", DIALOG]);
+
+        let expiring = laptop.ask(&["--shell", "make late", "--timeout", "5s"]);
+        dialog_shows("make late");
+        ui(&["gone", DIALOG]);
+        expiring.end().exits(3);
+    });
+}
+
+#[test]
+fn closing_the_dialog_is_no_answer_and_hides_no_later_request() {
+    with_app(|laptop| {
+        let mut clean = laptop.ask_shell("make clean");
+        ui(&["type", DIALOG, " "]);
+        ui(&["key", "alt+F4"]);
+        ui(&["gone", DIALOG]);
+
+        let docs = laptop.ask_shell("make docs");
+        assert!(!dialog_shows("make docs").contains("make clean"));
+        sees(&["notifications"], "make docs");
+        click("Allow once");
+        docs.end().exits(0);
+        still_waits(&mut clean);
+        sees(&["tray"], "Run make clean");
+    });
+}
