@@ -21,7 +21,7 @@ pub fn open(app: &AppHandle) {
         Some(window) => window.unminimize().and_then(|()| window.set_focus()),
         None => {
             let window = WebviewWindowBuilder::new(app, LABEL, WebviewUrl::default()).title("Countersign");
-            window.inner_size(920.0, 620.0).min_inner_size(520.0, 320.0).incognito(true).build().map(drop)
+            window.inner_size(920.0, 620.0).min_inner_size(520.0, 320.0).build().map(drop)
         }
     };
     if let Err(error) = opened {

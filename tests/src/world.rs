@@ -137,7 +137,7 @@ impl Machine {
 
     /// Kills the link that this machine's gates started.
     pub fn kill_link(&self) {
-        let wanted = format!("link\0--home\0{}\0", self.home.display());
+        let wanted = format!("link\0--detached\0--home\0{}\0", self.home.display());
         let is_link = |entry: &fs::DirEntry| {
             fs::read_to_string(entry.path().join("cmdline")).is_ok_and(|line| line.ends_with(&wanted))
         };

@@ -152,7 +152,7 @@ impl Errand<'_> {
         let rule =
             rule.ok_or_else(|| Error::Failed(format!("there is no rule {id}; `countersign rules list` shows them")))?;
         if rule.effect != Effect::Allow && !rule.trial {
-            self.confirm(format!("Remove this rule:\n{rule}")).await?;
+            self.confirm(format!("Remove the rule: {rule}")).await?;
         }
         Ok(Done { output: format!("Removed: {rule}"), ..self.apply(vec![Change::RevokeRule(id)]).await? })
     }

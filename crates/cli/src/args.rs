@@ -98,7 +98,10 @@ pub enum Command {
     Unpin,
     /// Hold a sandbox's connection to its relay; gates start this themselves
     #[command(hide = true)]
-    Link,
+    Link {
+        #[arg(long)]
+        detached: bool,
+    },
 }
 
 #[derive(Args)]

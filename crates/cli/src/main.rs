@@ -44,7 +44,8 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Rules(command) => rules::run(home, command),
         Command::History { json, limit } => block_on(history::run(home, json, limit)),
         Command::Unpin => changes::unpin(home),
-        Command::Link => link::run(home).map_err(Failure::failed),
+        Command::Link { detached: false } => link::hand_over(home).map_err(Failure::failed),
+        Command::Link { detached: true } => link::run(home).map_err(Failure::failed),
         Command::Hook { .. } => unreachable!("a hook ends the process itself"),
     }
 }

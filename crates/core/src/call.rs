@@ -119,7 +119,7 @@ impl Action {
             Action::Fetch { .. } => format!("Fetch {subject}"),
             Action::Mcp(mcp) => format!("Use {subject} on {}", text::one_line(&mcp.server, 40)),
             Action::Tool { .. } => format!("Use {subject}"),
-            Action::Admin { .. } => subject,
+            Action::Admin { change } => text::one_line(change.lines().next().unwrap_or(""), 160),
         }
     }
 }

@@ -3,36 +3,47 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use countersign_core::message::Request;
 use countersign_home::files::{self, FileContext};
-use countersign_home::socket;
+use countersign_home::{Home, socket};
 
 use super::{LOCK, News, SOCKET};
 use crate::{Refusal, Sandbox};
 
 const FETCH_PATIENCE: Duration = Duration::from_millis(950);
+const START_PATIENCE: Duration = Duration::from_millis(500);
 const LOG: &str = "link.log";
 
 pub fn ensure_running(sandbox: &Sandbox) -> Result<(), Refusal> {
     start(sandbox).map(drop)
 }
 
-/// Starts a link unless one is running. If several start at once, all but one end again.
-fn start(sandbox: &Sandbox) -> Result<Option<Child>, Refusal> {
+/// Starts a link unless one is running, and returns whether it did. If several start at once, all but one end again.
+fn start(sandbox: &Sandbox) -> Result<bool, Refusal> {
     if File::open(sandbox.path(LOCK)).is_ok_and(|lock| files::is_locked(&lock)) {
-        return Ok(None);
+        return Ok(false);
     }
     let log = sandbox.path(LOG);
     let errors = files::private().create(true).truncate(true).open(&log).doing("write", &log)?;
+    spawn(&sandbox.home, &["link"], errors.into()).map(|()| true)
+}
+
+/// Hands over to a process that is no descendant of the gate, since an agent that cancels a hook kills its whole tree.
+pub fn hand_over(home: &Home) -> Result<(), Refusal> {
+    socket::detach();
+    spawn(home, &["link", "--detached"], Stdio::inherit())
+}
+
+fn spawn(home: &Home, args: &[&str], errors: Stdio) -> Result<(), Refusal> {
     let spawn = || {
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg("link").arg("--home").arg(sandbox.home.path()).current_dir("/");
+        command.args(args).arg("--home").arg(home.path()).current_dir("/");
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors).spawn()
     };
-    spawn().map(Some).map_err(|error| Refusal::Failed(format!("cannot start the link to the relay: {error}")))
+    spawn().map(drop).map_err(|error| Refusal::Failed(format!("cannot start the link to the relay: {error}")))
 }
 
 /// Gives the link up to a second to bring the copy of the rules up to date.
@@ -51,18 +62,17 @@ pub struct Line {
 impl Line {
     /// `None` if no link listens within `patience`.
     pub fn open(sandbox: &Sandbox, patience: Duration) -> Result<Option<Self>, Refusal> {
-        let (started, mut child) = (Instant::now(), None::<Child>);
+        let (started, mut last_start) = (Instant::now(), None::<Instant>);
         while started.elapsed() < patience {
             if let Ok(stream) = socket::connect(&sandbox.path(SOCKET)) {
                 return Ok(Some(Self { reader: BufReader::new(stream), partial: Vec::new() }));
             }
-            match child.as_mut().map(Child::try_wait) {
-                Some(Ok(None)) => {}
-                Some(Ok(Some(status))) if status.code().is_some_and(|code| code != 0) => {
-                    let said = std::fs::read_to_string(sandbox.path(LOG)).unwrap_or_default();
+            if last_start.is_none_or(|last| last.elapsed() > START_PATIENCE) {
+                let said = last_start.and_then(|_| std::fs::read_to_string(sandbox.path(LOG)).ok());
+                if let Some(said) = said.filter(|said| !said.is_empty()) {
                     return Err(Refusal::Failed(format!("the link to the relay would not start ({})", said.trim())));
                 }
-                _ => child = start(sandbox)?,
+                last_start = start(sandbox)?.then(Instant::now);
             }
             std::thread::sleep(Duration::from_millis(1));
         }

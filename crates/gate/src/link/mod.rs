@@ -12,6 +12,7 @@ use countersign_core::signed::Signed;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::contact::Contact;
+pub use self::line::hand_over;
 pub(crate) use self::line::{Line, ensure_running, fetch_rules};
 pub use self::process::run;
 

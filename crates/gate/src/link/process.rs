@@ -32,7 +32,6 @@ const KEEP_USED: Duration = Duration::from_secs(8 * 24 * 3600);
 
 /// Runs this sandbox's link until it is idle. Returns at once if another process already does.
 pub fn run(home: &Home) -> Result<(), Refusal> {
-    socket::detach();
     let sandbox = Sandbox::open(home)?;
     let Some(lock) = files::try_lock(&sandbox.path(LOCK), Lock::Exclusive, Duration::from_millis(20))? else {
         return Ok(());
@@ -61,6 +60,8 @@ struct Link<'a> {
     gates: BTreeMap<u64, Gate>,
     upload: Option<Upload>,
     live: Option<Live>,
+    /// The latest rule set, if it was turned down or could not be written. Each new gate tries it again.
+    untaken_rules: Option<Bytes>,
     /// Why there is no connection, and since when some gate has been waiting to hear.
     down: Option<News>,
     kept_waiting_since: Option<Instant>,
@@ -74,9 +75,19 @@ async fn serve(sandbox: &Sandbox) -> Result<bool, Refusal> {
     let keys = Arc::new(sandbox.keys());
     let pass = Pass::new(sandbox.token.invite, &Keys::new(&sandbox.token.seed), keys.public());
     let (connection, mut events) = Connection::open(caller(sandbox, &keys, &pass));
-    let (gates, upload, live, down, kept_waiting_since) = Default::default();
-    let mut link =
-        Link { sandbox, keys, pass, gates, upload, live, down, kept_waiting_since, last_busy: Instant::now() };
+    let (gates, upload, live, untaken_rules, down, kept_waiting_since) = Default::default();
+    let mut link = Link {
+        sandbox,
+        keys,
+        pass,
+        gates,
+        upload,
+        live,
+        untaken_rules,
+        down,
+        kept_waiting_since,
+        last_busy: Instant::now(),
+    };
     remove_older_than(sandbox, wait::USED, KEEP_USED);
     remove_older_than(sandbox, hook::JUST_APPROVED, IDLE);
 
@@ -149,13 +160,15 @@ fn remove_older_than(sandbox: &Sandbox, folder: &str, limit: Duration) {
 
 impl Link<'_> {
     fn welcome(&mut self, gate: u64, news: mpsc::UnboundedSender<News>) {
-        if self.live.is_some() {
+        self.gates.insert(gate, Gate { news: news.clone(), request: None });
+        if let Some(sealed) = self.untaken_rules.take() {
+            self.offer_rules(sealed);
+        } else if self.live.is_some() {
             let _ = news.send(News::Rules);
         } else if self.kept_waiting_since.get_or_insert_with(Instant::now).elapsed() > TOO_SLOW {
             let silent = News::Down { cause: "the relay does not answer".into(), is_final: false };
             let _ = news.send(self.down.clone().unwrap_or(silent));
         }
-        self.gates.insert(gate, Gate { news, request: None });
     }
 
     fn hear(&mut self, message: FromGate) {
@@ -211,7 +224,7 @@ impl Link<'_> {
 
     fn went_down(&mut self, trouble: &Trouble) {
         use protocol::Refusal::{ExpiredInvite, Protocol, RevokedInvite, UnknownInvite};
-        (self.upload, self.live) = (None, None);
+        (self.upload, self.live, self.untaken_rules) = (None, None, None);
         self.kept_waiting_since = self.kept_waiting_since.filter(|since| since.elapsed() > TOO_SLOW);
         let is_final = match trouble {
             Trouble::Refused(RevokedInvite | ExpiredInvite) => {
@@ -235,16 +248,7 @@ impl Link<'_> {
     fn receive(&mut self, frame: FromRelay, body: &Bytes) {
         let Some(upload) = &mut self.upload else { return };
         match frame {
-            FromRelay::Rules => match self.take_rules(body) {
-                Ok(()) => self.tell_all(&News::Rules),
-                Err(RuleCopyError::File(error)) => {
-                    // The copy may now lack a revocation.
-                    self.live = None;
-                    Live::forget(self.sandbox);
-                    self.tell_all(&News::Failed { cause: error.to_string() });
-                }
-                Err(error) => self.tell_all(&News::Down { cause: error.to_string(), is_final: false }),
-            },
+            FromRelay::Rules => self.offer_rules(body.clone()),
             FromRelay::Mail { seq, .. } => {
                 // If this process dies now, the gate asks again and the approver repeats its stored answer.
                 upload.acknowledge(seq);
@@ -264,6 +268,21 @@ impl Link<'_> {
             }
             _ => {}
         }
+    }
+
+    fn offer_rules(&mut self, sealed: Bytes) {
+        let result = self.take_rules(&sealed);
+        self.untaken_rules = result.is_err().then_some(sealed);
+        self.tell_all(&match result {
+            Ok(()) => News::Rules,
+            Err(RuleCopyError::File(error)) => {
+                // The copy may now lack a revocation.
+                Live::forget(self.sandbox);
+                News::Failed { cause: error.to_string() }
+            }
+            Err(error) => News::Down { cause: error.to_string(), is_final: false },
+        });
+        self.live = self.live.take().filter(|_| self.untaken_rules.is_none());
     }
 
     fn take_rules(&mut self, sealed: &[u8]) -> Result<(), RuleCopyError> {

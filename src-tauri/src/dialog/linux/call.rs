@@ -15,9 +15,8 @@ const HEIGHT_AROUND: i32 = 420;
 
 pub fn shortened(view: &CallView) -> gtk::Widget {
     let grid = gtk::Grid::builder().column_spacing(14).row_spacing(5).margin(12).build();
-    let mut row = 0;
-    let mut add = |field: &Field, classes: &[&str]| {
-        let name = label(&field.name, &["dim-label"]);
+    let add = |row: i32, field: &Field, name_classes: &[&str], classes: &[&str]| {
+        let name = label(&field.name, name_classes);
         name.set_line_wrap(false);
         name.set_xalign(1.0);
         let value = gtk::Box::builder().orientation(gtk::Orientation::Vertical).spacing(2).hexpand(true).build();
@@ -29,10 +28,14 @@ pub fn shortened(view: &CallView) -> gtk::Widget {
         }
         grid.attach(&name, 0, row, 1, 1);
         grid.attach(&value, 1, row, 1, 1);
-        row += 1;
     };
-    view.subject.iter().for_each(|field| add(field, &["value", "subject"]));
-    view.arguments.iter().for_each(|field| add(field, &["value"]));
+    (0..).zip(&view.subject).for_each(|(row, field)| add(row, field, &["dim-label"], &["value", "subject"]));
+    // The line keeps an argument that is named “Tool” from passing for the tool.
+    let line = view.subject.len() as i32;
+    if !view.arguments.is_empty() {
+        grid.attach(&gtk::Separator::builder().margin_top(3).margin_bottom(3).build(), 0, line, 2, 1);
+    }
+    (line + 1..).zip(&view.arguments).for_each(|(row, field)| add(row, field, &["dim-label", "value"], &["value"]));
     let scroller = scroller();
     scroller.add(&grid);
     scroller.upcast()
@@ -43,6 +46,8 @@ fn exact_label(text: &str, classes: &[&str]) -> gtk::Label {
     let (label, attributes) = (label(text, classes), pango::AttrList::new());
     attributes.insert(pango::AttrInt::new_insert_hyphens(false));
     label.set_attributes(Some(&attributes));
+    // The scroller asks for its height at the narrowest width, so this keeps it from leaving a gap.
+    label.set_width_chars(56);
     label.set_selectable(true);
     label.set_can_focus(false);
     label

@@ -19,6 +19,7 @@ use super::Notice;
 use crate::controller::{Controller, Input};
 
 const WIDTH: i32 = 640;
+const FAILURE_TITLE: &str = "Countersign cannot start";
 
 const STYLE: &str = "
     .question { font-size: 130%; font-weight: bold; }
@@ -58,7 +59,7 @@ pub fn warm_up() {
     window.add(&content);
     content.show_all();
     window.realize();
-    window.close();
+    destroy(window.upcast_ref());
 }
 
 /// Shows `position`, or closes the dialog if there is none.
@@ -154,7 +155,8 @@ pub fn report_failure(why: &str) {
     if has_display() {
         let (kind, buttons) = (gtk::MessageType::Error, gtk::ButtonsType::Close);
         let message = gtk::MessageDialog::new(None::<&gtk::Window>, gtk::DialogFlags::empty(), kind, buttons, why);
-        message.set_title("Countersign cannot start");
+        message.set_title(FAILURE_TITLE);
+        message.accessible().inspect(|accessible| accessible.set_name(FAILURE_TITLE));
         let unread = message.clone();
         glib::timeout_add_local_once(Duration::from_secs(30), move || unread.close());
         message.run();

@@ -1,0 +1,32 @@
+//! The benchmark. Run it with `scripts/bench`; docs/performance.md has the method and the current figures.
+
+mod hook;
+mod screen;
+
+use std::time::Duration;
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    let parts: [(&str, fn()); 2] = [("hook", hook::run), ("screen", screen::run)];
+    for (name, run) in parts {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            run();
+        }
+    }
+}
+
+struct Times(Vec<Duration>);
+
+impl Times {
+    fn percentile(&self, percent: usize) -> f64 {
+        let mut sorted = self.0.clone();
+        sorted.sort();
+        sorted[(sorted.len() - 1) * percent / 100].as_secs_f64() * 1000.0
+    }
+
+    fn print(&self, name: &str, floor: Option<&Times>) {
+        let ratio = floor.map(|floor| format!("{:5.2} × floor", self.percentile(50) / floor.percentile(50)));
+        let (median, slow) = (self.percentile(50), self.percentile(95));
+        println!("{name:<52} median {median:7.3} ms   p95 {slow:7.3} ms   {}", ratio.unwrap_or_default());
+    }
+}
