@@ -109,6 +109,29 @@ impl Console {
         self.approve(&[&["invite"], options].concat()).exits(0).out.trim().to_owned()
     }
 
+    #[track_caller]
+    pub fn import(&mut self, toml: &str) {
+        let file = self.machine.path("import.toml");
+        crate::world::write(&file, toml);
+        self.approve(&["rules", "import", file.to_str().unwrap()]).exits(0);
+    }
+
+    /// Gives the next request a full answer, and returns the request.
+    #[track_caller]
+    pub fn answers_with(&mut self, answer: Value, caller: Running) -> Value {
+        let request = self.request();
+        self.answer_with(&request, answer);
+        caller.end();
+        request
+    }
+
+    /// Another device of the same person, on a machine of its own.
+    pub fn add_device(&mut self, name: &str) -> Self {
+        let (machine, code) = (Machine::default(), self.machine.run(&["devices", "add"]).exits(0).out);
+        self.answers("once", machine.start(&["devices", "join", code.trim(), "--name", name])).exits(0);
+        Self::start_on(&machine)
+    }
+
     /// Checks that `caller` ends with no request raised.
     #[track_caller]
     pub fn is_not_asked(&mut self, mut caller: Running) -> Ended {

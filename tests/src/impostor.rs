@@ -91,9 +91,16 @@ impl Impostor {
     pub fn start(relay: &str) -> Self {
         let (keys, seed, id) = (new_keys(), Seed::random(&mut rand::rng()), InviteId::random(&mut rand::rng()));
         let (person, route) = (keys.id(), Route::Url(relay.into()));
-        let invite =
-            Invite { id, name: "Test".into(), keys: Keys::new(&seed).public(), route, expires: None, unattended: None };
-        let device = Device { keys: keys.public(), name: "Test".into(), admission: None };
+        let invite = Invite {
+            id,
+            name: "Test".into(),
+            keys: Keys::new(&seed).public(),
+            route,
+            expires: None,
+            unattended: None,
+            is_for_joining: false,
+        };
+        let device = Device { keys: keys.public(), name: "Test".into(), admission: None, joined_through: None };
         let role = Role::Device { chain: Vec::new(), secret: None };
         let wire = Wire::open(Caller { address: relay.into(), person, keys, role }).unwrap();
         let token = Token { person, invite: id, seed, rules_floor: 1, relay: relay.into() }.encode().to_string();

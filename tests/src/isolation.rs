@@ -59,6 +59,11 @@ impl<'a> Disk<'a> {
         Self(folder)
     }
 
+    /// Makes the root file system read-only, so that a program under test can write only to this disk.
+    pub fn protect_the_rest(&self) {
+        assert!(Command::new("mount").args(["-o", "remount,bind,ro", "/"]).status().unwrap().success());
+    }
+
     pub fn fill(&self) {
         assert!(std::fs::write(self.0.join("filler"), vec![0; 8 << 20]).is_err());
     }
@@ -70,6 +75,7 @@ impl<'a> Disk<'a> {
 
 impl Drop for Disk<'_> {
     fn drop(&mut self) {
+        let _ = Command::new("mount").args(["-o", "remount,bind,rw", "/"]).status();
         let _ = Command::new("umount").arg("--lazy").arg(self.0).status();
     }
 }

@@ -6,6 +6,7 @@ pub mod desktop;
 pub mod impostor;
 pub mod isolation;
 pub mod process;
+pub mod task;
 pub mod world;
 
 use std::path::{Path, PathBuf};

@@ -39,11 +39,19 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) {
     fs::write(path, content).unwrap();
 }
 
+/// A rule file, from each rule's effect, key and subject.
+pub fn rule_file(rules: &[(&str, &str, &str)]) -> String {
+    rules
+        .iter()
+        .map(|(effect, key, subject)| format!("[[rule]]\neffect = \"{effect}\"\n{key} = '{subject}'\n"))
+        .collect()
+}
+
 /// Every file below `folder`.
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     entries
-        .flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] })
+        .flat_map(|path| if path.is_dir() && !path.is_symlink() { files_in(&path) } else { vec![path] })
         .filter(|path| path.is_file())
         .collect()
 }
@@ -123,6 +131,24 @@ impl Machine {
     #[track_caller]
     pub fn rules(&self) -> Vec<Value> {
         self.run(&["rules", "list", "--json"]).exits(0).json_lines()
+    }
+
+    /// The first word of `rules check`, with `options` such as a file of rules.
+    #[track_caller]
+    pub fn verdict(&self, options: &[&str], call: &[&str]) -> String {
+        let out = self.run(&[&["rules", "check"], options, call].concat()).exits(0).out;
+        out.split_whitespace().next().unwrap().to_owned()
+    }
+
+    /// Checks a table of verdicts under the rules in `toml`, and reports every row that differs.
+    #[track_caller]
+    pub fn assert_verdicts(&self, toml: &str, options: &[&str], flag: &str, table: &[(&str, &str)]) {
+        let file = self.path("rules.toml");
+        write(&file, toml);
+        let options = [&["--rules", file.to_str().unwrap()], options].concat();
+        let judged = table.iter().map(|(expected, call)| (*expected, self.verdict(&options, &[flag, call]), call));
+        let wrong: Vec<_> = judged.filter(|(expected, got, _)| expected != got).collect();
+        assert!(wrong.is_empty(), "(expected, got, call): {wrong:#?}");
     }
 
     /// The calls in history, once `is_complete` holds of them.

@@ -114,6 +114,42 @@ fn nothing_in_a_call_is_hidden_for_good() {
 }
 
 #[test]
+fn no_argument_can_push_anything_out_of_sight_unannounced() {
+    with_app(|laptop| {
+        let mut args =
+            serde_json::Map::from_iter((0..9).map(|number| (format!("a{number}"), "line\n".repeat(9).into())));
+        args.insert("b".into(), format!("x{}y", "\t".repeat(40)).into());
+        let call = laptop.ask(&["--server", "s", "--tool", "t", "--args", &serde_json::Value::from(args).to_string()]);
+        dialog_shows("More below");
+        click("Allow once");
+        call.end().exits(0);
+
+        std::os::unix::fs::symlink("/srv/ledger", laptop.project.join("notes.txt")).unwrap();
+        let _call = laptop.ask(&["--write", "notes.txt"]);
+        assert_has(&dialog_shows("Which is"), "\n/srv/ledger\n");
+    });
+}
+
+#[test]
+fn the_first_edit_offers_the_whole_project() {
+    with_app(|laptop| {
+        let call = laptop.ask(&["--write", "src/main.rs"]);
+        dialog_shows("Always allow remembers writing “src/main.rs”");
+        click("all edits in the project");
+        dialog_shows("Always allow remembers writing any file in the project");
+        click("Always allow");
+        call.end().exits(0);
+        laptop.ask(&["--write", "docs/notes.md"]).end().exits(0);
+
+        let call = laptop.ask_tool("bank", "pay");
+        click("Remember the denial");
+        click("Deny");
+        call.end().exits(1);
+        laptop.ask_tool("bank", "pay").end().exits(1).says("rule");
+    });
+}
+
+#[test]
 fn ten_requests_are_one_queue_that_empties_by_itself() {
     with_app(|laptop| {
         let calls: Vec<_> = (0..10).map(|number| laptop.ask_shell(&format!("make {number}"))).collect();

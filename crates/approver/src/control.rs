@@ -4,8 +4,11 @@
 //! widen anything only raises an admin request.
 
 use std::io::{BufRead, Write};
+use std::time::Duration;
 
-use countersign_core::id::RuleId;
+use countersign_core::id::{InviteId, KeyId, RuleId, SealKey};
+use countersign_core::policy::{Setting, Unattended};
+use countersign_core::rule::Rule;
 use countersign_home::{Home, socket};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -19,15 +22,28 @@ const MAX_COMMAND_BYTES: u64 = 32 << 20;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
-    Invite {
-        name: String,
-        expires_in_seconds: Option<u64>,
-    },
     Connect {
         address: Option<String>,
         secret: Option<String>,
     },
+    AddRules {
+        rules: Vec<Rule>,
+        is_import: bool,
+    },
     RemoveRule(RuleId),
+    Set(Setting),
+    Invite {
+        name: String,
+        lasts: Option<Duration>,
+        unattended: Option<Unattended>,
+    },
+    RenameInvite(InviteId, String),
+    MarkInvite(InviteId, Option<Unattended>),
+    RevokeInvite(InviteId),
+    MakeCode,
+    RenameDevice(KeyId, String),
+    RevokeDevice(KeyId),
+    BackUp(SealKey),
     /// Only asks. The command itself edits the settings files.
     Uninstall {
         agents: Vec<String>,
@@ -74,7 +90,7 @@ pub(crate) async fn serve(listener: UnixListener, approver: Approver) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => drop(tokio::spawn(attend(stream, approver.clone()))),
-            Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
 }

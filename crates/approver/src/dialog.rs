@@ -47,7 +47,7 @@ impl Waiting {
     }
 
     pub fn call_view(&self) -> CallView {
-        CallView::of(&self.request.call)
+        CallView::of(&self.request)
     }
 
     pub fn time_left(&self, now: Timestamp) -> String {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use countersign_core::id::CallId;
+use countersign_core::id::{CallId, Nonce};
 use countersign_core::memory;
 use countersign_core::message::{Authority, Choice, Decision, MAX_REASON_CHARACTERS, Outcome, Request};
 use countersign_core::policy::Change;
@@ -12,6 +12,7 @@ use countersign_core::verdict::{Case, Verdict};
 use countersign_home::now;
 
 use crate::state::State;
+use crate::sync::{Kept, ToDevice};
 use crate::waiting::Sender;
 use crate::{Answer, Error, Waiting};
 
@@ -41,7 +42,8 @@ impl State {
         shown_from: Timestamp,
     ) -> Waiting {
         let case = self.case(&request, &sender);
-        let (verdict, offers) = (case.judge(&self.rules).verdict, memory::offers(&request));
+        let judgement = case.judge(&self.rules);
+        let (verdict, offers) = (judgement.verdict, memory::offers(&case, &judgement, Nonce::random(&mut rand::rng())));
         let invite_name = self.policy.invites.get(&sender.invite).map(|invite| invite.name.clone());
         Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers }
     }
@@ -125,18 +127,22 @@ impl State {
 
         let mut transaction = self.store.begin().await?;
         transaction.remove_from_inbox(request.id).await?;
-        transaction.record(&request.record(outcome.clone()), waiting.sender.as_ref(), false).await?;
+        transaction.keep(&Kept::new(request.record(outcome.clone()), waiting.sender.as_ref()), false).await?;
         if let Some((decision, sender)) = &reply {
             transaction.add_answer(decision, sender, waiting.deadline).await?;
         }
         if changes.is_empty() {
             transaction.commit().await?;
         } else {
-            self.commit(transaction, self.logs.write(&self.keys, changes, now())).await?;
+            self.commit(transaction, vec![self.logs.write(&self.keys, changes, now())]).await?;
         }
 
         if let Some((decision, sender)) = &reply {
             self.send_decision(decision, sender);
+        }
+        // No gate reports an admin request, so the other devices hear of it from here.
+        for peer in self.peers().iter().filter(|_| waiting.sender.is_none()) {
+            self.send_to_device(peer.keys, ToDevice::History(vec![Kept::new(request.record(outcome.clone()), None)]));
         }
         if let Some(waiter) = self.admin_waiters.remove(&request.id) {
             let _ = waiter.send(outcome);

@@ -5,6 +5,7 @@
 mod admin;
 pub mod control;
 pub mod dialog;
+pub mod enrol;
 mod error;
 pub mod history;
 mod inbox;
@@ -14,6 +15,7 @@ mod relays;
 mod start;
 mod state;
 mod store;
+mod sync;
 mod vault;
 mod waiting;
 

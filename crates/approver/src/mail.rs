@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use countersign_core::call::Action;
 use countersign_core::id::KeyId;
+use countersign_core::keys::Purpose;
 use countersign_core::message::{Decision, Event, Outcome, Pass, Request, ToApprover};
 use countersign_core::policy::{Change, Route};
-use countersign_core::signed::open_letter;
+use countersign_core::signed::{Verified, unseal_letter};
 use countersign_core::time::Timestamp;
 use countersign_home::now;
 
 use crate::Error;
 use crate::state::State;
+use crate::sync::{Kept, Letter};
 use crate::waiting::Sender;
 
 /// Twice the burst that an invite is promised.
@@ -26,8 +28,28 @@ const BACKLOG_PAUSE: Duration = Duration::from_millis(300);
 impl State {
     /// An error means that the letter should come again. One that cannot be trusted is dropped.
     pub async fn read_mail(&mut self, route: &Route, sealed: &[u8], age: Duration) -> Result<(), Error> {
-        let Ok(letter) = open_letter::<ToApprover>(&self.keys, sealed) else { return Ok(()) };
-        let (signer, letter) = letter.into_parts();
+        let purpose = Purpose::Letter { to: self.keys.id() };
+        let Ok(signed) = unseal_letter(&self.keys, sealed) else { return Ok(()) };
+        if let Ok(letter) = signed.verify::<ToApprover>(purpose) {
+            let (sandbox, letter) = letter.into_parts();
+            if *route == self.own_route() && !matches!(letter, ToApprover::Join { .. }) {
+                self.forward(sandbox, &letter, age);
+            }
+            return self.read_from_gate(sandbox, letter, route, age).await;
+        }
+        match signed.verify::<Letter>(purpose).map(Verified::into_parts) {
+            Ok((device, Letter::Device(letter))) => self.read_from_device(device, letter, age).await,
+            Err(_) => Ok(()),
+        }
+    }
+
+    pub async fn read_from_gate(
+        &mut self,
+        signer: KeyId,
+        letter: ToApprover,
+        route: &Route,
+        age: Duration,
+    ) -> Result<(), Error> {
         match letter {
             ToApprover::Request { pass, request, sent } => {
                 let Some(sender) = self.sender(&pass, signer, route) else { return Ok(()) };
@@ -48,6 +70,9 @@ impl State {
                 Some(sender) => self.take_events(events, &sender).await,
                 None => Ok(()),
             },
+            ToApprover::Join { pass, name } => {
+                self.sender(&pass, signer, route).map_or(Ok(()), |joiner| self.consider_joiner(joiner, &name))
+            }
         }
     }
 
@@ -64,7 +89,12 @@ impl State {
         age: Duration,
     ) -> Result<(), Error> {
         let refuse = |why: &str| Err(Error::BadInput(why.to_owned()));
-        if !self.policy.invites.get(&sender.invite).is_some_and(|invite| self.policy.is_live(invite, now())) {
+        if !self
+            .policy
+            .invites
+            .get(&sender.invite)
+            .is_some_and(|invite| self.policy.is_live(invite, now()) && !invite.is_for_joining)
+        {
             return refuse("this invite has been revoked or has expired");
         }
         if matches!(request.call.action, Action::Admin { .. }) {
@@ -95,19 +125,21 @@ impl State {
 
     async fn take_events(&mut self, events: Vec<Event>, sender: &Sender) -> Result<(), Error> {
         let mut transaction = self.store.begin().await?;
-        let (mut closed, mut ended) = (Vec::new(), Vec::new());
+        let (mut closed, mut ended, mut changes) = (Vec::new(), Vec::new(), Vec::new());
         for event in events {
             match event {
                 Event::Call(record) => {
                     let owner = self.find(record.id).map(|waiting| waiting.sender.as_ref().map(|owner| owner.sandbox));
                     let is_others = owner.is_some_and(|owner| owner != Some(sender.sandbox));
                     let is_admin = matches!(record.call.action, Action::Admin { .. });
-                    if !is_others && !is_admin && transaction.record(&record, Some(sender), true).await? {
-                        transaction.remove_from_inbox(record.id).await?;
-                        transaction.remove_answer(record.id).await?;
-                        closed.push(record.id);
+                    let id = record.id;
+                    if !is_others && !is_admin && transaction.keep(&Kept::new(*record, Some(sender)), true).await? {
+                        transaction.remove_from_inbox(id).await?;
+                        transaction.remove_answer(id).await?;
+                        closed.push(id);
                     }
                 }
+                Event::Used(decision) => changes.extend(self.withdrawals(&decision, sender.sandbox.id)),
                 Event::SessionEnded(session) => ended.push(Some(session)),
             }
         }
@@ -117,6 +149,7 @@ impl State {
 
         let of_this_invite = self.policy.rules().filter(|rule| rule.scope.invite == Some(sender.invite));
         let spent = of_this_invite.filter(|rule| ended.contains(&rule.scope.session));
-        self.change(spent.map(|rule| Change::RevokeRule(rule.id)).collect()).await
+        changes.extend(spent.map(|rule| Change::RevokeRule(rule.id)));
+        self.change(changes).await
     }
 }

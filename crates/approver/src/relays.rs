@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use countersign_core::id::InviteId;
-use countersign_core::message::Decision;
+use countersign_core::id::{InviteId, KeyId};
 use countersign_core::policy::{Invite, Route};
 use countersign_core::rule_set;
-use countersign_core::signed::seal_letter;
 use countersign_core::text::one_line;
 use countersign_home::{RuleCopy, now};
 use countersign_relay::client::{Caller, Connection, Event, Outbox};
@@ -16,8 +14,8 @@ use tokio::sync::watch;
 
 use crate::Error;
 use crate::state::State;
-use crate::waiting::Sender;
 
+const INTRODUCTION_ENTRIES: u64 = 64;
 const RETRY_FAILED_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Link {
@@ -66,6 +64,7 @@ impl State {
         let live = self.policy.invites.values().filter(|invite| self.policy.is_live(invite, now()));
         let mut routes: BTreeSet<_> = live.map(|invite| invite.route.clone()).collect();
         routes.insert(self.current_route());
+        routes.extend(self.meeting_route(self.keys.id()));
         // A link that is no longer needed stays until the next start: it still has revocations to deliver.
         routes.retain(|route| !self.links.contains_key(route));
         routes.into_iter().for_each(|route| self.open_link(route));
@@ -126,8 +125,12 @@ impl State {
     /// Sends a relay everything that it should hold, since it may have missed or lost any of it.
     async fn catch_up(&mut self, route: &Route) -> Result<(), Error> {
         self.publish(Some(route));
+        // A device that was restored from a backup is news to the others, and its own log is its introduction.
+        let mut assumed = self.logs.lengths();
+        assumed.retain(|device, length| *device != self.keys.id() || *length > INTRODUCTION_ENTRIES);
+        self.share_logs(&assumed);
         for (decision, sender) in self.store.answers(None, now()).await? {
-            if sender.route == *route {
+            if sender.route == *route || !self.links.contains_key(&sender.route) {
                 self.send_decision(&decision, &sender);
             }
         }
@@ -141,6 +144,12 @@ impl State {
 
     /// Signs a rule set for each invite on `only` that relay, or on all.
     fn publish(&mut self, only: Option<&Route>) {
+        for (_, link) in self.links.iter_mut().filter(|(route, _)| only.is_none_or(|only| only == *route)) {
+            for &device in self.policy.devices.keys().filter(|device| **device != self.keys.id()) {
+                let revoked = self.policy.version.revoked_devices.contains(&device);
+                link.send(|tag| ToRelay::PutDevice { tag, device, revoked }, &[]);
+            }
+        }
         let invites = self.policy.invites.values().filter(|invite| only.is_none_or(|route| *route == invite.route));
         let invites: Vec<Invite> = invites.filter(|invite| self.links.contains_key(&invite.route)).cloned().collect();
         for invite in invites {
@@ -178,11 +187,10 @@ impl State {
         invite == self.local.invite
     }
 
-    pub fn send_decision(&mut self, decision: &Decision, to: &Sender) {
-        if let Some(link) = self.links.get_mut(&to.route)
-            && let Ok(sealed) = seal_letter(&self.keys, &to.sandbox, decision, &mut rand::rng())
-        {
-            link.send(|tag| ToRelay::Send { tag, to: to.sandbox.id }, &sealed);
+    /// Lost if the relay is not connected. What matters is sent again when it is.
+    pub fn post(&mut self, route: &Route, to: KeyId, sealed: &[u8]) {
+        if let Some(link) = self.links.get_mut(route) {
+            link.send(|tag| ToRelay::Send { tag, to }, sealed);
         }
     }
 }

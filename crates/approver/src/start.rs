@@ -6,11 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_core::id::{InviteId, KeyId};
 use countersign_core::keys::{Keys, Seed};
-use countersign_core::log::Logs;
-use countersign_core::policy::{Change, Device, Invite, Route};
-use countersign_core::time::Timestamp;
+use countersign_core::policy::Route;
 use countersign_core::token::Token;
 use countersign_home::files::{self, FileContext, Lock};
 use countersign_home::{Home, Owner, now, socket};
@@ -22,9 +19,10 @@ use tokio::sync::{Mutex, Notify, watch};
 use crate::state::State;
 use crate::store::{DeviceRow, Store};
 use crate::vault::{self, Place};
-use crate::{Approver, Error, Snapshot, control};
+use crate::{Approver, Error, Snapshot, control, enrol};
 
-const LOCAL_INVITE_NAME: &str = "This computer";
+/// Time for gates to reconnect, and report the requests that were cancelled meanwhile.
+const RESTORED_PAUSE: Duration = Duration::from_millis(600);
 const READY_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,10 +44,9 @@ impl Approver {
         let store = open_store(home).await?;
         let (mut device, seed) = match store.device().await? {
             Some(device) => vault::load(home, device.key_place, device.id).await.map(|seed| (device, seed))?,
-            None => first_start(home, front, &store).await?,
+            None => enrol::first_device(home, front, &store).await?,
         };
         home.trust(device.person)?;
-        let keys = Arc::new(Keys::new(&seed));
         if front == Front::Desktop && device.key_place == Place::File {
             vault::save(home, Place::Keyring, &seed).await?;
             device.key_place = Place::Keyring;
@@ -71,14 +68,15 @@ impl Approver {
             Front::Console => Owner::Console,
         })?;
 
-        let approver = Self::resume(home, store, keys, local, lock).await?;
+        let approver = Self::resume(home, store, seed, local, lock).await?;
         let path = home.control_socket();
         let listener = socket::listen(&path).and_then(UnixListener::from_std).doing("listen on", &path)?;
         tokio::spawn(control::serve(listener, approver.clone()));
         Ok(Started { approver, key_file: (device.key_place == Place::File).then(|| vault::file(home)) })
     }
 
-    async fn resume(home: &Home, store: Store, keys: Arc<Keys>, local: Token, lock: File) -> Result<Self, Error> {
+    async fn resume(home: &Home, store: Store, seed: Seed, local: Token, lock: File) -> Result<Self, Error> {
+        let keys = Arc::new(Keys::new(&seed));
         let (logs, inbox) = (store.logs().await?, store.inbox().await?);
         let unseal =
             |(relay, sealed): (String, Vec<u8>)| Some((relay, String::from_utf8(keys.unseal(&sealed).ok()?).ok()?));
@@ -90,6 +88,7 @@ impl Approver {
                 this: this.clone(),
                 home: home.clone(),
                 store,
+                seed,
                 keys,
                 local,
                 logs,
@@ -99,6 +98,7 @@ impl Approver {
                 relay_secrets,
                 inbox: Vec::new(),
                 admin_waiters: Default::default(),
+                codes_in_use: Default::default(),
                 issued: now(),
                 fault: None,
                 history_revision: 0,
@@ -110,7 +110,7 @@ impl Approver {
             let mut state = state.lock().await;
             state.fold();
             for (request, sender, deadline) in inbox {
-                let waiting = state.waiting(Arc::new(request), sender, deadline, Timestamp(0));
+                let waiting = state.waiting(Arc::new(request), sender, deadline, now() + RESTORED_PAUSE);
                 state.enqueue(waiting);
             }
             state.settle_covered().await;
@@ -149,7 +149,7 @@ impl Approver {
     }
 }
 
-fn claim(home: &Home, front: Front) -> Result<File, Error> {
+pub(crate) fn claim(home: &Home, front: Front) -> Result<File, Error> {
     let name = || home.path().display().to_string();
     if front == Front::Console && matches!(home.owner()?, Some(Owner::Desktop { .. })) {
         return Err(Error::OwnedByDesktop(name()));
@@ -159,53 +159,13 @@ fn claim(home: &Home, front: Front) -> Result<File, Error> {
     lock.ok_or_else(|| Error::AlreadyRunning(name()))
 }
 
-async fn open_store(home: &Home) -> Result<Store, Error> {
+pub(crate) async fn open_store(home: &Home) -> Result<Store, Error> {
     // SQLite would take a missing or empty file for a new database.
     let path = Store::path(home);
     if home.owner()?.is_some() && path.metadata().map_or(true, |file| file.len() == 0) {
         return Err(DatabaseError::Damaged { path, why: "the file is missing or empty".into() }.into());
     }
     Ok(Store::open(home).await?)
-}
-
-async fn first_start(home: &Home, front: Front, store: &Store) -> Result<(DeviceRow, Seed), Error> {
-    if home.pinned()?.is_some() {
-        return Err(Error::Failed(format!(
-            "{} already trusts a person whose key is not here, and no new key was made; use another --home, or run \
-             `{} unpin` to start afresh",
-            home.path().display(),
-            home.command("countersign")
-        )));
-    }
-    let seed = Seed::random(&mut rand::rng());
-    let keys = Keys::new(&seed);
-    let key_place = match vault::save(home, Place::Keyring, &seed).await {
-        Ok(()) => Place::Keyring,
-        Err(_) if front == Front::Console => vault::save(home, Place::File, &seed).await.map(|()| Place::File)?,
-        Err(error) => return Err(error),
-    };
-    let (invite, local) = new_invite(keys.id(), LOCAL_INVITE_NAME.into(), Route::Device(keys.id()));
-    let this_device = Device { keys: keys.public(), name: machine_name(), admission: None };
-    let device = DeviceRow { id: keys.id(), person: keys.id(), key_place, local_token: local.encode().to_string() };
-
-    let first_entry =
-        Logs::default().write(&keys, vec![Change::PutDevice(this_device), Change::PutInvite(invite)], now());
-    let mut transaction = store.begin().await?;
-    transaction.put_device(&device).await?;
-    transaction.extend_log(&first_entry).await?;
-    transaction.commit().await?;
-    Ok((device, seed))
-}
-
-/// An invite, and its token less the relay's address.
-pub(crate) fn new_invite(person: KeyId, name: String, route: Route) -> (Invite, Token) {
-    let (id, seed) = (InviteId::random(&mut rand::rng()), Seed::random(&mut rand::rng()));
-    let invite = Invite { id, name, keys: Keys::new(&seed).public(), route, expires: None, unattended: None };
-    (invite, Token { person, invite: id, seed, rules_floor: 0, relay: String::new() })
-}
-
-fn machine_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// Listens on the port of the last start if it is free, since invites made without `connect` name that port.

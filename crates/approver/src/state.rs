@@ -1,11 +1,11 @@
 //! The approver's state, and the one way in which its rules change: log, fold, publish.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use countersign_core::id::CallId;
-use countersign_core::keys::Keys;
+use countersign_core::id::{CallId, InviteId};
+use countersign_core::keys::{Keys, Seed};
 use countersign_core::log::{Continuation, Logs};
 use countersign_core::message::Outcome;
 use countersign_core::policy::{Change, Policy, Route};
@@ -26,6 +26,7 @@ pub struct State {
     pub this: Weak<Mutex<State>>,
     pub home: Home,
     pub store: Store,
+    pub seed: Seed,
     pub keys: Arc<Keys>,
     /// The invite of this home's own gates. It names the person, and the own relay's address.
     pub local: Token,
@@ -33,15 +34,24 @@ pub struct State {
     pub policy: Policy,
     pub rules: RuleIndex,
     pub links: BTreeMap<Route, Link>,
-    pub relay_secrets: HashMap<String, String>,
+    pub relay_secrets: BTreeMap<String, String>,
     pub inbox: Vec<Arc<Waiting>>,
     pub admin_waiters: HashMap<CallId, oneshot::Sender<Outcome>>,
+    /// One-time codes that a device has come with.
+    pub codes_in_use: HashSet<InviteId>,
     /// When the rule sets were last signed.
     pub issued: Timestamp,
     pub fault: Option<String>,
     pub history_revision: u64,
     pub snapshots: watch::Sender<Snapshot>,
     pub wake_timer: Arc<Notify>,
+}
+
+/// The policy as one device shows it: other devices know its own gates by its name.
+pub fn policy_for(local: &Token, logs: &Logs) -> Policy {
+    let mut policy = Policy::fold(local.person, logs);
+    policy.invites.entry(local.invite).and_modify(|invite| invite.name = "This computer".into());
+    policy
 }
 
 impl State {
@@ -57,23 +67,30 @@ impl State {
     pub async fn change(&mut self, changes: Vec<Change>) -> Result<(), Error> {
         if !changes.is_empty() {
             let transaction = self.store.begin().await?;
-            self.commit(transaction, self.logs.write(&self.keys, changes, now())).await?;
+            self.commit(transaction, vec![self.logs.write(&self.keys, changes, now())]).await?;
             self.settle_covered().await;
         }
         Ok(())
     }
 
     /// Commits `transaction` with these log entries in it, then puts them into force and sends out the new rules.
-    pub async fn commit(&mut self, mut transaction: Transaction, entries: Continuation) -> Result<(), Error> {
-        transaction.extend_log(&entries).await?;
+    pub async fn commit(&mut self, mut transaction: Transaction, entries: Vec<Continuation>) -> Result<(), Error> {
+        for continuation in &entries {
+            transaction.extend_log(continuation).await?;
+        }
         transaction.commit().await?;
-        self.logs.add(entries);
+        let (before, is_own) =
+            (self.logs.lengths(), entries.iter().any(|continuation| continuation.device == self.keys.id()));
+        entries.into_iter().for_each(|continuation| self.logs.add(continuation));
         self.fold();
+        if is_own {
+            self.share_logs(&before);
+        }
         Ok(())
     }
 
     pub fn fold(&mut self) {
-        self.policy = Policy::fold(self.local.person, &self.logs);
+        self.policy = policy_for(&self.local, &self.logs);
         self.rules = self.policy.rules().cloned().collect();
         self.update_links();
         self.publish_everywhere();

@@ -4,9 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use countersign_core::policy::Unattended;
 use countersign_gate::agents::{AGENTS, Agent};
 
 use crate::call_args::CallArgs;
+use crate::devices::DevicesCommand;
+use crate::invites::InvitesCommand;
+use crate::rules::RulesCommand;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -56,9 +60,26 @@ pub enum Command {
         /// How long it is valid, such as 12h or 30d [default: until revoked]
         #[arg(long, value_name = "DURATION", value_parser = duration)]
         expires: Option<Duration>,
+        /// For scheduled jobs: refuse, or allow and record, the calls that no rule covers
+        #[arg(long, value_name = "refuse|allow", value_parser = by_name::<Unattended>)]
+        unattended: Option<Unattended>,
     },
+    /// List, rename and revoke invites
+    #[command(subcommand)]
+    Invites(InvitesCommand),
+    /// Answer from more than one computer
+    #[command(subcommand)]
+    Devices(DevicesCommand),
+    /// Write your key, rules and recent history to an encrypted file
+    ///
+    /// The passphrase is asked for, or taken from COUNTERSIGN_BACKUP_PASSPHRASE.
+    Backup { file: PathBuf },
+    /// Take the place of a lost computer, in an empty home
+    Restore { file: PathBuf },
+    /// Show or change settings
+    Settings(Settings),
     /// Ask for one call: exits 0 if allowed, 1 if denied, 2 on bad input, 3 with no answer
-    Ask(Ask),
+    Ask(Box<Ask>),
     /// Answer one hook event of an agent; `install` sets this up
     Hook {
         #[arg(value_parser = agent)]
@@ -119,22 +140,34 @@ pub struct Ask {
     pub json: bool,
 }
 
-#[derive(Subcommand)]
-pub enum RulesCommand {
-    /// List the rules in force
-    List {
-        /// Print one JSON object a line
-        #[arg(long)]
-        json: bool,
-        /// Also list what is allowed for a session
-        #[arg(long)]
-        sessions: bool,
-    },
-    /// Revoke a rule, in every sandbox
-    Remove {
-        /// As `rules list` shows it
-        id: String,
-    },
+#[derive(Args)]
+pub struct Settings {
+    /// Let harmless calls run without asking
+    #[arg(long, value_name = "on|off", value_parser = clap::builder::BoolishValueParser::new())]
+    pub defaults: Option<bool>,
+    /// How long a sandbox honours an allow after its last contact with the relay
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub offline: Option<Duration>,
+    /// How long a signed rule set lasts
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub rule_set: Option<Duration>,
+    /// Print the settings as one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// A value by the name that it has in JSON and in rule files.
+pub fn by_name<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, String> {
+    serde_json::from_value(name.into()).map_err(|error| error.to_string())
+}
+
+/// The hook, if the command line is just as `install` writes it. Building the full parser would be a tenth of its time.
+pub fn installed_hook() -> Option<Cli> {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let [hook, name, home_flag, home, timeout_flag, timeout] = &words[..] else { return None };
+    let is_as_written = hook == "hook" && home_flag == "--home" && timeout_flag == "--timeout";
+    let command = Command::Hook { agent: Agent::named(name.to_str()?)?, timeout: Some(wait(timeout.to_str()?).ok()?) };
+    is_as_written.then(|| Cli { home: Some(home.into()), command })
 }
 
 fn agent(name: &str) -> Result<&'static Agent, String> {
@@ -143,7 +176,7 @@ fn agent(name: &str) -> Result<&'static Agent, String> {
 }
 
 /// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let parsed = seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|duration| !duration.is_zero());
     parsed.ok_or_else(|| "give a length of time above zero, such as 90s, 30m or 2h".into())

@@ -17,8 +17,8 @@ struct AskJson<'a> {
     message: &'a str,
 }
 
-pub fn run(home: &Home, ask: Ask) -> Result<(), Failure> {
-    let result = submit(home, &ask);
+pub fn run(home: &Home, ask: &Ask) -> Result<(), Failure> {
+    let result = submit(home, ask);
     let (outcome, message) = match &result {
         Ok(approval) => (Outcome::Allowed(approval.by().clone()), "Allowed.".to_owned()),
         Err(refusal) => (refusal.outcome(), refusal.to_string()),

@@ -3,15 +3,22 @@
 use std::time::Duration;
 
 use countersign_approver::control::{self, Command};
+use countersign_core::policy::{self, Setting};
 use countersign_core::text::visible;
 use countersign_home::Home;
 use countersign_relay::{SECRET_VARIABLE, address};
+use serde_json::json;
 
+use crate::args::Settings;
 use crate::failure::Failure;
-use crate::output;
+use crate::{output, rules};
+
+pub fn say_waiting() {
+    output::remark("Waiting for you to allow this in Countersign…");
+}
 
 pub fn send(home: &Home, command: &Command) -> Result<(), Failure> {
-    let done = control::send(home, command, || output::remark("Waiting for you to allow this in Countersign…"))?;
+    let done = control::send(home, command, say_waiting)?;
     done.remarks.iter().for_each(|remark| output::remark(visible(remark)));
     if !done.output.is_empty() {
         output::line(visible(&done.output))?;
@@ -28,8 +35,29 @@ pub fn connect(home: &Home, url: String) -> Result<(), Failure> {
     send(home, &Command::Connect { address, secret: relay_secret() })
 }
 
-pub fn invite(home: &Home, name: String, expires: Option<Duration>) -> Result<(), Failure> {
-    send(home, &Command::Invite { name, expires_in_seconds: expires.map(|expires| expires.as_secs().max(1)) })
+pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
+    let seconds = |time: Duration| time.as_secs().max(1);
+    let (offline, rule_set) = (wanted.offline.map(seconds), wanted.rule_set.map(seconds));
+    let changes = [
+        wanted.defaults.map(Setting::Defaults),
+        offline.map(Setting::OfflineSeconds),
+        rule_set.map(Setting::RuleSetSeconds),
+    ];
+    if changes.iter().any(Option::is_some) {
+        return changes.into_iter().flatten().try_for_each(|setting| send(home, &Command::Set(setting)));
+    }
+    let policy::Settings { relay, defaults, offline_seconds, rule_set_seconds } = rules::policy(home)?.settings;
+    if wanted.json {
+        let all = json!({ "relay": relay, "defaults": defaults, "offline_seconds": offline_seconds, "rule_set_seconds": rule_set_seconds });
+        return Ok(output::json(&all)?);
+    }
+    let all = [
+        ("relay", Setting::Relay(relay)),
+        ("--defaults", Setting::Defaults(defaults)),
+        ("--offline", Setting::OfflineSeconds(offline_seconds)),
+        ("--rule-set", Setting::RuleSetSeconds(rule_set_seconds)),
+    ];
+    Ok(all.iter().try_for_each(|(name, setting)| output::line(format!("{name:<10}  {setting}")))?)
 }
 
 pub fn unpin(home: &Home) -> Result<(), Failure> {

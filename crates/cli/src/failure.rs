@@ -42,6 +42,15 @@ impl From<countersign_approver::Error> for Failure {
     }
 }
 
+impl From<countersign_gate::Refusal> for Failure {
+    fn from(refusal: countersign_gate::Refusal) -> Self {
+        match refusal {
+            countersign_gate::Refusal::BadInput(cause) => Self::bad_input(cause),
+            other => Self::failed(other),
+        }
+    }
+}
+
 /// An error from writing to standard output.
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {

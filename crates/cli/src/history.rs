@@ -36,17 +36,25 @@ pub async fn run(home: &Home, json: bool, limit: Option<u32>) -> Result<(), Fail
         Some(count) => reader.before_latest(count).await?,
         None => 0,
     };
-    let mut after = start;
-    loop {
-        let page = reader.history(after, PAGE).await?;
-        let Some(last) = page.last() else { break };
-        after = last.seq;
-        page.iter().try_for_each(if json { print_json } else { print_text })?;
-    }
-    if after == start && !json {
+    if !each(&reader, start, if json { print_json } else { print_text }).await? && !json {
         output::remark("No calls yet.");
     }
     Ok(())
+}
+
+/// Visits the entries after `start`, a page at a time, and returns whether there were any.
+pub async fn each(
+    reader: &Reader,
+    start: i64,
+    mut visit: impl FnMut(&Entry) -> std::io::Result<()>,
+) -> Result<bool, Failure> {
+    let mut after = start;
+    loop {
+        let page = reader.history(after, PAGE).await?;
+        let Some(last) = page.last() else { return Ok(after != start) };
+        after = last.seq;
+        page.iter().try_for_each(&mut visit)?;
+    }
 }
 
 fn print_json(entry: &Entry) -> std::io::Result<()> {

@@ -5,9 +5,11 @@ mod ask;
 mod call_args;
 mod changes;
 mod console;
+mod devices;
 mod failure;
 mod history;
 mod install;
+mod invites;
 mod output;
 mod relay;
 mod rules;
@@ -15,6 +17,7 @@ mod rules;
 use std::process::ExitCode;
 
 use clap::Parser;
+use countersign_approver::control;
 use countersign_gate::{hook, link};
 use countersign_home::Home;
 
@@ -22,7 +25,7 @@ use crate::args::{Cli, Command};
 use crate::failure::Failure;
 
 fn main() -> ExitCode {
-    let Cli { home, command } = Cli::parse();
+    let Cli { home, command } = args::installed_hook().unwrap_or_else(Cli::parse);
     if let Command::Hook { agent, timeout } = command {
         hook::run(agent, home, timeout);
     }
@@ -37,8 +40,15 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Console { json } => block_on(console::run(home, json)),
         Command::Relay { listen, database } => block_on(relay::run(home, &listen, database.as_deref())),
         Command::Connect { url } => changes::connect(home, url),
-        Command::Invite { name, expires } => changes::invite(home, name, expires),
-        Command::Ask(ask) => ask::run(home, ask),
+        Command::Invite { name, expires, unattended } => {
+            changes::send(home, &control::Command::Invite { name, lasts: expires, unattended })
+        }
+        Command::Invites(command) => invites::run(home, command),
+        Command::Devices(command) => devices::run(home, command),
+        Command::Backup { file } => devices::back_up(home, &file),
+        Command::Restore { file } => devices::restore(home, &file),
+        Command::Settings(settings) => changes::settings(home, &settings),
+        Command::Ask(ask) => ask::run(home, &ask),
         Command::Install { agents, timeout } => install::install(home, &agents, timeout),
         Command::Uninstall { agents } => install::uninstall(home, &agents),
         Command::Rules(command) => rules::run(home, command),

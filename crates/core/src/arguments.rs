@@ -69,7 +69,7 @@ impl Arguments {
     pub fn pointer(&self, pointer: &str) -> Option<&str> {
         pointer.split('/').skip(1).try_fold(self.as_str(), |json, step| {
             let child: &RawValue = if json.starts_with('[') {
-                *serde_json::from_str::<Vec<_>>(json).ok()?.get(step.parse::<usize>().ok()?)?
+                serde_json::from_str::<Vec<&RawValue>>(json).ok()?.into_iter().nth(step.parse().ok()?)?
             } else {
                 let key = step.replace("~1", "/").replace("~0", "~");
                 serde_json::from_str::<BTreeMap<String, _>>(json).ok()?.remove(&key)?

@@ -3,7 +3,9 @@
 //! This crate does no I/O, reads no clock and draws no randomness of its own: callers pass those in.
 
 pub mod arguments;
+pub mod backup;
 pub mod call;
+pub mod defaults;
 pub mod device;
 pub mod id;
 pub mod keys;
@@ -13,7 +15,9 @@ pub mod message;
 pub mod part;
 pub mod policy;
 pub mod rule;
+pub mod rule_file;
 pub mod rule_set;
+pub mod secrets;
 pub mod signed;
 pub mod text;
 pub mod time;

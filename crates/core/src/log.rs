@@ -47,6 +47,17 @@ impl Logs {
         self.0.get(&device).map_or(&[], Vec::as_slice)
     }
 
+    /// The entries that logs of these `lengths` lack.
+    pub fn beyond(&self, lengths: &BTreeMap<KeyId, u64>) -> BTreeMap<KeyId, Vec<Signed>> {
+        let rest = |(device, entries): (&KeyId, &Vec<(Entry, Signed)>)| {
+            let rest = entries
+                .get(lengths.get(device).map_or(0, |length| *length as usize)..)
+                .filter(|rest| !rest.is_empty())?;
+            Some((*device, rest.iter().map(|(_, signed)| signed.clone()).collect()))
+        };
+        self.0.iter().filter_map(rest).collect()
+    }
+
     /// Signs the next entry of this device's own log.
     pub fn write(&self, keys: &Keys, changes: Vec<Change>, now: Timestamp) -> Continuation {
         let own = self.of(keys.id());

@@ -2,17 +2,53 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::call::Action;
-use crate::message::Request;
-use crate::part::Part;
-use crate::rule::{ExactLine, McpPattern, NamePattern, PathPattern, SitePattern, Subject};
+use crate::call::{Action, McpTool};
+use crate::id::{Nonce, RuleId};
+use crate::part::{Command, FilePath, Part, Standing, Word};
+use crate::rule::{
+    Anchor, CommandPattern, Effect, ExactLine, McpPattern, NamePattern, PathPattern, Rule, RuleIndex, SitePattern,
+    Subject, has_subcommands, normal_url, program_name,
+};
+use crate::verdict::{Case, Judgement, Verdict};
+use crate::{secrets, text};
+
+/// A longer line or value is remembered by its digest, or not at all.
+const LONGEST_TEXT: usize = 1_000;
+const MOST_RULES: usize = 6;
+
+/// Everyday commands, by family. Further arguments change only what is built, checked or committed.
+const ROUTINE: [&[&str]; 9] = [
+    &["cargo build", "cargo check", "cargo clippy", "cargo doc", "cargo fmt", "cargo test"],
+    &["go build", "go test", "go vet"],
+    &["npm test", "npm run build", "npm run lint"],
+    &["pnpm test", "pnpm run build", "pnpm run lint"],
+    &["yarn test", "yarn run build", "yarn run lint"],
+    &["pytest", "ruff check", "ruff format", "mypy"],
+    &["tsc", "eslint"],
+    &["git add", "git commit"],
+    &["mkdir"],
+];
+
+/// With further arguments, these run whatever they are told to.
+const RUNS_ANYTHING: &str = "bash sh dash zsh ksh ash fish pwsh powershell cmd python pypy node nodejs deno bun ruby perl php lua \
+                             tclsh java osascript rscript awk gawk mawk sed find xargs env sudo doas su ssh eval exec source . \
+                             command builtin time timeout nice nohup setsid stdbuf flock busybox watch npx pnpx bunx uvx \
+                             run exec x dlx shell config rebase bisect submodule filter-branch difftool compose install i add \
+                             tar rsync zip vim vi nvim emacs less gdb sqlite3 psql tmux screen ionice taskset";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Breadth {
     /// This command line, file, URL or set of arguments.
     Exact,
+    Subcommand,
+    /// The everyday commands of the same toolchain.
+    Routine,
+    Folder,
+    Project,
+    Host,
     Tool,
+    Server,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +57,10 @@ pub enum Reach {
     Project,
     Invite,
     Everywhere,
+}
+
+impl Reach {
+    pub const ALL: [Reach; 3] = [Reach::Project, Reach::Invite, Reach::Everywhere];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +72,10 @@ pub enum Life {
     Forever,
 }
 
+impl Life {
+    pub const ALL: [Life; 3] = [Life::Hour, Life::Today, Life::Forever];
+}
+
 /// One way to remember an answer.
 #[derive(Clone, Debug)]
 pub struct Offer {
@@ -40,32 +84,33 @@ pub struct Offer {
     pub reach: Reach,
 }
 
-/// The ways to remember an answer to `request`, the proposed one first.
-pub fn offers(request: &Request) -> Vec<Offer> {
-    let offer = |breadth, subject, reach| vec![Offer { breadth, subjects: vec![subject], reach }];
-    let file = |path: &crate::part::FilePath| PathPattern::literal(&path.real, &request.origin);
-    match (&request.call.action, request.parts.first()) {
-        (Action::Shell { command, .. }, _) => {
-            offer(Breadth::Exact, Subject::Line(ExactLine::plain(command)), Reach::Project)
-        }
-        (_, Some(Part::Read(path))) => offer(Breadth::Exact, Subject::Read(file(path)), Reach::Project),
-        (_, Some(Part::Write(path))) => offer(Breadth::Exact, Subject::Write(file(path)), Reach::Project),
-        (_, Some(Part::Fetch(url))) => {
-            offer(Breadth::Exact, Subject::Fetch(SitePattern::Exact(url.clone())), Reach::Everywhere)
-        }
-        (_, Some(Part::Tool(name))) => {
-            offer(Breadth::Tool, Subject::AgentTool(NamePattern::literal(name)), Reach::Everywhere)
-        }
-        (_, Some(Part::Mcp(mcp))) => {
-            let pattern = McpPattern::new(NamePattern::literal(&mcp.server), NamePattern::literal(&mcp.tool));
-            let reach = if mcp.from_repository { Reach::Project } else { Reach::Everywhere };
-            offer(Breadth::Tool, Subject::Mcp(McpPattern { from_repository: mcp.from_repository, ..pattern }), reach)
-        }
-        _ => Vec::new(),
-    }
-}
-
 impl Offer {
+    pub fn label(&self) -> &'static str {
+        match (self.breadth, self.subjects.first()) {
+            (Breadth::Exact, Some(Subject::Read(_) | Subject::Write(_))) => "this file",
+            (Breadth::Exact, _) => "this exact call",
+            (Breadth::Subcommand, _) => "this subcommand",
+            (Breadth::Routine, _) => "its everyday commands",
+            (Breadth::Folder, _) => "this folder",
+            (Breadth::Project, _) => "all edits in the project",
+            (Breadth::Host, _) => "this host",
+            (Breadth::Tool, _) => "this tool",
+            (Breadth::Server, _) => "the whole server",
+        }
+    }
+
+    /// What the rules cover, in words.
+    pub fn words(&self) -> String {
+        let prefix = |subject: &Subject| match subject {
+            Subject::Command(command) if !command.exact => Some(format!("“{}”", text::one_line(&command.source(), 80))),
+            _ => None,
+        };
+        match self.subjects.iter().map(prefix).collect::<Option<Vec<_>>>() {
+            Some(commands) => format!("running {} with any arguments", commands.join(", ")),
+            None => self.subjects.iter().map(Subject::to_string).collect::<Vec<_>>().join(", and "),
+        }
+    }
+
     /// One repository's server is not another's of the same name, so its rule cannot reach further.
     pub fn is_bound_to_project(&self) -> bool {
         self.subjects.iter().any(|subject| matches!(subject, Subject::Mcp(mcp) if mcp.from_repository))
@@ -74,26 +119,186 @@ impl Offer {
     pub fn reach_for(&self, chosen: Option<Reach>) -> Reach {
         if self.is_bound_to_project() { Reach::Project } else { chosen.unwrap_or(self.reach) }
     }
+}
 
-    /// What the rules cover, in words.
-    pub fn words(&self) -> String {
-        self.subjects.iter().map(Subject::to_string).collect::<Vec<_>>().join(", and ")
+/// The ways to remember an answer, the proposed one first. Each would let this very call through next time.
+pub fn offers(case: &Case<'_>, judgement: &Judgement<'_>, salt: Nonce) -> Vec<Offer> {
+    let open: Vec<_> = judgement.parts.iter().filter(|finding| finding.verdict >= Verdict::Ask).collect();
+    let parts: Vec<_> = open.iter().map(|finding| finding.part).collect();
+    let offer = |breadth, subjects, reach| Offer { breadth, subjects, reach };
+    let offers = match (&case.call.action, parts.first()) {
+        (Action::Shell { command, .. }, _) => {
+            let exact = offer(Breadth::Exact, vec![exact_command(command, case, salt)], Reach::Project);
+            let is_in_doubt = open.iter().any(|finding| finding.verdict == Verdict::Ask && finding.rule.is_some());
+            let Some(prefixes) = prefixes(&parts).filter(|_| !is_in_doubt) else {
+                return only_effective(vec![exact], case, judgement);
+            };
+            let subjects = |commands: &[String]| {
+                commands.iter().filter_map(|words| CommandPattern::parse(words, false)).map(Subject::Command).collect()
+            };
+            let subcommand = offer(Breadth::Subcommand, subjects(&prefixes), Reach::Project);
+            if prefixes.iter().all(|words| is_routine(words)) {
+                let families =
+                    ROUTINE.iter().filter(|family| prefixes.iter().any(|words| family.contains(&words.as_str())));
+                let related: Vec<_> = families.flat_map(|family| family.iter().map(ToString::to_string)).collect();
+                let routine = (related.len() > prefixes.len())
+                    .then(|| offer(Breadth::Routine, subjects(&related), Reach::Project));
+                [subcommand, exact].into_iter().chain(routine).collect()
+            } else {
+                vec![exact, subcommand]
+            }
+        }
+        (Action::Read { .. }, _) => file_offers(&parts, case, Subject::Read),
+        (Action::Write { .. }, _) => file_offers(&parts, case, Subject::Write),
+        (_, Some(Part::Fetch(url))) => site_offers(url),
+        (_, Some(Part::Mcp(tool))) => tool_offers(tool, case),
+        (_, Some(Part::Tool(name))) => {
+            vec![offer(Breadth::Tool, vec![Subject::AgentTool(NamePattern::literal(name))], Reach::Everywhere)]
+        }
+        _ => Vec::new(),
+    };
+    only_effective(offers, case, judgement)
+}
+
+fn only_effective(mut offers: Vec<Offer>, case: &Case<'_>, judgement: &Judgement<'_>) -> Vec<Offer> {
+    offers.retain(|offer| {
+        let rules: RuleIndex =
+            offer.subjects.iter().map(|subject| Rule::new(RuleId([0; 8]), Effect::Allow, subject.clone())).collect();
+        let judged = case.judge(&rules);
+        judged.parts.iter().zip(&judgement.parts).all(|(now, before)| now.verdict.min(before.verdict) < Verdict::Ask)
+    });
+    offers
+}
+
+/// A line that is one plain command is remembered as that command, so that it is also allowed in a pipeline.
+fn exact_command(line: &str, case: &Case<'_>, salt: Nonce) -> Subject {
+    let masked = secrets::masked(line);
+    if masked.is_some() || line.len() > LONGEST_TEXT {
+        return Subject::Line(ExactLine::hidden(
+            line,
+            &text::abridge(masked.as_deref().unwrap_or(line), LONGEST_TEXT / 4),
+            salt,
+        ));
+    }
+    let needed: Vec<_> = case.parts.iter().filter(|part| !part.needs_no_allow()).collect();
+    match (CommandPattern::parse(line, true), &needed[..]) {
+        (Some(pattern), [Part::Command(only)])
+            if !only.is_elsewhere && only.assignments.len() == pattern.assignments.len() =>
+        {
+            Subject::Command(pattern)
+        }
+        _ => Subject::Line(ExactLine::plain(line)),
     }
 }
 
-impl Reach {
-    pub const ALL: [Reach; 3] = [Reach::Project, Reach::Invite, Reach::Everywhere];
+fn is_routine(words: &str) -> bool {
+    ROUTINE.iter().any(|family| family.contains(&words))
 }
 
-impl Life {
-    pub const ALL: [Life; 3] = [Life::Hour, Life::Today, Life::Forever];
-}
-
-impl Offer {
-    pub fn label(&self) -> &'static str {
-        match self.breadth {
-            Breadth::Exact => "exactly this",
-            Breadth::Tool => "this tool",
+/// The first words of each open command. `None` if rules on those cannot cover the line.
+fn prefixes(parts: &[&Part]) -> Option<Vec<String>> {
+    let mut all = Vec::new();
+    for part in parts {
+        let Part::Command(command @ Command { is_elsewhere: false, standing: Standing::NeedsAllow, .. }) = part else {
+            return None;
+        };
+        let words = prefix(command).filter(|_| command.assignments.is_empty() && all.len() < MOST_RULES)?;
+        let source = CommandPattern { assignments: Vec::new(), words, exact: false }.source();
+        if !all.contains(&source) {
+            all.push(source);
         }
     }
+    Some(all)
+}
+
+/// The program and its subcommand, unless further arguments could make that run anything.
+fn prefix(command: &Command) -> Option<Vec<String>> {
+    let words: Vec<_> = command.words.iter().take(3).map_while(Word::known).collect();
+    let name = program_name(words.first()?);
+    let runs_anything = |word: &str| RUNS_ANYTHING.split_whitespace().any(|one| one == word);
+    let is_subcommand = |word: &&str| {
+        word.starts_with(char::is_alphabetic)
+            && word.len() < 32
+            && word.chars().all(|c| c.is_ascii_lowercase() || "-:_".contains(c))
+    };
+    let length = match (name.as_str(), &words[1..]) {
+        ("git", ["add"] | ["add", _]) => 2,
+        ("npm" | "pnpm" | "yarn", ["run", script]) if is_subcommand(script) => 3,
+        ("gh" | "aws" | "gcloud" | "az", [group, verb])
+            if is_subcommand(group) && is_subcommand(verb) && !runs_anything(verb) =>
+        {
+            3
+        }
+        (name, _)
+            if runs_anything(name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+                || runs_anything(name) =>
+        {
+            return None;
+        }
+        (name, [second, ..]) if has_subcommands(name) => {
+            (is_subcommand(second) && !runs_anything(second)).then_some(2)?
+        }
+        (name, _) if has_subcommands(name) => return None,
+        (name, [second, ..]) if is_subcommand(second) && !is_routine(name) => 2,
+        _ => 1,
+    };
+    let words: Vec<_> = words[..length].iter().map(|word| (*word).to_owned()).collect();
+    secrets::masked(&words.join(" ")).is_none().then_some(words)
+}
+
+fn file_offers(parts: &[&Part], case: &Case<'_>, kind: fn(PathPattern) -> Subject) -> Vec<Offer> {
+    let files: Vec<&FilePath> = parts.iter().filter_map(|part| part.file()).collect();
+    let literal = |path: &str| PathPattern::literal(path, case.origin);
+    let offer = |breadth, patterns: Vec<PathPattern>| Offer {
+        breadth,
+        subjects: patterns.into_iter().map(kind).collect(),
+        reach: Reach::Project,
+    };
+    let mut offers = vec![offer(Breadth::Exact, files.iter().map(|file| literal(&file.real)).collect())];
+    let [file] = files[..] else { return offers };
+    let folder = literal(file.real.rsplit_once('/').map_or("/", |(folder, _)| folder));
+    if !folder.glob.is_empty() {
+        offers.push(offer(Breadth::Folder, vec![folder.clone().and_below()]));
+    }
+    if folder.anchor == Anchor::Project
+        && matches!(case.call.action, Action::Write { .. })
+        && crate::defaults::applies_in(case.origin)
+    {
+        offers.push(offer(Breadth::Project, vec![PathPattern { anchor: Anchor::Project, glob: "**".into() }]));
+    }
+    offers
+}
+
+fn site_offers(url: &str) -> Vec<Offer> {
+    let Some(parsed) = normal_url(url) else { return Vec::new() };
+    let folder = parsed.join(".").map(String::from).ok().filter(|_| parsed.path().matches('/').count() > 1);
+    let patterns = [
+        (Breadth::Exact, Some(SitePattern::Exact(url.into()))),
+        (Breadth::Folder, folder.map(SitePattern::Prefix)),
+        (Breadth::Host, parsed.host_str().map(|host| SitePattern::Host(host.into()))),
+    ];
+    let is_storable = |pattern: &SitePattern| {
+        pattern.to_string().len() <= LONGEST_TEXT && secrets::masked(&pattern.to_string()).is_none()
+    };
+    let offer = |(breadth, pattern): (_, Option<_>)| {
+        Some(Offer { breadth, subjects: vec![Subject::Fetch(pattern.filter(is_storable)?)], reach: Reach::Everywhere })
+    };
+    patterns.into_iter().filter_map(offer).collect()
+}
+
+fn tool_offers(call: &McpTool, case: &Case<'_>) -> Vec<Offer> {
+    let named = McpPattern::new(NamePattern::literal(&call.server), NamePattern::literal(&call.tool));
+    let tool = McpPattern { from_repository: call.from_repository, ..named };
+    let args = case.call.args.as_str();
+    let is_storable = args.len() <= LONGEST_TEXT && secrets::masked(args).is_none();
+    // The empty pointer is the arguments as a whole.
+    let exact = is_storable.then(|| McpPattern { args: [(String::new(), args.to_owned())].into(), ..tool.clone() });
+    let server = McpPattern { tool: NamePattern::any(), ..tool.clone() };
+    let reach = if call.from_repository { Reach::Project } else { Reach::Everywhere };
+    let offer =
+        |(breadth, pattern): (_, Option<_>)| Some(Offer { breadth, subjects: vec![Subject::Mcp(pattern?)], reach });
+    [(Breadth::Tool, Some(tool)), (Breadth::Exact, exact), (Breadth::Server, Some(server))]
+        .into_iter()
+        .filter_map(offer)
+        .collect()
 }

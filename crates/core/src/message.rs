@@ -219,6 +219,8 @@ pub struct Record {
 pub enum Event {
     Call(Box<Record>),
     SessionEnded(SessionKey),
+    /// The decision that the gate acted on, where several devices could have answered.
+    Used(Signed),
 }
 
 /// Proof that a sandbox holds an invite.
@@ -255,5 +257,10 @@ pub enum ToApprover {
     Events {
         pass: Pass,
         events: Vec<Event>,
+    },
+    /// From a device that holds a one-time code.
+    Join {
+        pass: Pass,
+        name: String,
     },
 }

@@ -11,8 +11,10 @@ pub enum Part {
     Command(Command),
     Read(FilePath),
     Write(FilePath),
-    /// An argument that may name this file. It needs no `allow`, but stricter rules bind it.
-    Mention(FilePath),
+    /// An argument, of a command that only looks, that may name this file. Only stricter `read` rules apply.
+    Looks(FilePath),
+    /// The same for any other command. Stricter `read` and `write` rules apply.
+    Touches(FilePath),
     /// A URL in normal form.
     Fetch(String),
     Mcp(McpTool),
@@ -23,13 +25,97 @@ pub enum Part {
     Guarded(String),
 }
 
+impl Part {
+    pub fn file(&self) -> Option<&FilePath> {
+        match self {
+            Part::Read(file) | Part::Write(file) | Part::Looks(file) | Part::Touches(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    pub fn file_mut(&mut self) -> Option<&mut FilePath> {
+        match self {
+            Part::Read(file) | Part::Write(file) | Part::Looks(file) | Part::Touches(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// Whether it stops a call only if a stricter rule names it.
+    pub fn needs_no_allow(&self) -> bool {
+        matches!(self, Part::Looks(_) | Part::Touches(_) | Part::Command(Command { standing: Standing::Suspected, .. }))
+    }
+}
+
+/// In words that are safe to show.
+impl std::fmt::Display for Part {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let words = match self {
+            Part::Command(command) => {
+                let words = command
+                    .assignments
+                    .iter()
+                    .chain(&command.words)
+                    .map(|(Word::Known(text) | Word::RunTime(text))| text.as_str());
+                format!("runs {}", words.collect::<Vec<_>>().join(" "))
+            }
+            Part::Read(file) => format!("reads {}", file.real),
+            Part::Write(file) => format!("writes {}", file.real),
+            Part::Looks(file) | Part::Touches(file) => format!("names {}", file.real),
+            Part::Fetch(url) => format!("fetches {url}"),
+            Part::Mcp(mcp) => format!("uses {} on {}", mcp.tool, mcp.server),
+            Part::Tool(name) => format!("uses {name}"),
+            Part::Unknown(why) | Part::Guarded(why) => why.clone(),
+        };
+        f.write_str(&crate::text::one_line(&words, 120))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Command {
     /// Leading `NAME=value` words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assignments: Vec<Word>,
+    /// The words of the programs that launch it, such as `sudo`. Each is also a command of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub launched_by: Vec<Word>,
     /// The program, then its arguments.
     pub words: Vec<Word>,
     pub standing: Standing,
+    /// It may run in a folder outside the project.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_elsewhere: bool,
+    /// Some argument may name a file, and which one is only known at run time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub names_unknown_files: bool,
+}
+
+impl Command {
+    pub fn suspected(words: Vec<Word>) -> Self {
+        let (assignments, launched_by) = Default::default();
+        Self {
+            assignments,
+            launched_by,
+            words,
+            standing: Standing::Suspected,
+            is_elsewhere: false,
+            names_unknown_files: false,
+        }
+    }
+
+    /// Each spelling that an `allow` may name, with the fewest words that it must have in order to mean this program.
+    pub(crate) fn spellings(&self) -> Vec<(Vec<&Word>, usize)> {
+        let mut all = vec![(Vec::from_iter(&self.words), 1)];
+        if !self.launched_by.is_empty() {
+            all.push((self.launched_by.iter().chain(&self.words).collect(), self.launched_by.len() + 1));
+        }
+        if let [Word::Known(git), Word::Known(option), rest @ ..] = &self.words[..]
+            && git == "git"
+            && option == "--no-pager"
+        {
+            all.push((self.words[..1].iter().chain(rest).collect(), 1));
+        }
+        all
+    }
 }
 
 /// How much a command needs in order to run.

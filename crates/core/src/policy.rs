@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::device::Admission;
 use crate::id::{InviteId, KeyId, RuleId};
 use crate::keys::PublicKeys;
-use crate::log::Logs;
+use crate::log::{Entry, Logs};
 use crate::rule::Rule;
+use crate::signed::Signed;
 use crate::time::Timestamp;
 use crate::version::Version;
 
@@ -39,6 +40,8 @@ pub struct Invite {
     pub route: Route,
     pub expires: Option<Timestamp>,
     pub unattended: Option<Unattended>,
+    /// It is a one-time code for a new device. It gets no rules, and cannot ask about calls.
+    pub is_for_joining: bool,
 }
 
 /// The relay on which an invite's sandboxes are met.
@@ -64,6 +67,8 @@ pub struct Device {
     pub name: String,
     /// `None` for the first device, whose key is the person's identity.
     pub admission: Option<Admission>,
+    /// Where it meets the other devices while no relay is set.
+    pub joined_through: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +78,21 @@ pub enum Setting {
     Defaults(bool),
     OfflineSeconds(u64),
     RuleSetSeconds(u64),
+}
+
+impl std::fmt::Display for Setting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let time = |seconds: &u64| crate::time::in_words(std::time::Duration::from_secs(*seconds));
+        match self {
+            Setting::Relay(url) => write!(f, "new invites use {}", url.as_deref().unwrap_or("the app's own relay")),
+            Setting::Defaults(true) => f.write_str("harmless calls run without asking"),
+            Setting::Defaults(false) => f.write_str("harmless calls ask like any other"),
+            Setting::OfflineSeconds(seconds) => {
+                write!(f, "a sandbox honours an allow for {} after its last contact", time(seconds))
+            }
+            Setting::RuleSetSeconds(seconds) => write!(f, "a signed rule set lasts {}", time(seconds)),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -113,7 +133,7 @@ impl Policy {
             let entries = logs.of(device);
             &entries[..kept.get(&device).map_or(entries.len(), |kept| entries.len().min(*kept as usize))]
         };
-        let mut entries: Vec<_> = members(person, counted)
+        let mut entries: Vec<_> = members(person, logs, counted)
             .into_iter()
             .flat_map(|device| counted(device).iter().map(move |(entry, _)| (device, entry)))
             .collect();
@@ -147,7 +167,11 @@ impl Policy {
     }
 
     pub fn is_live(&self, invite: &Invite, now: Timestamp) -> bool {
-        !self.revoked_invites.contains(&invite.id) && invite.expires.is_none_or(|expires| now < expires)
+        let has_lost_its_relay =
+            matches!(&invite.route, Route::Device(device) if self.version.revoked_devices.contains(device));
+        !has_lost_its_relay
+            && !self.revoked_invites.contains(&invite.id)
+            && invite.expires.is_none_or(|expires| now < expires)
     }
 
     pub fn live_devices(&self) -> impl Iterator<Item = &Device> {
@@ -161,20 +185,26 @@ impl Policy {
     }
 }
 
-/// The identity key, and every device that the entries of a member admit.
-fn members<'a>(
-    person: KeyId,
-    entries: impl Fn(KeyId) -> &'a [(crate::log::Entry, crate::signed::Signed)],
-) -> BTreeSet<KeyId> {
+/// The identity key, every device that the entries of a member admit, and every one restored from a member's backup.
+fn members<'a>(person: KeyId, logs: &Logs, entries: impl Fn(KeyId) -> &'a [(Entry, Signed)]) -> BTreeSet<KeyId> {
+    let restored_by = |device: KeyId| match logs.of(device).first()?.0.changes.first()? {
+        Change::PutDevice(Device { admission: Some(admission), .. })
+            if admission.device == device && admission.is_genuine() =>
+        {
+            Some(admission.by)
+        }
+        _ => None,
+    };
+    let restored: Vec<_> =
+        logs.lengths().into_keys().filter_map(|device| Some((restored_by(device)?, device))).collect();
     let (mut members, mut unread) = (BTreeSet::from([person]), vec![person]);
     while let Some(member) = unread.pop() {
-        for change in entries(member).iter().flat_map(|(entry, _)| &entry.changes) {
-            if let Change::PutDevice(device) = change
-                && members.insert(device.keys.id)
-            {
-                unread.push(device.keys.id);
-            }
-        }
+        let admitted = entries(member).iter().flat_map(|(entry, _)| &entry.changes).filter_map(|change| match change {
+            Change::PutDevice(device) => Some(device.keys.id),
+            _ => None,
+        });
+        let heirs = restored.iter().filter(|(by, _)| *by == member).map(|(_, device)| *device);
+        unread.extend(admitted.chain(heirs).filter(|device| members.insert(*device)));
     }
     members
 }
@@ -182,7 +212,7 @@ fn members<'a>(
 /// Each revoked device, and the least of its log that anyone who revoked it chose to keep.
 fn revocations(person: KeyId, logs: &Logs) -> BTreeMap<KeyId, u64> {
     let mut revoked = BTreeMap::new();
-    for member in members(person, |device| logs.of(device)) {
+    for member in members(person, logs, |device| logs.of(device)) {
         for change in logs.of(member).iter().flat_map(|(entry, _)| &entry.changes) {
             if let Change::RevokeDevice { device, kept } = change {
                 revoked.entry(*device).and_modify(|least: &mut u64| *least = (*least).min(*kept)).or_insert(*kept);

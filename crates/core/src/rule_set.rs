@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use crate::device::{Admission, is_vouched_for};
 use crate::id::{Digest, InviteId, KeyId};
 use crate::keys::{Keys, PublicKeys, Purpose, Untrusted};
-use crate::policy::{Invite, Policy, Unattended};
-use crate::rule::{Effect, Key, Rule, RuleIndex};
+use crate::policy::{Invite, Policy, Route, Unattended};
+use crate::rule::{Effect, Key, PathPattern, Rule, RuleIndex};
 use crate::signed::Signed;
 use crate::time::Timestamp;
 use crate::version::Version;
@@ -28,6 +28,7 @@ const FORMAT: u8 = 1;
 const PREAMBLE_BYTES: usize = 9;
 const POINTER_BYTES: usize = 40;
 const RULES_PER_BUCKET: usize = 2;
+const MAX_BOUND_FOLDERS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
@@ -39,12 +40,24 @@ pub struct Header {
     pub expires: Timestamp,
     /// The devices that may answer.
     pub devices: Vec<PublicKeys>,
+    /// The only device that can be reached on this invite's relay. It passes letters on to the others.
+    pub carrier: Option<KeyId>,
+    pub is_for_joining: bool,
     /// How the signer chains to `person`.
     pub chain: Vec<Admission>,
     pub offline_seconds: u64,
     pub defaults: bool,
     pub unattended: Option<Unattended>,
+    /// The folders that stricter rules name, for a gate to see whether any is a link. Empty only if there are none.
+    pub bound_folders: Vec<PathPattern>,
     shelves: Pointer,
+}
+
+impl Header {
+    /// The devices that a gate writes to.
+    pub fn readers(&self) -> Vec<PublicKeys> {
+        self.devices.iter().filter(|device| self.carrier.is_none_or(|carrier| carrier == device.id)).copied().collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,7 +136,9 @@ impl<S: Source> RuleSet<S> {
                 rules.extend(bucket.map_err(|error| Untrusted::Malformed(error.to_string()))?);
             }
         }
-        Ok(rules.into_iter().collect())
+        let mut index = RuleIndex::from_iter(rules);
+        index.binds_paths = !self.header.bound_folders.is_empty();
+        Ok(index)
     }
 
     fn follow(&self, pointer: Pointer) -> Result<Vec<u8>, Untrusted> {
@@ -161,15 +176,25 @@ impl Pointer {
     }
 }
 
+/// Each costs a look at the file system on every call that names a file, so only the oldest are listed.
+pub fn bound_folders<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<PathPattern> {
+    let mut seen = BTreeSet::new();
+    let starts = rules.filter_map(Rule::bound_paths).map(|paths| (paths.anchor, paths.fixed_start()));
+    let starts = starts.filter(|start| seen.insert(*start)).take(MAX_BOUND_FOLDERS);
+    starts.map(|(anchor, start)| PathPattern { anchor, glob: start.to_owned() }).collect()
+}
+
 /// Signs the rules that concern `invite`. Once the invite has ended, only the stricter rules are left.
 pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: Timestamp) -> Vec<u8> {
     let live = policy.is_live(invite, now);
     let concerns = |rule: &&Rule| {
-        rule.scope.invite.is_none_or(|only| only == invite.id)
+        !invite.is_for_joining
+            && rule.scope.invite.is_none_or(|only| only == invite.id)
             && !rule.scope.has_expired(now)
             && (live || rule.effect != Effect::Allow)
     };
     let rules: Vec<_> = policy.rules().filter(concerns).collect();
+    let bound_folders = bound_folders(rules.iter().copied());
     let width = (rules.len() / RULES_PER_BUCKET).isqrt() + 1;
     let mut buckets = vec![vec![Vec::new(); width]; width];
     for rule in rules {
@@ -191,10 +216,13 @@ pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: 
         issued: now,
         expires: if live { invite.expires.map_or(lapses, |expires| expires.min(lapses)) } else { Timestamp(0) },
         devices: policy.live_devices().map(|device| device.keys).collect(),
+        carrier: if let Route::Device(device) = invite.route { Some(device) } else { None },
+        is_for_joining: invite.is_for_joining,
         chain: policy.chain(keys.id()),
         offline_seconds: policy.settings.offline_seconds,
         defaults: policy.settings.defaults,
         unattended: invite.unattended,
+        bound_folders,
         shelves: Pointer::append(&mut body, &shelves),
     };
     let signed = Signed::new(keys, Purpose::RuleSet, &header).to_bytes();

@@ -7,6 +7,7 @@ use icu_properties::{CodePointMapData, CodePointSetData};
 
 /// More combining marks than this on one letter spill over the lines around it.
 const MAX_STACKED_MARKS: usize = 4;
+const ESCAPE_WIDTH: usize = 8;
 
 /// `text` with every character that a reader could not see written as an escape. Line feeds and tabs stay.
 pub fn visible(text: &str) -> String {
@@ -16,11 +17,7 @@ pub fn visible(text: &str) -> String {
         let category = (!c.is_ascii()).then(|| CodePointMapData::<GeneralCategory>::new().get(c));
         let is_mark = matches!(category, Some(GeneralCategory::NonspacingMark | GeneralCategory::EnclosingMark));
         marks = if is_mark { marks + 1 } else { 0 };
-        let hidden = match category {
-            None => c.is_ascii_control() && c != '\n' && c != '\t',
-            Some(category) => marks > MAX_STACKED_MARKS || is_unseen(c, category),
-        };
-        if hidden {
+        if is_hidden(c) || marks > MAX_STACKED_MARKS {
             let _ = write!(out, "\\u{{{:04X}}}", u32::from(c));
         } else {
             out.push(c);
@@ -29,8 +26,12 @@ pub fn visible(text: &str) -> String {
     out
 }
 
-fn is_unseen(c: char, category: GeneralCategory) -> bool {
+fn is_hidden(c: char) -> bool {
     use GeneralCategory::*;
+    if c.is_ascii() {
+        return c.is_ascii_control() && c != '\n' && c != '\t';
+    }
+    let category = CodePointMapData::<GeneralCategory>::new().get(c);
     const BLANK_BRAILLE: char = '\u{2800}';
     matches!(category, Control | Format | LineSeparator | ParagraphSeparator | SpaceSeparator | PrivateUse | Unassigned)
         || c == BLANK_BRAILLE
@@ -41,7 +42,7 @@ fn is_unseen(c: char, category: GeneralCategory) -> bool {
 pub fn visible_json(json: &str) -> String {
     let mut out = String::with_capacity(json.len());
     for c in json.chars() {
-        if c == '\x7f' || (!c.is_ascii() && is_unseen(c, CodePointMapData::<GeneralCategory>::new().get(c))) {
+        if is_hidden(c) {
             out.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             out.push(c);
@@ -80,14 +81,17 @@ pub struct Cut<'a> {
 }
 
 impl<'a> Cut<'a> {
-    /// Two thirds of each allowance go to the head. `None` if the text fits.
+    /// Two thirds of each allowance go to the head, and an escape counts for its width. `None` if the text fits.
     pub fn of(text: &'a str, characters: usize, lines: usize) -> Option<Self> {
-        fn span(chars: impl Iterator<Item = char>, characters: usize, mut lines: usize) -> usize {
+        fn span(chars: impl Iterator<Item = char>, mut room: usize, mut lines: usize) -> usize {
             let within = |c: &char| {
+                let width = if is_hidden(*c) { ESCAPE_WIDTH } else { 1 };
                 lines -= usize::from(*c == '\n');
-                lines > 0
+                let fits = lines > 0 && room >= width;
+                room = room.saturating_sub(width);
+                fits
             };
-            chars.take(characters).take_while(within).map(char::len_utf8).sum()
+            chars.take_while(within).map(char::len_utf8).sum()
         }
         if span(text.chars(), characters, lines) == text.len() {
             return None;

@@ -5,9 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Action, Call, Naming, Origin, SessionKey};
+use crate::call::{Action, Call, Dialect, Naming, Origin, SessionKey};
+use crate::defaults;
 use crate::id::InviteId;
-use crate::part::{Part, Standing};
+use crate::part::{Command, Part, Standing};
 use crate::rule::{Effect, Key, Rule, RuleIndex, Subject};
 use crate::time::Timestamp;
 
@@ -95,7 +96,13 @@ impl<'a> Case<'a> {
 
     pub fn judge(&self, rules: &'a RuleIndex) -> Judgement<'a> {
         let in_force = |rule: &&Rule| rule.scope.holds(self) && (self.honour_allow || rule.effect != Effect::Allow);
-        let is_this_line = |rule: &&Rule| matches!((&rule.subject, self.line()), (Subject::Line(exact), Some(line)) if exact.matches(line));
+        let is_this_line = |rule: &&Rule| match (&rule.subject, &self.call.action) {
+            (Subject::Line(exact), Action::Shell { command, .. }) => exact.matches(command),
+            (Subject::Command(pattern), Action::Shell { command, dialect: Dialect::Other }) => {
+                pattern.exact && pattern.source() == *command
+            }
+            _ => false,
+        };
         let line_keys = self.line().map(Key::of_line).unwrap_or_default();
         let for_the_line: Vec<_> = rules.under(&line_keys).filter(in_force).filter(is_this_line).collect();
 
@@ -107,7 +114,7 @@ impl<'a> Case<'a> {
             let (on_trial, real): (Vec<_>, Vec<_>) = matching.partition(|rule| rule.trial);
             let mut finding = self.find(part, &real);
             if finding.verdict < Verdict::Ask && !for_the_line.iter().any(|rule| !rule.trial) {
-                finding = doubt(finding, &candidates);
+                finding = doubt(finding, &candidates, rules.binds_paths);
             }
             for rule in on_trial {
                 let changes = self.find(part, &[&real[..], &[rule]].concat()).verdict != finding.verdict;
@@ -118,6 +125,9 @@ impl<'a> Case<'a> {
             parts.push(finding);
         }
         let strictest = parts.iter().rev().max_by_key(|finding| finding.verdict);
+        // Parts that need no `allow` cannot let a call through by themselves.
+        let strictest = strictest
+            .filter(|finding| finding.verdict > Verdict::Harmless || !self.parts.iter().all(Part::needs_no_allow));
         let (verdict, rule) = strictest.map_or((Verdict::Ask, None), |finding| (finding.verdict, finding.rule));
         Judgement { verdict, rule, parts, trials }
     }
@@ -143,17 +153,22 @@ impl<'a> Case<'a> {
     }
 
     fn unmatched(&self, part: &Part) -> Verdict {
-        match part {
-            Part::Mention(_) => Verdict::Harmless,
-            Part::Command(command) if command.standing == Standing::Suspected => Verdict::Harmless,
-            _ => Verdict::Ask,
-        }
+        let is_harmless = || match part {
+            Part::Command(command) => command.standing == Standing::Harmless,
+            Part::Read(file) => defaults::may_read(file, self.origin),
+            Part::Tool(name) => defaults::is_bookkeeping(name, &self.call.args),
+            _ => false,
+        };
+        if part.needs_no_allow() || (self.use_defaults && is_harmless()) { Verdict::Harmless } else { Verdict::Ask }
     }
 }
 
 /// An allowed command whose arguments could turn out to be what a stricter rule names is asked about.
-fn doubt<'a>(finding: Finding<'a>, candidates: &[&'a Rule]) -> Finding<'a> {
-    let Part::Command(command) = finding.part else { return finding };
+fn doubt<'a>(finding: Finding<'a>, candidates: &[&'a Rule], binds_paths: bool) -> Finding<'a> {
+    let Part::Command(command @ Command { standing: Standing::NeedsAllow | Standing::Harmless, .. }) = finding.part
+    else {
+        return finding;
+    };
     let threatens = |rule: &&&Rule| {
         rule.effect != Effect::Allow
             && !rule.trial
@@ -161,6 +176,7 @@ fn doubt<'a>(finding: Finding<'a>, candidates: &[&'a Rule]) -> Finding<'a> {
     };
     match candidates.iter().find(threatens) {
         Some(rule) => Finding { verdict: Verdict::Ask, rule: Some(rule), ..finding },
+        None if binds_paths && command.names_unknown_files => Finding { verdict: Verdict::Ask, ..finding },
         None => finding,
     }
 }
@@ -168,7 +184,10 @@ fn doubt<'a>(finding: Finding<'a>, candidates: &[&'a Rule]) -> Finding<'a> {
 impl Judgement<'_> {
     /// Whether a stricter rule might bind a part that cannot be known until it runs.
     pub fn is_in_doubt(&self) -> bool {
-        let doubtful = |finding: &Finding<'_>| finding.rule.is_some() || matches!(finding.part, Part::Unknown(_));
+        let doubtful = |finding: &Finding<'_>| {
+            finding.rule.is_some()
+                || matches!(finding.part, Part::Unknown(_) | Part::Command(Command { names_unknown_files: true, .. }))
+        };
         self.parts.iter().any(|finding| finding.verdict == Verdict::Ask && doubtful(finding))
     }
 }

@@ -2,11 +2,15 @@
 
 use serde_json::value::RawValue;
 
-use crate::call::{Action, Call, Naming};
+use crate::call::{Action, Call, Naming, Origin};
+use crate::message::Request;
+use crate::part::{Part, inside};
 use crate::text::{Cut, grouped, one_line, visible};
 
 const SUBJECT_ALLOWANCE: (usize, usize) = (600, 9);
-const VALUE_ALLOWANCE: (usize, usize) = (300, 6);
+/// The arguments share these lines, so that many long ones do not push the last out of sight.
+const ARGUMENT_LINES: usize = 14;
+const LINE_CHARACTERS: usize = 56;
 const FIRST_FIELDS: usize = 7;
 const LAST_FIELDS: usize = 3;
 const NAME_CHARACTERS: usize = 28;
@@ -24,6 +28,8 @@ pub struct Field {
 impl Field {
     fn new(name: &str, value: &str, (characters, lines): (usize, usize)) -> Self {
         let name = one_line(name, NAME_CHARACTERS);
+        // A run of real tabs does not wrap, and would push the rest of the dialog off the screen.
+        let visible = |text| visible(text).replace('\t', "⇥ ");
         match Cut::of(value, characters, lines) {
             Some(cut) => {
                 let note = format!("… {} characters hidden …", grouped(cut.hidden));
@@ -46,14 +52,16 @@ pub struct CallView {
 }
 
 impl CallView {
-    pub fn of(call: &Call) -> Self {
-        let (question, subject) = subject(&call.action);
+    pub fn of(request: &Request) -> Self {
+        let (call, (question, subject)) = (&request.call, subject(request));
         // A change to Countersign is approved as a whole, so none of it may be out of sight.
         let allowance = if matches!(call.action, Action::Admin { .. }) { (PAGE_BYTES, 400) } else { SUBJECT_ALLOWANCE };
         let subject: Vec<_> = subject.iter().map(|(name, value)| Field::new(name, value, allowance)).collect();
 
         let all = further_arguments(call);
-        let field = |(name, value): &(String, &RawValue)| Field::new(name, &readable(value), VALUE_ALLOWANCE);
+        let lines = (ARGUMENT_LINES / all.len().max(1)).clamp(2, 9);
+        let field =
+            |(name, value): &(String, &RawValue)| Field::new(name, &readable(value), (lines * LINE_CHARACTERS, lines));
         let hidden = all.len().saturating_sub(FIRST_FIELDS + LAST_FIELDS);
         let mut arguments: Vec<_> = all.iter().take(FIRST_FIELDS).map(field).collect();
         if hidden > 0 {
@@ -68,14 +76,14 @@ impl CallView {
 }
 
 /// All of a call, in pages.
-pub fn whole(call: &Call) -> Vec<String> {
+pub fn whole(request: &Request) -> Vec<String> {
     let mut text = String::new();
     let mut add = |name: &str, value: &str| {
         // The indent keeps a value from posing as the next field.
         text.extend([&crate::text::unbroken(name), ":\n    ", &visible(value).replace('\n', "\n    "), "\n"]);
     };
-    subject(&call.action).1.iter().for_each(|(name, value)| add(name, value));
-    further_arguments(call).iter().for_each(|(name, value)| add(name, &readable(value)));
+    subject(request).1.iter().for_each(|(name, value)| add(name, value));
+    further_arguments(&request.call).iter().for_each(|(name, value)| add(name, &readable(value)));
 
     let (mut pages, mut rest) = (Vec::new(), text.as_str());
     while !rest.is_empty() {
@@ -86,7 +94,23 @@ pub fn whole(call: &Call) -> Vec<String> {
     pages
 }
 
-fn subject(action: &Action) -> (&'static str, Vec<(&'static str, &str)>) {
+/// With what the call's own words do not tell: the folder that a command runs in, and where a path really leads.
+fn subject(request: &Request) -> (&'static str, Vec<(&'static str, &str)>) {
+    let (question, mut rows) = named(&request.call.action);
+    let Origin { directory, project, .. } = &request.origin;
+    match &request.call.action {
+        Action::Shell { .. } if *directory != project.root => rows.push(("In", directory)),
+        Action::Read { path } | Action::Write { path } => {
+            let is_as_spelt = |real: &str| real == path || inside(&project.root, real) == Some(path);
+            let elsewhere = request.parts.iter().filter_map(Part::file).filter(|file| !is_as_spelt(&file.real));
+            rows.extend(elsewhere.take(2).map(|file| ("Which is", file.real.as_str())));
+        }
+        _ => {}
+    }
+    (question, rows)
+}
+
+fn named(action: &Action) -> (&'static str, Vec<(&'static str, &str)>) {
     match action {
         Action::Shell { command, .. } => ("Run this command?", vec![("Command", command)]),
         Action::Read { path } => ("Read this file?", vec![("File", path)]),

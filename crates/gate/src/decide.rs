@@ -8,10 +8,11 @@ use countersign_core::id::{CallId, RuleId};
 use countersign_core::keys::PublicKeys;
 use countersign_core::message::{Authority, Event, Outcome, Record, Request};
 use countersign_core::policy::Unattended;
-use countersign_core::rule::Effect;
+use countersign_core::rule::{Effect, Rule};
+use countersign_core::rule_set::RuleSet;
 use countersign_core::verdict::{Case, Verdict};
 use countersign_core::version::Version;
-use countersign_home::{RuleCopyError, now};
+use countersign_home::{RuleCopyError, RuleFile, now};
 
 use crate::link::Contact;
 use crate::{Refusal, Sandbox, journal, link, parts, paths, project, sessions, wait};
@@ -70,7 +71,7 @@ pub fn decide(
     if !sandbox.is_local && !Contact::of(sandbox).is_live {
         link::fetch_rules(sandbox);
     }
-    let standing = Standing::of(sandbox, &request)?;
+    let standing = Standing::at_first(sandbox, &mut request)?;
     let (result, waiting) = match standing.settled {
         Some(result) => (result, None),
         None => {
@@ -93,7 +94,7 @@ pub fn decide(
 pub(crate) fn request(sandbox: &Sandbox, asker: &Asker, call: Call) -> Result<Request, Refusal> {
     let session = asker.session.as_deref().map(|id| sessions::current(sandbox, asker.agent, id)).transpose()?;
     let origin = Origin { session, ..asker.origin() };
-    let parts = parts::of(&call, &origin)?;
+    let parts = parts::of(&call, &origin, &sandbox.home)?;
     Ok(Request { id: CallId::random(&mut rand::rng()), call, parts, origin, made: now(), expires: now() })
 }
 
@@ -110,16 +111,26 @@ pub(crate) struct Standing {
 }
 
 impl Standing {
+    /// Also completes the request's parts, with what the rules say about links.
+    pub fn at_first(sandbox: &Sandbox, request: &mut Request) -> Result<Self, Refusal> {
+        let Some(set) = Self::open(sandbox)? else { return Ok(Self::default()) };
+        parts::add_aliases(&mut request.parts, &set.header.bound_folders, &request.origin);
+        Ok(Self::by(&set, sandbox, request))
+    }
+
     pub fn of(sandbox: &Sandbox, request: &Request) -> Result<Self, Refusal> {
-        match Self::read(sandbox, request) {
+        Ok(Self::open(sandbox)?.map_or_else(Self::default, |set| Self::by(&set, sandbox, request)))
+    }
+
+    fn open(sandbox: &Sandbox) -> Result<Option<RuleSet<RuleFile>>, Refusal> {
+        match sandbox.rules().open() {
             Err(RuleCopyError::File(error)) => Err(error.into()),
             // A damaged copy allows nothing. The approver judges the call by the real rules.
             other => Ok(other.unwrap_or_default()),
         }
     }
 
-    fn read(sandbox: &Sandbox, request: &Request) -> Result<Self, RuleCopyError> {
-        let Some(set) = sandbox.rules().open()? else { return Ok(Self::default()) };
+    fn by(set: &RuleSet<RuleFile>, sandbox: &Sandbox, request: &Request) -> Self {
         let header = &set.header;
         let in_contact = || Contact::of(sandbox).is_within(Duration::from_secs(header.offline_seconds));
         let is_fresh = now() < header.expires && (sandbox.is_local || in_contact());
@@ -134,7 +145,7 @@ impl Standing {
             use_defaults: header.defaults,
         };
         let (devices, version) = (header.devices.clone(), header.version.clone());
-        let Ok(rules) = set.rules_under(&case.keys()) else { return Ok(Self { devices, version, ..Self::default() }) };
+        let Ok(rules) = set.rules_under(&case.keys()) else { return Self { devices, version, ..Self::default() } };
         let judgement = case.judge(&rules);
         let by = || judgement.rule.map_or(Authority::Defaults, Authority::from);
         let settled = match (judgement.verdict, header.unattended.filter(|_| is_fresh)) {
@@ -144,14 +155,13 @@ impl Standing {
             (_, Some(_)) => Some(Err(Refusal::Denied(Authority::Unattended))),
             (_, None) => None,
         };
-        let made_for_this =
-            |rule: Option<&countersign_core::rule::Rule>| rule.is_some_and(|rule| rule.made_for == Some(request.id));
-        Ok(Self {
+        let made_for_this = |rule: Option<&Rule>| rule.is_some_and(|rule| rule.made_for == Some(request.id));
+        Self {
             settled,
             by_own_answer: judgement.parts.iter().any(|finding| made_for_this(finding.rule)),
             trials: judgement.trials.iter().map(|rule| (rule.id, rule.effect)).collect(),
             devices,
             version,
-        })
+        }
     }
 }

@@ -102,7 +102,7 @@ fn was_approved(sandbox: &Sandbox, asker: &Asker, call: Call) -> Result<bool, Re
     if std::fs::remove_file(approval_mark(sandbox, asker, &call)?).is_ok() {
         return Ok(true);
     }
-    let standing = Standing::of(sandbox, &decide::request(sandbox, asker, call)?)?;
+    let standing = Standing::at_first(sandbox, &mut decide::request(sandbox, asker, call)?)?;
     Ok(matches!(standing.settled, Some(Ok(Authority::Rule { .. }))))
 }
 

@@ -5,6 +5,7 @@
 
 pub mod agents;
 mod decide;
+mod guard;
 pub mod hook;
 pub mod install;
 mod journal;
@@ -15,6 +16,7 @@ pub mod project;
 mod refusal;
 mod sandbox;
 mod sessions;
+mod shell;
 mod wait;
 
 pub use self::decide::{Approval, Asker, DEFAULT_WAIT, decide};

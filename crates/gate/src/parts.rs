@@ -1,18 +1,39 @@
 //! Splits a call into the parts that rules are matched against, looking at the real file system.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use countersign_core::call::{Action, Call, McpTool, Naming, Origin};
-use countersign_core::part::{FilePath, Part};
-use countersign_core::rule::normal_url;
+use countersign_core::call::{Action, Call, Dialect, McpTool, Naming, Origin};
+use countersign_core::part::{Command, FilePath, Part, Word, inside};
+use countersign_core::rule::{PathPattern, normal_url};
+use countersign_home::Home;
 
-use crate::{Refusal, paths};
+use crate::guard::Guarded;
+use crate::{Refusal, paths, shell};
 
-pub fn of(call: &Call, origin: &Origin) -> Result<Vec<Part>, Refusal> {
-    Ok(match &call.action {
-        Action::Shell { .. } => vec![Part::Unknown("the command line is compared as a whole".into())],
-        Action::Read { path } => files(&absolute(path, origin)).into_iter().map(Part::Read).collect(),
-        Action::Write { path } => files(&absolute(path, origin)).into_iter().map(Part::Write).collect(),
+/// Several times what the longest line that is parsed has in real use. It keeps a request within a relay's limit.
+const MAX_PARTS: usize = 250_000;
+
+/// Paths that mean something else in each process.
+const PER_PROCESS: [&str; 6] =
+    ["/proc/self", "/proc/thread-self", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
+
+pub fn of(call: &Call, origin: &Origin, home: &Home) -> Result<Vec<Part>, Refusal> {
+    let here = Surroundings { origin, home, guarded: OnceCell::new() };
+    let parts = match &call.action {
+        Action::Shell { command, dialect: Dialect::Bash } => shell::parts(command, &here),
+        Action::Shell { command, dialect: Dialect::Other } => {
+            let ours = command.split_whitespace().find_map(|word| here.guard_suspect(word));
+            let words = |line: &str| line.split_whitespace().take(64).map(|word| Word::Known(word.into())).collect();
+            let suspects = command
+                .split([';', '|', '&', '\n'])
+                .take(64)
+                .map(|line| Part::Command(Command::suspected(words(line))));
+            let whole = Part::Unknown("this shell's lines are only compared as a whole".into());
+            std::iter::once(whole).chain(ours).chain(suspects).collect()
+        }
+        Action::Read { path } => here.file_parts(&here.absolute(path), Part::Read),
+        Action::Write { path } => here.file_parts(&here.absolute(path), Part::Write),
         Action::Fetch { url } => match normal_url(url) {
             Some(url) => vec![Part::Fetch(url.into())],
             None => vec![Part::Unknown("it is not an http or https URL".into())],
@@ -20,7 +41,31 @@ pub fn of(call: &Call, origin: &Origin) -> Result<Vec<Part>, Refusal> {
         Action::Mcp(tool) => readings(tool).into_iter().map(Part::Mcp).collect(),
         Action::Tool { name } => vec![Part::Tool(name.clone())],
         Action::Admin { .. } => return Err(Refusal::BadInput("a gate cannot ask for a change to Countersign".into())),
-    })
+    };
+    if parts.len() > MAX_PARTS {
+        return Err(Refusal::BadInput("the command names more than 250,000 programs and files; split it up".into()));
+    }
+    Ok(parts)
+}
+
+/// A stricter rule may name a folder through a link. This gives each file in that folder the rule's name for it too.
+pub fn add_aliases(parts: &mut [Part], bound_folders: &[PathPattern], origin: &Origin) {
+    let mut files = parts.iter_mut().filter_map(Part::file_mut).peekable();
+    if files.peek().is_none() {
+        return;
+    }
+    let link = |folder: &PathPattern| {
+        let spelt = Path::new(folder.anchor.folder(origin)?).join(&folder.glob);
+        let real = paths::physical(&spelt);
+        (real != spelt).then(|| (text(&real), spelt))
+    };
+    let links: Vec<_> = bound_folders.iter().filter_map(link).collect();
+    for file in files {
+        let aliases = links
+            .iter()
+            .filter_map(|(real, spelt)| Some(text(&paths::lexical(&spelt.join(inside(real, &file.real)?)))));
+        file.aliases.extend(aliases);
+    }
 }
 
 /// Each server and tool that the name could mean, so that a stricter rule on any of them binds the call.
@@ -41,23 +86,55 @@ fn readings(tool: &McpTool) -> Vec<McpTool> {
     readings
 }
 
-fn absolute(path: &str, origin: &Origin) -> PathBuf {
-    match (path.strip_prefix('~'), &origin.user_home) {
-        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}").into(),
-        _ => Path::new(&origin.directory).join(path),
-    }
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
 }
 
-/// The file that `path` names. With `..` after a link there are two, depending on who applies the `..`.
-fn files(path: &Path) -> Vec<FilePath> {
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    let spelt = paths::lexical(path);
-    let mut real = vec![paths::physical(path)];
-    if spelt != path {
-        real.push(paths::physical(&spelt));
-        real.dedup();
+/// The machine as a call sees it.
+pub(crate) struct Surroundings<'a> {
+    pub origin: &'a Origin,
+    home: &'a Home,
+    guarded: OnceCell<Guarded>,
+}
+
+impl Surroundings<'_> {
+    pub fn guarded(&self) -> &Guarded {
+        self.guarded.get_or_init(|| Guarded::find(self.home.path()))
     }
-    let file =
-        |real: PathBuf| FilePath { aliases: Vec::from_iter((real != spelt).then(|| text(&spelt))), real: text(&real) };
-    real.into_iter().map(file).collect()
+
+    pub fn absolute(&self, path: &str) -> PathBuf {
+        match (path.strip_prefix('~'), &self.origin.user_home) {
+            (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}").into(),
+            _ => Path::new(&self.origin.directory).join(path),
+        }
+    }
+
+    /// The file that `path` names. With `..` after a link there are two, depending on who applies the `..`.
+    pub fn file_parts(&self, path: &Path, kind: fn(FilePath) -> Part) -> Vec<Part> {
+        let spelt = paths::lexical(path);
+        let mut real = vec![self.physical(path)];
+        if spelt != path {
+            real.push(self.physical(&spelt));
+            real.dedup();
+        }
+        let mut parts = Vec::new();
+        for real in real {
+            let part =
+                kind(FilePath { aliases: Vec::from_iter((real != spelt).then(|| text(&spelt))), real: text(&real) });
+            parts.extend(self.guard_file(&part));
+            parts.push(part);
+        }
+        if PER_PROCESS.iter().any(|folder| spelt.starts_with(folder)) || text(path).contains('\0') {
+            parts.push(Part::Unknown("the file is only known when it is opened".into()));
+        }
+        parts
+    }
+
+    /// The call's folder has had its links followed already.
+    fn physical(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(&self.origin.directory) {
+            Ok(rest) => paths::physical_from(self.origin.directory.clone().into(), rest),
+            Err(_) => paths::physical(path),
+        }
+    }
 }

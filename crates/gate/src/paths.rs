@@ -9,9 +9,14 @@ const MAX_LINKS: usize = 40;
 /// `path`, which is absolute, with every link followed as the kernel would follow it. What does not exist yet is kept
 /// as written, and a dangling link leads to its target, since a write would create that.
 pub fn physical(path: &Path) -> PathBuf {
+    physical_from(PathBuf::new(), path)
+}
+
+/// The same for a path that starts at `real`, which has no links in it.
+pub fn physical_from(mut real: PathBuf, path: &Path) -> PathBuf {
     let steps =
         |path: &Path| path.components().rev().map(|step| step.as_os_str().to_owned()).collect::<Vec<OsString>>();
-    let (mut real, mut pending, mut links) = (PathBuf::new(), steps(path), 0);
+    let (mut pending, mut links) = (steps(path), 0);
     while let Some(step) = pending.pop() {
         if step == ".." {
             real.pop();

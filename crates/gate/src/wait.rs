@@ -144,6 +144,9 @@ impl Wait<'_> {
         let standing = Standing::of(self.sandbox, self.request)?;
         let binding = self.request.binding(self.sandbox.id);
         let decision = Decision::check(signed, &binding, &standing.devices, now()).map_err(unfit)?;
+        if standing.devices.len() > 1 {
+            journal::append(self.sandbox, &Event::Used(signed.clone()))?;
+        }
         let by = match decision.outcome {
             Outcome::Allowed(by) => by,
             Outcome::Denied(by) => return Err(Refusal::Denied(by)),

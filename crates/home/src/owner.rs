@@ -12,6 +12,9 @@ use crate::{Home, socket};
 
 const START_PATIENCE: Duration = Duration::from_secs(10);
 
+/// The last line of the log of a desktop that ended badly.
+const FAILED: &str = "FAILED";
+
 /// All that a started desktop inherits. The rest of the environment may be a repository's.
 const SESSION_VARIABLES: [&str; 14] = [
     "DBUS_SESSION_BUS_ADDRESS",
@@ -91,7 +94,10 @@ impl Home {
         }
         let log = self.0.join("desktop.log");
         let errors = files::private().create(true).truncate(true).open(&log).map_err(|error| error.to_string())?;
-        let mut child = Command::new(program)
+        // The shell ends at once, so the app is no descendant of a hook, whose whole tree an agent may kill.
+        Command::new("/bin/sh")
+            .args(["-c", &format!(r#"("$0" "$@" || echo {FAILED} >&2) &"#)])
+            .arg(program)
             .args(["--background", "--home"])
             .arg(&self.0)
             .env_clear()
@@ -101,15 +107,16 @@ impl Home {
             .stdout(Stdio::null())
             .stderr(errors)
             .process_group(0)
-            .spawn()
+            .status()
             .map_err(|error| format!("{}: {error}", program.display()))?;
         let started = Instant::now();
         while !self.approver_is_running() {
-            // A clean exit means that another gate started it first.
-            let failed = child.try_wait().is_ok_and(|status| status.is_some_and(|status| !status.success()));
-            if failed || started.elapsed() > START_PATIENCE {
-                let said = std::fs::read_to_string(&log).unwrap_or_default();
-                return Err(said.lines().last().unwrap_or("it did not come up in time").to_owned());
+            let said = std::fs::read_to_string(&log).unwrap_or_default();
+            if let Some(why) = said.trim_end().strip_suffix(FAILED) {
+                return Err(why.lines().last().unwrap_or("it ended at once").to_owned());
+            }
+            if started.elapsed() > START_PATIENCE {
+                return Err("it did not come up in time".into());
             }
             std::thread::sleep(Duration::from_millis(20));
         }

@@ -39,6 +39,13 @@ fn by_short_path<T>(path: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> i
     }
 }
 
+/// Raises this process's limit on open files as far as it may. The usual 1,024 is less than one burst of requests.
+pub fn allow_many_connections() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
 /// Lets go of the terminal and of every descriptor that the starter left open, so that nothing waits on this process.
 ///
 /// It must be the first thing that a background process does.

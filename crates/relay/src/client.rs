@@ -17,13 +17,13 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use crate::address::SOCKET_ROUTE;
-use crate::protocol::{
-    FromRelay, HEARTBEAT, MAX_FRAME_BYTES, PROTOCOL, Refusal, Role, SILENCE, ToRelay, decode, encode,
-};
+use crate::pieces::{self, Joiner, MAX_MESSAGE_BYTES};
+use crate::protocol::{FromRelay, HEARTBEAT, PROTOCOL, Refusal, Role, SILENCE, ToRelay, decode, encode};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const SLOWEST_RETRY: Duration = Duration::from_secs(4);
+const SLOWEST_LOCAL_RETRY: Duration = Duration::from_millis(400);
 
 /// Which relay to call, and as whom.
 #[derive(Clone)]
@@ -85,9 +85,10 @@ impl Connection {
                 if started.elapsed() > CONNECT_PATIENCE {
                     pause = FIRST_RETRY;
                 }
+                let slowest = if caller.address.starts_with("ws://127.") { SLOWEST_LOCAL_RETRY } else { SLOWEST_RETRY };
                 // The jitter keeps a restarted relay from meeting all of its clients at once.
                 tokio::select! {
-                    () = sleep(pause.mul_f64(rand::random_range(0.5..1.0))) => pause = (pause * 2).min(SLOWEST_RETRY),
+                    () = sleep(pause.mul_f64(rand::random_range(0.5..1.0))) => pause = (pause * 2).min(slowest),
                     () = hurried.notified() => pause = FIRST_RETRY,
                 }
             }
@@ -121,7 +122,7 @@ impl Caller {
 
     async fn greet(&self) -> Result<Socket, Trouble> {
         let greeting = async {
-            let limit = Some(MAX_FRAME_BYTES);
+            let limit = Some(MAX_MESSAGE_BYTES);
             let config = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);
             let url = format!("{}{SOCKET_ROUTE}", self.address);
             let connected = tokio_tungstenite::connect_async_with_config(url, Some(config), true).await;
@@ -187,20 +188,25 @@ impl Caller {
         sink: &mut (impl Sink<Message, Error = tungstenite::Error> + Unpin),
         frame: Bytes,
     ) -> Result<(), Trouble> {
-        sink.send(Message::Binary(frame)).await.map_err(|error| self.unreachable(error))
+        for piece in pieces::split(frame) {
+            sink.send(Message::Binary(piece)).await.map_err(|error| self.unreachable(error))?;
+        }
+        Ok(())
     }
 
     async fn receive(
         &self,
         stream: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin),
     ) -> Result<(FromRelay, Bytes), Trouble> {
+        let mut joiner = Joiner::default();
         loop {
-            let frame = match timeout(SILENCE, stream.next()).await {
-                Ok(Some(Ok(Message::Binary(frame)))) => frame,
+            let piece = match timeout(SILENCE, stream.next()).await {
+                Ok(Some(Ok(Message::Binary(piece)))) => piece,
                 Ok(Some(Ok(_))) => continue,
                 Ok(Some(Err(_)) | None) => return Err(self.unreachable("the connection was closed")),
                 Err(_) => return Err(self.unreachable("it fell silent")),
             };
+            let Some(frame) = joiner.add(&piece).map_err(|error| self.unreachable(error))? else { continue };
             return match decode(&frame) {
                 Ok((FromRelay::Refused(Refusal::Fault { why }), _)) => {
                     Err(Trouble::Refused(Refusal::Fault { why: one_line(&why, 200) }))

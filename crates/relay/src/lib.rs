@@ -6,6 +6,7 @@ pub mod address;
 pub mod client;
 pub mod database;
 mod mailbox;
+mod pieces;
 pub mod protocol;
 mod server;
 mod session;

@@ -18,7 +18,7 @@ pub const PROTOCOL: u32 = 1;
 /// A request can hold its 16 MiB three times: as the command, in the arguments, and split into parts.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 
-/// Each side sends a `beat` this often, and hangs up after [`SILENCE`] with no frame at all.
+/// Each side sends a `beat` this often, and hangs up after [`SILENCE`] in which nothing arrives.
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
 pub const SILENCE: Duration = Duration::from_secs(45);
 

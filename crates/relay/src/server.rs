@@ -2,6 +2,7 @@
 
 use std::future::ready;
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,13 +13,16 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
+use bytes::Bytes;
+use futures_util::stream::{self, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::TcpListener;
 
 use crate::address::SOCKET_ROUTE;
 use crate::database::{DatabaseError, Survives};
 use crate::mailbox::Mailbox;
-use crate::protocol::MAX_FRAME_BYTES;
+use crate::pieces::{self, Joiner, MAX_MESSAGE_BYTES};
+use crate::protocol::SILENCE;
 use crate::session::{Registration, Shared};
 use crate::wakeups::Wakeups;
 
@@ -34,6 +38,7 @@ impl Relay {
 
     /// Serves until the future is dropped.
     pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
+        countersign_home::socket::allow_many_connections();
         let routes = Router::new()
             .route("/", get(|| ready("This is a Countersign relay.\n")))
             .route(SOCKET_ROUTE, get(upgrade))
@@ -59,12 +64,25 @@ async fn upgrade(State(shared): State<Arc<Shared>>, headers: HeaderMap, upgrade:
     if headers.contains_key(header::ORIGIN) {
         return (StatusCode::FORBIDDEN, "A Countersign relay does not serve web pages.\n").into_response();
     }
-    let upgrade = upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES).read_buffer_size(16 << 10);
+    let upgrade =
+        upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).read_buffer_size(16 << 10);
     upgrade.on_upgrade(move |socket: WebSocket| async move {
         let (out, messages) = socket.split();
-        let frames = messages
-            .take_while(|message| ready(message.is_ok()))
-            .filter_map(|message| ready(if let Ok(Message::Binary(frame)) = message { Some(frame) } else { None }));
-        shared.converse(frames, out.with(|frame| ready(Ok::<_, axum::Error>(Message::Binary(frame))))).await;
+        let frames =
+            stream::unfold(messages, |mut messages| async { Some((next_frame(&mut messages).await?, messages)) });
+        let out = out.with_flat_map(|frame| stream::iter(pieces::split(frame).map(Message::Binary).map(Ok)));
+        shared.converse(pin!(frames), out).await;
     })
+}
+
+/// `None` once the client has gone, fallen silent or sent too much.
+async fn next_frame(messages: &mut SplitStream<WebSocket>) -> Option<Bytes> {
+    let mut joiner = Joiner::default();
+    loop {
+        if let Message::Binary(piece) = tokio::time::timeout(SILENCE, messages.next()).await.ok()??.ok()?
+            && let Some(frame) = joiner.add(&piece).ok()?
+        {
+            return Some(frame);
+        }
+    }
 }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use crate::database::DatabaseError;
 use crate::mailbox::{InviteState, Mailbox};
-use crate::protocol::{FromRelay, HEARTBEAT, PROTOCOL, Refusal, Role, SILENCE, ToRelay, decode, encode};
+use crate::protocol::{FromRelay, HEARTBEAT, PROTOCOL, Refusal, Role, ToRelay, decode, encode};
 use crate::wakeups::{Topic, Wakeups};
 
 const HELLO_PATIENCE: Duration = Duration::from_secs(10);
@@ -67,15 +67,13 @@ async fn send(out: &mut (impl Sink<Bytes> + Unpin), head: &FromRelay, body: &[u8
     out.send(encode(head, body)).await.map_err(|_| End::Gone)
 }
 
-async fn receive(
-    frames: &mut (impl Stream<Item = Bytes> + Unpin),
-    patience: Duration,
-) -> Result<(ToRelay, Bytes), End> {
-    let frame = timeout(patience, frames.next()).await.ok().flatten().ok_or(End::Gone)?;
+async fn receive(frames: &mut (impl Stream<Item = Bytes> + Unpin)) -> Result<(ToRelay, Bytes), End> {
+    let frame = frames.next().await.ok_or(End::Gone)?;
     decode(&frame).map_err(|error| fault(format!("a frame cannot be read ({error})")))
 }
 
 impl Shared {
+    /// The transport ends `frames` when the client has been silent for too long.
     pub async fn converse(&self, mut frames: impl Stream<Item = Bytes> + Unpin, mut out: impl Sink<Bytes> + Unpin) {
         let conversation = async {
             let client = self.greet(&mut frames, &mut out).await?;
@@ -111,7 +109,8 @@ impl Shared {
     ) -> Result<Client, End> {
         let nonce = Nonce::random(&mut rand::rng());
         send(out, &FromRelay::Challenge { protocols: vec![PROTOCOL], nonce }, &[]).await?;
-        let (ToRelay::Hello { protocol, person, key, signature, role }, _) = receive(frames, HELLO_PATIENCE).await?
+        let (ToRelay::Hello { protocol, person, key, signature, role }, _) =
+            timeout(HELLO_PATIENCE, receive(frames)).await.map_err(|_| End::Gone)??
         else {
             return Err(fault("the first frame must be a hello"));
         };
@@ -168,7 +167,7 @@ impl Shared {
     ) -> Result<(), End> {
         let Client { person, key, invite } = client;
         loop {
-            let (head, body) = receive(frames, SILENCE).await?;
+            let (head, body) = receive(frames).await?;
             let (tag, stored, topic) = match head {
                 ToRelay::Beat => continue,
                 ToRelay::Ack { seq } => {

@@ -1,4 +1,4 @@
-//! The whole hook process for an allowed call, interleaved with `cat` as the floor.
+//! The whole hook process for an allowed call with 10,000 rules, interleaved with `cat` as the floor.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -36,9 +36,10 @@ pub fn run() {
     let relay = Relay::start();
     let (mut person, token) = Console::behind(&relay);
     let (laptop, sandbox) = (person.machine.clone(), Machine::sandbox(&token));
+    person.import(&crate::rules::ten_thousand());
     let calls = [
         ("MCP tool", "mcp__github__create_issue", json!({ "repo": "acme/shop", "title": "Checkout fails" })),
-        ("shell", "Bash", json!({ "command": "cargo test --workspace" })),
+        ("shell", "Bash", json!({ "command": "cargo test --workspace 2>&1 | tail -20" })),
         ("write", "Write", json!({ "file_path": "src/main.rs", "content": "fn main() {}" })),
     ];
 
@@ -64,6 +65,8 @@ pub fn run() {
     }
     contenders.iter().for_each(|contender| contender.times.print(&contender.name, Some(&contenders[0].times)));
 
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
     let release = |number| {
         let mut call = laptop.ask_shell(&format!("make {number}"));
         let request = person.request();

@@ -1,13 +1,15 @@
 //! The benchmark. Run it with `scripts/bench`; docs/performance.md has the method and the current figures.
 
 mod hook;
+mod rules;
 mod screen;
 
 use std::time::Duration;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).collect();
-    let parts: [(&str, fn()); 2] = [("hook", hook::run), ("screen", screen::run)];
+    let parts: [(&str, fn()); 4] =
+        [("hook", hook::run), ("rules", rules::run), ("dialogs", rules::count_dialogs), ("screen", screen::run)];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             run();

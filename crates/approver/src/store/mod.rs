@@ -19,6 +19,7 @@ use sqlx::{query_as, query_scalar};
 
 pub use self::reader::Reader;
 pub use self::transaction::Transaction;
+use crate::sync::Kept;
 use crate::vault::Place;
 use crate::waiting::Sender;
 
@@ -109,6 +110,24 @@ impl Store {
             .iter()
             .map(|(decision, sender)| Ok((self.decode(decision)?, self.decode(sender)?)))
             .collect()
+    }
+
+    /// Where to start reading history so as to get only the latest `count` entries.
+    pub async fn before_latest(&self, count: u32) -> Result<i64> {
+        let seq = query_scalar("SELECT seq FROM history ORDER BY seq DESC LIMIT 1 OFFSET $1").bind(count);
+        Ok(self.explained(seq.fetch_optional(&self.0.pool).await)?.unwrap_or(0))
+    }
+
+    /// Up to `count` entries that follow the one numbered `after`, oldest first, each with its number.
+    pub async fn history(&self, after: i64, count: u32) -> Result<Vec<(i64, Kept)>> {
+        type Row = (i64, Option<String>, Option<String>, String);
+        let rows =
+            query_as::<_, Row>("SELECT seq, invite, sandbox, record FROM history WHERE seq > $1 ORDER BY seq LIMIT $2");
+        let kept = |(seq, invite, sandbox, record): Row| {
+            let (invite, sandbox) = (invite.and_then(|id| id.parse().ok()), sandbox.and_then(|id| id.parse().ok()));
+            Ok((seq, Kept { record: self.decode(&record)?, invite, sandbox }))
+        };
+        self.explained(rows.bind(after).bind(count).fetch_all(&self.0.pool).await)?.into_iter().map(kept).collect()
     }
 
     pub async fn is_in_history(&self, id: CallId) -> Result<bool> {

@@ -1,17 +1,22 @@
 //! Reading rules and history. It needs no key, and works whether or not the approver is running.
 
+use countersign_core::id::{InviteId, KeyId};
 use countersign_core::policy::Policy;
+use countersign_core::token::Token;
 use countersign_home::Home;
 use countersign_relay::database::Database;
-use sqlx::{query_as, query_scalar};
 
 use super::{MIGRATIONS, Store};
 use crate::Error;
 use crate::history::Entry;
+use crate::state::policy_for;
 
 pub struct Reader {
     store: Store,
     pub policy: Policy,
+    pub device: KeyId,
+    /// The invite of this home's own gates.
+    pub local_invite: InviteId,
 }
 
 impl Reader {
@@ -28,26 +33,27 @@ impl Reader {
             return Err(no_approver());
         }
         let store = Store(Database::open_to_read(&path, &MIGRATIONS).await?);
-        let person = store.device().await?.ok_or_else(no_approver)?.person;
-        Ok(Self { policy: Policy::fold(person, &store.logs().await?), store })
+        let device = store.device().await?.ok_or_else(no_approver)?;
+        let local = Token::decode(&device.local_token).map_err(|error| store.0.damaged(error))?;
+        Ok(Self {
+            policy: policy_for(&local, &store.logs().await?),
+            device: device.id,
+            local_invite: local.invite,
+            store,
+        })
     }
 
     /// Where to start reading history so as to get only the latest `count` entries.
     pub async fn before_latest(&self, count: u32) -> Result<i64, Error> {
-        let seq = query_scalar("SELECT seq FROM history ORDER BY seq DESC LIMIT 1 OFFSET $1").bind(count);
-        Ok(self.store.explained(seq.fetch_optional(&self.store.0.pool).await)?.unwrap_or(0))
+        Ok(self.store.before_latest(count).await?)
     }
 
     /// Up to `count` entries that follow the one numbered `after`, oldest first.
     pub async fn history(&self, after: i64, count: u32) -> Result<Vec<Entry>, Error> {
-        let rows = query_as::<_, (i64, Option<String>, String)>(
-            "SELECT seq, invite, record FROM history WHERE seq > $1 ORDER BY seq LIMIT $2",
-        );
-        let rows = self.store.explained(rows.bind(after).bind(count).fetch_all(&self.store.0.pool).await)?;
-        let entry = |(seq, invite, record): (i64, Option<String>, String)| {
-            let invite = invite.and_then(|id| self.policy.invites.get(&id.parse().ok()?)).cloned();
-            Ok(Entry { seq, invite, record: self.store.decode(&record)? })
-        };
-        rows.into_iter().map(entry).collect()
+        let invite = |id| self.policy.invites.get(&id).cloned();
+        let entries = self.store.history(after, count).await?.into_iter();
+        Ok(entries
+            .map(|(seq, kept)| Entry { seq, invite: kept.invite.and_then(invite), record: kept.record })
+            .collect())
     }
 }

@@ -1,8 +1,8 @@
 //! Every write to the store. Nothing counts until [`Transaction::commit`] returns.
 
-use countersign_core::id::{CallId, KeyId};
+use countersign_core::id::CallId;
 use countersign_core::log::Continuation;
-use countersign_core::message::{Decision, Record, Request};
+use countersign_core::message::{Decision, Request};
 use countersign_core::time::Timestamp;
 use countersign_core::to_json;
 use countersign_relay::database::Database;
@@ -11,6 +11,7 @@ use sqlx::sqlite::SqliteArguments;
 use sqlx::{Sqlite, query};
 
 use super::{DeviceRow, Result};
+use crate::sync::Kept;
 use crate::waiting::Sender;
 
 pub struct Transaction {
@@ -73,17 +74,16 @@ impl Transaction {
         self.run(query("DELETE FROM answers WHERE deadline < $1").bind(time.0)).await.map(drop)
     }
 
-    /// Adds `record` to history, and returns whether it was news.
+    /// Adds an entry to history, and returns whether it was news.
     ///
     /// The first report from the call's own gate is `confirmed`, and replaces what the approver expected.
-    pub async fn record(&mut self, record: &Record, sender: Option<&Sender>, confirmed: bool) -> Result<bool> {
-        let sandbox: Option<KeyId> = sender.map(|sender| sender.sandbox.id);
+    pub async fn keep(&mut self, kept: &Kept, confirmed: bool) -> Result<bool> {
+        let Kept { record, invite, sandbox } = kept;
         let put = query(
             "INSERT INTO history (id, at, invite, sandbox, confirmed, record) VALUES ($1, $2, $3, $4, $5, $6)
              ON CONFLICT (id) DO UPDATE SET confirmed = 1, record = $6 WHERE $5 AND NOT confirmed AND sandbox = $4",
         );
-        let put =
-            put.bind(record.id.to_string()).bind(record.at.0).bind(sender.map(|sender| sender.invite.to_string()));
+        let put = put.bind(record.id.to_string()).bind(record.at.0).bind(invite.map(|id| id.to_string()));
         self.run(put.bind(sandbox.map(|id| id.to_string())).bind(confirmed).bind(to_json(record))).await
     }
 }

@@ -165,7 +165,7 @@ impl Screen for Terminal {
                 memory.life = following(&Life::ALL, Some(memory.life)).unwrap_or_default();
                 return self.prompt(true);
             }
-            ("v", "") => return line(view::whole(&waiting.request.call).concat()).and_then(|()| self.prompt(false)),
+            ("v", "") => return line(view::whole(&waiting.request).concat()).and_then(|()| self.prompt(false)),
             ("n", "") => {
                 self.queue.step(true);
                 self.shown = None;

@@ -20,7 +20,7 @@ impl ExactLine {
         Self { text: line.trim_matches([' ', '\t', '\n']).to_owned(), digest: None }
     }
 
-    /// Matches `line` without keeping it. `shown` must begin with the same word.
+    /// Matches `line` without keeping it. `shown` is what a person reads instead.
     pub fn hidden(line: &str, shown: &str, salt: Nonce) -> Self {
         Self { digest: Some((salt, Self::salted(salt, line))), ..Self::plain(shown) }
     }
@@ -49,11 +49,39 @@ pub struct CommandPattern {
 }
 
 impl CommandPattern {
+    /// `None` unless `text` is the plain words of one command.
+    pub fn parse(text: &str, exact: bool) -> Option<Self> {
+        let (mut quote, mut is_escaped) = (None, false);
+        let is_syntax = |c: char| {
+            match (quote, c) {
+                _ if is_escaped => is_escaped = false,
+                (None | Some('"'), '\\') => is_escaped = true,
+                (None, '"' | '\'') => quote = Some(c),
+                (Some(open), _) if c == open => quote = None,
+                (Some('"'), _) => return "$`".contains(c),
+                (None, _) => return "|&;<>()$`*?[]{}#\n".contains(c),
+                _ => {}
+            }
+            false
+        };
+        let mut words = shlex::split(text.trim()).filter(|_| !text.trim().chars().any(is_syntax))?;
+        let is_assignment = |word: &&String| {
+            word.split_once('=').is_some_and(|(name, _)| {
+                !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            })
+        };
+        let assignments = words.drain(..words.iter().take_while(is_assignment).count()).collect();
+        (!words.is_empty()).then_some(Self { assignments, words, exact })
+    }
+
     pub(super) fn matches(&self, command: &Command, reading: Reading) -> bool {
         match reading {
             Reading::Narrow => {
-                starts_with(&command.assignments, &self.assignments, true)
-                    && starts_with(&command.words, &self.words, self.exact)
+                let names = |(words, fewest): &(Vec<&Word>, usize)| {
+                    self.words.len() >= *fewest && starts_with(words, &self.words, self.exact)
+                };
+                starts_with(&Vec::from_iter(&command.assignments), &self.assignments, true)
+                    && command.spellings().iter().any(names)
             }
             Reading::Broad => self.could_be(command),
         }
@@ -73,7 +101,10 @@ impl CommandPattern {
             Some(_) => has_option(given(), word),
             None => operands.any(|operand| same_operand(operand, word)),
         };
+        let subcommand =
+            wanted.first().filter(|word| !word.starts_with('-') && has_subcommands(&program_name(program)));
         program_name(program) == program_name(called)
+            && subcommand.is_none_or(|subcommand| leads_with(given(), subcommand))
             && self
                 .assignments
                 .iter()
@@ -89,20 +120,37 @@ impl CommandPattern {
         else {
             return false;
         };
-        let Some(first_unknown) = given.iter().position(|word| word.known().is_none()) else { return false };
-        let subcommand = given.first().and_then(Word::known).filter(|word| !word.starts_with('-'));
-        let differs = subcommand.zip(wanted.first()).is_some_and(|(given, wanted)| {
-            first_unknown > 0 && given != wanted && [given, wanted].iter().all(|word| is_plain_word(word))
-        });
-        program_name(program) == program_name(called) && !differs
+        let subcommand = given.first().and_then(Word::known).filter(|word| !word.starts_with(['-', '+']));
+        let differs =
+            subcommand.zip(wanted.first()).is_some_and(|(given, wanted)| given != wanted && !wanted.starts_with('-'));
+        let name = program_name(program);
+        name == program_name(called)
+            && given.iter().any(|word| word.known().is_none())
+            && !(differs && has_subcommands(&name))
     }
 }
 
-fn is_plain_word(word: &str) -> bool {
-    word.starts_with(|c: char| c.is_ascii_lowercase()) && word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+/// Whether a program's first operand says what it does.
+pub fn has_subcommands(program: &str) -> bool {
+    const PROGRAMS: &str = "git gh cargo rustup go npm pnpm yarn pip pip3 uv poetry docker podman kubectl helm terraform \
+                            aws gcloud az apt apt-get brew systemctl dotnet ruff";
+    PROGRAMS.split_whitespace().any(|one| one == program)
 }
 
-fn starts_with(given: &[Word], wanted: &[String], exact: bool) -> bool {
+/// Whether `subcommand` is the first operand. Any word after an option may be that option's value.
+fn leads_with<'a>(given: impl Iterator<Item = &'a str>, subcommand: &str) -> bool {
+    let mut may_be_value = false;
+    for word in given {
+        let is_option = word.starts_with(['-', '+']);
+        if word == subcommand || !(is_option || may_be_value) {
+            return word == subcommand;
+        }
+        may_be_value = word.starts_with('-') && !word.contains('=');
+    }
+    false
+}
+
+fn starts_with(given: &[&Word], wanted: &[String], exact: bool) -> bool {
     let fits = if exact { given.len() == wanted.len() } else { given.len() >= wanted.len() };
     fits && given.iter().zip(wanted).all(|(given, wanted)| given.known() == Some(wanted))
 }
@@ -124,12 +172,15 @@ fn has_option<'a>(mut given: impl Iterator<Item = &'a str> + Clone, option: &str
         let name = |word: &'a str| word.split('=').next().unwrap_or(word);
         return given.any(|word| word == option || (name(word).len() > 3 && option.starts_with(name(word))));
     }
+    if option.len() > 5 {
+        return given.any(|word| word == option);
+    }
     let clusters = given.filter_map(|word| word.strip_prefix('-')).filter(|word| !word.starts_with('-'));
     option[1..].chars().all(|letter| clusters.clone().any(|cluster| cluster.contains(letter)))
 }
 
 /// A program without its folder, its case or `.exe`.
-pub(super) fn program_name(word: &str) -> String {
+pub fn program_name(word: &str) -> String {
     let name = word.rsplit(['/', '\\']).next().unwrap_or(word).to_lowercase();
     name.strip_suffix(".exe").map(str::to_owned).unwrap_or(name)
 }

@@ -39,7 +39,7 @@ impl Key {
     pub fn of_rule(rule: &Rule) -> Self {
         let literal = |pattern: &NamePattern| pattern.as_literal().map(|name| rewritten(&name));
         match &rule.subject {
-            Subject::Line(line) if line.digest.is_some() => Key::new("line", line.text.split_whitespace().next()),
+            Subject::Line(line) if line.digest.is_some() => Key::of_hidden_line(&line.text),
             Subject::Line(line) => Key::new("line", [&line.text]),
             Subject::Command(pattern) if rule.effect == Effect::Allow => {
                 Key::new("command", pattern.words.iter().take(ALLOW_WORDS))
@@ -52,21 +52,38 @@ impl Key {
         }
     }
 
+    /// Its first letters, which masking leaves alone unless the line begins with a secret.
+    fn of_hidden_line(line: &str) -> Key {
+        Key::new(
+            "hidden",
+            [line.trim_start().chars().take(3).take_while(char::is_ascii_alphabetic).collect::<String>()],
+        )
+    }
+
     pub(crate) fn of_line(line: &str) -> Vec<Key> {
-        let whole = Key::new("line", [line.trim_matches([' ', '\t', '\n'])]);
-        let by_first_word = Key::new("line", line.split_whitespace().next());
-        if whole == by_first_word { vec![whole] } else { vec![whole, by_first_word] }
+        let mut keys = vec![
+            Key::new("line", [line.trim_matches([' ', '\t', '\n'])]),
+            Key::of_hidden_line(line),
+            Key::of_hidden_line(""),
+        ];
+        keys.push(Key::new("command", line.split_whitespace().take(ALLOW_WORDS)));
+        keys.dedup();
+        keys
     }
 
     pub(crate) fn of_part(part: &Part, origin: &Origin) -> Vec<Key> {
         match part {
             Part::Command(command) => {
-                let words: Vec<_> = command.words.iter().take(ALLOW_WORDS).map_while(Word::known).collect();
-                let mut keys = Key::with_prefixes("command", &words).split_off(1);
-                keys.extend(words.first().map(|word| Key::new("program", [program_name(word)])));
+                let mut keys = Vec::from_iter(
+                    command.words.first().and_then(Word::known).map(|word| Key::new("program", [program_name(word)])),
+                );
+                for (words, _) in command.spellings() {
+                    let words: Vec<_> = words.into_iter().take(ALLOW_WORDS).map_while(Word::known).collect();
+                    keys.extend(Key::with_prefixes("command", &words).split_off(1));
+                }
                 keys
             }
-            Part::Read(path) | Part::Write(path) | Part::Mention(path) => path_keys(path, origin),
+            Part::Read(path) | Part::Write(path) | Part::Looks(path) | Part::Touches(path) => path_keys(path, origin),
             Part::Fetch(url) => {
                 let url = url::Url::parse(url).ok();
                 Key::with_prefixes("host", &host_steps(url.as_ref().and_then(url::Url::host_str).unwrap_or("")))
@@ -100,20 +117,25 @@ fn host_steps(host: &str) -> Vec<&str> {
 }
 
 #[derive(Default)]
-pub struct RuleIndex(HashMap<Key, Vec<Rule>>);
+pub struct RuleIndex {
+    by_key: HashMap<Key, Vec<Rule>>,
+    /// Whether any rule is stricter about a path, even one that was not loaded.
+    pub(crate) binds_paths: bool,
+}
 
 impl RuleIndex {
     pub(crate) fn under<'a>(&'a self, keys: &[Key]) -> impl Iterator<Item = &'a Rule> {
-        keys.iter().filter_map(|key| self.0.get(key)).flatten()
+        keys.iter().filter_map(|key| self.by_key.get(key)).flatten()
     }
 }
 
 impl FromIterator<Rule> for RuleIndex {
     fn from_iter<I: IntoIterator<Item = Rule>>(rules: I) -> Self {
-        let mut index = HashMap::<_, Vec<_>>::new();
+        let mut index = Self::default();
         for rule in rules {
-            index.entry(Key::of_rule(&rule)).or_default().push(rule);
+            index.binds_paths |= rule.bound_paths().is_some();
+            index.by_key.entry(Key::of_rule(&rule)).or_default().push(rule);
         }
-        Self(index)
+        index
     }
 }

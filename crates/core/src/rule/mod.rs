@@ -12,7 +12,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::command::{CommandPattern, ExactLine};
+pub use self::command::{CommandPattern, ExactLine, has_subcommands, program_name};
 pub use self::index::{Key, RuleIndex};
 pub use self::name::{NamePattern, rewritten};
 pub use self::path::{Anchor, PathPattern};
@@ -124,16 +124,31 @@ impl Rule {
             == (other.effect, &other.subject, &other.scope, other.trial)
     }
 
+    /// The files that it is stricter about.
+    pub fn bound_paths(&self) -> Option<&PathPattern> {
+        match &self.subject {
+            Subject::Read(paths) | Subject::Write(paths) if self.effect != Effect::Allow && !self.trial => Some(paths),
+            _ => None,
+        }
+    }
+
     pub(crate) fn matches(&self, part: &Part, case: &Case<'_>) -> bool {
         let reading = if self.effect == Effect::Allow { Reading::Narrow } else { Reading::Broad };
         match (&self.subject, part) {
-            (Subject::Command(pattern), Part::Command(command)) => pattern.matches(command, reading),
+            _ if reading == Reading::Narrow && part.needs_no_allow() => false,
+            (Subject::Command(pattern), Part::Command(command)) => {
+                // What was allowed in one project is not allowed in whatever folder the line changes to.
+                let has_left = reading == Reading::Narrow && command.is_elsewhere && self.scope.project.is_some();
+                !has_left && pattern.matches(command, reading)
+            }
+            (Subject::Write(pattern), Part::Write(path)) if reading == Reading::Narrow && !pattern.may_write(path) => {
+                false
+            }
             (Subject::Read(pattern), Part::Read(path)) | (Subject::Write(pattern), Part::Write(path)) => {
                 pattern.matches(path, case.origin, reading)
             }
-            (Subject::Read(pattern) | Subject::Write(pattern), Part::Mention(path)) => {
-                reading == Reading::Broad && pattern.matches(path, case.origin, reading)
-            }
+            (Subject::Read(pattern), Part::Looks(path) | Part::Touches(path))
+            | (Subject::Write(pattern), Part::Touches(path)) => pattern.matches(path, case.origin, reading),
             (Subject::Fetch(pattern), Part::Fetch(url)) => pattern.matches(url, reading),
             (Subject::Mcp(pattern), Part::Mcp(tool)) => pattern.matches(tool, &case.call.args, reading),
             (Subject::AgentTool(pattern), Part::Tool(name)) => pattern.matches(name),

@@ -10,7 +10,7 @@ use crate::part::{FilePath, inside};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Anchor {
     Project,
@@ -75,6 +75,15 @@ impl PathPattern {
         }
     }
 
+    /// A wildcard does not reach files that decide what git or an agent runs, unless the pattern spells their name.
+    pub(super) fn may_write(&self, path: &FilePath) -> bool {
+        const CONTROLLING: [&str; 3] = [".git", ".claude", ".mcp.json"];
+        let (path, glob) = (path.real.to_lowercase(), self.glob.to_lowercase());
+        // Claude Code keeps its worktrees, which are whole checkouts, in there.
+        let path = path.replace("/.claude/worktrees/", "/");
+        path.split('/').filter(|step| CONTROLLING.contains(step)).all(|step| glob.split('/').any(|spelt| spelt == step))
+    }
+
     pub(super) fn matches(&self, path: &FilePath, origin: &Origin, reading: Reading) -> bool {
         let relative = |name| self.anchor.relative(name, origin);
         match reading {
@@ -97,11 +106,56 @@ pub(crate) fn glob_matches(glob: &str, path: &str) -> bool {
     matches(glob) || glob.strip_suffix("/**").is_some_and(matches)
 }
 
+impl std::str::FromStr for PathPattern {
+    type Err = String;
+
+    /// A final slash means everything in that folder.
+    fn from_str(text: &str) -> Result<Self, String> {
+        // On Windows a backslash is a separator, and nothing is escaped.
+        let text = if cfg!(windows) { text.replace('\\', "/") } else { text.to_owned() };
+        let (anchor, rest) = match text.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => (Anchor::Home, rest),
+            Some(_) => return Err("only your own home folder can be written with ~; give the whole path".into()),
+            None if text.starts_with('/') => (Anchor::Root, text.as_str()),
+            None => (Anchor::Project, text.as_str()),
+        };
+        let mut steps = Vec::<&str>::new();
+        for step in rest.split('/').filter(|step| !matches!(*step, "" | ".")) {
+            match step {
+                ".." if steps.pop().is_some_and(|folder| !folder.contains(WILDCARDS)) => {}
+                ".." => return Err("a path cannot lead out of its start with `..`; begin it with / or ~/".into()),
+                step => steps.push(step),
+            }
+        }
+        let glob = steps.join("/");
+        let mut chars = glob.chars();
+        let mut open = Vec::new();
+        while let Some(c) = chars.next() {
+            match (c, open.last()) {
+                ('\\', _) if !chars.next().is_some_and(|next| next.is_ascii_punctuation()) => {
+                    return Err("a backslash only escapes a wildcard here; separate folders with /".into());
+                }
+                (']', Some('[')) | ('}', Some('{')) => drop(open.pop()),
+                ('[' | '{', None | Some('{')) => open.push(c),
+                _ => {}
+            }
+        }
+        if !open.is_empty() {
+            return Err("a [ or { in the path is never closed; close it, or put a backslash before it".into());
+        }
+        let pattern = Self { anchor, glob };
+        Ok(if text.ends_with('/') && !pattern.glob.ends_with("**") { pattern.and_below() } else { pattern })
+    }
+}
+
 impl fmt::Display for PathPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let start = match self.anchor {
-            Anchor::Project if self.glob.is_empty() || self.glob.starts_with('~') => "./",
+            Anchor::Project if self.glob.is_empty() => ".",
+            Anchor::Project if self.glob.starts_with('~') => "./",
             Anchor::Project => "",
+            Anchor::Home if self.glob.is_empty() => "~",
+            Anchor::Root if self.glob.is_empty() => "/.",
             Anchor::Home => "~/",
             Anchor::Root => "/",
         };

@@ -35,6 +35,33 @@ pub fn normal_url(text: &str) -> Option<Url> {
 }
 
 impl SitePattern {
+    /// `*`, a host, `*.` and a host, or a URL: a prefix, or with `exact` only itself.
+    pub fn parse(text: &str, exact: bool) -> Result<Self, String> {
+        let wrong =
+            || "fetch takes a host such as example.com or *.example.com, or a URL that begins with https://".to_owned();
+        if text.contains("://") {
+            let url = normal_url(text).filter(|url| !url.host_str().unwrap_or("").contains('*')).ok_or_else(wrong)?;
+            return match (exact, url.query().is_some() || text.contains('*')) {
+                (true, _) => Ok(Self::Exact(url.into())),
+                (false, false) => Ok(Self::Prefix(url.into())),
+                (false, true) => {
+                    Err("a URL prefix covers all below it, with no query or *; drop that, or add exact = true".into())
+                }
+            };
+        }
+        let bare = text.strip_prefix("*.").unwrap_or(text);
+        let is_host =
+            !exact && !bare.contains(['/', '*', '@', '?', '#']) && (!bare.contains(':') || bare.ends_with(']'));
+        let host =
+            normal_url(&format!("https://{bare}")).filter(|_| is_host).and_then(|url| Some(url.host_str()?.to_owned()));
+        match host {
+            _ if text == "*" => Ok(Self::Any),
+            Some(host) if bare == text => Ok(Self::Host(host)),
+            Some(parent) => Ok(Self::Subdomains(parent)),
+            None => Err(wrong()),
+        }
+    }
+
     pub(super) fn host(&self) -> Option<String> {
         match self {
             SitePattern::Any => None,

@@ -11,7 +11,7 @@ impl CommandPattern {
     /// The words as one would type them.
     pub fn source(&self) -> String {
         let quote = |word: &str| {
-            let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=,@%+".contains(c));
+            let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=,@%+~".contains(c));
             if plain { word.to_owned() } else { shlex::try_quote(word).map_or_else(|_| word.into(), String::from) }
         };
         let assignment = |word: &String| match word.split_once('=') {
@@ -71,6 +71,9 @@ fn mcp_words(f: &mut fmt::Formatter<'_>, mcp: &McpPattern) -> fmt::Result {
     }
     if mcp.args.is_empty() {
         return f.write_str(" with any arguments");
+    }
+    if let Some(all) = mcp.args.get("") {
+        return write!(f, " with exactly the arguments {}", one_line(all, SHOWN));
     }
     let condition = |(pointer, value): (&String, &String)| one_line(&format!("{pointer} is {value}"), SHOWN);
     write!(f, " when {}", mcp.args.iter().map(condition).collect::<Vec<_>>().join(" and "))

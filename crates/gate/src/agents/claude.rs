@@ -32,6 +32,7 @@ pub const AGENT: Agent = Agent {
     installed_limit,
     default_limit: DEFAULT_LIMIT,
     settings,
+    hook_files: &["/**/.claude", "/**/.claude/settings*.json", "/etc/claude-code", "/etc/claude-code/**"],
     edit,
 };
 

@@ -12,6 +12,8 @@ use crate::{Asker, Refusal};
 
 pub static AGENTS: &[Agent] = &[claude::AGENT];
 
+type Edit = fn(&[u8], Option<&Hook>) -> Result<Vec<u8>, SettingsError>;
+
 pub struct Agent {
     /// Its name on the command line.
     pub name: &'static str,
@@ -24,8 +26,10 @@ pub struct Agent {
     pub(crate) default_limit: Duration,
     /// The person's own settings file.
     pub(crate) settings: fn() -> Option<PathBuf>,
+    /// Globs, in lower case, for every file and folder in which its hooks can be changed or switched off.
+    pub(crate) hook_files: &'static [&'static str],
     /// Rewrites the bytes of that file to have exactly this hook, or none.
-    pub(crate) edit: fn(&[u8], Option<&Hook>) -> Result<Vec<u8>, SettingsError>,
+    pub(crate) edit: Edit,
 }
 
 impl Agent {

@@ -32,6 +32,7 @@ const KEEP_USED: Duration = Duration::from_secs(8 * 24 * 3600);
 
 /// Runs this sandbox's link until it is idle. Returns at once if another process already does.
 pub fn run(home: &Home) -> Result<(), Refusal> {
+    socket::allow_many_connections();
     let sandbox = Sandbox::open(home)?;
     let Some(lock) = files::try_lock(&sandbox.path(LOCK), Lock::Exclusive, Duration::from_millis(20))? else {
         return Ok(());
@@ -291,8 +292,8 @@ impl Link<'_> {
             self.live = Some(Live::begin(self.sandbox)?);
             (self.down, self.kept_waiting_since) = (None, None);
         }
-        if let Some(upload) = self.upload.as_mut().filter(|upload| upload.devices != header.devices) {
-            upload.devices = header.devices;
+        if let Some(upload) = self.upload.as_mut().filter(|upload| upload.answerers != header.devices) {
+            (upload.readers, upload.answerers) = (header.readers(), header.devices);
             journal::undelivered(self.sandbox).into_iter().for_each(|batch| upload.batch(batch));
             self.gates.values().filter_map(|gate| gate.request.as_ref()).for_each(|request| upload.request(request));
         }

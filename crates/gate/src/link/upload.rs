@@ -28,14 +28,24 @@ pub struct Upload {
     keys: Arc<Keys>,
     pass: Pass,
     /// Empty until a signed rule set has named them, so nothing goes to an approver that has not proved itself.
-    pub devices: Vec<PublicKeys>,
+    pub readers: Vec<PublicKeys>,
+    /// When these change, everything that is open is sent again.
+    pub answerers: Vec<PublicKeys>,
     unconfirmed: HashMap<u64, Cargo>,
     next_tag: u64,
 }
 
 impl Upload {
     pub fn new(outbox: Outbox, keys: Arc<Keys>, pass: Pass) -> Self {
-        Self { outbox, keys, pass, devices: Vec::new(), unconfirmed: HashMap::new(), next_tag: 0 }
+        Self {
+            outbox,
+            keys,
+            pass,
+            readers: Vec::new(),
+            answerers: Vec::new(),
+            unconfirmed: HashMap::new(),
+            next_tag: 0,
+        }
     }
 
     pub fn acknowledge(&self, seq: i64) {
@@ -59,7 +69,7 @@ impl Upload {
     }
 
     fn send(&mut self, letter: &ToApprover, cargo: &Cargo) {
-        for device in &self.devices {
+        for device in &self.readers {
             let Ok(sealed) = seal_letter(&self.keys, device, letter, &mut rand::rng()) else { continue };
             self.next_tag += 1;
             self.unconfirmed.insert(self.next_tag, cargo.clone());

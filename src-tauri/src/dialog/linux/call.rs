@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use countersign_core::call::Call;
+use countersign_core::message::Request;
 use countersign_core::view::{self, CallView, Field};
 use gtk::gdk;
 use gtk::prelude::*;
@@ -12,6 +12,8 @@ use super::label;
 
 /// The dialog's other rows, and the desktop's panels.
 const HEIGHT_AROUND: i32 = 420;
+/// The blank space under the last row.
+const MARGIN: f64 = 12.0;
 
 pub fn shortened(view: &CallView) -> gtk::Widget {
     let grid = gtk::Grid::builder().column_spacing(14).row_spacing(5).margin(12).build();
@@ -38,7 +40,18 @@ pub fn shortened(view: &CallView) -> gtk::Widget {
     (line + 1..).zip(&view.arguments).for_each(|(row, field)| add(row, field, &["dim-label", "value"], &["value"]));
     let scroller = scroller();
     scroller.add(&grid);
-    scroller.upcast()
+    let (overlay, more) = (gtk::Overlay::new(), label("More below: scroll to read it", &["gap", "more"]));
+    more.set_halign(gtk::Align::Center);
+    more.set_valign(gtk::Align::End);
+    more.set_line_wrap(false);
+    more.set_no_show_all(true);
+    overlay.add(&scroller);
+    overlay.add_overlay(&more);
+    let follow =
+        move |scroll: &gtk::Adjustment| more.set_visible(scroll.value() + scroll.page_size() + MARGIN < scroll.upper());
+    scroller.vadjustment().connect_changed(follow.clone());
+    scroller.vadjustment().connect_value_changed(follow);
+    overlay.upcast()
 }
 
 /// A hyphen that Pango adds where it breaks a word would read as part of a command.
@@ -53,8 +66,8 @@ fn exact_label(text: &str, classes: &[&str]) -> gtk::Label {
     label
 }
 
-pub fn whole(call: &Call) -> gtk::Widget {
-    let pages = view::whole(call);
+pub fn whole(request: &Request) -> gtk::Widget {
+    let pages = view::whole(request);
     let text = gtk::TextView::builder().editable(false).monospace(true).wrap_mode(gtk::WrapMode::Char);
     let text = text.left_margin(12).right_margin(12).top_margin(8).bottom_margin(8).build();
     let scroller = scroller();

@@ -37,19 +37,30 @@ impl MemoryPanel {
     }
 }
 
-fn choosers(waiting: &Arc<Waiting>, update: &Rc<impl Fn(&dyn Fn(Memory) -> Memory) + 'static>) -> gtk::Box {
-    let row = gtk::Box::builder().spacing(6).build();
+/// The breadths are all in sight, since a wider one is how a person stops being asked.
+fn choosers(waiting: &Arc<Waiting>, update: &Rc<impl Fn(&dyn Fn(Memory) -> Memory) + 'static>) -> gtk::Grid {
+    let grid = gtk::Grid::builder().column_spacing(10).row_spacing(4).build();
     let heading = gtk::Label::new(Some("Remember"));
     heading.style_context().add_class("dim-label");
-    row.add(&heading);
+    let (breadths, row) = (gtk::Box::builder().spacing(10).build(), gtk::Box::builder().spacing(6).build());
+    grid.attach(&heading, 0, 0, 1, 1);
+    grid.attach(&breadths, 1, 0, 1, 1);
+    grid.attach(&row, 1, 1, 1, 1);
 
     // The reach is fixed at what the row first shows, so that changing the breadth changes nothing else.
-    let proposed = waiting.reach(Memory::default());
-    let breadths = waiting.offers.iter().map(|offer| (offer.breadth, offer.label().to_owned()));
-    let changed = update.clone();
-    row.add(&chooser("What to remember", breadths.collect(), None, move |breadth| {
-        changed(&|memory| Memory { breadth: Some(breadth), reach: memory.reach.or(proposed), ..memory });
-    }));
+    let (proposed, mut first) = (waiting.reach(Memory::default()), None);
+    for offer in &waiting.offers {
+        let (button, changed, breadth) =
+            (gtk::RadioButton::with_label(offer.label()), update.clone(), Some(offer.breadth));
+        button.join_group(first.as_ref());
+        button.connect_toggled(move |button| {
+            if button.is_active() {
+                changed(&|memory| Memory { breadth, reach: memory.reach.or(proposed), ..memory });
+            }
+        });
+        breadths.add(&button);
+        first.get_or_insert(button);
+    }
 
     let is_bound = waiting.offers.iter().any(|offer| offer.is_bound_to_project());
     let reaches = Reach::ALL.into_iter().filter(|reach| !is_bound || *reach == Reach::Project);
@@ -68,7 +79,7 @@ fn choosers(waiting: &Arc<Waiting>, update: &Rc<impl Fn(&dyn Fn(Memory) -> Memor
     row.add(&chooser("For how long", lives.into(), Some(Life::default()), move |life| {
         changed(&|memory| Memory { life, ..memory });
     }));
-    row
+    grid
 }
 
 fn chooser<T: Copy + PartialEq + 'static>(

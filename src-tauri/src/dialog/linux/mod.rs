@@ -27,6 +27,7 @@ const STYLE: &str = "
     .value { font-family: monospace; }
     .subject { font-weight: bold; }
     .gap { font-style: italic; background: alpha(@warning_color, 0.22); border-radius: 3px; padding: 1px 6px; }
+    .more { background: mix(@theme_base_color, @warning_color, 0.45); font-weight: bold; }
     .problem { color: @error_color; font-weight: bold; }
 ";
 

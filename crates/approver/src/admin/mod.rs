@@ -1,17 +1,19 @@
 //! Commands that change Countersign. Those that widen anything raise an admin request first, showing all of it.
 
+mod devices;
+mod invites;
+mod rules;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Origin, Project, ProjectId};
-use countersign_core::id::{CallId, RuleId};
+use countersign_core::id::CallId;
 use countersign_core::message::{Outcome, Request};
-use countersign_core::policy::{Change, Invite, Route, Setting};
-use countersign_core::rule::Effect;
+use countersign_core::policy::{Change, Route, Setting};
 use countersign_core::text::one_line;
-use countersign_core::time::{Timestamp, in_words};
-use countersign_core::token::Token;
+use countersign_core::time::Timestamp;
 use countersign_core::verdict::Verdict;
 use countersign_home::{now, socket};
 use countersign_relay::address;
@@ -20,7 +22,7 @@ use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
 use crate::control::{Command, Done, Reply};
-use crate::start::new_invite;
+use crate::state::State;
 use crate::{Approver, Error, Waiting};
 
 const ADMIN_WAIT: Duration = Duration::from_secs(30 * 60);
@@ -36,11 +38,18 @@ pub(crate) struct Errand<'a> {
 impl Errand<'_> {
     pub async fn run(&mut self, command: Command) -> Result<Done, Error> {
         match command {
-            Command::Invite { name, expires_in_seconds } => {
-                self.invite(name, expires_in_seconds.map(Duration::from_secs)).await
-            }
             Command::Connect { address, secret } => self.connect(address, secret).await,
+            Command::AddRules { rules, is_import } => self.add_rules(rules, is_import).await,
             Command::RemoveRule(id) => self.remove_rule(id).await,
+            Command::Set(setting) => self.set(setting).await,
+            Command::Invite { name, lasts, unattended } => self.invite(&name, lasts, unattended).await,
+            Command::RenameInvite(id, name) => self.rename_invite(id, &name).await,
+            Command::MarkInvite(id, unattended) => self.mark_invite(id, unattended).await,
+            Command::RevokeInvite(id) => self.revoke_invite(id).await,
+            Command::MakeCode => self.make_code().await,
+            Command::RenameDevice(id, name) => self.rename_device(id, &name).await,
+            Command::RevokeDevice(id) => self.revoke_device(id).await,
+            Command::BackUp(to) => self.back_up(to).await,
             Command::Uninstall { agents } => {
                 let agents = one_line(&agents.join(", "), 200);
                 self.confirm(format!("Remove Countersign's hook from {agents}. Its calls will no longer be held."))
@@ -56,14 +65,7 @@ impl Errand<'_> {
 
     /// Returns once the person has allowed `change`. The request is withdrawn if the caller hangs up.
     async fn confirm(&mut self, change: String) -> Result<(), Error> {
-        let waiting = admin_request(change)?;
-        let (answered, answer) = oneshot::channel();
-        {
-            let mut state = self.approver.state.lock().await;
-            state.admin_waiters.insert(waiting.request.id, answered);
-            state.enqueue(waiting.clone());
-            state.show();
-        }
+        let (waiting, answer) = self.approver.state.lock().await.raise(change)?;
         let _ = self.caller.write_all(&socket::line(&Reply::Asking)).await;
         let outcome = tokio::select! {
             outcome = answer => outcome.unwrap_or(Outcome::Unanswered),
@@ -95,32 +97,6 @@ impl Errand<'_> {
         Ok(done)
     }
 
-    async fn invite(&mut self, name: String, lasts: Option<Duration>) -> Result<Done, Error> {
-        let name = checked_name(&name)?;
-        let (person, route, relay) = {
-            let state = self.approver.state.lock().await;
-            let route = state.current_route();
-            (state.local.person, route.clone(), state.address(&route).unwrap_or_default())
-        };
-        let life = lasts.map_or("until it is revoked".into(), |lasts| format!("for {}", in_words(lasts)));
-        self.confirm(format!(
-            "Make an invite named “{name}”, valid {life}, on the relay {relay}.\n\
-             Whoever holds its token can send you requests, read your rules, and run what they allow."
-        ))
-        .await?;
-        let (invite, token) = new_invite(person, name, route.clone());
-        let invite = Invite { expires: lasts.map(|lasts| now() + lasts), ..invite };
-        let mut done = self.apply(vec![Change::PutInvite(invite)]).await?;
-        let rules_floor = self.approver.state.lock().await.policy.version.total();
-        done.output = Token { relay, rules_floor, ..token }.encode().to_string();
-        if matches!(route, Route::Device(_)) {
-            done.remarks.push(
-                "This token works only on this machine. For a cloud sandbox, run `countersign connect` first.".into(),
-            );
-        }
-        Ok(done)
-    }
-
     async fn connect(&mut self, address: Option<String>, secret: Option<String>) -> Result<Done, Error> {
         let address = address
             .as_deref()
@@ -146,15 +122,15 @@ impl Errand<'_> {
         let done = self.apply(vec![Change::Set(Setting::Relay(address))]).await?;
         Ok(Done { output: format!("Connected. New invites use {relay}."), ..done })
     }
+}
 
-    async fn remove_rule(&mut self, id: RuleId) -> Result<Done, Error> {
-        let rule = self.approver.state.lock().await.policy.rules().find(|rule| rule.id == id).cloned();
-        let rule =
-            rule.ok_or_else(|| Error::Failed(format!("there is no rule {id}; `countersign rules list` shows them")))?;
-        if rule.effect != Effect::Allow && !rule.trial {
-            self.confirm(format!("Remove the rule: {rule}")).await?;
-        }
-        Ok(Done { output: format!("Removed: {rule}"), ..self.apply(vec![Change::RevokeRule(id)]).await? })
+impl State {
+    fn raise(&mut self, change: String) -> Result<(Waiting, oneshot::Receiver<Outcome>), Error> {
+        let (waiting, (answered, answer)) = (admin_request(change)?, oneshot::channel());
+        self.admin_waiters.insert(waiting.request.id, answered);
+        self.enqueue(waiting.clone());
+        self.show();
+        Ok((waiting, answer))
     }
 }
 

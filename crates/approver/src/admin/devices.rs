@@ -1,0 +1,124 @@
+//! Admitting, naming and revoking devices, and backing one up.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use countersign_core::device::Admission;
+use countersign_core::id::{KeyId, SealKey};
+use countersign_core::message::Outcome;
+use countersign_core::policy::{Change, Device, Invite};
+use countersign_home::now;
+
+use super::{Errand, checked_name};
+use crate::Error;
+use crate::control::Done;
+use crate::enrol::Backup;
+use crate::state::State;
+use crate::waiting::Sender;
+
+const CODE_LIFE: Duration = Duration::from_secs(15 * 60);
+const BACKED_UP_HISTORY: u32 = 50_000;
+
+impl Errand<'_> {
+    /// The code alone admits nobody: the device that uses it must be confirmed here.
+    pub(super) async fn make_code(&mut self) -> Result<Done, Error> {
+        let (invite, token) = self.draft_invite("A joining device".into()).await;
+        let mut done = self
+            .issue_invite(Invite { expires: Some(now() + CODE_LIFE), is_for_joining: true, ..invite }, token)
+            .await?;
+        done.remarks.push(
+            "Within 15 minutes, run `countersign devices join CODE` on the new device, then confirm it here.".into(),
+        );
+        Ok(done)
+    }
+
+    async fn device(&self, id: KeyId) -> Result<Device, Error> {
+        let device =
+            self.approver.state.lock().await.policy.live_devices().find(|device| device.keys.id == id).cloned();
+        device.ok_or_else(|| Error::Failed("there is no such device; `countersign devices list` shows them".into()))
+    }
+
+    pub(super) async fn rename_device(&mut self, id: KeyId, name: &str) -> Result<Done, Error> {
+        let (name, device) = (checked_name(name)?, self.device(id).await?);
+        self.confirm(format!("Rename the device “{}” to “{name}”.", device.name)).await?;
+        self.apply(vec![Change::PutDevice(Device { name, ..device })]).await
+    }
+
+    pub(super) async fn revoke_device(&mut self, id: KeyId) -> Result<Done, Error> {
+        if self.approver.state.lock().await.keys.id() == id {
+            return Err(Error::Failed("a device cannot revoke itself; do that from another one".into()));
+        }
+        let name = self.device(id).await?.name;
+        self.confirm(format!(
+            "Revoke the device “{name}” ({}). It can then answer and read nothing new.",
+            id.fingerprint()
+        ))
+        .await?;
+        let kept = self.approver.state.lock().await.logs.of(id).len() as u64;
+        Ok(Done {
+            output: format!("Revoked the device “{name}”."),
+            ..self.apply(vec![Change::RevokeDevice { device: id, kept }]).await?
+        })
+    }
+
+    /// The output is the sealed backup, in hex.
+    pub(super) async fn back_up(&mut self, to: SealKey) -> Result<Done, Error> {
+        self.confirm(
+            "Make a backup. Whoever has the file and its passphrase can take this device's place, and answer as you."
+                .into(),
+        )
+        .await?;
+        let state = self.approver.state.lock().await;
+        let history =
+            state.store.history(state.store.before_latest(BACKED_UP_HISTORY).await?, BACKED_UP_HISTORY).await?;
+        let backup = Backup {
+            seed: state.seed.to_hex().to_string(),
+            person: state.local.person,
+            logs: state.logs.beyond(&BTreeMap::new()),
+            relay_secrets: state.relay_secrets.clone(),
+            history: history.into_iter().map(|(_, kept)| kept).collect(),
+        };
+        let sealed = to.seal(countersign_core::to_json(&backup).as_bytes(), &mut rand::rng())?;
+        Ok(Done { output: hex::encode(sealed), ..Done::default() })
+    }
+}
+
+impl State {
+    /// Raises the request for a device that has come with a code. Whatever the answer, the code is then used up.
+    pub fn consider_joiner(&mut self, joiner: Sender, name: &str) -> Result<(), Error> {
+        let is_open = |invite: &Invite| invite.is_for_joining && self.policy.is_live(invite, now());
+        if !self.policy.invites.get(&joiner.invite).is_some_and(is_open) || !self.codes_in_use.insert(joiner.invite) {
+            return Ok(());
+        }
+        let name = checked_name(name).unwrap_or_else(|_| "Unnamed".into());
+        let (_, answer) = self.raise(format!(
+            "Add the device “{name}”.\nIt will see your requests, rules and history, and answer as you.\n\
+             Allow it only if it shows the key {}.",
+            joiner.sandbox.id.fingerprint()
+        ))?;
+        let this = self.this.clone();
+        tokio::spawn(async move {
+            let is_allowed = matches!(answer.await, Ok(Outcome::Allowed(_)));
+            let Some(state) = this.upgrade() else { return };
+            let mut state = state.lock().await;
+            let admitted = state.finish_joining(joiner, is_allowed.then_some(name)).await;
+            state.note(admitted);
+        });
+        Ok(())
+    }
+
+    async fn finish_joining(&mut self, joiner: Sender, allowed_as: Option<String>) -> Result<(), Error> {
+        let mut changes = vec![Change::RevokeInvite(joiner.invite)];
+        let Some(name) = allowed_as else { return self.change(changes).await };
+        let (keys, joined_through) = (joiner.sandbox, self.address(&joiner.route));
+        changes.push(Change::PutDevice(Device {
+            keys,
+            name,
+            admission: Some(Admission::new(&self.keys, keys.id)),
+            joined_through,
+        }));
+        self.change(changes).await?;
+        self.send_logs(keys, &BTreeMap::new(), 0);
+        self.send_history(keys).await
+    }
+}

@@ -1,0 +1,61 @@
+//! Changing rules and settings.
+
+use std::collections::HashSet;
+
+use countersign_core::id::RuleId;
+use countersign_core::policy::{Change, Setting};
+use countersign_core::rule::{Effect, Rule};
+use countersign_core::rule_file;
+use countersign_core::text::grouped;
+
+use super::Errand;
+use crate::Error;
+use crate::control::Done;
+
+/// Several times what anyone writes, and well inside what a relay will carry.
+const MAX_RULES: usize = 100_000;
+
+impl Errand<'_> {
+    pub(super) async fn add_rules(&mut self, mut rules: Vec<Rule>, is_import: bool) -> Result<Done, Error> {
+        let meaning = |rule: &Rule| countersign_core::to_json(&(rule.effect, &rule.subject, &rule.scope, rule.trial));
+        let mut known: HashSet<_> = self.approver.state.lock().await.policy.rules().map(meaning).collect();
+        rules.retain(|rule| known.insert(meaning(rule)));
+        if known.len() > MAX_RULES {
+            return Err(Error::BadInput(
+                "that would make more than 100,000 rules; use wildcards, or remove some".into(),
+            ));
+        }
+        if rules.iter().any(|rule| rule.scope.session.is_some() || rule.made_for.is_some()) {
+            return Err(Error::BadInput("only an answer can make a rule for a session".into()));
+        }
+        rules.iter_mut().for_each(|rule| rule.id = RuleId::random(&mut rand::rng()));
+        let (headline, output) = match &rules[..] {
+            [] => return Ok(Done { output: "Nothing to add: every rule is already there.".into(), ..Done::default() }),
+            [rule] => (format!("Add a rule: {rule}"), format!("{}  {rule}", rule.id)),
+            _ => (format!("Add {} rules", grouped(rules.len())), format!("Added {} rules.", grouped(rules.len()))),
+        };
+        if is_import || rules.iter().any(|rule| rule.effect == Effect::Allow) {
+            let written = rule_file::export(&rules);
+            self.confirm(format!("{headline}\n{}", written.split_once('\n').map_or("", |(_, rules)| rules))).await?;
+        }
+        Ok(Done {
+            output,
+            ..self.apply(rules.into_iter().map(|rule| Change::AddRule(Box::new(rule))).collect()).await?
+        })
+    }
+
+    pub(super) async fn remove_rule(&mut self, id: RuleId) -> Result<Done, Error> {
+        let rule = self.approver.state.lock().await.policy.rules().find(|rule| rule.id == id).cloned();
+        let rule =
+            rule.ok_or_else(|| Error::Failed(format!("there is no rule {id}; `countersign rules list` shows them")))?;
+        if rule.effect != Effect::Allow && !rule.trial {
+            self.confirm(format!("Remove the rule: {rule}")).await?;
+        }
+        Ok(Done { output: format!("Removed: {rule}"), ..self.apply(vec![Change::RevokeRule(id)]).await? })
+    }
+
+    pub(super) async fn set(&mut self, setting: Setting) -> Result<Done, Error> {
+        self.confirm(format!("Change a setting: {setting}")).await?;
+        Ok(Done { output: format!("Changed: {setting}"), ..self.apply(vec![Change::Set(setting)]).await? })
+    }
+}

@@ -1,0 +1,227 @@
+//! How a home gets its device: as a person's first, by joining another, or from a backup.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_core::device::Admission;
+use countersign_core::id::{InviteId, KeyId};
+use countersign_core::keys::{Keys, Seed};
+use countersign_core::log::Logs;
+use countersign_core::message::{Pass, ToApprover};
+use countersign_core::policy::{Change, Device, Invite, Policy, Route};
+use countersign_core::rule_set::RuleSet;
+use countersign_core::signed::{Signed, open_letter, seal_letter};
+use countersign_core::token::Token;
+use countersign_home::{Home, now};
+use countersign_relay::client::{Caller, Connection, Event, Trouble};
+use countersign_relay::protocol::{FromRelay, Refusal, Role, ToRelay};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::start::{Front, claim, open_store};
+use crate::store::{DeviceRow, Store};
+use crate::sync::{Kept, Letter, ToDevice};
+use crate::vault::{self, Place};
+
+const LOGS_PATIENCE: Duration = Duration::from_secs(30);
+
+/// What a backup holds, before it is sealed.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Backup {
+    pub seed: String,
+    pub person: KeyId,
+    pub logs: BTreeMap<KeyId, Vec<Signed>>,
+    pub relay_secrets: BTreeMap<String, String>,
+    pub history: Vec<Kept>,
+}
+
+/// An invite, and its token less the relay's address.
+pub(crate) fn new_invite(person: KeyId, name: String, route: Route) -> (Invite, Token) {
+    let (id, seed) = (InviteId::random(&mut rand::rng()), Seed::random(&mut rand::rng()));
+    let keys = Keys::new(&seed).public();
+    let invite = Invite { id, name, keys, route, expires: None, unattended: None, is_for_joining: false };
+    (invite, Token { person, invite: id, seed, rules_floor: 0, relay: String::new() })
+}
+
+fn machine_name() -> String {
+    countersign_core::text::one_line(&rustix::system::uname().nodename().to_string_lossy(), 60)
+}
+
+/// A device that is not stored yet.
+struct Newcomer {
+    seed: Seed,
+    keys: Arc<Keys>,
+}
+
+impl Newcomer {
+    async fn in_empty(home: &Home, store: &Store) -> Result<Self, Error> {
+        let (name, command) = (home.path().display(), home.command("countersign"));
+        if store.device().await?.is_some() {
+            return Err(Error::Failed(format!("{name} already has a device; use an empty home, with --home DIR")));
+        }
+        if home.pinned()?.is_some() {
+            return Err(Error::Failed(format!(
+                "{name} already trusts a person whose key is not here, and no new key was made; use another --home, or \
+                 run `{command} unpin` to start afresh"
+            )));
+        }
+        let seed = Seed::random(&mut rand::rng());
+        Ok(Self { keys: Arc::new(Keys::new(&seed)), seed })
+    }
+
+    fn record(&self, admission: Option<Admission>) -> Change {
+        Change::PutDevice(Device { keys: self.keys.public(), name: machine_name(), admission, joined_through: None })
+    }
+
+    /// Stores the key, then in one transaction the device, what it inherits, and the first entry of its own log.
+    async fn settle(
+        &self,
+        home: &Home,
+        front: Front,
+        store: &Store,
+        inherited: Backup,
+        mut changes: Vec<Change>,
+    ) -> Result<DeviceRow, Error> {
+        let key_place = match vault::save(home, Place::Keyring, &self.seed).await {
+            Ok(()) => Place::Keyring,
+            Err(_) if front == Front::Console => {
+                vault::save(home, Place::File, &self.seed).await.map(|()| Place::File)?
+            }
+            Err(error) => return Err(error),
+        };
+        let (id, person) = (self.keys.id(), inherited.person);
+        let (invite, local) = new_invite(person, machine_name(), Route::Device(id));
+        changes.push(Change::PutInvite(invite));
+        let device = DeviceRow { id, person, key_place, local_token: local.encode().to_string() };
+
+        let mut transaction = store.begin().await?;
+        transaction.put_device(&device).await?;
+        let mut logs = Logs::default();
+        for (writer, entries) in inherited.logs {
+            let continuation = logs.check(writer, entries).map_err(|error| Error::Failed(error.to_string()))?;
+            transaction.extend_log(&continuation).await?;
+            logs.add(continuation);
+        }
+        transaction.extend_log(&logs.write(&self.keys, changes, now())).await?;
+        for (relay, secret) in &inherited.relay_secrets {
+            transaction
+                .put_relay_secret(relay, &self.keys.public().seal.seal(secret.as_bytes(), &mut rand::rng())?)
+                .await?;
+        }
+        for kept in &inherited.history {
+            transaction.keep(kept, true).await?;
+        }
+        transaction.commit().await?;
+        Ok(device)
+    }
+}
+
+impl Backup {
+    fn of_logs(person: KeyId, logs: BTreeMap<KeyId, Vec<Signed>>) -> Self {
+        Self { seed: String::new(), person, logs, relay_secrets: BTreeMap::new(), history: Vec::new() }
+    }
+}
+
+pub(crate) async fn first_device(home: &Home, front: Front, store: &Store) -> Result<(DeviceRow, Seed), Error> {
+    let new = Newcomer::in_empty(home, store).await?;
+    let nothing = Backup::of_logs(new.keys.id(), BTreeMap::new());
+    Ok((new.settle(home, front, store, nothing, vec![new.record(None)]).await?, new.seed))
+}
+
+/// Makes this home a new device that takes the place of the one in the backup, which it revokes.
+pub async fn restore(home: &Home, content: &[u8]) -> Result<(), Error> {
+    let unreadable = || Error::BadInput("the backup cannot be read; upgrade Countersign".into());
+    let mut backup: Backup = serde_json::from_slice(content).map_err(|_| unreadable())?;
+    let lost = Keys::new(&Seed::from_hex(&backup.seed).ok_or_else(unreadable)?);
+    let (_lock, store) = (claim(home, Front::Console)?, open_store(home).await?);
+    let new = Newcomer::in_empty(home, &store).await?;
+    // The lost device's log may have gone on since the backup, so the newcomer records its own admission.
+    // Whatever other devices still hold of that log keeps counting: it may have revocations in it.
+    let changes = vec![
+        new.record(Some(Admission::new(&lost, new.keys.id()))),
+        Change::RevokeDevice { device: lost.id(), kept: u64::MAX },
+    ];
+    backup.seed.clear();
+    new.settle(home, Front::Console, &store, backup, changes).await.map(drop)
+}
+
+/// Asks to become one of the person's devices. `waiting` is given the fingerprint that the other device shows.
+pub async fn join(home: &Home, code: &str, name: Option<String>, waiting: impl FnOnce(String)) -> Result<(), Error> {
+    let token = Token::decode(code).map_err(|error| Error::BadInput(error.to_string()))?;
+    let (_lock, store) = (claim(home, Front::Console)?, open_store(home).await?);
+    let new = Newcomer::in_empty(home, &store).await?;
+    let pass = Pass::new(token.invite, &Keys::new(&token.seed), new.keys.public());
+    let caller = Caller {
+        address: token.relay.clone(),
+        person: token.person,
+        keys: new.keys.clone(),
+        role: Role::Sandbox { pass: pass.clone() },
+    };
+    knock(&caller, &token, &ToApprover::Join { pass, name: name.unwrap_or_else(machine_name) }, waiting).await?;
+
+    let caller = Caller { role: Role::Device { chain: Vec::new(), secret: None }, ..caller };
+    let logs = tokio::time::timeout(LOGS_PATIENCE, receive_logs(caller)).await;
+    let logs = logs
+        .map_err(|_| Error::Failed("the other device sent no rules; revoke this one there, and try again".into()))??;
+    new.settle(home, Front::Console, &store, Backup::of_logs(token.person, logs), Vec::new()).await.map(drop)
+}
+
+/// Returns once the code has been used up, by a yes or by a no.
+async fn knock(caller: &Caller, token: &Token, letter: &ToApprover, waiting: impl FnOnce(String)) -> Result<(), Error> {
+    let again = caller.clone();
+    let (_connection, mut events) = Connection::open(move || again.clone());
+    let (mut outbox, mut waiting) = (None, Some(waiting));
+    loop {
+        match events.recv().await {
+            Some(Event::Up(up)) => outbox = Some(up),
+            Some(Event::Frame(FromRelay::Rules, sealed)) => {
+                let rules = Keys::new(&token.seed).unseal(&sealed)?;
+                let header = RuleSet::open(&rules[..], token.person, token.invite)?.header;
+                if !header.is_for_joining {
+                    return Err(Error::BadInput(
+                        "that is a sandbox's token; get a code with `countersign devices add`".into(),
+                    ));
+                }
+                for (device, outbox) in header.readers().iter().zip(outbox.iter().cycle()) {
+                    outbox.send(
+                        &ToRelay::Send { tag: 0, to: device.id },
+                        &seal_letter(&caller.keys, device, letter, &mut rand::rng())?,
+                    );
+                }
+                waiting.take().into_iter().for_each(|waiting| waiting(caller.keys.id().fingerprint()));
+            }
+            Some(Event::Down(Trouble::Refused(Refusal::RevokedInvite))) if waiting.is_none() => return Ok(()),
+            Some(Event::Down(Trouble::Refused(Refusal::RevokedInvite | Refusal::ExpiredInvite))) => {
+                return Err(Error::Failed(
+                    "that code has been used or has expired; get a new one with `countersign devices add`".into(),
+                ));
+            }
+            Some(Event::Down(trouble)) if waiting.is_some() => return Err(trouble.into()),
+            _ => {}
+        }
+    }
+}
+
+/// The first logs that are the person's own, and that admit this device.
+async fn receive_logs(caller: Caller) -> Result<BTreeMap<KeyId, Vec<Signed>>, Error> {
+    let (person, keys) = (caller.person, caller.keys.clone());
+    let (_connection, mut events) = Connection::open(move || caller.clone());
+    loop {
+        match events.recv().await {
+            Some(Event::Down(Trouble::Refused(Refusal::UnknownDevice))) => return Err(Error::Denied),
+            Some(Event::Frame(FromRelay::Mail { .. }, sealed)) => {
+                let letter = open_letter(&keys, &sealed).map(|letter| letter.into_parts().1);
+                let Ok(Letter::Device(ToDevice::Logs { entries, .. })) = letter else { continue };
+                let mut logs = Logs::default();
+                for (writer, entries) in &entries {
+                    logs.check(*writer, entries.clone()).into_iter().for_each(|continuation| logs.add(continuation));
+                }
+                if Policy::fold(person, &logs).live_devices().any(|device| device.keys == keys.public()) {
+                    return Ok(entries);
+                }
+            }
+            _ => {}
+        }
+    }
+}

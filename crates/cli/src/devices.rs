@@ -1,0 +1,124 @@
+//! `countersign devices`, `backup` and `restore`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use clap::Subcommand;
+use countersign_approver::control::{self, Command};
+use countersign_approver::{Reader, enrol};
+use countersign_core::backup;
+use countersign_core::id::Nonce;
+use countersign_core::policy::Policy;
+use countersign_home::{Home, files};
+use serde_json::json;
+
+use crate::failure::Failure;
+use crate::{block_on, changes, output, rules};
+
+const PASSPHRASE_VARIABLE: &str = "COUNTERSIGN_BACKUP_PASSPHRASE";
+const SHORTEST_PASSPHRASE: usize = 12;
+
+#[derive(Subcommand)]
+pub enum DevicesCommand {
+    /// List the devices that can answer
+    List {
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a one-time code for a new device
+    Add,
+    /// Make this home one of your devices, with a code from `devices add`
+    Join {
+        code: String,
+        /// [default: this machine's name]
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Change a device's name
+    Rename { device: String, name: String },
+    /// Shut a device out, for good
+    Revoke { device: String },
+}
+
+pub fn run(home: &Home, command: DevicesCommand) -> Result<(), Failure> {
+    let id = |name: &str| find(&rules::policy(home)?, name);
+    match command {
+        DevicesCommand::List { json } => block_on(list(home, json)),
+        DevicesCommand::Add => changes::send(home, &Command::MakeCode),
+        DevicesCommand::Join { code, name } => {
+            let waiting = |key| output::remark(format!("Confirm on your other device that it shows the key {key}."));
+            block_on(async { Ok(enrol::join(home, &code, name, waiting).await?) })?;
+            Ok(output::line(format!("Joined. {}", how_to_start(home)))?)
+        }
+        DevicesCommand::Rename { device, name } => changes::send(home, &Command::RenameDevice(id(&device)?, name)),
+        DevicesCommand::Revoke { device } => changes::send(home, &Command::RevokeDevice(id(&device)?)),
+    }
+}
+
+fn how_to_start(home: &Home) -> String {
+    format!("Now start `{}` or `{} console`.", home.command("countersign-desktop"), home.command("countersign"))
+}
+
+fn find(policy: &Policy, name: &str) -> Result<countersign_core::id::KeyId, Failure> {
+    let named = policy.live_devices().filter(|device| device.name == name || device.keys.id.fingerprint() == name);
+    match named.collect::<Vec<_>>()[..] {
+        [device] => Ok(device.keys.id),
+        _ => Err(Failure::failed(format!(
+            "“{name}” is not one live device; give the id that `countersign devices list` shows"
+        ))),
+    }
+}
+
+async fn list(home: &Home, json: bool) -> Result<(), Failure> {
+    let Reader { policy, device: own, .. } = Reader::open(home).await?;
+    for (key, device) in &policy.devices {
+        let (id, name) = (key.fingerprint(), &device.name);
+        let state = if policy.version.revoked_devices.contains(key) { "revoked" } else { "live" };
+        match json {
+            true => output::json(&json!({ "id": id, "name": name, "state": state, "this": *key == own })),
+            false => output::line(format!("{id}  {state:<7}  {name}{}", if *key == own { "  (this one)" } else { "" })),
+        }?;
+    }
+    Ok(())
+}
+
+fn passphrase(prompt: &str) -> Result<String, Failure> {
+    match std::env::var(PASSPHRASE_VARIABLE) {
+        Ok(passphrase) => Ok(passphrase),
+        Err(_) if std::io::stdin().is_terminal() => rpassword::prompt_password(prompt).map_err(Failure::failed),
+        Err(_) => Err(Failure::bad_input(format!(
+            "there is no terminal to ask for the passphrase; set {PASSPHRASE_VARIABLE}"
+        ))),
+    }
+}
+
+pub fn back_up(home: &Home, file: &Path) -> Result<(), Failure> {
+    let chosen = passphrase("Passphrase for the backup: ")?;
+    if chosen.chars().count() < SHORTEST_PASSPHRASE {
+        return Err(Failure::bad_input(format!(
+            "the passphrase protects your key; use at least {SHORTEST_PASSPHRASE} characters"
+        )));
+    }
+    if passphrase("The same again: ")? != chosen {
+        return Err(Failure::bad_input("the two passphrases differ"));
+    }
+    let salt = Nonce::random(&mut rand::rng());
+    let done = control::send(home, &Command::BackUp(backup::keys(&chosen, salt).public().seal), changes::say_waiting)?;
+    let (sealed, path) =
+        (hex::decode(done.output).map_err(Failure::failed)?, std::path::absolute(file).map_err(Failure::bad_input)?);
+    files::replace(&path, &backup::wrap(salt, &sealed)).map_err(Failure::failed)?;
+    Ok(output::line(format!("Wrote {}. Keep it away from this computer.", file.display()))?)
+}
+
+pub fn restore(home: &Home, file: &Path) -> Result<(), Failure> {
+    let unusable =
+        |why: &dyn std::fmt::Display| Failure::bad_input(format!("cannot restore from {}: {why}", file.display()));
+    let bytes = std::fs::read(file).map_err(|error| unusable(&error))?;
+    let content = backup::open(&bytes, &passphrase("Passphrase of the backup: ")?).map_err(|error| unusable(&error))?;
+    block_on(async { Ok(enrol::restore(home, &content).await?) })?;
+    output::remark(
+        "The backed-up device is now revoked. Rules and invites are as of the backup: revoke again what you have revoked since.",
+    );
+    Ok(output::line(format!("Restored. {}", how_to_start(home)))?)
+}

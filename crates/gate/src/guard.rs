@@ -1,0 +1,98 @@
+//! Calls that touch Countersign's own state, processes or hook entries. They ask each time, whatever the rules allow.
+
+use std::path::{Path, PathBuf};
+
+use countersign_core::part::{Part, inside};
+use countersign_core::rule::program_name;
+
+use crate::agents::AGENTS;
+use crate::parts::Surroundings;
+use crate::paths;
+
+const PROGRAMS: [&str; 2] = ["countersign", "countersign-desktop"];
+
+/// They act on everything below a folder.
+const SWEEPERS: [&str; 6] = ["rm", "mv", "chmod", "chown", "rsync", "shred"];
+
+/// The real paths of what is guarded on this machine.
+pub struct Guarded {
+    state: String,
+    /// Hook entries and the program that they name. Reading these is harmless.
+    hooks: Vec<String>,
+}
+
+impl Guarded {
+    pub fn find(home: &Path) -> Self {
+        let real = |path: &Path| paths::physical(path).to_string_lossy().into_owned();
+        let settings = AGENTS.iter().filter_map(|agent| (agent.settings)()).map(|path| real(&path));
+        let program = std::env::current_exe().map(|path: PathBuf| path.to_string_lossy().into_owned());
+        Self { state: real(home), hooks: settings.chain(program).collect() }
+    }
+}
+
+fn guarded(what: &str) -> Option<Part> {
+    Some(Part::Guarded(format!("it touches Countersign's own {what}")))
+}
+
+impl Surroundings<'_> {
+    pub(crate) fn guard_file(&self, part: &Part) -> Option<Part> {
+        let (Part::Read(file) | Part::Looks(file) | Part::Write(file) | Part::Touches(file)) = part else {
+            return None;
+        };
+        let Guarded { state, hooks } = self.guarded();
+        let root = &self.origin.project.root;
+        let is_in_project_in_state =
+            inside(state, root).is_some_and(|rest| !rest.is_empty()) && inside(root, &file.real).is_some();
+        if inside(&state.to_lowercase(), &file.real.to_lowercase()).is_some() && !is_in_project_in_state {
+            return guarded("state");
+        }
+        let is_hook_file = |name: &str| {
+            let name = name.to_lowercase();
+            let mut of_agents = AGENTS.iter().flat_map(|agent| agent.hook_files);
+            hooks.iter().any(|hook| hook.to_lowercase() == name)
+                || of_agents.any(|pattern| fast_glob::glob_match(pattern, &name))
+        };
+        guarded("hook").filter(|_| matches!(part, Part::Write(_) | Part::Touches(_)) && file.names().any(is_hook_file))
+    }
+
+    /// `words` begins with the program.
+    pub(crate) fn guard_command(&self, program: &str, words: &[&str]) -> Option<Part> {
+        let mut arguments = words.iter().skip(1).copied();
+        let names_us = |word: &str| word.to_lowercase().contains("countersign");
+        let is_our_process = |pid: &str| {
+            pid.parse::<i32>().is_ok_and(|pid| {
+                std::fs::read_to_string(format!("/proc/{}/comm", pid.abs())).is_ok_and(|name| names_us(&name))
+            })
+        };
+        let is_above_us = |word: &str| {
+            let folder = paths::physical(&self.absolute(word)).to_string_lossy().into_owned();
+            let Guarded { state, hooks } = self.guarded();
+            !word.starts_with('-') && hooks.iter().chain([state]).any(|ours| inside(&folder, ours).is_some())
+        };
+        match program {
+            _ if PROGRAMS.contains(&program) => guarded("command"),
+            "kill" => guarded("processes").filter(|_| {
+                words.last() == Some(&"-1") || arguments.any(|word| names_us(word) || is_our_process(word))
+            }),
+            // Their argument is a pattern, and any piece of the name matches.
+            "pkill" | "killall" => guarded("processes").filter(|_| {
+                arguments.any(|word| {
+                    names_us(word)
+                        || word.split(|c: char| !c.is_alphanumeric()).all(|piece| PROGRAMS[1].contains(piece))
+                            && !word.starts_with('-')
+                })
+            }),
+            "secret-tool" | "security" | "systemctl" | "xdotool" => {
+                guarded("key or processes").filter(|_| arguments.any(names_us))
+            }
+            _ if SWEEPERS.contains(&program) && arguments.any(is_above_us) => guarded("state"),
+            _ => guarded("state")
+                .filter(|_| words.iter().any(|word| word.contains("$COUNTERSIGN_") || word.contains("${COUNTERSIGN_"))),
+        }
+    }
+
+    /// For a word that another program may run.
+    pub(crate) fn guard_suspect(&self, word: &str) -> Option<Part> {
+        guarded("command").filter(|_| PROGRAMS.contains(&program_name(word).as_str()))
+    }
+}

@@ -1,0 +1,249 @@
+//! Builds words from tokens, removing quotes as bash would.
+
+use countersign_core::part::Word;
+use tree_sitter::Node;
+
+use super::statements::children;
+use super::{Analysis, Folders};
+
+/// One word of a command.
+#[derive(Clone, Default)]
+pub struct ShellWord {
+    /// With its quotes removed.
+    pub text: String,
+    pub source: String,
+    /// The text as a glob: what was quoted is escaped.
+    pub pattern: String,
+    pub has_glob: bool,
+    /// It begins at the home folder, which `text` spells `~`.
+    pub starts_at_home: bool,
+    pub is_run_time: bool,
+    /// Unquoted, to find brace expansions.
+    pub(super) braces: String,
+}
+
+impl ShellWord {
+    pub fn literal(text: &str) -> Self {
+        Self { text: text.into(), source: text.into(), ..Self::default() }
+    }
+
+    pub fn run_time(source: &str) -> Self {
+        Self { is_run_time: true, ..Self::literal(source) }
+    }
+
+    pub fn known(&self) -> Option<&str> {
+        (!self.is_run_time && !self.has_glob).then_some(&self.text)
+    }
+
+    pub fn to_word(&self) -> Word {
+        self.known().map_or_else(|| Word::RunTime(self.source.clone()), |text| Word::Known(text.into()))
+    }
+
+    /// The variable that it assigns to, if it has that form.
+    pub fn assigned_name(&self) -> Option<&str> {
+        Some(self.source.split_once('=')?.0.trim_end_matches('+')).filter(|name| is_name(name))
+    }
+
+    fn push_quoted(&mut self, text: &str) {
+        self.text.push_str(text);
+        for c in text.chars() {
+            if "*?[]{}!\\".contains(c) {
+                self.pattern.push('\\');
+            }
+            self.pattern.push(c);
+        }
+    }
+}
+
+pub fn is_name(text: &str) -> bool {
+    !text.starts_with(|c: char| c.is_ascii_digit())
+        && !text.is_empty()
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// Whether `rest`, which follows a `$`, makes it an expansion.
+fn expands(rest: &str) -> bool {
+    rest.starts_with(|c: char| c.is_ascii_alphanumeric() || "_({[@*#?$!-\\".contains(c))
+}
+
+impl Analysis<'_> {
+    /// Adds `token` to the end of `word`.
+    pub(super) fn extend_word(&mut self, word: &mut ShellWord, text: &str, token: Node<'_>, at: &Folders) {
+        let source = &text[token.byte_range()];
+        let is_first = word.source.is_empty();
+        word.source.push_str(source);
+        match token.kind() {
+            "raw_string" => word.push_quoted(source.get(1..source.len().saturating_sub(1)).unwrap_or("")),
+            "ansi_c_string" => match ansi_c(source) {
+                Some(decoded) => word.push_quoted(&decoded),
+                None => {
+                    self.unreadable();
+                    word.is_run_time = true;
+                }
+            },
+            "string" => {
+                let inside = token.start_byte() + 1..token.end_byte().saturating_sub(1);
+                if !source.starts_with('"') {
+                    self.unreadable();
+                }
+                self.expanding_text(word, text, token, inside, at);
+            }
+            _ if token.child_count() > 0 => self.expansion(word, text, token, at),
+            _ => self.unquoted(word, source, &text[token.end_byte()..], is_first),
+        }
+    }
+
+    fn unquoted(&mut self, word: &mut ShellWord, source: &str, after: &str, is_first: bool) {
+        let mut chars = source.char_indices();
+        while let Some((index, c)) = chars.next() {
+            let rest = || if index + 1 < source.len() { &source[index + 1..] } else { after };
+            match c {
+                '\\' => match chars.next() {
+                    Some((_, '\n')) | None => self.unreadable(),
+                    Some((_, escaped)) => word.push_quoted(escaped.encode_utf8(&mut [0; 4])),
+                },
+                '$' if expands(rest()) || rest().starts_with(['"', '\'']) => {
+                    self.unreadable();
+                    word.is_run_time = true;
+                }
+                '|' | '&' | ';' | '<' | '>' | '(' | ')' | '`' | '"' | '\'' | ' ' | '\t' | '\n' => self.unreadable(),
+                '#' if is_first && index == 0 => self.unreadable(),
+                _ => {
+                    if c == '~' {
+                        let is_own_home = rest().is_empty()
+                            || rest().starts_with(['/', ' ', '\t', '\n', ';', '&', '|', ')', '<', '>']);
+                        word.starts_at_home |= is_first && index == 0 && is_own_home;
+                        word.is_run_time |= is_first && index == 0 && !is_own_home;
+                    }
+                    word.has_glob |=
+                        matches!(c, '*' | '?') || (c == ']' && word.braces.contains('[') && !word.text.ends_with('['));
+                    word.is_run_time |= c == '}' && word.braces.contains('{') && word.braces.contains([',', '.']);
+                    if "[{".contains(c) || (",.".contains(c) && word.braces.contains('{')) {
+                        word.braces.extend((!word.braces.contains(c)).then_some(c));
+                    }
+                    word.text.push(c);
+                    word.pattern.extend(["\\"].into_iter().filter(|_| "{}".contains(c)));
+                    word.pattern.push(c);
+                }
+            }
+        }
+    }
+
+    /// The inside of double quotes, or a here-document: `range` is text, but for `node`'s expansions.
+    pub(super) fn expanding_text(
+        &mut self,
+        word: &mut ShellWord,
+        text: &str,
+        node: Node<'_>,
+        range: std::ops::Range<usize>,
+        at: &Folders,
+    ) {
+        let mut done = range.start;
+        let is_expansion = |child: &Node<'_>| child.is_named() && !child.kind().ends_with("_content");
+        for expansion in children(node).into_iter().filter(is_expansion) {
+            let source = &text[expansion.byte_range()];
+            let start = expansion.end_byte() - source.trim_start().len();
+            self.quoted(word, text.get(done..start).unwrap_or("`"), node.kind() == "string", at);
+            self.expansion(word, text, expansion, at);
+            done = expansion.end_byte();
+        }
+        self.quoted(word, text.get(done..range.end).unwrap_or("`"), node.kind() == "string", at);
+    }
+
+    /// Text in which the grammar found no expansion. Sometimes bash would.
+    fn quoted(&mut self, word: &mut ShellWord, text: &str, is_string: bool, at: &Folders) {
+        let mut chars = text.char_indices().peekable();
+        let mut first_missed = None;
+        while let Some((index, c)) = chars.next() {
+            let escaped = (c == '\\').then(|| chars.next_if(|(_, next)| "$`\\\"\n".contains(*next))).flatten();
+            let is_missed = match c {
+                '$' => expands(&text[index + 1..]) && !text[index + 1..].starts_with('\\'),
+                '\\' => escaped.is_none() && index + 1 == text.len(),
+                _ => c == '`' || (c == '"' && is_string),
+            };
+            if is_missed {
+                first_missed.get_or_insert(index);
+            }
+            word.push_quoted(escaped.map_or(c, |(_, next)| next).encode_utf8(&mut [0; 4]));
+        }
+        if let Some(start) = first_missed {
+            self.unreadable();
+            word.is_run_time = true;
+            let commands = text[start..].split('`').skip(1).step_by(2).chain(text[start..].split("$(").skip(1));
+            for command in commands.map(|command| command.split(')').next().unwrap_or("")) {
+                self.nested((), |analysis| drop(analysis.script(command, at)));
+            }
+        }
+    }
+
+    fn expansion(&mut self, word: &mut ShellWord, text: &str, node: Node<'_>, at: &Folders) {
+        let source = text[node.byte_range()].trim_start();
+        if matches!(source, "$HOME" | "${HOME}")
+            && word.text.is_empty()
+            && text[node.end_byte()..].trim_start_matches('"').starts_with('/')
+        {
+            word.starts_at_home = true;
+            return word.push_quoted("~");
+        }
+        word.is_run_time = true;
+        word.text.push_str(source);
+        let between = |open: &str, close: &str| source.strip_prefix(open)?.strip_suffix(close);
+        let is_parameter = |name: &str| is_name(name) || (name.len() == 1 && "0123456789@*#?$!-".contains(name));
+        let is_plain = match node.kind() {
+            "simple_expansion" => source.strip_prefix('$').is_some_and(is_parameter),
+            // Other forms can assign, or evaluate a variable's text as code.
+            "expansion" => between("${", "}").is_some_and(|inside| {
+                let (name, default) = inside.split_once(":-").unwrap_or((inside, ""));
+                is_parameter(name) && default.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c))
+            }),
+            "arithmetic_expansion" => {
+                between("$((", "))").is_some_and(|sum| sum.chars().all(|c| "0123456789+-*/% ".contains(c)))
+            }
+            "command_substitution" | "process_substitution" => {
+                let is_certain = match between("`", "`") {
+                    Some(inside) => !inside.contains(['`', '\\', '#']),
+                    None => {
+                        ["$(", "<(", ">("].iter().any(|open| source.starts_with(open)) && !source.starts_with("$((")
+                    }
+                };
+                if is_certain {
+                    let outer = std::mem::take(&mut self.cd_may_not_count);
+                    self.nested((), |analysis| drop(analysis.sequence(text, node, at)));
+                    self.cd_may_not_count = outer;
+                }
+                is_certain
+            }
+            _ => false,
+        };
+        if !is_plain {
+            self.nested((), |analysis| drop(analysis.scavenge(text, &children(node), at)));
+        }
+    }
+}
+
+/// The text of `$'…'`, if it uses only escapes for ASCII.
+fn ansi_c(source: &str) -> Option<String> {
+    let (mut rest, mut out) = (source.strip_prefix("$'")?.strip_suffix('\'')?, String::new());
+    while let Some(index) = rest.find(['\\', '\'']) {
+        out.push_str(&rest[..index]);
+        let escape = rest[index..].strip_prefix('\\')?;
+        let number = |digits: &str, radix, most| {
+            let length = digits.bytes().take(most).take_while(|byte| char::from(*byte).is_digit(radix)).count();
+            Some((
+                char::from(u8::from_str_radix(&digits[..length], radix).ok().filter(|byte| (1..128).contains(byte))?),
+                length,
+            ))
+        };
+        let (c, length) = match escape.chars().next()? {
+            'n' => ('\n', 1),
+            't' => ('\t', 1),
+            'r' => ('\r', 1),
+            c @ ('\\' | '\'' | '"') => (c, 1),
+            'x' => number(&escape[1..], 16, 2).map(|(c, length)| (c, length + 1))?,
+            _ => number(escape, 8, 3)?,
+        };
+        out.push(c);
+        rest = &escape[length..];
+    }
+    Some(out + rest)
+}

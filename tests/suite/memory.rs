@@ -1,0 +1,165 @@
+//! What the dialog offers to remember, and what the stricter verdicts let it.
+
+use countersign_tests::console::Console;
+use countersign_tests::task;
+use countersign_tests::world::{Machine, holds, rule_file};
+use serde_json::{Value, json};
+
+fn offers(request: &Value) -> Vec<&str> {
+    request["offers"].as_array().unwrap().iter().map(|offer| offer["breadth"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn no_prefix_that_runs_arbitrary_code_is_offered() {
+    let mut person = Console::start();
+    for (line, expected) in [
+        ("cargo test --lib", &["subcommand", "exact", "routine"][..]),
+        ("git push origin main", &["exact", "subcommand"]),
+        ("python3 build.py", &["exact"]),
+        ("/usr/bin/python3.12 -c 1", &["exact"]),
+        ("sudo apt update", &["exact"]),
+        ("bash build.sh", &["exact"]),
+        ("npx prettier .", &["exact"]),
+        ("uv run pytest", &["exact"]),
+        ("docker run image", &["exact"]),
+        ("git -c a=b gc", &["exact"]),
+        ("make $TARGET > $LOG", &["exact"]),
+    ] {
+        let request = person.answers_with(json!({ "answer": "deny" }), person.machine.ask_shell(line));
+        assert_eq!(offers(&request), expected, "{line}");
+    }
+}
+
+#[test]
+fn each_breadth_covers_what_it_says() {
+    let tool = |tool, args| vec!["--server", "wiki", "--tool", tool, "--args", args];
+    for (breadth, asked, covered, open) in [
+        ("subcommand", vec!["--shell", "git push origin a"], vec!["--shell", "git push b"], vec!["--shell", "git gc"]),
+        (
+            "exact",
+            vec!["--shell", "cargo test"],
+            vec!["--shell", "cargo test 2>&1 | tail"],
+            vec!["--shell", "cargo test x"],
+        ),
+        ("exact", vec!["--shell", "make $A > b"], vec!["--shell", "make $A > b"], vec!["--shell", "make $A > c"]),
+        ("folder", vec!["--write", "src/a.rs"], vec!["--write", "src/deep/b.rs"], vec!["--write", "b.rs"]),
+        ("project", vec!["--write", "a.rs"], vec!["--shell", "echo > docs/b.md"], vec!["--write", "../b.rs"]),
+        (
+            "host",
+            vec!["--fetch", "https://a.example/x"],
+            vec!["--fetch", "https://a.example/y"],
+            vec!["--fetch", "https://b.a.example"],
+        ),
+        ("exact", tool("edit", r#"{"a":1}"#), tool("edit", r#"{ "a": 1 }"#), tool("edit", r#"{"a":1,"b":2}"#)),
+        ("server", tool("edit", "{}"), tool("search", "{}"), vec!["--server", "wiki2", "--tool", "edit"]),
+    ] {
+        let mut person = Console::start();
+        person.answers_with(json!({ "answer": "always", "breadth": breadth }), person.machine.ask(&asked));
+        person.is_not_asked(person.machine.ask(&covered)).exits(0);
+        person.answers("deny", person.machine.ask(&open)).exits(1);
+    }
+}
+
+#[test]
+fn reach_and_life_can_be_changed() {
+    let mut person = Console::start();
+    let sandbox = Machine::sandbox(&person.invite(&[]));
+    person.answers_with(
+        json!({ "answer": "always", "reach": "invite", "life": "hour" }),
+        sandbox.ask_tool("wiki", "edit"),
+    );
+    person.is_not_asked(sandbox.ask_tool("wiki", "edit")).exits(0);
+    person.answers("deny", person.machine.ask_tool("wiki", "edit")).exits(1);
+    assert!(person.machine.rules()[0]["expires"].is_string());
+
+    person.answers_with(json!({ "answer": "always", "reach": "everywhere" }), sandbox.ask_shell("make docs"));
+    person.is_not_asked(person.machine.ask(&["--shell", "make docs", "--project", "../user"])).exits(0);
+    person.import("[[rule]]\neffect = \"allow\"\nshell = \"make lint\"\nexpires = 2020-01-01");
+    person.answers("deny", sandbox.ask_shell("make lint")).exits(1);
+}
+
+#[test]
+fn a_secret_is_in_no_rule_and_the_rule_is_no_wider_for_it() {
+    let mut person = Console::start();
+    let sandbox = Machine::sandbox(&person.invite(&[]));
+    let line = "deployctl up --password FAKE-pw-4471";
+    person.answers("always", person.machine.ask_shell(line)).exits(0);
+    let request = person.answers_with(
+        json!({ "answer": "deny" }),
+        person.machine.ask(&["--fetch", "https://a.example/?token=FAKE-pw-4471"]),
+    );
+    assert_eq!(offers(&request), ["host"]);
+
+    person.answers("deny", sandbox.ask_shell("deployctl up --password other")).exits(1);
+    let exported = person.machine.run(&["rules", "export"]).exits(0).out;
+    assert!(exported.contains("deployctl up") && !exported.contains("4471") && !holds(&sandbox.home, "FAKE-pw"));
+    person.is_not_asked(sandbox.ask_shell(line)).exits(0);
+    sandbox.assert_verdicts(&exported, &[], "--shell", &[("allow", line), ("ask", "deployctl up --password •••")]);
+}
+
+#[test]
+fn ask_session_is_never_allowed_for_good_and_ask_each_never_at_all() {
+    let mut person = Console::start();
+    person.import(&rule_file(&[
+        ("ask-session", "shell", "make"),
+        ("ask-each", "shell", "make deploy"),
+        ("allow", "shell", "make"),
+    ]));
+    let laptop = person.machine.clone();
+    let call = |line, session| laptop.ask(&["--shell", line, "--session", session]);
+    assert_eq!(
+        person.answers_with(json!({ "answer": "session" }), call("make docs", "a"))["choices"],
+        json!(["deny", "once", "session"])
+    );
+    person.is_not_asked(call("make docs", "a")).exits(0);
+    person.answers("deny", call("make docs", "b")).exits(1);
+    for _ in 0..2 {
+        assert_eq!(
+            person.answers_with(json!({ "answer": "once" }), call("make deploy", "a"))["choices"],
+            json!(["deny", "once"])
+        );
+    }
+}
+
+#[test]
+fn a_hook_gives_no_opinion_on_harmless_calls_until_the_defaults_are_off() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let calls = [
+        ("Read", json!({ "file_path": "src/a.rs" })),
+        ("TodoWrite", json!({})),
+        ("Bash", json!({ "command": "git status" })),
+    ];
+    for (tool, input) in calls.clone() {
+        assert_eq!(person.is_not_asked(laptop.hook(&laptop.payload(tool, input))).exits(0).out, "");
+    }
+    assert!(laptop.history(|entries| entries.len() == 3).iter().all(|entry| entry["decided_by"] == "defaults"));
+    person.approve(&["settings", "--defaults", "off"]).exits(0);
+    for (tool, input) in calls {
+        person.answers("once", laptop.hook(&laptop.payload(tool, input))).decides("allow");
+    }
+}
+
+#[test]
+fn a_line_in_another_shell_matches_exactly_or_asks() {
+    let mut person = Console::start();
+    person.import(
+        &(rule_file(&[("allow", "shell", "git status"), ("deny", "shell", "git push"), ("allow", "shell", "dir src")])
+            + "exact = true"),
+    );
+    let laptop = person.machine.clone();
+    let line = |command| laptop.hook(&laptop.payload("PowerShell", json!({ "command": command })));
+    person.is_not_asked(line("dir src")).decides("allow");
+    person.is_not_asked(line("dir; git push")).decides("deny");
+    person.answers("always", line("git status -s")).decides("allow");
+    person.is_not_asked(line("git status -s")).decides("allow");
+}
+
+#[test]
+fn a_coding_task_takes_at_most_ten_dialogs_and_then_none() {
+    let mut person = Console::start();
+    let token = person.invite(&[]);
+    let first = task::play(&mut person, &Machine::sandbox(&token), task::TAKES_OFFERS);
+    assert!(first.len() <= 10, "{first:#?}");
+    assert_eq!(task::play(&mut person, &Machine::sandbox(&token), task::TAKES_OFFERS), [""; 0]);
+}
