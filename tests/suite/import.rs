@@ -62,6 +62,14 @@ fn an_allow_is_left_behind_with_its_exception() {
 }
 
 #[test]
+fn a_denial_in_any_form_is_carried_or_listed() {
+    let permissions = json!({ "allow": ["Bash(git:*)"], "deny": ["Bash(git reset*)", "Bash(rm -r*)"] });
+    let settings = json!({ "permissions": permissions, "tools": { "exclude": ["run_shell_command(git push)"] } });
+    let table = [("deny", "--shell 'git push a'"), ("deny", "--shell 'git reset'"), ("allow", "--shell 'git gc'")];
+    assert_has(&translate(".qwen/settings.json", &settings.to_string(), &table), "holds for all of rm");
+}
+
+#[test]
 fn a_projects_settings_stay_in_that_project() {
     let laptop = Machine::default();
     write(&laptop.project.join(".claude/settings.local.json"), r#"{"permissions":{"allow":["Bash(make:*)"]}}"#);

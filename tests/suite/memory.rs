@@ -22,6 +22,8 @@ fn no_prefix_that_runs_arbitrary_code_is_offered() {
         ("npx prettier .", &["exact"]),
         ("uv run pytest", &["exact"]),
         ("docker run image", &["exact"]),
+        ("make -j4", &["exact"]),
+        ("sshpass ssh host", &["exact"]),
         ("git -c a=b gc", &["exact"]),
         ("make $TARGET > $LOG", &["exact"]),
     ] {

@@ -15,7 +15,8 @@ fn only_the_secret_registers_a_person() {
     let relay = Relay::start_on(Machine::default(), Some("open-sesame"));
     let mut person = Console::start();
     for (secret, code) in [("", 1), ("guess", 1), ("open-sesame", 0)] {
-        let mut command = person.machine.command(&["connect", &relay.url.replace("ws:", "http:")]);
+        let mut command =
+            person.machine.command(&["connect", &relay.url.replace("ws://127.0.0.1", "http://localhost")]);
         let ended = person.answers("once", Running::start(command.env("COUNTERSIGN_RELAY_SECRET", secret))).exits(code);
         ended.says(if code == 0 { "Connected" } else { "registration secret" });
     }

@@ -99,6 +99,7 @@ const COMMANDS: &[&str] = &[
     "echo W | xargs -I ok C",
     "find . -maxdepth 0 -exec C \\;",
     "printf W W",
+    "printf %n PATH",
     "test W W",
     "[ W ]",
     "export W",

@@ -59,7 +59,10 @@ impl State {
         }
         let judgement = self.case(&waiting.request, sender).judge(&self.rules);
         let by = judgement.rule.map_or(Authority::Defaults, Authority::from);
+        let is_its_own = |rule: Option<&Rule>| rule.is_some_and(|rule| rule.made_for == Some(waiting.request.id));
         match judgement.verdict {
+            // Another device has answered it. The gate is to use that answer, and its receipt will close the request.
+            _ if judgement.parts.iter().any(|finding| is_its_own(finding.rule)) => Err(waiting.verdict),
             Verdict::Harmless | Verdict::Allow => Ok(Outcome::Allowed(by)),
             Verdict::Deny => Ok(Outcome::Denied(by)),
             asks => Err(asks),

@@ -86,7 +86,7 @@ impl State {
                 state.lock().await.handle(&from, serial, event).await;
             }
         });
-        let (stored, trouble) = (watch::Sender::new(0), Some("connecting".to_owned()));
+        let (stored, trouble) = (watch::Sender::new(0), Some("still connecting to the relay".to_owned()));
         let link = Link { _connection: connection, serial, outbox: None, last_tag: 0, stored, failed: None, trouble };
         self.links.insert(route, link);
     }

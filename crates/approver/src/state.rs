@@ -109,7 +109,7 @@ impl State {
         let now = now();
         let link_trouble = self.links.get(&self.current_route()).and_then(|link| link.trouble.clone());
         self.snapshots.send_replace(Snapshot {
-            waiting: self.inbox.iter().filter(|waiting| waiting.shown_from <= now).cloned().collect(),
+            waiting: self.inbox.iter().take_while(|waiting| waiting.shown_from <= now).cloned().collect(),
             relay: self.policy.settings.relay.clone(),
             trouble: self.fault.clone().or(link_trouble),
             history_revision: self.history_revision,

@@ -23,7 +23,7 @@ const LOOKING_PROGRAMS: &[(&str, &str)] = &[
     ("basename cat cd cmp cut dirname echo false head id ls nl pwd readlink realpath seq sleep stat", ""),
     ("tac tail tr true type uname wait which whoami test [ [[ :", ""),
     ("du wc md5sum sha256sum", "--files0-from -c --check"),
-    ("diff", "-r --recursive -l --paginate"),
+    ("diff", "-r --recursive -N --new-file -P --unidirectional-new-file -l --paginate"),
     ("file", "-C --compile -f --files-from -z -Z"),
     ("printf", "-v"),
     ("sort", "-o --output -T --temporary-directory --compress-program --files0-from"),
@@ -68,7 +68,7 @@ fn is_secret_file(relative: &str) -> bool {
             && SECRET_FILES.split_whitespace().any(|pattern| fast_glob::glob_match(pattern, step))
     };
     // A remote's URL can hold a token.
-    relative.ends_with(".git/config") || relative.split('/').any(is_secret)
+    (relative.contains(".git/") && relative.ends_with("/config")) || relative.split('/').any(is_secret)
 }
 
 /// Whether a command changes nothing, whatever files it is given. `words` begins with the program.
@@ -119,12 +119,24 @@ pub fn takes_no_files(program: &str) -> bool {
     is_among("echo printf tr sleep seq true false : set date basename dirname", program)
 }
 
-/// Which word of a search command is its pattern, and so names no file.
+/// Which word of a command is a pattern or a delimiter, and so names no file.
 pub fn pattern_operand(words: &[&str]) -> Option<usize> {
-    let is_plain_flags = |word: &&&str| {
-        word.starts_with('-') && word.len() > 1 && word[1..].chars().all(|c| "nirlwcFEvoHhqsSIx".contains(c))
+    if words[0] == "cut" {
+        return words.iter().position(|word| word.len() == 3 && word.starts_with("-d"));
+    }
+    is_among("grep egrep rg", words[0]).then_some(())?;
+    let is_plain_flags = |flags: &str| {
+        flags.chars().all(|c| "nirlwcFEvoHhqsSIxABC0123456789".contains(c)) && !flags.ends_with(['A', 'B', 'C'])
     };
-    let index = 1 + words.iter().skip(1).take_while(is_plain_flags).count();
-    let has_other_pattern = !lacks(&words[1..], "-e -f --regexp --file");
-    (is_among("grep egrep rg", words[0]) && !has_other_pattern && !words.get(index)?.starts_with('-')).then_some(index)
+    let mut index = 1;
+    loop {
+        index += match *words.get(index)? {
+            "-e" => return Some(index + 1).filter(|pattern| *pattern < words.len()),
+            "-A" | "-B" | "-C" | "-m" | "-t" | "-g" | "--type" | "--glob" => 2,
+            option if option.starts_with("--include=") || option.starts_with("--exclude") && option.contains('=') => 1,
+            option if option.strip_prefix('-').is_some_and(is_plain_flags) && option.len() > 1 => 1,
+            option if option.starts_with('-') => return None,
+            _ => return lacks(&words[1..], "-e -f --regexp --file").then_some(index),
+        };
+    }
 }

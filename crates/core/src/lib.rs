@@ -19,6 +19,7 @@ pub mod rule_file;
 pub mod rule_set;
 pub mod secrets;
 pub mod signed;
+pub mod spelling;
 pub mod text;
 pub mod time;
 pub mod token;

@@ -34,7 +34,7 @@ const RUNS_ANYTHING: &str = "bash sh dash zsh ksh ash fish pwsh powershell cmd p
                              tclsh java osascript rscript awk gawk mawk sed find xargs env sudo doas su ssh eval exec source . \
                              command builtin time timeout nice nohup setsid stdbuf flock busybox watch npx pnpx bunx uvx \
                              run exec x dlx shell config rebase bisect submodule filter-branch difftool compose install i add \
-                             tar rsync zip vim vi nvim emacs less gdb sqlite3 psql tmux screen ionice taskset";
+                             tar rsync zip vim vi nvim emacs less gdb sqlite3 psql tmux screen tool container tsx ts-node r julia sshpass ionice taskset";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -240,7 +240,9 @@ fn prefix(command: &Command) -> Option<Vec<String>> {
         }
         (name, _) if has_subcommands(name) => return None,
         (name, [second, ..]) if is_subcommand(second) && !is_routine(name) => 2,
-        _ => 1,
+        // Too little is known of any other program to offer all of it.
+        (name, _) if is_routine(name) || words[0].starts_with("./") => 1,
+        _ => return None,
     };
     let words: Vec<_> = words[..length].iter().map(|word| (*word).to_owned()).collect();
     secrets::masked(&words.join(" ")).is_none().then_some(words)

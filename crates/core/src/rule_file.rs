@@ -156,8 +156,8 @@ impl Written {
         if let Some((key, _)) = strays.iter().find(|(_, is_left)| *is_left) {
             return Err(format!("`{key}` does not go with this kind of rule; remove it"));
         }
-        if self.project.as_ref().is_some_and(|name| name.trim().is_empty()) {
-            return Err("`project` is empty; name a remote or a folder, or remove it".into());
+        if self.project.as_ref().is_some_and(|name| !name.contains(['/', ':']) && name != ".") {
+            return Err("`project` is a remote such as github.com/acme/shop, or a folder such as ./shop".into());
         }
         let scope = Scope {
             project: self.project.map(|name| names.project(&name)),

@@ -42,6 +42,13 @@ const SHORT_OPTION_PROGRAMS: [&str; 9] =
 
 /// `text` with its secrets replaced, or `None` if it has none. It errs towards finding too many.
 pub fn masked(text: &str) -> Option<String> {
+    // The secret is piped in, from anywhere in the line.
+    if text
+        .split_whitespace()
+        .any(|word| word.starts_with("--") && (word.ends_with("-stdin") || word == "--with-token"))
+    {
+        return Some(format!("{} {MASK}", text.split_whitespace().next().map(mask_within).unwrap_or_default()));
+    }
     let has_short_options = text.split_whitespace().any(|word| SHORT_OPTION_PROGRAMS.contains(&word));
     let (mut out, mut is_value_next) = (String::new(), false);
     for word in words(text) {
@@ -59,8 +66,9 @@ pub fn masked(text: &str) -> Option<String> {
             () => mask_within(body),
         });
         out.push_str(&word[body.len()..]);
-        let names_a_secret = !bare.contains(['=', '/', '.', ' ']) && (is_secret_name(bare) || bare == "--user");
-        is_value_next = !is_value_next && (names_a_secret || (is_short_option && bare.len() == 2));
+        let name = bare.rsplit(':').next().unwrap_or(bare);
+        let names_a_secret = !name.contains(['=', '/', '.', ' ']) && (is_secret_name(name) || name == "--user");
+        is_value_next = names_a_secret || (is_short_option && bare.len() == 2);
     }
     (out != text).then_some(out)
 }
@@ -133,6 +141,9 @@ mod tests {
             "curl -H 'Authorization: Bearer FAKE-pw-4471' https://example.com",
             "curl -u ann:FAKE-pw-4471 https://example.com",
             r#"curl -d '{"user":"ann","password":"FAKE-pw-4471"}' https://example.com"#,
+            "sshpass -p FAKE-pw-4471 ssh host",
+            "npm config set //example.com/:_authToken FAKE-pw-4471",
+            "echo FAKE-pw-4471 | docker login --password-stdin",
             "mysql -pFAKE-pw-4471 shop",
             "git clone https://ann:FAKE-pw-4471@example.com/shop",
             "https://example.com/a?x=1&access_token=FAKE-pw-4471",

@@ -37,8 +37,8 @@ impl Asker {
             agent: self.agent.to_owned(),
             session: None,
             project: project::find(&directory, self.workspace.as_deref().map(real).as_deref()),
-            directory: directory.to_string_lossy().into_owned(),
-            user_home: dirs::home_dir().map(|home| real(&home).to_string_lossy().into_owned()),
+            directory: paths::text(&directory),
+            user_home: dirs::home_dir().map(|home| paths::text(&real(&home))),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Calls that touch Countersign's own state, processes or hook entries. They ask each time, whatever the rules allow.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use countersign_core::part::{Part, inside};
 use countersign_core::rule::program_name;
@@ -11,8 +11,10 @@ use crate::paths;
 
 const PROGRAMS: [&str; 2] = ["countersign", "countersign-desktop"];
 
-/// They act on everything below a folder.
-const SWEEPERS: [&str; 6] = ["rm", "mv", "chmod", "chown", "rsync", "shred"];
+/// Whether a program acts on everything below a folder.
+pub fn is_sweeper(program: &str) -> bool {
+    ["rm", "mv", "chmod", "chown", "shred"].contains(&program)
+}
 
 /// The real paths of what is guarded on this machine.
 pub struct Guarded {
@@ -23,9 +25,9 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn find(home: &Path) -> Self {
-        let real = |path: &Path| paths::physical(path).to_string_lossy().into_owned();
+        let real = |path: &Path| paths::text(&paths::physical(path));
         let settings = AGENTS.iter().filter_map(|agent| (agent.settings)()).map(|path| real(&path));
-        let program = std::env::current_exe().map(|path: PathBuf| path.to_string_lossy().into_owned());
+        let program = std::env::current_exe().map(|path| paths::text(&path));
         Self { state: real(home), hooks: settings.chain(program).collect() }
     }
 }
@@ -64,11 +66,6 @@ impl Surroundings<'_> {
                 std::fs::read_to_string(format!("/proc/{}/comm", pid.abs())).is_ok_and(|name| names_us(&name))
             })
         };
-        let is_above_us = |word: &str| {
-            let folder = paths::physical(&self.absolute(word)).to_string_lossy().into_owned();
-            let Guarded { state, hooks } = self.guarded();
-            !word.starts_with('-') && hooks.iter().chain([state]).any(|ours| inside(&folder, ours).is_some())
-        };
         match program {
             _ if PROGRAMS.contains(&program) => guarded("command"),
             "kill" => guarded("processes").filter(|_| {
@@ -85,10 +82,15 @@ impl Surroundings<'_> {
             "secret-tool" | "security" | "systemctl" | "xdotool" => {
                 guarded("key or processes").filter(|_| arguments.any(names_us))
             }
-            _ if SWEEPERS.contains(&program) && arguments.any(is_above_us) => guarded("state"),
             _ => guarded("state")
                 .filter(|_| words.iter().any(|word| word.contains("$COUNTERSIGN_") || word.contains("${COUNTERSIGN_"))),
         }
+    }
+
+    /// For a folder that is about to be swept.
+    pub(crate) fn guard_folder(&self, path: &Path) -> Option<Part> {
+        let (folder, Guarded { state, hooks }) = (paths::text(&paths::physical(path)), self.guarded());
+        guarded("state").filter(|_| hooks.iter().chain([state]).any(|ours| inside(&folder, ours).is_some()))
     }
 
     /// For a word that another program may run.

@@ -16,7 +16,7 @@ use rustix::fs::FileType;
 
 use crate::agents::{Agent, HookEvent, Reply};
 use crate::decide::{self, Standing};
-use crate::{Asker, DEFAULT_WAIT, Refusal, Sandbox, link, sessions};
+use crate::{Asker, DEFAULT_WAIT, Refusal, Sandbox, later, link, sessions};
 
 /// Marks calls that the person has just allowed, so that the agent's own prompt need not ask again.
 pub(crate) const JUST_APPROVED: &str = "just-approved";
@@ -35,7 +35,9 @@ pub fn run(agent: &'static Agent, home: Option<PathBuf>, asked_wait: Option<Dura
         process::exit(REFUSED);
     }));
     let parent = rustix::process::getppid();
-    std::thread::spawn(move || watch(agent, parent, started, asked_wait));
+    if let Err(error) = later::spawn(WATCH_EVERY, move || watch(agent, parent, started, asked_wait)) {
+        panic!("its watchdog would not start: {error}");
+    }
 
     let answer = read_event(agent).and_then(|event| {
         let patience = || time_limits(agent, asked_wait).wait.saturating_sub(started.elapsed());
@@ -138,7 +140,6 @@ fn time_limits(agent: &Agent, asked_wait: Option<Duration>) -> TimeLimits {
 
 /// Refuses if the main thread has not by the last moment, and gives the call up if the agent has.
 fn watch(agent: &Agent, parent: Option<rustix::process::Pid>, started: Instant, asked_wait: Option<Duration>) {
-    std::thread::sleep(WATCH_EVERY);
     let last_moment = time_limits(agent, asked_wait).last_moment;
     let out = io::stdout();
     let kind = rustix::fs::fstat(&out).map(|stat| FileType::from_raw_mode(stat.st_mode));

@@ -9,6 +9,7 @@ mod guard;
 pub mod hook;
 pub mod install;
 mod journal;
+mod later;
 pub mod link;
 pub mod parts;
 mod paths;

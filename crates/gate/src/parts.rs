@@ -9,7 +9,8 @@ use countersign_core::rule::{PathPattern, normal_url};
 use countersign_home::Home;
 
 use crate::guard::Guarded;
-use crate::{Refusal, paths, shell};
+use crate::paths::{self, text};
+use crate::{Refusal, shell};
 
 /// Several times what the longest line that is parsed has in real use. It keeps a request within a relay's limit.
 const MAX_PARTS: usize = 250_000;
@@ -55,8 +56,8 @@ pub fn add_aliases(parts: &mut [Part], bound_folders: &[PathPattern], origin: &O
         return;
     }
     let link = |folder: &PathPattern| {
-        let spelt = Path::new(folder.anchor.folder(origin)?).join(&folder.glob);
-        let real = paths::physical(&spelt);
+        let start = Path::new(folder.anchor.folder(origin)?);
+        let (spelt, real) = (start.join(&folder.glob), paths::physical_from(start.into(), folder.glob.as_ref()));
         (real != spelt).then(|| (text(&real), spelt))
     };
     let links: Vec<_> = bound_folders.iter().filter_map(link).collect();
@@ -84,10 +85,6 @@ fn readings(tool: &McpTool) -> Vec<McpTool> {
         readings.dedup();
     }
     readings
-}
-
-fn text(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
 }
 
 /// The machine as a call sees it.

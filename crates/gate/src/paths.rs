@@ -3,6 +3,13 @@
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
+use countersign_core::spelling::Spelling;
+
+/// The form in which rules see a path.
+pub fn text(path: &Path) -> String {
+    Spelling::NATIVE.portable(&path.to_string_lossy())
+}
+
 /// The kernel gives up after this many links.
 const MAX_LINKS: usize = 40;
 

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use countersign_core::call::{Project, ProjectId};
 
+use crate::paths::text;
+
 /// The repository around `directory`. Without one, `fallback` if the directory is inside it, else the directory.
 pub fn find(directory: &Path, fallback: Option<&Path>) -> Project {
     let repository = directory.ancestors().find_map(|root| Some((root, git_folder(root)?)));
@@ -63,8 +65,4 @@ fn remote(config: &str) -> Option<String> {
 
 fn read(path: &Path) -> Option<String> {
     fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-}
-
-fn text(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
 }

@@ -9,7 +9,7 @@ use countersign_core::call::{Call, Origin};
 use countersign_core::id::InviteId;
 use countersign_core::message::{Authority, Outcome};
 use countersign_core::part::Part;
-use countersign_core::rule::{PathPattern, Rule, RuleIndex};
+use countersign_core::rule::{Effect, PathPattern, Rule, RuleIndex};
 use countersign_core::rule_file::Names;
 use countersign_core::rule_set::bound_folders;
 use countersign_core::verdict::{Case, Judgement, Verdict};
@@ -95,7 +95,7 @@ pub fn run(home: &Home, check: &Check) -> Result<(), Failure> {
     };
     let (judge, invite) = match &check.rules {
         Some(file) => (Judge::new(home, read_any(file, &Here(None))?, check.defaults), invite(Here(None))?),
-        None if home.owner().map_err(Failure::failed)?.is_none() => {
+        None if !home.approver_folder().exists() => {
             output::remark("This home has no approver, and so no stored rules.");
             (Judge::new(home, Vec::new(), true), None)
         }
@@ -120,6 +120,9 @@ pub fn run(home: &Home, check: &Check) -> Result<(), Failure> {
 
 fn print(judgement: &Judgement<'_>, name: &impl Fn(&Rule) -> String, json: bool) -> std::io::Result<()> {
     let because = |verdict, rule: Option<&Rule>, part: Option<&Part>| match (verdict, rule, part) {
+        (Verdict::Ask, Some(rule), _) if rule.effect == Effect::Allow => {
+            "it may name a file that a stricter rule binds, which is only known when it runs".into()
+        }
         (Verdict::Ask, Some(rule), _) => format!("its arguments could turn out to match {}: {rule}", name(rule)),
         (_, Some(rule), _) => format!("{}: {rule}", name(rule)),
         (Verdict::Harmless, ..) => "harmless by default".into(),

@@ -145,7 +145,8 @@ fn leads_with<'a>(given: impl Iterator<Item = &'a str>, subcommand: &str) -> boo
         if word == subcommand || !(is_option || may_be_value) {
             return word == subcommand;
         }
-        may_be_value = word.starts_with('-') && !word.contains('=');
+        may_be_value =
+            word.starts_with('-') && !word.contains('=') && !matches!(word, "--no-pager" | "--quiet" | "--verbose");
     }
     false
 }

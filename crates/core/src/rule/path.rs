@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Reading;
 use crate::call::Origin;
 use crate::part::{FilePath, inside};
+use crate::spelling::Spelling;
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -31,11 +32,7 @@ impl Anchor {
     }
 
     pub(crate) fn relative<'a>(self, path: &'a str, origin: &Origin) -> Option<&'a str> {
-        match self {
-            // A Windows path begins with its drive, not with a slash.
-            Anchor::Root => Some(path.trim_start_matches('/')),
-            _ => inside(self.folder(origin)?, path),
-        }
+        inside(self.folder(origin)?, path)
     }
 }
 
@@ -109,10 +106,15 @@ pub(crate) fn glob_matches(glob: &str, path: &str) -> bool {
 impl std::str::FromStr for PathPattern {
     type Err = String;
 
-    /// A final slash means everything in that folder.
     fn from_str(text: &str) -> Result<Self, String> {
-        // On Windows a backslash is a separator, and nothing is escaped.
-        let text = if cfg!(windows) { text.replace('\\', "/") } else { text.to_owned() };
+        Self::parse(text, Spelling::NATIVE)
+    }
+}
+
+impl PathPattern {
+    /// A final slash means everything in that folder.
+    pub fn parse(text: &str, spelling: Spelling) -> Result<Self, String> {
+        let text = spelling.portable(text);
         let (anchor, rest) = match text.strip_prefix('~') {
             Some(rest) if rest.is_empty() || rest.starts_with('/') => (Anchor::Home, rest),
             Some(_) => return Err("only your own home folder can be written with ~; give the whole path".into()),
@@ -160,5 +162,30 @@ impl fmt::Display for PathPattern {
             Anchor::Root => "/",
         };
         write!(f, "{start}{}", self.glob)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::call::{Project, ProjectId};
+
+    #[test]
+    fn on_windows_every_spelling_names_the_same_file() {
+        let portable = |path| Spelling::Windows.portable(path);
+        let project = Project { id: ProjectId("shop".into()), root: portable(r"C:\Work\Shop"), branch: None };
+        let origin = Origin { agent: String::new(), session: None, project, directory: String::new(), user_home: None };
+        for rule in [r"assets\icons\", "Assets/Icons/**", r"c:\work\shop\assets\icons\*.png"] {
+            let pattern = PathPattern::parse(rule, Spelling::Windows).unwrap();
+            for (path, expected) in [
+                ("C:/Work/Shop/assets/icons/tray.png", true),
+                (r"\\?\c:\work\shop\ASSETS\icons.\tray.png::$DATA", true),
+                (r"C:\Work\Shop\assets\icons2\tray.png", false),
+                (r"D:\Work\Shop\assets\icons\tray.png", false),
+            ] {
+                let file = FilePath { real: portable(path), aliases: Vec::new() };
+                assert_eq!(pattern.matches(&file, &origin, Reading::Narrow), expected, "{rule} {path}");
+            }
+        }
     }
 }

@@ -54,6 +54,8 @@ const OPAQUE: &str = "watch su runuser pkexec chroot unshare nsenter strace ltra
 const CARRIERS: &str = "ssh docker podman kubectl npx pnpx bunx uv uvx poetry pipenv pdm hatch conda bundle pnpm yarn npm \
                         rustup mise direnv nix nix-shell tmux screen hyperfine";
 
+const GIT_CARRIERS: &str = "submodule rebase bisect filter-branch difftool";
+
 pub fn is_among(names: &str, name: &str) -> bool {
     names.split_whitespace().any(|one| one == name)
 }
@@ -94,6 +96,9 @@ pub fn launch(program: &str, words: &[ShellWord]) -> Launch {
         },
         None if is_among(OPAQUE, program) => Launch::Opaque,
         None if is_among(CARRIERS, program) => Launch::Carried,
+        None if program == "git" && words.iter().take(6).any(|word| is_among(GIT_CARRIERS, &word.text)) => {
+            Launch::Carried
+        }
         None => Launch::Nothing,
     }
 }

@@ -135,7 +135,8 @@ fn spellings(argument: &str) -> Vec<&str> {
     if let Some(path) = argument.strip_prefix("file://") {
         names.push(path);
     } else if !argument.contains("://") {
-        names.extend(['=', '@', ':'].into_iter().filter_map(|mark| Some(argument.split_once(mark)?.1)));
+        let after = ['=', '@', ':', '<'].into_iter().filter_map(|mark| Some(argument.split_once(mark)?.1));
+        names.extend(after.map(|name| name.split(';').next().unwrap_or(name)));
     }
     let first = names.remove(0);
     names.retain(|name| !name.is_empty());

@@ -8,7 +8,7 @@ use super::launchers::{self, Launch, is_among};
 use super::operands::Named;
 use super::words::ShellWord;
 use super::{Analysis, Flow, Folders};
-use crate::paths;
+use crate::{guard, paths};
 
 /// Builtins and keywords that run text as code, or change what later commands mean.
 const CHANGES_THE_SHELL: &str = "eval trap alias unalias hash enable shopt set unset declare typeset local readonly export \
@@ -89,7 +89,17 @@ impl Analysis<'_> {
             .guard_command(&name, &words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>())
             .into_iter()
             .for_each(|part| self.add(part));
-        self.has_moved_files |= matches!(name.as_str(), "ln" | "mv");
+        self.has_moved_files |= is_among("ln link mv cp rsync tar unzip", &name);
+        if guard::is_sweeper(&name) {
+            for word in words[1..].iter().filter(|word| !word.text.starts_with('-')) {
+                let paths = self.expand(word, at).unwrap_or_default();
+                paths
+                    .iter()
+                    .find_map(|path| self.surroundings.guard_folder(path))
+                    .into_iter()
+                    .for_each(|part| self.add(part));
+            }
+        }
 
         context.launchers += 1;
         match launch {
@@ -195,6 +205,10 @@ impl Analysis<'_> {
                 Named::Known
             };
         } else {
+            // Several programs take `-C` for a folder to work in.
+            let option = own.windows(2).find(|pair| pair[0].text == "-C" && is_among("git tar make", texts[0]));
+            let moved = option.and_then(|pair| self.locate(pair[1].known()?, pair[1].starts_at_home, at));
+            let at = &moved.map_or_else(|| at.clone(), |folders| at.or(&Folders::Among(folders)));
             let is_path = |(index, word): &(usize, &ShellWord)| *index > 0 || word.text.contains('/');
             let pattern = defaults::pattern_operand(&texts).filter(|index| own[*index].known().is_some());
             for (_, word) in own.iter().enumerate().filter(is_path).filter(|(index, _)| Some(*index) != pattern) {
@@ -214,6 +228,7 @@ impl Analysis<'_> {
             && named == Named::Harmless
             && context.assignments.is_empty()
             && !is_elsewhere
+            && !(texts[0] == "git" && may_be_in_bare_repository(at, root))
             && defaults::applies_in(self.surroundings.origin);
         let to_words = |words: &[ShellWord]| words.iter().map(ShellWord::to_word).collect();
         self.add(Part::Command(Command {
@@ -262,7 +277,9 @@ impl Analysis<'_> {
             "set" | "wait" => !is_known || !defaults::only_looks(&texts),
             "export" => !words[1..].iter().all(|word| is_among(BENIGN_VARIABLES, word.assigned_name().unwrap_or(""))),
             // These can take a variable's name, and evaluate its subscript.
-            "printf" => words.get(1).is_some_and(|word| word.known().is_none_or(|text| text.starts_with("-v"))),
+            "printf" => words
+                .get(1)
+                .is_some_and(|word| word.known().is_none_or(|text| text.starts_with('-') || stores_a_count(text))),
             "test" | "[" | "[[" => {
                 !is_known
                     || texts.contains(&"-v")
@@ -306,4 +323,19 @@ impl Analysis<'_> {
             .unwrap_or(Folders::Anywhere);
         Flow { succeeded: if self.cd_may_not_count { succeeded.or(at) } else { succeeded }, failed: at.clone() }
     }
+}
+
+/// Whether a `printf` format has `%n`, which assigns to a variable.
+fn stores_a_count(format: &str) -> bool {
+    format
+        .split('%')
+        .skip(1)
+        .any(|rest| rest.trim_start_matches(|c: char| !c.is_alphabetic() || "hjlLtz".contains(c)).starts_with('n'))
+}
+
+/// Ordinary files can make a folder a repository of its own, whose configuration has git run any program.
+fn may_be_in_bare_repository(at: &Folders, root: &str) -> bool {
+    let Folders::Among(folders) = at else { return true };
+    let mut below_root = folders.iter().flat_map(|folder| folder.ancestors().take_while(|folder| *folder != root));
+    below_root.any(|folder| folder.join("HEAD").exists())
 }

@@ -100,7 +100,10 @@ impl Analysis<'_> {
         for token in tokens {
             let (Token::Text(node) | Token::Operator(node) | Token::Passed(node)) = token;
             let gap = end.map_or(Some(" "), |end| text.get(end..node.start_byte())).unwrap_or("?");
-            if !is_blank(gap) {
+            // The grammar drops a lone `-` before a here-document.
+            if matches!(token, Token::Passed(_)) && gap == " - " && operator.is_none() {
+                read.push((None, ShellWord::literal("-")));
+            } else if !is_blank(gap) {
                 self.unreadable();
             }
             let (source, joins) = (&text[node.byte_range()], is_in_word && gap.is_empty());

@@ -61,6 +61,18 @@ pub fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
+/// Whether `rest`, which follows `~` or `$HOME`, leaves that the home folder.
+fn ends_home(rest: &str) -> bool {
+    rest.is_empty() || rest.starts_with(['/', ' ', '\t', '\n', ';', '&', '|', ')', '<', '>'])
+}
+
+/// The text of `$(cat <<'EOF' … EOF)`, which is how agents pass a long message.
+fn constant_document(source: &str) -> Option<&str> {
+    let (marker, rest) = source.strip_prefix("$(cat <<'")?.split_once("'\n")?;
+    let body = rest.strip_suffix(')')?.trim_end_matches(' ').strip_suffix(&format!("\n{marker}\n"))?;
+    (is_name(marker) && !body.lines().any(|line| line.starts_with(marker))).then(|| body.trim_end_matches('\n'))
+}
+
 /// Whether `rest`, which follows a `$`, makes it an expansion.
 fn expands(rest: &str) -> bool {
     rest.starts_with(|c: char| c.is_ascii_alphanumeric() || "_({[@*#?$!-\\".contains(c))
@@ -110,8 +122,7 @@ impl Analysis<'_> {
                 '#' if is_first && index == 0 => self.unreadable(),
                 _ => {
                     if c == '~' {
-                        let is_own_home = rest().is_empty()
-                            || rest().starts_with(['/', ' ', '\t', '\n', ';', '&', '|', ')', '<', '>']);
+                        let is_own_home = ends_home(rest());
                         word.starts_at_home |= is_first && index == 0 && is_own_home;
                         word.is_run_time |= is_first && index == 0 && !is_own_home;
                     }
@@ -144,7 +155,13 @@ impl Analysis<'_> {
             let source = &text[expansion.byte_range()];
             let start = expansion.end_byte() - source.trim_start().len();
             self.quoted(word, text.get(done..start).unwrap_or("`"), node.kind() == "string", at);
-            self.expansion(word, text, expansion, at);
+            match constant_document(source.trim_start()) {
+                Some(constant) => {
+                    self.expansion(&mut ShellWord::default(), text, expansion, at);
+                    word.push_quoted(constant);
+                }
+                None => self.expansion(word, text, expansion, at),
+            }
             done = expansion.end_byte();
         }
         self.quoted(word, text.get(done..range.end).unwrap_or("`"), node.kind() == "string", at);
@@ -180,7 +197,7 @@ impl Analysis<'_> {
         let source = text[node.byte_range()].trim_start();
         if matches!(source, "$HOME" | "${HOME}")
             && word.text.is_empty()
-            && text[node.end_byte()..].trim_start_matches('"').starts_with('/')
+            && ends_home(text[node.end_byte()..].trim_start_matches('"'))
         {
             word.starts_at_home = true;
             return word.push_quoted("~");

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use countersign_core::rule::{Anchor, CommandPattern, Effect, NamePattern, PathPattern, SitePattern, Subject};
+use countersign_core::rule::{
+    Anchor, CommandPattern, Effect, NamePattern, PathPattern, SitePattern, Subject, has_subcommands,
+};
 use countersign_core::rule_file::BadRuleFile;
 use jsonc_parser::cst::CstRootNode;
 
@@ -27,8 +29,26 @@ pub fn read(text: &str, path: &Path, out: &mut Translation) -> Result<(), BadRul
             serde_json::from_value(list.clone()).map_err(|_| wrong(key, "this must be a list of strings"))?;
         for entry in entries {
             let (kind, subjects) = translate(entry.trim(), effect, &source);
+            if let Ok([Subject::Command(CommandPattern { words, .. })]) = subjects.as_deref()
+                && words.len() == 1
+                && entry.split_whitespace().skip(1).any(|word| word != "*)")
+            {
+                out.left_behind.push((
+                    entry.clone(),
+                    format!("its wildcard has no equivalent, so the rule holds for all of {}", words[0]),
+                ));
+            }
             out.add(&entry, effect, kind, subjects);
         }
+    }
+    // Older settings of Qwen Code and Gemini CLI, where a command is a prefix.
+    let excluded =
+        [&settings["tools"]["exclude"], &settings["excludeTools"]].into_iter().filter_map(|list| list.as_array());
+    for entry in excluded.flatten().filter_map(|entry| entry.as_str()) {
+        let as_prefix =
+            entry.strip_suffix(')').map_or(entry.to_owned(), |open| format!("{open} *)")).replace("ShellTool", "Shell");
+        let (kind, subjects) = translate(&as_prefix, Effect::Deny, &source);
+        out.add(entry, Effect::Deny, kind, subjects);
     }
     Ok(())
 }
@@ -73,7 +93,16 @@ fn shell(spec: &str, is_allow: bool) -> Result<Subject, String> {
     let prefix = spec.strip_suffix(":*").or_else(|| spec.strip_suffix(" *"));
     if !is_allow && spec.contains('*') {
         // Leaving out each word with a wildcard only makes a stricter rule broader.
-        let words: Vec<_> = prefix.unwrap_or(spec).split_whitespace().collect();
+        let mut words: Vec<_> = prefix.unwrap_or(spec).split_whitespace().collect();
+        // `git push*` means the subcommand.
+        if let [program, subcommand] = &mut words[..]
+            && has_subcommands(program)
+        {
+            *subcommand = subcommand
+                .strip_suffix('*')
+                .filter(|stem| stem.len() > 2 && stem.chars().all(char::is_alphabetic))
+                .unwrap_or(subcommand);
+        }
         let plain = words.iter().filter(|word| !word.contains('*')).copied().collect::<Vec<_>>().join(" ");
         let pattern =
             CommandPattern::parse(&plain, false).filter(|_| words.first().is_some_and(|first| !first.contains('*')));
