@@ -103,6 +103,8 @@ fn a_damaged_database_is_reported_and_kept() {
         }
         laptop.ask_tool("wiki", "delete").end().exits(3);
         assert!(fs::read(database(&laptop)).unwrap() == damaged);
+        // A write would sit in the log until SQLite happened to fold it into the file.
+        assert!(fs::read(database(&laptop).with_extension("db-wal")).unwrap_or_default().is_empty());
     }
     fs::write(database(&laptop), whole).unwrap();
     assert_eq!(Console::start_on(&laptop).machine.rules().len(), 1);

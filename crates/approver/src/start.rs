@@ -7,7 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::keys::{Keys, Seed};
+use countersign_core::log::Logs;
+use countersign_core::message::Request;
 use countersign_core::policy::Route;
+use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
 use countersign_home::files::{self, FileContext, Lock};
 use countersign_home::{Home, Owner, now, socket};
@@ -19,6 +22,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use crate::state::State;
 use crate::store::{DeviceRow, Store};
 use crate::vault::{self, Place};
+use crate::waiting::Sender;
 use crate::{Approver, Error, Snapshot, control, enrol};
 
 /// Time for gates to reconnect, and report the requests that were cancelled meanwhile.
@@ -37,6 +41,18 @@ pub struct Started {
     pub key_file: Option<PathBuf>,
 }
 
+struct Stored {
+    logs: Logs,
+    inbox: Vec<(Request, Sender, Timestamp)>,
+    relay_secrets: Vec<(String, Vec<u8>)>,
+}
+
+impl Stored {
+    async fn read(store: &Store) -> Result<Self, DatabaseError> {
+        Ok(Self { logs: store.logs().await?, inbox: store.inbox().await?, relay_secrets: store.relay_secrets().await? })
+    }
+}
+
 impl Approver {
     /// Runs on the current runtime until the process ends. Returns once local gates can reach it.
     pub async fn start(home: &Home, front: Front) -> Result<Started, Error> {
@@ -46,6 +62,8 @@ impl Approver {
             Some(device) => vault::load(home, device.key_place, device.id).await.map(|seed| (device, seed))?,
             None => enrol::first_device(home, front, &store).await?,
         };
+        // All of it is read before anything is written, so that a damaged store is left as it was found.
+        let stored = Stored::read(&store).await?;
         home.trust(device.person)?;
         if front == Front::Desktop && device.key_place == Place::File {
             vault::save(home, Place::Keyring, &seed).await?;
@@ -68,19 +86,19 @@ impl Approver {
             Front::Console => Owner::Console,
         })?;
 
-        let approver = Self::resume(home, store, seed, local, lock).await?;
+        let approver = Self::resume(home, store, stored, seed, local, lock).await;
         let path = home.control_socket();
         let listener = socket::listen(&path).and_then(UnixListener::from_std).doing("listen on", &path)?;
         tokio::spawn(control::serve(listener, approver.clone()));
         Ok(Started { approver, key_file: (device.key_place == Place::File).then(|| vault::file(home)) })
     }
 
-    async fn resume(home: &Home, store: Store, seed: Seed, local: Token, lock: File) -> Result<Self, Error> {
+    async fn resume(home: &Home, store: Store, stored: Stored, seed: Seed, local: Token, lock: File) -> Self {
         let keys = Arc::new(Keys::new(&seed));
-        let (logs, inbox) = (store.logs().await?, store.inbox().await?);
+        let Stored { logs, inbox, relay_secrets } = stored;
         let unseal =
             |(relay, sealed): (String, Vec<u8>)| Some((relay, String::from_utf8(keys.unseal(&sealed).ok()?).ok()?));
-        let relay_secrets = store.relay_secrets().await?.into_iter().filter_map(unseal).collect();
+        let relay_secrets = relay_secrets.into_iter().filter_map(unseal).collect();
         let (snapshots, watcher) = watch::channel(Snapshot::default());
         let wake_timer = Arc::new(Notify::new());
         let state = Arc::new_cyclic(|this| {
@@ -126,7 +144,7 @@ impl Approver {
         });
         let approver = Self { home: home.clone(), state, snapshots: watcher, window_wanted: Arc::default() };
         approver.wait_until_published(&own_route, READY_PATIENCE).await;
-        Ok(approver)
+        approver
     }
 
     /// Whether the relay came to hold the current rules within `patience`.
