@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::process::Running;
 use crate::world::{Machine, write};
-use crate::{eventually, rig};
+use crate::{eventually, rig, tool};
 
 pub const BYPASS: [&str; 2] = ["--permission-mode", "bypassPermissions"];
 
@@ -56,7 +56,7 @@ impl Machine {
         let model = Running::start(self.program("node").arg(rig("mock-model.mjs")).args([&script, &results]));
         let port = eventually("the scripted model", || model.line_from(0));
 
-        let mut command = self.program(rig("../../target/tools/claude/node_modules/.bin/claude"));
+        let mut command = self.program(tool("claude/node_modules/.bin/claude"));
         command.args(["-p", "Run the scripted steps."]).args(options).env_remove("COUNTERSIGN_HOME");
         command
             .env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", port.trim()))

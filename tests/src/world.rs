@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::process::{Ended, Running};
-use crate::{binary, eventually};
+use crate::{binary, eventually, tool};
 
 /// What a program needs in order to join the test's desktop, if there is one.
 const DESKTOP_VARIABLES: [&str; 5] =
@@ -79,7 +79,8 @@ impl Machine {
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().current_dir(&self.project).env("HOME", self.user_folder()).env("LANG", "C.UTF-8");
-        command.env("PATH", std::env::var_os("PATH").unwrap()).env("COUNTERSIGN_HOME", &self.home);
+        command.env("PATH", format!("{}:{}", tool("node/bin").display(), std::env::var("PATH").unwrap()));
+        command.env("COUNTERSIGN_HOME", &self.home);
         // Without this, the keyring would look for the real user's session bus.
         command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}", self.path("no-bus").display()));
         command.envs(self.token.iter().map(|token| ("COUNTERSIGN_TOKEN", token)));

@@ -6,9 +6,11 @@
 use std::io::{BufRead, Write};
 use std::time::Duration;
 
+use countersign_core::call::ProjectId;
 use countersign_core::id::{InviteId, KeyId, RuleId, SealKey};
 use countersign_core::policy::{Setting, Unattended};
 use countersign_core::rule::Rule;
+use countersign_core::server::ServerEntry;
 use countersign_home::{Home, socket};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -31,6 +33,15 @@ pub enum Command {
         is_import: bool,
     },
     RemoveRule(RuleId),
+    /// Whole entries, so that the approver itself works out both what is shown and what is approved.
+    ApproveServers {
+        project: ProjectId,
+        servers: Vec<ServerEntry>,
+    },
+    RejectServers {
+        project: ProjectId,
+        names: Vec<String>,
+    },
     Set(Setting),
     Invite {
         name: String,

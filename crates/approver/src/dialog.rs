@@ -7,7 +7,7 @@ use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
 use countersign_core::text::one_line;
 use countersign_core::time::Timestamp;
-use countersign_core::view::CallView;
+use countersign_core::view::{self, CallView};
 
 use crate::{Memory, Waiting};
 
@@ -47,7 +47,12 @@ impl Waiting {
     }
 
     pub fn call_view(&self) -> CallView {
-        CallView::of(&self.request)
+        CallView::of(&self.request, &self.notes)
+    }
+
+    /// All of the call, in pages.
+    pub fn whole(&self) -> Vec<String> {
+        view::whole(&self.request, &self.notes)
     }
 
     pub fn time_left(&self, now: Timestamp) -> String {

@@ -2,6 +2,7 @@
 
 use countersign_core::message::{Authority, Outcome, Record};
 use countersign_core::policy::Invite;
+use countersign_core::preflight::Mode;
 use countersign_core::text::one_line;
 use countersign_core::time::Timestamp;
 
@@ -45,11 +46,20 @@ impl Entry {
                 Authority::Rule { words, .. } => format!("Rule: {words}"),
                 Authority::Defaults => "Harmless by default".into(),
                 Authority::Unattended => "The invite is unattended".into(),
+                Authority::Check { check, cause } => format!("The {}: {cause}", check.title()),
             },
             Outcome::Unanswered => "Missed: it ran out of time".into(),
             Outcome::Cancelled => "The agent stopped waiting".into(),
             Outcome::Unreachable { cause } | Outcome::Failed { cause } => cause.clone(),
         };
-        one_line(&words, 240)
+        let preflight = match &self.record.preflight {
+            Some(seen) if seen.refuses() => String::new(),
+            Some(seen) if seen.mode == Mode::DryRun && seen.would_refuse() => {
+                format!("; the preflight would have refused it: {seen}")
+            }
+            Some(seen) => format!("; preflight: {seen}"),
+            None => String::new(),
+        };
+        one_line(&words, 240) + &preflight
     }
 }

@@ -14,7 +14,7 @@ use countersign_home::now;
 use crate::state::State;
 use crate::sync::{Kept, ToDevice};
 use crate::waiting::Sender;
-use crate::{Answer, Error, Waiting};
+use crate::{Answer, Error, Waiting, notes};
 
 impl State {
     pub fn find(&self, id: CallId) -> Option<&Arc<Waiting>> {
@@ -43,9 +43,12 @@ impl State {
     ) -> Waiting {
         let case = self.case(&request, &sender);
         let judgement = case.judge(&self.rules);
-        let (verdict, offers) = (judgement.verdict, memory::offers(&case, &judgement, Nonce::random(&mut rand::rng())));
+        let (verdict, mut offers) =
+            (judgement.verdict, memory::offers(&case, &judgement, Nonce::random(&mut rand::rng())));
+        offers.iter_mut().for_each(|offer| offer.limit_to(&request.sight.listed));
+        let notes = notes::on(&request, self.policy.rules().filter(|rule| rule.scope.holds(&case)));
         let invite_name = self.policy.invites.get(&sender.invite).map(|invite| invite.name.clone());
-        Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers }
+        Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers, notes }
     }
 
     /// How `waiting` ends without a person, if it does. Otherwise its verdict as the rules now stand.

@@ -10,6 +10,7 @@ mod error;
 pub mod history;
 mod inbox;
 mod mail;
+mod notes;
 pub mod queue;
 mod relays;
 mod start;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::call::Action;
+use countersign_core::definition::Pin;
 use countersign_core::id::KeyId;
 use countersign_core::keys::Purpose;
 use countersign_core::message::{Decision, Event, Outcome, Pass, Request, ToApprover};
@@ -117,10 +118,23 @@ impl State {
         if same_invite.count() >= MAX_WAITING_PER_INVITE {
             return refuse("2,000 requests from this invite are already waiting; answer some first");
         }
+        // Without its pins, a rule that the gate found outdated would settle the request by name.
+        let pins = request.sight.pins.iter().filter_map(|pin| self.pinning(pin, sender)).collect();
+        self.change(pins).await?;
         // Only lengths of time cross over, so the two clocks need not agree.
         let deadline = now() + request.expires.since(sent).min(LONGEST_WAIT).saturating_sub(age);
         let shown_from = if age > BACKLOG_AGE { now() + BACKLOG_PAUSE } else { Timestamp(0) };
         self.admit(request.clone(), sender.clone(), deadline, shown_from).await
+    }
+
+    /// A pin only narrows a rule, so a sandbox's word is enough.
+    fn pinning(&self, pin: &Pin, sender: &Sender) -> Option<Change> {
+        let is_live = self.policy.is_live(self.policy.invites.get(&sender.invite)?, now());
+        let rule = self.policy.rules().find(|rule| rule.id == pin.rule)?;
+        let mut pinned = rule.clone();
+        pinned.pin(&pin.definition);
+        let is_its_rule = rule.scope.invite.is_none_or(|invite| invite == sender.invite);
+        (is_live && is_its_rule && pinned != *rule).then(|| Change::Pin(pin.clone()))
     }
 
     async fn take_events(&mut self, events: Vec<Event>, sender: &Sender) -> Result<(), Error> {
@@ -140,6 +154,7 @@ impl State {
                     }
                 }
                 Event::Used(decision) => changes.extend(self.withdrawals(&decision, sender.sandbox.id)),
+                Event::Pinned(pin) => changes.extend(self.pinning(&pin, sender)),
                 Event::SessionEnded(session) => ended.push(Some(session)),
             }
         }

@@ -8,12 +8,13 @@ use countersign_core::keys::PublicKeys;
 use countersign_core::memory::{Breadth, Life, Offer, Reach};
 use countersign_core::message::{Choice, Request};
 use countersign_core::policy::Route;
-use countersign_core::rule::{Effect, Rule, Scope};
+use countersign_core::rule::{Effect, Rule, Scope, Subject};
 use countersign_core::time::Timestamp;
 use countersign_core::verdict::Verdict;
+use countersign_core::view::Note;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, notes};
 
 /// A conversation can be resumed much later, or never ended at all.
 const LONGEST_SESSION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -39,6 +40,7 @@ pub struct Waiting {
     pub(crate) verdict: Verdict,
     /// The ways to remember an answer, the proposed one first.
     pub offers: Vec<Offer>,
+    pub notes: Vec<Note>,
 }
 
 #[derive(Clone, Debug)]
@@ -110,11 +112,17 @@ impl Waiting {
             let expires = scope.expires.or(Some(now + LONGEST_SESSION));
             scope = Scope { session: Some(session), invite: Some(sender.invite), expires, ..scope };
         }
-        let rule = |subject: &_| Rule {
+        let shown = notes::shown(&self.request).filter(|_| effect == Effect::Allow && offer.breadth != Breadth::Server);
+        let rule = |subject: &Subject| Rule {
+            shown: shown.cloned(),
             scope: scope.clone(),
             note: answer.reason.clone().filter(|_| effect == Effect::Deny),
             made_for: Some(self.request.id),
-            ..Rule::new(RuleId::random(&mut rand::rng()), effect, Clone::clone(subject))
+            ..Rule::new(
+                RuleId::random(&mut rand::rng()),
+                effect,
+                if effect == Effect::Allow { subject.clone() } else { subject.by_name() },
+            )
         };
         Ok(offer.subjects.iter().map(rule).collect())
     }

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use countersign_core::content::OnSecret;
 use countersign_core::policy::Unattended;
 use countersign_gate::agents::{AGENTS, Agent};
 
 use crate::call_args::CallArgs;
 use crate::devices::DevicesCommand;
 use crate::invites::InvitesCommand;
+use crate::mcp::Mcp;
 use crate::rules::RulesCommand;
+use crate::servers::ServersCommand;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -103,6 +106,11 @@ pub enum Command {
         #[arg(value_name = "AGENT", value_parser = agent)]
         agents: Vec<&'static Agent>,
     },
+    /// Stand before one MCP server, and hold its tool calls
+    Mcp(Box<Mcp>),
+    /// See MCP servers, and approve those that a repository brings
+    #[command(subcommand)]
+    Servers(ServersCommand),
     /// See and change what is allowed
     #[command(subcommand)]
     Rules(RulesCommand),
@@ -151,6 +159,9 @@ pub struct Settings {
     /// How long a signed rule set lasts
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub rule_set: Option<Duration>,
+    /// What becomes of an allowed tool call whose arguments hold a secret
+    #[arg(long, value_name = "ask|refuse|off", value_parser = by_name::<OnSecret>)]
+    pub secrets: Option<OnSecret>,
     /// Print the settings as one JSON object
     #[arg(long)]
     pub json: bool,
@@ -170,7 +181,7 @@ pub fn installed_hook() -> Option<Cli> {
     is_as_written.then(|| Cli { home: Some(home.into()), command })
 }
 
-fn agent(name: &str) -> Result<&'static Agent, String> {
+pub fn agent(name: &str) -> Result<&'static Agent, String> {
     let names = || AGENTS.iter().map(|agent| agent.name).collect::<Vec<_>>().join(", ");
     Agent::named(name).ok_or_else(|| format!("the agents that can be hooked are: {}", names()))
 }
@@ -182,6 +193,6 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     parsed.ok_or_else(|| "give a length of time above zero, such as 90s, 30m or 2h".into())
 }
 
-fn wait(text: &str) -> Result<Duration, String> {
+pub fn wait(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|wait| *wait <= LONGEST_WAIT).ok_or_else(|| "a request can wait 7 days at most".into())
 }

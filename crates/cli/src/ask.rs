@@ -33,7 +33,7 @@ pub fn run(home: &Home, ask: &Ask) -> Result<(), Failure> {
     Err(Failure::quiet(match refusal {
         Refusal::Denied(_) => 1,
         Refusal::BadInput(_) => 2,
-        Refusal::Unanswered { .. } | Refusal::Unreachable(_) | Refusal::Failed(_) => 3,
+        Refusal::Unanswered { .. } | Refusal::Unreachable(_) | Refusal::Cancelled | Refusal::Failed(_) => 3,
     }))
 }
 

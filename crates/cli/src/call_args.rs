@@ -44,11 +44,7 @@ pub struct CallArgs {
 
 impl CallArgs {
     pub fn asker(&self, session: Option<String>) -> Result<Asker, Refusal> {
-        let directory = self.project.clone().unwrap_or_else(|| ".".into());
-        if !directory.is_dir() {
-            return Err(Refusal::BadInput(format!("the project {} is not a folder", directory.display())));
-        }
-        Ok(Asker { agent: "ask", session, directory, workspace: None })
+        Ok(Asker { agent: "ask", session, directory: project_folder(self.project.as_deref())?, workspace: None })
     }
 
     pub fn call(&self) -> Result<Call, Refusal> {
@@ -65,7 +61,7 @@ impl CallArgs {
             Self { fetch: Some(url), .. } => ("url", Action::Fetch { url: url.clone() }),
             _ => {
                 let (server, tool) = (self.server.clone().unwrap_or_default(), self.tool.clone().unwrap_or_default());
-                let action = Action::Mcp(McpTool { server, tool, from_repository: false, naming: Naming::Exact });
+                let action = Action::Mcp(McpTool::new(server, tool, Naming::Exact));
                 return Ok(Call { action, args: self.arguments()? });
             }
         };
@@ -82,6 +78,13 @@ impl CallArgs {
             .ok_or(BadArguments::TooLarge)?;
         Ok(Arguments::parse(&text_file::decode(&bytes).map_err(|error| unreadable(&error))?.0)?)
     }
+}
+
+/// The value of `--project`.
+pub fn project_folder(given: Option<&Path>) -> Result<PathBuf, Refusal> {
+    let directory = given.unwrap_or(".".as_ref());
+    let missing = || Refusal::BadInput(format!("the project {} is not a folder", directory.display()));
+    directory.is_dir().then(|| directory.to_owned()).ok_or_else(missing)
 }
 
 /// A file, or standard input for `-`. `None` if it is longer than `limit`.

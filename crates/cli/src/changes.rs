@@ -42,13 +42,18 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         wanted.defaults.map(Setting::Defaults),
         offline.map(Setting::OfflineSeconds),
         rule_set.map(Setting::RuleSetSeconds),
+        wanted.secrets.map(Setting::OnSecret),
     ];
     if changes.iter().any(Option::is_some) {
         return changes.into_iter().flatten().try_for_each(|setting| send(home, &Command::Set(setting)));
     }
-    let policy::Settings { relay, defaults, offline_seconds, rule_set_seconds } = rules::policy(home)?.settings;
+    let policy::Settings { relay, defaults, offline_seconds, rule_set_seconds, on_secret, preflights } =
+        rules::policy(home)?.settings;
     if wanted.json {
-        let all = json!({ "relay": relay, "defaults": defaults, "offline_seconds": offline_seconds, "rule_set_seconds": rule_set_seconds });
+        let all = json!({
+            "relay": relay, "defaults": defaults, "offline_seconds": offline_seconds,
+            "rule_set_seconds": rule_set_seconds, "secrets": on_secret, "preflights": preflights,
+        });
         return Ok(output::json(&all)?);
     }
     let all = [
@@ -56,8 +61,11 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         ("--defaults", Setting::Defaults(defaults)),
         ("--offline", Setting::OfflineSeconds(offline_seconds)),
         ("--rule-set", Setting::RuleSetSeconds(rule_set_seconds)),
+        ("--secrets", Setting::OnSecret(on_secret)),
     ];
-    Ok(all.iter().try_for_each(|(name, setting)| output::line(format!("{name:<10}  {setting}")))?)
+    let preflight = |(server, preflight)| ("preflight", Setting::Preflight { server, preflight: Some(preflight) });
+    let mut all = all.into_iter().chain(preflights.into_iter().map(preflight));
+    Ok(all.try_for_each(|(name, setting)| output::line(visible(&format!("{name:<10}  {setting}"))))?)
 }
 
 pub fn unpin(home: &Home) -> Result<(), Failure> {

@@ -3,6 +3,7 @@
 use countersign_approver::Reader;
 use countersign_approver::history::{Entry, local_time, utc_time};
 use countersign_core::id::{CallId, RuleId};
+use countersign_core::preflight::Observation;
 use countersign_core::rule::Effect;
 use countersign_home::Home;
 use serde::Serialize;
@@ -22,6 +23,14 @@ struct EntryJson<'a> {
     #[serde(flatten)]
     outcome: OutcomeJson<'a>,
     trials: Vec<TrialJson>,
+    preflight: Option<PreflightJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct PreflightJson<'a> {
+    #[serde(flatten)]
+    seen: &'a Observation,
+    would_refuse: bool,
 }
 
 #[derive(Serialize)]
@@ -66,6 +75,7 @@ fn print_json(entry: &Entry) -> std::io::Result<()> {
         call: CallJson::new(&record.call, &record.origin),
         outcome: OutcomeJson::new(&record.outcome),
         trials: record.trials.iter().map(|&(rule, would)| TrialJson { rule, would }).collect(),
+        preflight: record.preflight.as_ref().map(|seen| PreflightJson { seen, would_refuse: seen.would_refuse() }),
     })
 }
 

@@ -10,9 +10,11 @@ mod failure;
 mod history;
 mod install;
 mod invites;
+mod mcp;
 mod output;
 mod relay;
 mod rules;
+mod servers;
 
 use std::process::ExitCode;
 
@@ -51,6 +53,8 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Ask(ask) => ask::run(home, &ask),
         Command::Install { agents, timeout } => install::install(home, &agents, timeout),
         Command::Uninstall { agents } => install::uninstall(home, &agents),
+        Command::Mcp(mcp) => mcp::run(home, *mcp),
+        Command::Servers(command) => servers::run(home, command),
         Command::Rules(command) => rules::run(home, command),
         Command::History { json, limit } => block_on(history::run(home, json, limit)),
         Command::Unpin => changes::unpin(home),

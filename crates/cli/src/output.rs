@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Origin};
 use countersign_core::id::RuleId;
-use countersign_core::message::{Authority, Choice, Outcome};
+use countersign_core::message::{Authority, Check, Choice, Outcome};
 use countersign_core::text::visible_json;
 use serde::Serialize;
 
@@ -41,6 +41,7 @@ impl<'a> CallJson<'a> {
         let (server, tool) = match &call.action {
             Action::Mcp(mcp) => (Some(mcp.server.as_str()), Some(mcp.tool.as_str())),
             Action::Tool { name } => (None, Some(name.as_str())),
+            Action::Server { name, .. } => (Some(name.as_str()), None),
             _ => (None, None),
         };
         Self {
@@ -78,6 +79,15 @@ impl<'a> OutcomeJson<'a> {
                 Authority::Rule { id, note, .. } => Self { rule: Some(*id), reason: note.as_deref(), ..by("rule") },
                 Authority::Defaults => by("defaults"),
                 Authority::Unattended => by("unattended"),
+                Authority::Check { check, cause } => {
+                    let who = match check {
+                        Check::ServerTrust => "server_trust",
+                        Check::Content => "content_check",
+                        Check::Preflight => "preflight",
+                        Check::Upstream => "upstream",
+                    };
+                    Self { reason: Some(cause), ..by(who) }
+                }
             },
             Outcome::Unreachable { cause } | Outcome::Failed { cause } => Self { reason: Some(cause), ..plain },
             Outcome::Unanswered | Outcome::Cancelled => plain,

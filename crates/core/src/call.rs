@@ -37,6 +37,11 @@ pub enum Action {
     Tool {
         name: String,
     },
+    /// Starting an MCP server. The digest is of its entry in the agent's settings.
+    Server {
+        name: String,
+        digest: Digest,
+    },
     /// A change to Countersign itself. Only an approver raises these.
     Admin {
         change: String,
@@ -58,6 +63,16 @@ pub struct McpTool {
     /// The repository declares this server, not the person.
     pub from_repository: bool,
     pub naming: Naming,
+    /// Of the tool's definition and where its server is. Only an MCP gate can see those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<Digest>,
+}
+
+impl McpTool {
+    /// A tool of one of the person's own servers.
+    pub fn new(server: impl Into<String>, tool: impl Into<String>, naming: Naming) -> Self {
+        Self { server: server.into(), tool: tool.into(), from_repository: false, naming, definition: None }
+    }
 }
 
 /// How much of an MCP tool's true name the gate knows.
@@ -80,6 +95,7 @@ impl Action {
             Action::Fetch { .. } => "fetch",
             Action::Mcp(_) => "mcp",
             Action::Tool { .. } => "tool",
+            Action::Server { .. } => "server",
             Action::Admin { .. } => "admin",
         }
     }
@@ -93,6 +109,7 @@ impl Action {
             | Action::Fetch { url: subject }
             | Action::Mcp(McpTool { tool: subject, .. })
             | Action::Tool { name: subject }
+            | Action::Server { name: subject, .. }
             | Action::Admin { change: subject } => subject,
         }
     }
@@ -105,6 +122,7 @@ impl Action {
             | Action::Write { path: subject }
             | Action::Fetch { url: subject }
             | Action::Tool { name: subject }
+            | Action::Server { name: subject, .. }
             | Action::Admin { change: subject } => vec![subject],
         }
     }
@@ -119,6 +137,7 @@ impl Action {
             Action::Fetch { .. } => format!("Fetch {subject}"),
             Action::Mcp(mcp) => format!("Use {subject} on {}", text::one_line(&mcp.server, 40)),
             Action::Tool { .. } => format!("Use {subject}"),
+            Action::Server { .. } => format!("Start the server {subject}"),
             Action::Admin { change } => text::one_line(change.lines().next().unwrap_or(""), 160),
         }
     }

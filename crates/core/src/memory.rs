@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Action, McpTool};
-use crate::id::{Nonce, RuleId};
+use crate::id::{Digest, Nonce, RuleId};
 use crate::part::{Command, FilePath, Part, Standing, Word};
 use crate::rule::{
     Anchor, CommandPattern, Effect, ExactLine, McpPattern, NamePattern, PathPattern, Rule, RuleIndex, SitePattern,
@@ -88,6 +88,7 @@ impl Offer {
     pub fn label(&self) -> &'static str {
         match (self.breadth, self.subjects.first()) {
             (Breadth::Exact, Some(Subject::Read(_) | Subject::Write(_))) => "this file",
+            (Breadth::Exact, Some(Subject::Server { .. })) => "this entry",
             (Breadth::Exact, _) => "this exact call",
             (Breadth::Subcommand, _) => "this subcommand",
             (Breadth::Routine, _) => "its everyday commands",
@@ -113,7 +114,17 @@ impl Offer {
 
     /// One repository's server is not another's of the same name, so its rule cannot reach further.
     pub fn is_bound_to_project(&self) -> bool {
-        self.subjects.iter().any(|subject| matches!(subject, Subject::Mcp(mcp) if mcp.from_repository))
+        let is_repositorys = |subject: &Subject| {
+            matches!(subject, Subject::Server { .. } | Subject::Mcp(McpPattern { from_repository: true, .. }))
+        };
+        self.subjects.iter().any(is_repositorys)
+    }
+
+    /// Keeps an answer for the whole server from covering tools that it gains or changes later.
+    pub fn limit_to(&mut self, listed: &[Digest]) {
+        if let (Breadth::Server, [Subject::Mcp(mcp)], [_, ..]) = (self.breadth, &mut self.subjects[..], listed) {
+            mcp.definitions = listed.to_vec();
+        }
     }
 
     pub fn reach_for(&self, chosen: Option<Reach>) -> Reach {
@@ -151,7 +162,14 @@ pub fn offers(case: &Case<'_>, judgement: &Judgement<'_>, salt: Nonce) -> Vec<Of
         (Action::Read { .. }, _) => file_offers(&parts, case, Subject::Read),
         (Action::Write { .. }, _) => file_offers(&parts, case, Subject::Write),
         (_, Some(Part::Fetch(url))) => site_offers(url),
-        (_, Some(Part::Mcp(tool))) => tool_offers(tool, case),
+        (Action::Mcp(tool), _) => tool_offers(tool, case),
+        (Action::Server { name, digest }, _) => {
+            vec![offer(
+                Breadth::Exact,
+                vec![Subject::Server { name: name.clone(), digest: Some(*digest) }],
+                Reach::Project,
+            )]
+        }
         (_, Some(Part::Tool(name))) => {
             vec![offer(Breadth::Tool, vec![Subject::AgentTool(NamePattern::literal(name))], Reach::Everywhere)]
         }
@@ -165,7 +183,9 @@ fn only_effective(mut offers: Vec<Offer>, case: &Case<'_>, judgement: &Judgement
         let rules: RuleIndex =
             offer.subjects.iter().map(|subject| Rule::new(RuleId([0; 8]), Effect::Allow, subject.clone())).collect();
         let judged = case.judge(&rules);
-        judged.parts.iter().zip(&judgement.parts).all(|(now, before)| now.verdict.min(before.verdict) < Verdict::Ask)
+        // The answer itself lifts a server's own hold, for as long as the rule lasts.
+        let mut parts = judged.parts.iter().zip(&judgement.parts).filter(|(now, _)| *now.part != Part::HeldUpstream);
+        parts.all(|(now, before)| now.verdict.min(before.verdict) < Verdict::Ask)
     });
     offers
 }
@@ -290,7 +310,8 @@ fn site_offers(url: &str) -> Vec<Offer> {
 
 fn tool_offers(call: &McpTool, case: &Case<'_>) -> Vec<Offer> {
     let named = McpPattern::new(NamePattern::literal(&call.server), NamePattern::literal(&call.tool));
-    let tool = McpPattern { from_repository: call.from_repository, ..named };
+    let tool =
+        McpPattern { from_repository: call.from_repository, definitions: Vec::from_iter(call.definition), ..named };
     let args = case.call.args.as_str();
     let is_storable = args.len() <= LONGEST_TEXT && secrets::masked(args).is_none();
     // The empty pointer is the arguments as a whole.

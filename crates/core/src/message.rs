@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, Origin, SessionKey};
+use crate::definition::{Pin, Sight};
 use crate::id::{CallId, Digest, InviteId, KeyId, RuleId, SealKey, Signature};
 use crate::keys::{Keys, PublicKeys, Purpose, Untrusted};
 use crate::part::Part;
+use crate::preflight::Observation;
 use crate::rule::{Effect, Rule};
 use crate::signed::Signed;
 use crate::time::Timestamp;
@@ -21,6 +23,8 @@ pub struct Request {
     pub call: Call,
     pub parts: Vec<Part>,
     pub origin: Origin,
+    #[serde(default)]
+    pub sight: Sight,
     /// By the gate's clock, like `expires`.
     pub made: Timestamp,
     pub expires: Timestamp,
@@ -58,6 +62,7 @@ impl Request {
             origin: self.origin.clone(),
             outcome,
             trials: Vec::new(),
+            preflight: None,
         }
     }
 }
@@ -153,6 +158,32 @@ pub enum Authority {
     Defaults,
     /// The invite is marked unattended.
     Unattended,
+    /// A check that can only refuse.
+    Check {
+        check: Check,
+        cause: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    ServerTrust,
+    Content,
+    Preflight,
+    /// The server's own approval state.
+    Upstream,
+}
+
+impl Check {
+    pub fn title(self) -> &'static str {
+        match self {
+            Check::ServerTrust => "check of the repository's servers",
+            Check::Content => "content check",
+            Check::Preflight => "endpoint preflight",
+            Check::Upstream => "check of the server's own approvals",
+        }
+    }
 }
 
 impl From<&Rule> for Authority {
@@ -211,6 +242,9 @@ pub struct Record {
     /// The rules on trial that would have acted on it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trials: Vec<(RuleId, Effect)>,
+    /// `None` if no preflight is set for the server, or the call did not get that far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preflight: Option<Observation>,
 }
 
 /// What a gate reports after the fact.
@@ -221,6 +255,7 @@ pub enum Event {
     SessionEnded(SessionKey),
     /// The decision that the gate acted on, where several devices could have answered.
     Used(Signed),
+    Pinned(Pin),
 }
 
 /// Proof that a sandbox holds an invite.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::call::McpTool;
+use crate::id::Digest;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -19,6 +20,18 @@ pub enum Part {
     Fetch(String),
     Mcp(McpTool),
     Tool(String),
+    /// Starting a server that the repository declares.
+    Server {
+        name: String,
+        digest: Digest,
+    },
+    /// What the content check found. The call that is shown has it hidden; the digest is of the real arguments.
+    Secret {
+        places: Vec<String>,
+        arguments: Digest,
+    },
+    /// The server keeps an approval of its own for this tool, which only a person's answer lifts.
+    HeldUpstream,
     /// Something that is only known at run time, and why. Only an `allow` for the whole line covers it.
     Unknown(String),
     /// Something that touches Countersign itself, and what. It asks each time, whatever the rules allow.
@@ -64,6 +77,9 @@ impl std::fmt::Display for Part {
             Part::Fetch(url) => format!("fetches {url}"),
             Part::Mcp(mcp) => format!("uses {} on {}", mcp.tool, mcp.server),
             Part::Tool(name) => format!("uses {name}"),
+            Part::Server { name, .. } => format!("starts the server {name}"),
+            Part::Secret { places, .. } => places.join("; "),
+            Part::HeldUpstream => "the server itself wants this tool approved".into(),
             Part::Unknown(why) | Part::Guarded(why) => why.clone(),
         };
         f.write_str(&crate::text::one_line(&words, 120))

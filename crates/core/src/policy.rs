@@ -6,10 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::content::OnSecret;
+use crate::definition::Pin;
 use crate::device::Admission;
 use crate::id::{InviteId, KeyId, RuleId};
 use crate::keys::PublicKeys;
 use crate::log::{Entry, Logs};
+use crate::preflight::Preflight;
 use crate::rule::Rule;
 use crate::signed::Signed;
 use crate::time::Timestamp;
@@ -20,6 +23,7 @@ use crate::version::Version;
 pub enum Change {
     AddRule(Box<Rule>),
     RevokeRule(RuleId),
+    Pin(Pin),
     /// Adds an invite, or replaces the one with the same id.
     PutInvite(Invite),
     RevokeInvite(InviteId),
@@ -78,6 +82,8 @@ pub enum Setting {
     Defaults(bool),
     OfflineSeconds(u64),
     RuleSetSeconds(u64),
+    OnSecret(OnSecret),
+    Preflight { server: String, preflight: Option<Preflight> },
 }
 
 impl std::fmt::Display for Setting {
@@ -91,6 +97,13 @@ impl std::fmt::Display for Setting {
                 write!(f, "a sandbox honours an allow for {} after its last contact", time(seconds))
             }
             Setting::RuleSetSeconds(seconds) => write!(f, "a signed rule set lasts {}", time(seconds)),
+            Setting::OnSecret(OnSecret::Ask) => f.write_str("a tool call that holds a secret asks"),
+            Setting::OnSecret(OnSecret::Refuse) => f.write_str("a tool call that holds a secret is refused"),
+            Setting::OnSecret(OnSecret::Off) => f.write_str("a tool call that holds a secret is judged like any other"),
+            Setting::Preflight { server, preflight: Some(preflight) } => {
+                write!(f, "for the server “{server}”, {preflight}")
+            }
+            Setting::Preflight { server, preflight: None } => write!(f, "the server “{server}” has no preflight"),
         }
     }
 }
@@ -105,11 +118,37 @@ pub struct Settings {
     pub offline_seconds: u64,
     /// How long a signed rule set lasts.
     pub rule_set_seconds: u64,
+    pub on_secret: OnSecret,
+    /// By server.
+    pub preflights: BTreeMap<String, Preflight>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { relay: None, defaults: true, offline_seconds: 15 * 60, rule_set_seconds: 7 * 24 * 3600 }
+        Self {
+            relay: None,
+            defaults: true,
+            offline_seconds: 15 * 60,
+            rule_set_seconds: 7 * 24 * 3600,
+            on_secret: OnSecret::Ask,
+            preflights: BTreeMap::new(),
+        }
+    }
+}
+
+impl Settings {
+    fn set(&mut self, setting: Setting) {
+        match setting {
+            Setting::Relay(url) => self.relay = url,
+            Setting::Defaults(on) => self.defaults = on,
+            Setting::OfflineSeconds(seconds) => self.offline_seconds = seconds,
+            Setting::RuleSetSeconds(seconds) => self.rule_set_seconds = seconds,
+            Setting::OnSecret(what) => self.on_secret = what,
+            Setting::Preflight { server, preflight: Some(preflight) } => {
+                drop(self.preflights.insert(server, preflight))
+            }
+            Setting::Preflight { server, preflight: None } => drop(self.preflights.remove(&server)),
+        }
     }
 }
 
@@ -141,7 +180,7 @@ impl Policy {
 
         let version = Version { lengths: logs.lengths(), revoked_devices: kept.keys().copied().collect() };
         let mut policy = Policy { version, ..Policy::default() };
-        let mut revoked_rules = BTreeSet::new();
+        let (mut revoked_rules, mut pins) = (BTreeSet::new(), BTreeMap::new());
         for (_, entry) in entries {
             for change in &entry.changes {
                 match change {
@@ -151,14 +190,15 @@ impl Policy {
                     Change::RevokeInvite(id) => drop(policy.revoked_invites.insert(*id)),
                     Change::PutDevice(device) => drop(policy.devices.insert(device.keys.id, device.clone())),
                     Change::RevokeDevice { .. } => {}
-                    Change::Set(Setting::Relay(url)) => policy.settings.relay = url.clone(),
-                    Change::Set(Setting::Defaults(on)) => policy.settings.defaults = *on,
-                    Change::Set(Setting::OfflineSeconds(seconds)) => policy.settings.offline_seconds = *seconds,
-                    Change::Set(Setting::RuleSetSeconds(seconds)) => policy.settings.rule_set_seconds = *seconds,
+                    Change::Pin(pin) => drop(pins.entry(pin.rule).or_insert(&pin.definition)),
+                    Change::Set(setting) => policy.settings.set(setting.clone()),
                 }
             }
         }
         policy.rules.retain(|(rule, _)| !revoked_rules.contains(&rule.id));
+        for (rule, _) in &mut policy.rules {
+            pins.get(&rule.id).inspect(|definition| rule.pin(definition));
+        }
         policy
     }
 

@@ -59,6 +59,8 @@ pub struct Written {
     pub server: Option<String>,
     pub tool: Option<String>,
     pub agent_tool: Option<String>,
+    /// A server that the repository declares.
+    pub start_server: Option<String>,
     pub exact: Option<bool>,
     /// The text is a whole line, even though it could be read as one command.
     pub line: Option<bool>,
@@ -68,6 +70,7 @@ pub struct Written {
     pub invite: Option<String>,
     pub expires: Option<Value>,
     pub digest: Option<String>,
+    pub digests: Option<Vec<String>>,
     pub trial: Option<bool>,
     pub note: Option<String>,
     pub args: Option<BTreeMap<String, Value>>,
@@ -150,7 +153,7 @@ impl Written {
             ("tool", self.tool.is_some()),
             ("except", self.except.is_some()),
             ("repository", self.repository.is_some()),
-            ("digest", self.digest.is_some()),
+            ("digest", self.digest.is_some() || self.digests.is_some()),
             ("args", self.args.is_some() || self.args_json.is_some()),
         ];
         if let Some((key, _)) = strays.iter().find(|(_, is_left)| *is_left) {
@@ -170,11 +173,15 @@ impl Written {
 
     /// Takes the keys that the subject uses.
     fn take_subject(&mut self) -> Result<Subject, String> {
-        let given = [&self.shell, &self.read, &self.write, &self.fetch, &self.server, &self.agent_tool];
+        let given =
+            [&self.shell, &self.read, &self.write, &self.fetch, &self.server, &self.agent_tool, &self.start_server];
         let [text] = &given.into_iter().flatten().cloned().collect::<Vec<_>>()[..] else {
-            return Err("a rule has exactly one of shell, read, write, fetch, server (with tool) and agent_tool".into());
+            return Err(
+                "a rule has exactly one of shell, read, write, fetch, server (with tool), agent_tool and start_server"
+                    .into(),
+            );
         };
-        if text.trim().is_empty() {
+        if text.trim().is_empty() && self.start_server.is_none() {
             return Err("the rule's subject is empty; name a command, path, host or tool".into());
         }
         Ok(match self {
@@ -185,6 +192,12 @@ impl Written {
                 Subject::Fetch(crate::rule::SitePattern::parse(text, self.exact.take().unwrap_or(false))?)
             }
             Self { server: Some(_), .. } => Subject::Mcp(self.take_tool(text)?),
+            Self { start_server: Some(_), effect: Some(Effect::Allow), digest: None, .. } => {
+                return Err("a server is approved as its entry stands; use `countersign servers approve`".into());
+            }
+            Self { start_server: Some(_), .. } => {
+                Subject::Server { name: text.clone(), digest: self.digest.take().map(digest).transpose()? }
+            }
             _ => Subject::AgentTool(NamePattern(text.clone())),
         })
     }
@@ -224,14 +237,12 @@ impl Written {
             }
             *json = canonical(json).map_err(|error| format!("a condition's value is not JSON: {error}"))?;
         }
-        let digest = |text: String| {
-            text.trim_start_matches("sha256:").parse::<Digest>().map_err(|error| format!("`digest` is wrong: {error}"))
-        };
+        let digests = self.digest.take().into_iter().chain(self.digests.take().unwrap_or_default());
         Ok(McpPattern {
             except: self.except.take().unwrap_or_default().into_iter().map(NamePattern).collect(),
             args,
             from_repository: self.repository.take().unwrap_or(false),
-            definition: self.digest.take().map(digest).transpose()?,
+            definitions: digests.map(digest).collect::<Result<_, _>>()?,
             ..McpPattern::new(NamePattern(server.into()), NamePattern(tool))
         })
     }
@@ -258,6 +269,11 @@ impl Written {
             },
             Subject::Mcp(mcp) => Self::of_tool(mcp),
             Subject::AgentTool(name) => Self { agent_tool: Some(name.0.clone()), ..Self::default() },
+            Subject::Server { name, digest } => Self {
+                start_server: Some(name.clone()),
+                digest: digest.map(|digest| digest.to_string()),
+                ..Self::default()
+            },
         };
         let time = |time: Timestamp| {
             Value::String(jiff::Timestamp::from_millisecond(time.0).unwrap_or(jiff::Timestamp::MAX).to_string())
@@ -283,17 +299,23 @@ impl Written {
                 _ => drop(args_json.insert(pointer.clone(), json.clone())),
             }
         }
+        let digests: Vec<_> = mcp.definitions.iter().map(Digest::to_string).collect();
         Self {
             server: Some(mcp.server.0.clone()),
             tool: Some(mcp.tool.0.clone()),
             except: Some(mcp.except.iter().map(|name| name.0.clone()).collect()).filter(|_| !mcp.except.is_empty()),
             repository: mcp.from_repository.then_some(true),
-            digest: mcp.definition.map(|digest| digest.to_string()),
+            digest: digests.first().filter(|_| digests.len() == 1).cloned(),
+            digests: (digests.len() > 1).then_some(digests),
             args: Some(args).filter(|args| !args.is_empty()),
             args_json: Some(args_json).filter(|args| !args.is_empty()),
             ..Self::default()
         }
     }
+}
+
+fn digest(text: String) -> Result<Digest, String> {
+    text.trim_start_matches("sha256:").parse().map_err(|error| format!("`digest` is wrong: {error}"))
 }
 
 /// A time with no offset is UTC, and a date is its first moment.

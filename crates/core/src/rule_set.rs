@@ -9,15 +9,19 @@
 //!
 //! The header points to a table of pointers to shelves. Each shelf is a table of pointers to buckets, and each
 //! bucket is a JSON list of rules. A pointer is an offset into the body (u32), a length (u32) and a SHA-256.
+//! The header also points to a Bloom filter of the keys in use, since most keys of a call have no rule.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::content::OnSecret;
 use crate::device::{Admission, is_vouched_for};
 use crate::id::{Digest, InviteId, KeyId};
 use crate::keys::{Keys, PublicKeys, Purpose, Untrusted};
 use crate::policy::{Invite, Policy, Route, Unattended};
+use crate::preflight::Preflight;
 use crate::rule::{Effect, Key, PathPattern, Rule, RuleIndex};
 use crate::signed::Signed;
 use crate::time::Timestamp;
@@ -50,7 +54,10 @@ pub struct Header {
     pub unattended: Option<Unattended>,
     /// The folders that stricter rules name, for a gate to see whether any is a link. Empty only if there are none.
     pub bound_folders: Vec<PathPattern>,
+    pub on_secret: OnSecret,
+    pub preflights: BTreeMap<String, Preflight>,
     shelves: Pointer,
+    filter: Pointer,
 }
 
 impl Header {
@@ -121,10 +128,12 @@ impl<S: Source> RuleSet<S> {
 
     /// Every rule that is filed under one of `keys`.
     pub fn rules_under(&self, keys: &BTreeSet<Key>) -> Result<RuleIndex, Untrusted> {
-        let shelves = self.follow(self.header.shelves)?;
+        let (shelves, filter) = (self.follow(self.header.shelves)?, self.follow(self.header.filter)?);
+        let is_set = |(byte, bit): (usize, u8)| filter.get(byte).is_none_or(|byte| byte & bit != 0);
+        let in_use = keys.iter().map(Place::of).filter(|place| place.bits(filter.len()).all(is_set));
         let width = shelves.len() / POINTER_BYTES;
         let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
-        for (shelf, bucket) in keys.iter().map(|key| place(key, width)) {
+        for (shelf, bucket) in in_use.map(|place| place.bucket(width)) {
             wanted.entry(shelf).or_default().insert(bucket);
         }
         let mut rules = Vec::new();
@@ -147,11 +156,26 @@ impl<S: Source> RuleSet<S> {
     }
 }
 
-/// The shelf and the bucket of a key, where there are `width` of each.
-fn place(key: &Key, width: usize) -> (usize, usize) {
-    let [a, b, c, d, ..] = Digest::of(key.as_bytes()).0;
-    let pick = |bytes| usize::from(u16::from_be_bytes(bytes)) % width.max(1);
-    (pick([a, b]), pick([c, d]))
+struct Place(Digest);
+
+impl Place {
+    fn of(key: &Key) -> Self {
+        Self(Digest::of(key.as_bytes()))
+    }
+
+    fn pick(&self, word: usize, among: usize) -> usize {
+        u32::from_be_bytes(self.0.0.as_chunks().0[word]) as usize % among.max(1)
+    }
+
+    /// The shelf and the bucket, where there are `width` of each.
+    fn bucket(&self, width: usize) -> (usize, usize) {
+        (self.pick(0, width), self.pick(1, width))
+    }
+
+    /// The key's bits in a filter of `length` bytes, each as a byte and a mask.
+    fn bits(&self, length: usize) -> impl Iterator<Item = (usize, u8)> {
+        (2..7).map(move |word| self.pick(word, length * 8)).map(|bit| (bit / 8, 1 << (bit % 8)))
+    }
 }
 
 impl Pointer {
@@ -197,9 +221,13 @@ pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: 
     let bound_folders = bound_folders(rules.iter().copied());
     let width = (rules.len() / RULES_PER_BUCKET).isqrt() + 1;
     let mut buckets = vec![vec![Vec::new(); width]; width];
+    let mut filter = vec![0; rules.len() + 1];
     for rule in rules {
-        let (shelf, bucket) = place(&Key::of_rule(rule), width);
-        buckets[shelf][bucket].push(rule);
+        let place = Place::of(&Key::of_rule(rule));
+        place.bits(filter.len()).for_each(|(byte, bit)| filter[byte] |= bit);
+        let (shelf, bucket) = place.bucket(width);
+        let for_gates = rule.shown.as_ref().map(|_| Cow::Owned(Rule { shown: None, ..rule.clone() }));
+        buckets[shelf][bucket].push(for_gates.unwrap_or(Cow::Borrowed(rule)));
     }
     let (mut body, mut shelves) = (Vec::new(), Vec::new());
     for shelf in buckets {
@@ -223,7 +251,10 @@ pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: 
         defaults: policy.settings.defaults,
         unattended: invite.unattended,
         bound_folders,
+        on_secret: policy.settings.on_secret,
+        preflights: policy.settings.preflights.clone(),
         shelves: Pointer::append(&mut body, &shelves),
+        filter: Pointer::append(&mut body, &filter),
     };
     let signed = Signed::new(keys, Purpose::RuleSet, &header).to_bytes();
     [&MAGIC[..], &[FORMAT], &(signed.len() as u32).to_be_bytes(), &signed, &body].concat()

@@ -141,7 +141,7 @@ impl<'a> Case<'a> {
             _ => strictest,
         };
         let floor = match part {
-            Part::Guarded(_) => Verdict::AskEach,
+            Part::Guarded(_) | Part::Secret { .. } => Verdict::AskEach,
             Part::Mcp(tool) if tool.naming == Naming::Ambiguous => Verdict::AskEach,
             _ => Verdict::Harmless,
         };
@@ -182,11 +182,12 @@ fn doubt<'a>(finding: Finding<'a>, candidates: &[&'a Rule], binds_paths: bool) -
 }
 
 impl Judgement<'_> {
-    /// Whether a stricter rule might bind a part that cannot be known until it runs.
-    pub fn is_in_doubt(&self) -> bool {
+    /// Whether it must not run unattended: a stricter rule might bind it when it runs, or only a person may say yes.
+    pub fn needs_a_person(&self) -> bool {
         let doubtful = |finding: &Finding<'_>| {
             finding.rule.is_some()
                 || matches!(finding.part, Part::Unknown(_) | Part::Command(Command { names_unknown_files: true, .. }))
+                || matches!(finding.part, Part::Server { .. } | Part::HeldUpstream)
         };
         self.parts.iter().any(|finding| finding.verdict == Verdict::Ask && doubtful(finding))
     }

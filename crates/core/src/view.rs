@@ -1,5 +1,6 @@
 //! A call laid out for reading. Every dialog, terminal and page draws this, and every string in it is safe to show.
 
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::call::{Action, Call, Naming, Origin};
@@ -40,6 +41,31 @@ impl Field {
     }
 }
 
+/// Why a call asks that the person might expect to run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Note {
+    pub kind: NoteKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoteKind {
+    Changed,
+    Secret,
+    Upstream,
+}
+
+impl NoteKind {
+    fn label(self) -> &'static str {
+        match self {
+            NoteKind::Changed => "Changed",
+            NoteKind::Secret => "Secret",
+            NoteKind::Upstream => "Held",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallView {
     /// What is asked for, in Countersign's words alone.
@@ -52,8 +78,8 @@ pub struct CallView {
 }
 
 impl CallView {
-    pub fn of(request: &Request) -> Self {
-        let (call, (question, subject)) = (&request.call, subject(request));
+    pub fn of(request: &Request, notes: &[Note]) -> Self {
+        let (call, (question, subject)) = (&request.call, subject(request, notes));
         // A change to Countersign is approved as a whole, so none of it may be out of sight.
         let allowance = if matches!(call.action, Action::Admin { .. }) { (PAGE_BYTES, 400) } else { SUBJECT_ALLOWANCE };
         let subject: Vec<_> = subject.iter().map(|(name, value)| Field::new(name, value, allowance)).collect();
@@ -76,13 +102,13 @@ impl CallView {
 }
 
 /// All of a call, in pages.
-pub fn whole(request: &Request) -> Vec<String> {
+pub fn whole(request: &Request, notes: &[Note]) -> Vec<String> {
     let mut text = String::new();
     let mut add = |name: &str, value: &str| {
         // The indent keeps a value from posing as the next field.
         text.extend([&crate::text::unbroken(name), ":\n    ", &visible(value).replace('\n', "\n    "), "\n"]);
     };
-    subject(request).1.iter().for_each(|(name, value)| add(name, value));
+    subject(request, notes).1.iter().for_each(|(name, value)| add(name, value));
     further_arguments(&request.call).iter().for_each(|(name, value)| add(name, &readable(value)));
 
     let (mut pages, mut rest) = (Vec::new(), text.as_str());
@@ -95,7 +121,7 @@ pub fn whole(request: &Request) -> Vec<String> {
 }
 
 /// With what the call's own words do not tell: the folder that a command runs in, and where a path really leads.
-fn subject(request: &Request) -> (&'static str, Vec<(&'static str, &str)>) {
+fn subject<'a>(request: &'a Request, notes: &'a [Note]) -> (&'static str, Vec<(&'static str, &'a str)>) {
     let (question, mut rows) = named(&request.call.action);
     let Origin { directory, project, .. } = &request.origin;
     match &request.call.action {
@@ -107,6 +133,7 @@ fn subject(request: &Request) -> (&'static str, Vec<(&'static str, &str)>) {
         }
         _ => {}
     }
+    rows.extend(notes.iter().map(|note| (note.kind.label(), note.text.as_str())));
     (question, rows)
 }
 
@@ -124,6 +151,7 @@ fn named(action: &Action) -> (&'static str, Vec<(&'static str, &str)>) {
         }
         Action::Mcp(mcp) => ("Use this tool?", vec![("Server", &mcp.server), ("Tool", &mcp.tool)]),
         Action::Tool { name } => ("Use this tool of the agent's?", vec![("Tool", name)]),
+        Action::Server { name, .. } => ("Start this server, which the repository brings?", vec![("Server", name)]),
         Action::Admin { change } => ("Make this change to Countersign?", vec![("Change", change)]),
     }
 }
@@ -131,7 +159,7 @@ fn named(action: &Action) -> (&'static str, Vec<(&'static str, &str)>) {
 /// The arguments, less the one that only repeats the command, path or URL.
 fn further_arguments(call: &Call) -> Vec<(String, &RawValue)> {
     let repeats_subject = |name: &str, value: &RawValue| {
-        !matches!(call.action, Action::Mcp(_) | Action::Tool { .. })
+        !matches!(call.action, Action::Mcp(_) | Action::Tool { .. } | Action::Server { .. })
             && matches!(name, "command" | "path" | "file_path" | "notebook_path" | "url" | "change")
             && serde_json::from_str::<String>(value.get()).is_ok_and(|value| value == call.action.subject())
     };

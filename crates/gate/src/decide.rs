@@ -3,23 +3,26 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use countersign_core::call::{Call, Origin};
-use countersign_core::id::{CallId, RuleId};
-use countersign_core::keys::PublicKeys;
-use countersign_core::message::{Authority, Event, Outcome, Record, Request};
-use countersign_core::policy::Unattended;
-use countersign_core::rule::{Effect, Rule};
-use countersign_core::rule_set::RuleSet;
-use countersign_core::verdict::{Case, Verdict};
-use countersign_core::version::Version;
-use countersign_home::{RuleCopyError, RuleFile, now};
+use countersign_core::arguments::Arguments;
+use countersign_core::call::{Action, Call, Origin};
+use countersign_core::content::{self, Known};
+use countersign_core::definition::Sight;
+use countersign_core::id::CallId;
+use countersign_core::message::{Authority, Check, Event, Outcome, Record, Request};
+use countersign_core::part::Part;
+use countersign_core::preflight::Observation;
+use countersign_core::signed::Signed;
+use countersign_home::now;
 
 use crate::link::Contact;
-use crate::{Refusal, Sandbox, journal, link, parts, paths, project, sessions, wait};
+use crate::standing::Standing;
+use crate::wait::{self, Answered, Waiting};
+use crate::{Refusal, Sandbox, journal, link, parts, paths, project, sessions};
 
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
 
 /// What a front knows about who makes a call.
+#[derive(Clone)]
 pub struct Asker {
     pub agent: &'static str,
     pub session: Option<String>,
@@ -41,13 +44,21 @@ impl Asker {
             user_home: dirs::home_dir().map(|home| paths::text(&real(&home))),
         }
     }
+
+    pub(crate) fn origin_in(&self, sandbox: &Sandbox) -> Result<Origin, Refusal> {
+        let session = self.session.as_deref().map(|id| sessions::current(sandbox, self.agent, id)).transpose()?;
+        Ok(Origin { session, ..self.origin() })
+    }
 }
 
-/// Leave to run one call. It owns the call that was approved, and only [`decide`] can make one.
+/// Leave to run one call. It owns the call that was approved, and only a [`Hearing`] can make one.
 #[must_use]
 pub struct Approval {
-    call: Call,
+    pub(crate) request: Request,
+    /// The real arguments, if the request has secrets hidden.
+    unscreened: Option<Arguments>,
     by: Authority,
+    pub(crate) decision: Option<Signed>,
 }
 
 impl Approval {
@@ -55,8 +66,8 @@ impl Approval {
         &self.by
     }
 
-    pub fn into_call(self) -> Call {
-        self.call
+    pub fn arguments(&self) -> &Arguments {
+        self.unscreened.as_ref().unwrap_or(&self.request.call.args)
     }
 }
 
@@ -67,101 +78,136 @@ pub fn decide(
     call: Call,
     patience: impl FnOnce() -> Duration,
 ) -> Result<Approval, Refusal> {
-    let mut request = request(sandbox, asker, call)?;
-    if !sandbox.is_local && !Contact::of(sandbox).is_live {
-        link::fetch_rules(sandbox);
+    hear(sandbox, Submission::new(asker.origin_in(sandbox)?, call), patience)
+}
+
+pub(crate) fn hear(
+    sandbox: &Sandbox,
+    submission: Submission<'_>,
+    patience: impl FnOnce() -> Duration,
+) -> Result<Approval, Refusal> {
+    let mut hearing = Hearing::open(sandbox, submission)?;
+    if hearing.needs_a_person() {
+        hearing.wait(sandbox, patience(), &|| false);
     }
-    let standing = Standing::at_first(sandbox, &mut request)?;
-    let (result, waiting) = match standing.settled {
-        Some(result) => (result, None),
-        None => {
-            request.expires = now() + patience();
-            wait::for_answer(sandbox, &mut request)
-        }
-    };
-    let outcome = result.as_ref().map_or_else(Refusal::outcome, |by| Outcome::Allowed(by.clone()));
-    let record = Record { trials: standing.trials, ..request.record(outcome) };
-    let recorded = journal::append(sandbox, &Event::Call(Box::new(record)));
-    if let Some(waiting) = waiting.filter(|_| recorded.is_ok()) {
-        waiting.finish();
-    }
+    let result = hearing.close(sandbox);
     // The record is safe on disk, and the next link to start will send it.
     let _ = link::ensure_running(sandbox);
-    let by = result?;
-    recorded.map(|()| Approval { call: request.call, by })
+    result
 }
 
-pub(crate) fn request(sandbox: &Sandbox, asker: &Asker, call: Call) -> Result<Request, Refusal> {
-    let session = asker.session.as_deref().map(|id| sessions::current(sandbox, asker.agent, id)).transpose()?;
-    let origin = Origin { session, ..asker.origin() };
-    let parts = parts::of(&call, &origin, &sandbox.home)?;
-    Ok(Request { id: CallId::random(&mut rand::rng()), call, parts, origin, made: now(), expires: now() })
+/// A call, with all that its front knows of it.
+pub(crate) struct Submission<'a> {
+    pub origin: Origin,
+    pub call: Call,
+    pub sight: Sight,
+    /// For the content check. `None` stands for the secrets in this process's environment.
+    pub secrets: Option<&'a [Known]>,
+    pub further_part: Option<Part>,
 }
 
-/// What the sandbox's copy of the rules says about a call at this moment.
-#[derive(Default)]
-pub(crate) struct Standing {
-    /// `None` if the call needs a person.
-    pub settled: Option<Result<Authority, Refusal>>,
-    /// The rule that settles it was made by the answer to this very request.
-    pub by_own_answer: bool,
-    pub trials: Vec<(RuleId, Effect)>,
-    pub devices: Vec<PublicKeys>,
-    pub version: Version,
-}
-
-impl Standing {
-    /// Also completes the request's parts, with what the rules say about links.
-    pub fn at_first(sandbox: &Sandbox, request: &mut Request) -> Result<Self, Refusal> {
-        let Some(set) = Self::open(sandbox)? else { return Ok(Self::default()) };
-        parts::add_aliases(&mut request.parts, &set.header.bound_folders, &request.origin);
-        Ok(Self::by(&set, sandbox, request))
+impl Submission<'_> {
+    pub fn new(origin: Origin, call: Call) -> Self {
+        Self { origin, call, sight: Sight::default(), secrets: None, further_part: None }
     }
+}
 
-    pub fn of(sandbox: &Sandbox, request: &Request) -> Result<Self, Refusal> {
-        Ok(Self::open(sandbox)?.map_or_else(Self::default, |set| Self::by(&set, sandbox, request)))
-    }
+pub(crate) fn secrets_in_environment() -> Vec<Known> {
+    std::env::vars_os().filter_map(|(name, value)| Known::variable(name.to_str()?, value.to_str()?)).collect()
+}
 
-    fn open(sandbox: &Sandbox) -> Result<Option<RuleSet<RuleFile>>, Refusal> {
-        match sandbox.rules().open() {
-            Err(RuleCopyError::File(error)) => Err(error.into()),
-            // A damaged copy allows nothing. The approver judges the call by the real rules.
-            other => Ok(other.unwrap_or_default()),
+/// One call on its way through the decision path: opened, perhaps put to a person, and closed.
+pub(crate) struct Hearing {
+    pub request: Request,
+    unscreened: Option<Arguments>,
+    pub standing: Standing,
+    decision: Option<Signed>,
+    waiting: Option<Waiting>,
+    preflight: Option<Observation>,
+    /// History has this call already, unless something new becomes of it.
+    is_recorded: bool,
+}
+
+impl Hearing {
+    pub fn open(sandbox: &Sandbox, submission: Submission<'_>) -> Result<Self, Refusal> {
+        if !sandbox.is_local && !Contact::of(sandbox).is_live {
+            link::fetch_rules(sandbox);
         }
+        Self::open_offline(sandbox, submission)
     }
 
-    fn by(set: &RuleSet<RuleFile>, sandbox: &Sandbox, request: &Request) -> Self {
-        let header = &set.header;
-        let in_contact = || Contact::of(sandbox).is_within(Duration::from_secs(header.offline_seconds));
-        let is_fresh = now() < header.expires && (sandbox.is_local || in_contact());
-        let case = Case {
-            call: &request.call,
-            parts: &request.parts,
-            origin: &request.origin,
-            invite: Some(sandbox.token.invite),
-            session: request.origin.session_key(sandbox.id),
-            now: now(),
-            honour_allow: is_fresh,
-            use_defaults: header.defaults,
+    /// By the copy of the rules as it is. Nothing is recorded unless the hearing is closed.
+    pub fn open_offline(sandbox: &Sandbox, submission: Submission<'_>) -> Result<Self, Refusal> {
+        let Submission { origin, mut call, sight, secrets, further_part } = submission;
+        let mut parts = parts::of(&call, &origin, &sandbox.home)?;
+        parts.extend(further_part);
+        let screened = match (&call.action, secrets) {
+            (Action::Mcp(_), Some(secrets)) => content::screen(&call.args, secrets)?,
+            (Action::Mcp(_), None) => content::screen(&call.args, &secrets_in_environment())?,
+            _ => None,
         };
-        let (devices, version) = (header.devices.clone(), header.version.clone());
-        let Ok(rules) = set.rules_under(&case.keys()) else { return Self { devices, version, ..Self::default() } };
-        let judgement = case.judge(&rules);
-        let by = || judgement.rule.map_or(Authority::Defaults, Authority::from);
-        let settled = match (judgement.verdict, header.unattended.filter(|_| is_fresh)) {
-            (Verdict::Harmless | Verdict::Allow, _) => Some(Ok(by())),
-            (Verdict::Deny, _) => Some(Err(Refusal::Denied(by()))),
-            (Verdict::Ask, Some(Unattended::Allow)) if !judgement.is_in_doubt() => Some(Ok(Authority::Unattended)),
-            (_, Some(_)) => Some(Err(Refusal::Denied(Authority::Unattended))),
-            (_, None) => None,
-        };
-        let made_for_this = |rule: Option<&Rule>| rule.is_some_and(|rule| rule.made_for == Some(request.id));
-        Self {
-            settled,
-            by_own_answer: judgement.parts.iter().any(|finding| made_for_this(finding.rule)),
-            trials: judgement.trials.iter().map(|rule| (rule.id, rule.effect)).collect(),
-            devices,
-            version,
+        let unscreened = screened.map(|screened| {
+            parts.push(Part::Secret { places: screened.places, arguments: call.args.digest() });
+            std::mem::replace(&mut call.args, screened.shown)
+        });
+        let (id, made) = (CallId::random(&mut rand::rng()), now());
+        let mut request = Request { id, call, parts, origin, sight, made, expires: made };
+        let standing = Standing::at_first(sandbox, &mut request, unscreened.as_ref())?;
+        Ok(Self { request, unscreened, standing, decision: None, waiting: None, preflight: None, is_recorded: false })
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        self.standing.settled.is_none()
+    }
+
+    pub fn is_allowed(&self) -> bool {
+        matches!(self.standing.settled, Some(Ok(_)))
+    }
+
+    /// Takes over from an earlier hearing of the same call, and from the person's answer in it. A `deny` still wins.
+    pub fn follow(&mut self, answer: Option<&Authority>) {
+        if let Some(answer) = answer.filter(|_| !matches!(self.standing.settled, Some(Err(_)))) {
+            self.standing.settled = Some(Ok(answer.clone()));
         }
+        self.is_recorded = self.is_allowed();
+    }
+
+    /// Blocks until the person has answered, `patience` has run out, or `is_cancelled`.
+    pub fn wait(&mut self, sandbox: &Sandbox, patience: Duration, is_cancelled: &dyn Fn() -> bool) {
+        self.request.expires = now() + patience;
+        let (result, waiting) = wait::for_answer(sandbox, &mut self.request, self.unscreened.as_ref(), is_cancelled);
+        self.waiting = waiting;
+        self.standing.settled = Some(result.map(|Answered { by, decision }| {
+            self.decision = decision;
+            by
+        }));
+    }
+
+    pub fn refuse(&mut self, refusal: Refusal) {
+        self.standing.settled = Some(Err(refusal));
+    }
+
+    pub fn observe(&mut self, seen: Observation) {
+        if seen.refuses() {
+            self.refuse(Refusal::by_check(Check::Preflight, &seen));
+        }
+        self.preflight = Some(seen);
+    }
+
+    /// Records the outcome. The caller sees to it that a link is running, to send that on.
+    pub fn close(self, sandbox: &Sandbox) -> Result<Approval, Refusal> {
+        let Self { request, unscreened, standing, decision, waiting, preflight, is_recorded } = self;
+        let result = standing.settled.unwrap_or(Err(Refusal::Cancelled));
+        let mut recorded = Ok(());
+        if !is_recorded || result.is_err() || preflight.is_some() {
+            let outcome = result.as_ref().map_or_else(Refusal::outcome, |by| Outcome::Allowed(by.clone()));
+            let record = Record { trials: standing.trials, preflight, ..request.record(outcome) };
+            recorded = journal::append(sandbox, &Event::Call(Box::new(record)));
+        }
+        if let Some(waiting) = waiting.filter(|_| recorded.is_ok()) {
+            waiting.finish();
+        }
+        let by = result?;
+        recorded.map(|()| Approval { request, unscreened, by, decision })
     }
 }

@@ -6,8 +6,8 @@ use std::process;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
-use countersign_core::call::Call;
+use countersign_core::arguments::{Arguments, BadArguments, MAX_INPUT_BYTES};
+use countersign_core::call::{Action, Call, Origin};
 use countersign_core::id::Digest;
 use countersign_core::message::Authority;
 use countersign_home::{Home, files, text_file};
@@ -15,8 +15,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::FileType;
 
 use crate::agents::{Agent, HookEvent, Reply};
-use crate::decide::{self, Standing};
-use crate::{Asker, DEFAULT_WAIT, Refusal, Sandbox, later, link, sessions};
+use crate::decide::{self, Hearing, Submission};
+use crate::{Asker, DEFAULT_WAIT, Refusal, Sandbox, handover, later, link, sessions};
 
 /// Marks calls that the person has just allowed, so that the agent's own prompt need not ask again.
 pub(crate) const JUST_APPROVED: &str = "just-approved";
@@ -64,19 +64,7 @@ fn answer(event: HookEvent, home: &Home, patience: impl FnOnce() -> Duration) ->
     let sandbox = || Sandbox::open(home);
     // Only a call needs an answer. For the rest a failure is no reason to disturb the agent: its next call reports it.
     Ok(match event {
-        HookEvent::Call(asker, call) => {
-            let sandbox = sandbox()?;
-            let approval = decide::decide(&sandbox, &asker, call, patience)?;
-            match approval.by().clone() {
-                Authority::Defaults | Authority::Unattended => Reply::NoOpinion,
-                Authority::Rule { .. } => Reply::Allow,
-                Authority::Person { .. } => {
-                    let mark = approval_mark(&sandbox, &asker, &approval.into_call());
-                    let _ = mark.map(|mark| files::private().create(true).open(mark));
-                    Reply::Allow
-                }
-            }
-        }
+        HookEvent::Call(asker, call) => hold(&sandbox()?, &asker, call, patience)?,
         HookEvent::AgentWouldAsk(asker, call) => {
             match sandbox().and_then(|sandbox| was_approved(&sandbox, &asker, call)) {
                 Ok(true) => Reply::SkipPrompt,
@@ -96,16 +84,46 @@ fn answer(event: HookEvent, home: &Home, patience: impl FnOnce() -> Duration) ->
     })
 }
 
-fn approval_mark(sandbox: &Sandbox, asker: &Asker, call: &Call) -> Result<PathBuf, Refusal> {
-    sandbox.path_in(JUST_APPROVED, Digest::of_json(&(asker.agent, &asker.session, &call.action, call.args.digest())))
+fn hold(
+    sandbox: &Sandbox,
+    asker: &Asker,
+    mut call: Call,
+    patience: impl FnOnce() -> Duration,
+) -> Result<Reply, Refusal> {
+    let origin = asker.origin_in(sandbox)?;
+    let has_gate = consult_gate(sandbox, &origin, &mut call);
+    let approval = decide::hear(sandbox, Submission::new(origin, call), patience)?;
+    if has_gate {
+        handover::leave_ticket(sandbox, &approval);
+    }
+    Ok(match approval.by() {
+        Authority::Rule { .. } => Reply::Allow,
+        Authority::Person { .. } => {
+            let mark = approval_mark(sandbox, asker, &approval.request.call.action, approval.arguments());
+            let _ = mark.map(|mark| files::private().create(true).open(mark));
+            Reply::Allow
+        }
+        _ => Reply::NoOpinion,
+    })
 }
 
-fn was_approved(sandbox: &Sandbox, asker: &Asker, call: Call) -> Result<bool, Refusal> {
-    if std::fs::remove_file(approval_mark(sandbox, asker, &call)?).is_ok() {
+fn consult_gate(sandbox: &Sandbox, origin: &Origin, call: &mut Call) -> bool {
+    let Action::Mcp(tool) = &mut call.action else { return false };
+    handover::consult_gate(sandbox, &origin.project.id, tool)
+}
+
+fn approval_mark(sandbox: &Sandbox, asker: &Asker, action: &Action, args: &Arguments) -> Result<PathBuf, Refusal> {
+    sandbox.path_in(JUST_APPROVED, Digest::of_json(&(asker.agent, &asker.session, action, args.digest())))
+}
+
+fn was_approved(sandbox: &Sandbox, asker: &Asker, mut call: Call) -> Result<bool, Refusal> {
+    let origin = asker.origin_in(sandbox)?;
+    consult_gate(sandbox, &origin, &mut call);
+    if std::fs::remove_file(approval_mark(sandbox, asker, &call.action, &call.args)?).is_ok() {
         return Ok(true);
     }
-    let standing = Standing::at_first(sandbox, &mut decide::request(sandbox, asker, call)?)?;
-    Ok(matches!(standing.settled, Some(Ok(Authority::Rule { .. }))))
+    let hearing = Hearing::open_offline(sandbox, Submission::new(origin, call))?;
+    Ok(matches!(hearing.standing.settled, Some(Ok(Authority::Rule { .. }))))
 }
 
 /// Writes the first reply that is offered, and no other.

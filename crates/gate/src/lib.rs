@@ -1,23 +1,30 @@
 //! Holds an agent's calls in its sandbox.
 //!
-//! Fronts only translate. Each passes its call to [`decide`], which alone can make the [`Approval`] that lets it run.
+//! Fronts only translate. Each passes its call to [`decide`], whose hearing alone can make the [`Approval`] that lets it run.
 //! On the way to an allowed call there is no async runtime, database or network: those live in the [`link`].
 
 pub mod agents;
 mod decide;
+mod document;
 mod guard;
+mod handover;
 pub mod hook;
 pub mod install;
 mod journal;
 mod later;
 pub mod link;
+mod locked;
+pub mod mcp;
 pub mod parts;
 mod paths;
 pub mod project;
 mod refusal;
+mod rulebook;
 mod sandbox;
+pub mod servers;
 mod sessions;
 mod shell;
+mod standing;
 mod wait;
 
 pub use self::decide::{Approval, Asker, DEFAULT_WAIT, decide};

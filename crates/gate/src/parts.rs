@@ -41,6 +41,7 @@ pub fn of(call: &Call, origin: &Origin, home: &Home) -> Result<Vec<Part>, Refusa
         },
         Action::Mcp(tool) => readings(tool).into_iter().map(Part::Mcp).collect(),
         Action::Tool { name } => vec![Part::Tool(name.clone())],
+        Action::Server { name, digest } => vec![Part::Server { name: name.clone(), digest: *digest }],
         Action::Admin { .. } => return Err(Refusal::BadInput("a gate cannot ask for a change to Countersign".into())),
     };
     if parts.len() > MAX_PARTS {

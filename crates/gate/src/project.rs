@@ -14,13 +14,8 @@ pub fn find(directory: &Path, fallback: Option<&Path>) -> Project {
         let root = text(fallback.filter(|root| directory.starts_with(root)).unwrap_or(directory));
         return Project { id: ProjectId(root.clone()), root, branch: None };
     };
-    // A worktree keeps its own HEAD, and shares everything else with the main checkout.
-    let shared = read(&git.join("commondir")).and_then(|path| git.join(path.trim()).canonicalize().ok());
-    let main_root = match &shared {
-        Some(shared) if shared.ends_with(".git") => shared.parent().unwrap_or(root),
-        Some(bare) => bare,
-        None => root,
-    };
+    let shared = shared_folder(&git);
+    let main_root = shared.as_deref().map_or(root, checkout_of);
     let remote = read(&shared.as_deref().unwrap_or(&git).join("config")).and_then(|config| remote(&config));
     let id = match remote {
         Some(path) if path.starts_with(['/', '.']) => {
@@ -31,6 +26,20 @@ pub fn find(directory: &Path, fallback: Option<&Path>) -> Project {
         None => ProjectId(text(main_root)),
     };
     Project { id, root: text(root), branch: head.trim().strip_prefix("ref: refs/heads/").map(str::to_owned) }
+}
+
+/// `root`, unless it is a worktree.
+pub(crate) fn main_checkout(root: &Path) -> PathBuf {
+    git_folder(root).and_then(|(git, _)| shared_folder(&git)).as_deref().map_or(root, checkout_of).to_owned()
+}
+
+/// A worktree keeps its own HEAD, and shares everything else with the main checkout.
+fn shared_folder(git: &Path) -> Option<PathBuf> {
+    git.join(read(&git.join("commondir"))?.trim()).canonicalize().ok()
+}
+
+fn checkout_of(git: &Path) -> &Path {
+    git.parent().filter(|_| git.ends_with(".git")).unwrap_or(git)
 }
 
 /// The folder that holds a checkout's `HEAD`, and that file's content.

@@ -4,12 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use countersign_core::arguments::BadArguments;
-use countersign_core::message::{Authority, Outcome};
+use countersign_core::message::{Authority, Check, Outcome};
 use countersign_core::time::in_words;
 use countersign_core::token::BadToken;
 use countersign_home::{FileError, NoApprover, NoHome, PinError};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Refusal {
     Denied(Authority),
     /// `discarded` says what was wrong with an answer that came and could not be used.
@@ -18,16 +18,22 @@ pub enum Refusal {
         discarded: Option<String>,
     },
     Unreachable(String),
+    Cancelled,
     BadInput(String),
     Failed(String),
 }
 
 impl Refusal {
+    pub(crate) fn by_check(check: Check, cause: impl ToString) -> Self {
+        Refusal::Denied(Authority::Check { check, cause: cause.to_string() })
+    }
+
     pub fn outcome(&self) -> Outcome {
         match self {
             Refusal::Denied(by) => Outcome::Denied(by.clone()),
             Refusal::Unanswered { .. } => Outcome::Unanswered,
             Refusal::Unreachable(cause) => Outcome::Unreachable { cause: cause.clone() },
+            Refusal::Cancelled => Outcome::Cancelled,
             Refusal::BadInput(cause) | Refusal::Failed(cause) => Outcome::Failed { cause: cause.clone() },
         }
     }
@@ -45,6 +51,10 @@ impl fmt::Display for Refusal {
                     Authority::Rule { words, note, .. } => {
                         write!(f, "This call was denied by the user's Countersign rule ({words}), so it did not run.")?;
                         note
+                    }
+                    Authority::Check { check, cause } => {
+                        write!(f, "This call was denied by Countersign's {}: {cause}.", check.title())?;
+                        &None
                     }
                     Authority::Defaults | Authority::Unattended => {
                         f.write_str("This call was denied: it needs an approval, and this sandbox runs unattended.")?;
@@ -71,6 +81,9 @@ impl fmt::Display for Refusal {
             }
             Refusal::Unreachable(cause) => {
                 write!(f, "This call did not run, because the user is unreachable through Countersign: {cause}.")
+            }
+            Refusal::Cancelled => {
+                f.write_str("This call was cancelled while it waited for the user, so it did not run.")
             }
             Refusal::BadInput(cause) => write!(f, "Countersign refused this call as bad input: {cause}."),
             Refusal::Failed(cause) => write!(f, "Countersign refused this call because of a fault: {cause}."),

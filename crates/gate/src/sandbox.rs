@@ -1,6 +1,7 @@
 //! A sandbox: the gates of one home under one invite, with a key of their own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use countersign_core::id::KeyId;
 use countersign_core::keys::{Keys, Seed};
@@ -9,6 +10,7 @@ use countersign_home::{Home, RuleCopy, files};
 use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
+use crate::rulebook::Rulebook;
 
 pub const TOKEN_VARIABLE: &str = "COUNTERSIGN_TOKEN";
 
@@ -29,13 +31,15 @@ pub struct Sandbox {
     pub(crate) id: KeyId,
     seed: Seed,
     folder: PathBuf,
+    rules: RuleCopy,
+    pub(crate) rulebook: Mutex<Option<Arc<Rulebook>>>,
 }
 
 impl Sandbox {
     pub fn open(home: &Home) -> Result<Self, Refusal> {
         let (token, is_local) = match Self::given_token()? {
             Some(token) => (token, false),
-            None => (Self::local_token(home)?, true),
+            None => Self::token_of(home)?,
         };
         home.trust(token.person)?;
         let folder = home.sandbox_folder(token.invite);
@@ -52,6 +56,8 @@ impl Sandbox {
         let damaged = || Refusal::Failed(format!("{} is damaged; remove it", path.display()));
         Ok(Self {
             home: home.clone(),
+            rules: RuleCopy::new(home, &token),
+            rulebook: Mutex::default(),
             token,
             is_local,
             id: key.id,
@@ -60,28 +66,45 @@ impl Sandbox {
         })
     }
 
+    /// Whether it can be opened without starting an approver.
+    pub fn has_token(home: &Home) -> bool {
+        !matches!(Self::given_token(), Ok(None)) || home.local_token().exists() || home.kept_token().exists()
+    }
+
     pub(crate) fn given_token() -> Result<Option<Token>, Refusal> {
         let text = std::env::var_os(TOKEN_VARIABLE).filter(|text| !text.is_empty());
         Ok(text.map(|text| Token::decode(&text.to_string_lossy())).transpose()?)
     }
 
-    pub(crate) fn local_token(home: &Home) -> Result<Token, Refusal> {
-        let path = home.local_token();
-        let mut bytes = files::read(&path)?;
-        if bytes.is_none() {
-            home.ensure_approver()?;
-            bytes = files::read(&path)?;
+    /// With whether it is of the home's own approver.
+    fn token_of(home: &Home) -> Result<(Token, bool), Refusal> {
+        let read = |path: &Path, fix: &str| -> Result<Option<Token>, Refusal> {
+            let damaged = |_| Refusal::Failed(format!("{} is damaged; {fix} to mend it", path.display()));
+            files::read(path)?.map(|bytes| Token::decode(&String::from_utf8_lossy(&bytes)).map_err(damaged)).transpose()
+        };
+        let local = || read(&home.local_token(), "restart the approver");
+        if let Some(token) = local()? {
+            return Ok((token, true));
         }
-        Token::decode(&String::from_utf8_lossy(&bytes.unwrap_or_default()))
-            .map_err(|_| Refusal::Failed(format!("{} is damaged; restart the approver to mend it", path.display())))
+        if let Some(token) = read(&home.kept_token(), "run `countersign install` again")? {
+            return Ok((token, false));
+        }
+        home.ensure_approver()?;
+        let missing = || Refusal::Failed(format!("{} is missing; restart the approver", home.local_token().display()));
+        Ok((local()?.ok_or_else(missing)?, true))
+    }
+
+    /// Whether its approver is on another machine, or in another home.
+    pub fn is_remote(&self) -> bool {
+        !self.is_local
     }
 
     pub(crate) fn keys(&self) -> Keys {
         Keys::new(&self.seed)
     }
 
-    pub(crate) fn rules(&self) -> RuleCopy {
-        RuleCopy::new(&self.home, &self.token)
+    pub(crate) fn rules(&self) -> &RuleCopy {
+        &self.rules
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -5,14 +5,16 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use countersign_core::arguments::Arguments;
 use countersign_core::id::CallId;
+use countersign_core::keys::Untrusted;
 use countersign_core::message::{Authority, Decision, Event, Outcome, Request, UnfitDecision};
 use countersign_core::signed::Signed;
 use countersign_home::files::{self, FileContext};
 use countersign_home::now;
 
-use crate::decide::Standing;
 use crate::link::{Line, News};
+use crate::standing::Standing;
 use crate::{Refusal, Sandbox, journal};
 
 const WAITING: &str = "waiting";
@@ -64,7 +66,18 @@ pub fn sweep_abandoned(sandbox: &Sandbox) {
     }
 }
 
-pub fn for_answer(sandbox: &Sandbox, request: &mut Request) -> (Result<Authority, Refusal>, Option<Waiting>) {
+pub struct Answered {
+    pub by: Authority,
+    /// `None` if a rule arrived first.
+    pub decision: Option<Signed>,
+}
+
+pub fn for_answer(
+    sandbox: &Sandbox,
+    request: &mut Request,
+    unscreened: Option<&Arguments>,
+    is_cancelled: &dyn Fn() -> bool,
+) -> (Result<Answered, Refusal>, Option<Waiting>) {
     let started = Instant::now();
     let patience = request.expires.since(now());
     if sandbox.is_local
@@ -77,8 +90,9 @@ pub fn for_answer(sandbox: &Sandbox, request: &mut Request) -> (Result<Authority
             Ok(waiting) => waiting,
             Err(refusal) => return (Err(refusal), None),
         };
-        let wait = Wait { sandbox, request, started, patience, trouble: None, delivered: false, discarded: None };
-        match wait.run(&mut waiting.line).transpose() {
+        let wait =
+            Wait { sandbox, request, unscreened, started, patience, trouble: None, delivered: false, discarded: None };
+        match wait.run(&mut waiting.line, is_cancelled).transpose() {
             Some(result) => return (result, Some(waiting)),
             None => request.id = CallId::random(&mut rand::rng()),
         }
@@ -89,6 +103,7 @@ pub fn for_answer(sandbox: &Sandbox, request: &mut Request) -> (Result<Authority
 struct Wait<'a> {
     sandbox: &'a Sandbox,
     request: &'a Request,
+    unscreened: Option<&'a Arguments>,
     started: Instant,
     patience: Duration,
     trouble: Option<String>,
@@ -98,8 +113,11 @@ struct Wait<'a> {
 
 impl Wait<'_> {
     /// `None` if the answer came from a rule that has since been revoked, so the call must be asked anew.
-    fn run(mut self, slot: &mut Option<Line>) -> Result<Option<Authority>, Refusal> {
+    fn run(mut self, slot: &mut Option<Line>, is_cancelled: &dyn Fn() -> bool) -> Result<Option<Answered>, Refusal> {
         loop {
+            if is_cancelled() {
+                return Err(Refusal::Cancelled);
+            }
             // Whichever clock says that less is left: one stops in sleep, and the other can be set back.
             let left = self.patience.saturating_sub(self.started.elapsed()).min(self.request.expires.since(now()));
             if left.is_zero() {
@@ -121,10 +139,10 @@ impl Wait<'_> {
                 Ok(Some(News::Decision(signed))) => return self.use_up(&signed),
                 Ok(Some(News::Rules)) => {
                     self.trouble = None;
-                    let standing = Standing::of(self.sandbox, self.request)?;
+                    let standing = Standing::of(self.sandbox, self.request, self.unscreened)?;
                     // A rule that this request's answer made comes just ahead of the answer, which has the reason.
                     if let Some(result) = standing.settled.filter(|_| !standing.by_own_answer) {
-                        return result.map(Some);
+                        return result.map(|by| Some(Answered { by, decision: None }));
                     }
                 }
             }
@@ -139,12 +157,13 @@ impl Wait<'_> {
         }
     }
 
-    fn use_up(&self, signed: &Signed) -> Result<Option<Authority>, Refusal> {
+    fn use_up(&self, signed: &Signed) -> Result<Option<Answered>, Refusal> {
         let unfit = |why: UnfitDecision| Refusal::Failed(format!("an answer arrived, but {why}"));
-        let standing = Standing::of(self.sandbox, self.request)?;
+        let standing = Standing::of(self.sandbox, self.request, self.unscreened)?;
         let binding = self.request.binding(self.sandbox.id);
-        let decision = Decision::check(signed, &binding, &standing.devices, now()).map_err(unfit)?;
-        if standing.devices.len() > 1 {
+        let header = standing.header().ok_or_else(|| unfit(Untrusted::UnknownSigner.into()))?;
+        let decision = Decision::check(signed, &binding, &header.devices, now()).map_err(unfit)?;
+        if header.devices.len() > 1 {
             journal::append(self.sandbox, &Event::Used(signed.clone()))?;
         }
         let by = match decision.outcome {
@@ -153,7 +172,7 @@ impl Wait<'_> {
             Outcome::Failed { cause } => return Err(Refusal::Failed(cause)),
             other => return Err(Refusal::Failed(format!("the approver reports the request as {}", other.word()))),
         };
-        let by_old_rules = !matches!(by, Authority::Person { .. }) && !decision.rules.includes(&standing.version);
+        let by_old_rules = !matches!(by, Authority::Person { .. }) && !decision.rules.includes(&header.version);
         match standing.settled {
             Some(Err(refusal)) => return Err(refusal),
             None if by_old_rules => return Ok(None),
@@ -162,6 +181,6 @@ impl Wait<'_> {
         if !files::create_once(&self.sandbox.path_in(USED, self.request.id)?, &signed.to_bytes())? {
             return Err(unfit(UnfitDecision::Replayed));
         }
-        Ok(Some(by))
+        Ok(Some(Answered { by, decision: Some(signed.clone()) }))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -59,6 +59,14 @@ pub fn private() -> OpenOptions {
 
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
     optional(fs::read(path)).doing("read", path)
+}
+
+/// Tells one version of a file from another without reading it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp(u64, u64, i64, i64);
+
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    fs::metadata(path).ok().map(|file| Stamp(file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 pub fn remove(path: &Path) -> Result<(), FileError> {

@@ -3,6 +3,7 @@
 //! It knows files, locks and local sockets, and nothing of the network or of what a verdict is.
 
 pub mod files;
+pub mod keyring;
 mod owner;
 mod pin;
 mod rule_copy;
@@ -58,6 +59,11 @@ impl Home {
     /// The token of the invite that gates use when they are given none. The approver rewrites it at each start.
     pub fn local_token(&self) -> PathBuf {
         self.0.join("local-token")
+    }
+
+    /// The token that `install` was run with, for gates whose agent does not pass the variable on.
+    pub fn kept_token(&self) -> PathBuf {
+        self.0.join("kept-token")
     }
 
     /// The state of this home's gates for one invite.

@@ -47,6 +47,10 @@ impl RuleCopy {
         Self { path, person: token.person, invite: token.invite, floor: token.rules_floor }
     }
 
+    pub fn stamp(&self) -> Option<files::Stamp> {
+        files::stamp(&self.path)
+    }
+
     pub fn open(&self) -> Result<Option<RuleSet<RuleFile>>, RuleCopyError> {
         let file = files::optional(File::open(&self.path)).doing("read", &self.path)?;
         file.map(|file| self.check(RuleFile(file))).transpose()

@@ -78,7 +78,7 @@ pub fn run() {
         Times(judging).print(&format!("{name}: verdict, 10,000 rules"), None);
     };
     let shell = |command: String| Action::Shell { command, dialect: Dialect::Bash };
-    let tool = McpTool { server: "github".into(), tool: "tool7".into(), from_repository: false, naming: Naming::Exact };
+    let tool = McpTool::new("github", "tool7", Naming::Exact);
     time("MCP tool", Action::Mcp(tool), 2000);
     time("write", Action::Write { path: "src/part5/a.rs".into() }, 2000);
     time("fetch", Action::Fetch { url: "https://a.site6.example/".into() }, 2000);

@@ -3,6 +3,7 @@
 mod devices;
 mod invites;
 mod rules;
+mod servers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,6 +42,8 @@ impl Errand<'_> {
             Command::Connect { address, secret } => self.connect(address, secret).await,
             Command::AddRules { rules, is_import } => self.add_rules(rules, is_import).await,
             Command::RemoveRule(id) => self.remove_rule(id).await,
+            Command::ApproveServers { project, servers } => self.approve_servers(&project, &servers).await,
+            Command::RejectServers { project, names } => self.reject_servers(&project, names).await,
             Command::Set(setting) => self.set(setting).await,
             Command::Invite { name, lasts, unattended } => self.invite(&name, lasts, unattended).await,
             Command::RenameInvite(id, name) => self.rename_invite(id, &name).await,
@@ -155,12 +158,21 @@ fn admin_request(change: String) -> Result<Waiting, Error> {
     let (id, deadline) = (CallId::random(&mut rand::rng()), now() + ADMIN_WAIT);
     let call = Call { action: Action::Admin { change }, args };
     Ok(Waiting {
-        request: Arc::new(Request { id, call, parts: Vec::new(), origin, made: now(), expires: deadline }),
+        request: Arc::new(Request {
+            id,
+            call,
+            parts: Vec::new(),
+            origin,
+            sight: Default::default(),
+            made: now(),
+            expires: deadline,
+        }),
         sender: None,
         invite_name: None,
         deadline,
         shown_from: Timestamp(0),
         verdict: Verdict::AskEach,
         offers: Vec::new(),
+        notes: Vec::new(),
     })
 }

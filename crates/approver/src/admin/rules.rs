@@ -25,7 +25,7 @@ impl Errand<'_> {
                 "that would make more than 100,000 rules; use wildcards, or remove some".into(),
             ));
         }
-        if rules.iter().any(|rule| rule.scope.session.is_some() || rule.made_for.is_some()) {
+        if rules.iter().any(|rule| rule.scope.session.is_some() || rule.made_for.is_some() || rule.shown.is_some()) {
             return Err(Error::BadInput("only an answer can make a rule for a session".into()));
         }
         rules.iter_mut().for_each(|rule| rule.id = RuleId::random(&mut rand::rng()));

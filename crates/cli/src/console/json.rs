@@ -8,6 +8,7 @@ use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
 use countersign_core::id::CallId;
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
+use countersign_core::view::Note;
 use serde::{Deserialize, Serialize};
 
 use super::Screen;
@@ -25,6 +26,7 @@ enum Event<'a> {
         invite: Option<&'a str>,
         expires: String,
         offers: Vec<OfferJson>,
+        notes: &'a [Note],
     },
     Closed {
         id: CallId,
@@ -75,6 +77,7 @@ fn request(waiting: &Waiting) -> Event<'_> {
         id: waiting.request.id,
         call: CallJson::new(&waiting.request.call, &waiting.request.origin),
         choices: waiting.choices(),
+        notes: &waiting.notes,
         invite: waiting.invite_name.as_deref(),
         expires: utc_time(waiting.deadline),
         offers: offers

@@ -9,7 +9,7 @@ use countersign_approver::queue::{Position, Queue};
 use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
 use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
-use countersign_core::view::{self, Field};
+use countersign_core::view::Field;
 use countersign_home::now;
 
 use super::Screen;
@@ -165,7 +165,7 @@ impl Screen for Terminal {
                 memory.life = following(&Life::ALL, Some(memory.life)).unwrap_or_default();
                 return self.prompt(true);
             }
-            ("v", "") => return line(view::whole(&waiting.request).concat()).and_then(|()| self.prompt(false)),
+            ("v", "") => return line(waiting.whole().concat()).and_then(|()| self.prompt(false)),
             ("n", "") => {
                 self.queue.step(true);
                 self.shown = None;

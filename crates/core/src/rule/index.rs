@@ -49,6 +49,7 @@ impl Key {
             Subject::Fetch(site) => Key::new("host", host_steps(&site.host().unwrap_or_default())),
             Subject::Mcp(mcp) => Key::new("mcp", [&mcp.server, &mcp.tool].into_iter().map_while(literal)),
             Subject::AgentTool(name) => Key::new("tool", literal(name)),
+            Subject::Server { name, .. } => Key::new("server", [name]),
         }
     }
 
@@ -90,7 +91,8 @@ impl Key {
             }
             Part::Mcp(mcp) => Key::with_prefixes("mcp", &[rewritten(&mcp.server), rewritten(&mcp.tool)]),
             Part::Tool(name) => Key::with_prefixes("tool", &[rewritten(name)]),
-            Part::Unknown(_) | Part::Guarded(_) => Vec::new(),
+            Part::Server { name, .. } => vec![Key::new("server", [name])],
+            Part::Unknown(_) | Part::Guarded(_) | Part::Secret { .. } | Part::HeldUpstream => Vec::new(),
         }
     }
 }
@@ -124,6 +126,11 @@ pub struct RuleIndex {
 }
 
 impl RuleIndex {
+    /// What a rule is filed under must not be changed.
+    pub fn rules_mut(&mut self) -> impl Iterator<Item = &mut Rule> {
+        self.by_key.values_mut().flatten()
+    }
+
     pub(crate) fn under<'a>(&'a self, keys: &[Key]) -> impl Iterator<Item = &'a Rule> {
         keys.iter().filter_map(|key| self.by_key.get(key)).flatten()
     }

@@ -19,6 +19,7 @@ pub use self::path::{Anchor, PathPattern};
 pub use self::site::{SitePattern, normal_url};
 use crate::arguments::Arguments;
 use crate::call::{McpTool, Naming, ProjectId, SessionKey};
+use crate::definition::Definition;
 use crate::id::{CallId, Digest, InviteId, RuleId};
 use crate::part::Part;
 use crate::time::Timestamp;
@@ -61,6 +62,9 @@ pub struct Rule {
     /// The request whose answer made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_for: Option<CallId>,
+    /// The tool or server as it was when allowed, to show what has changed since. Gates are not sent this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown: Option<Arguments>,
 }
 
 /// Where and until when a rule holds.
@@ -85,9 +89,14 @@ impl Scope {
         self.expires.is_some_and(|expires| expires <= now)
     }
 
-    pub(crate) fn holds(&self, case: &Case<'_>) -> bool {
+    /// Whether the case's project and invite are within it.
+    pub fn reaches(&self, case: &Case<'_>) -> bool {
         self.project.as_ref().is_none_or(|project| *project == case.origin.project.id)
             && self.invite.is_none_or(|invite| Some(invite) == case.invite)
+    }
+
+    pub fn holds(&self, case: &Case<'_>) -> bool {
+        self.reaches(case)
             && self.session.is_none_or(|session| Some(session) == case.session)
             && !self.has_expired(case.now)
     }
@@ -104,6 +113,22 @@ pub enum Subject {
     Fetch(SitePattern),
     Mcp(McpPattern),
     AgentTool(NamePattern),
+    /// Starting a repository's server. An `allow` is for the entry with this digest, and a stricter rule for the name.
+    Server {
+        name: String,
+        digest: Option<Digest>,
+    },
+}
+
+impl Subject {
+    /// For a stricter rule, which holds whatever a tool or server is changed into.
+    pub fn by_name(&self) -> Self {
+        match self.clone() {
+            Subject::Mcp(mcp) => Subject::Mcp(McpPattern { definitions: Vec::new(), ..mcp }),
+            Subject::Server { name, .. } => Subject::Server { name, digest: None },
+            other => other,
+        }
+    }
 }
 
 /// An `allow` matches narrowly and a stricter rule broadly: when in doubt, only the stricter one matches.
@@ -115,7 +140,7 @@ pub(crate) enum Reading {
 
 impl Rule {
     pub fn new(id: RuleId, effect: Effect, subject: Subject) -> Self {
-        Self { id, effect, subject, scope: Scope::default(), trial: false, note: None, made_for: None }
+        Self { id, effect, subject, scope: Scope::default(), trial: false, note: None, made_for: None, shown: None }
     }
 
     /// Whether the two would do the same to every call.
@@ -152,7 +177,28 @@ impl Rule {
             (Subject::Fetch(pattern), Part::Fetch(url)) => pattern.matches(url, reading),
             (Subject::Mcp(pattern), Part::Mcp(tool)) => pattern.matches(tool, &case.call.args, reading),
             (Subject::AgentTool(pattern), Part::Tool(name)) => pattern.matches(name),
+            (Subject::Server { name, digest }, Part::Server { name: called, digest: found }) => {
+                name == called && (reading == Reading::Broad || *digest == Some(*found))
+            }
             _ => false,
+        }
+    }
+
+    /// Whether it allows `tool` by its name alone, and so is to be bound to the first definition that is seen.
+    pub fn awaits_pin(&self, tool: &McpTool) -> bool {
+        self.effect == Effect::Allow
+            && matches!(&self.subject, Subject::Mcp(mcp) if mcp.definitions.is_empty() && mcp.names_only(tool))
+    }
+
+    /// The first pin stands.
+    pub fn pin(&mut self, definition: &Definition) {
+        if let Subject::Mcp(mcp) = &mut self.subject
+            && self.effect == Effect::Allow
+            && mcp.definitions.is_empty()
+            && mcp.tool.as_literal().is_some()
+        {
+            mcp.definitions = vec![definition.digest];
+            self.shown = Some(definition.shown.clone());
         }
     }
 }
@@ -169,14 +215,27 @@ pub struct McpPattern {
     /// An `allow` is for the person's own server of that name or for a repository's, never both.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_repository: bool,
-    /// The tool's definition when it was allowed. A gate that cannot see definitions matches by name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub definition: Option<Digest>,
+    /// The definitions that an `allow` was given for. With none, or in a gate that sees none, it matches by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub definitions: Vec<Digest>,
 }
 
 impl McpPattern {
     pub fn new(server: NamePattern, tool: NamePattern) -> Self {
-        Self { server, tool, except: Vec::new(), args: BTreeMap::new(), from_repository: false, definition: None }
+        Self {
+            server,
+            tool,
+            except: Vec::new(),
+            args: BTreeMap::new(),
+            from_repository: false,
+            definitions: Vec::new(),
+        }
+    }
+
+    /// Whether it names this one tool, with no wildcard.
+    pub fn names_only(&self, tool: &McpTool) -> bool {
+        let is = |pattern: &NamePattern, name: &str| pattern.as_literal().is_some_and(|literal| literal == name);
+        self.from_repository == tool.from_repository && is(&self.server, &tool.server) && is(&self.tool, &tool.tool)
     }
 
     fn matches(&self, call: &McpTool, args: &Arguments, reading: Reading) -> bool {
@@ -188,6 +247,8 @@ impl McpPattern {
             Reading::Narrow => {
                 call.naming != Naming::Ambiguous
                     && self.from_repository == call.from_repository
+                    && (self.definitions.is_empty()
+                        || call.definition.is_none_or(|seen| self.definitions.contains(&seen)))
                     && self.server.matches(&call.server)
                     && self.tool.matches(&call.tool)
                     && !self.except.iter().any(|except| may_be(except, &call.tool, exact_tool))

@@ -36,6 +36,9 @@ impl NamePattern {
     }
 
     pub fn matches(&self, name: &str) -> bool {
+        if !self.0.contains(['*', '\\']) {
+            return self.0 == name;
+        }
         match self.pieces().as_slice() {
             [first, middle @ .., last] => {
                 let between = name.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));

@@ -41,6 +41,10 @@ impl fmt::Display for Subject {
             Subject::Fetch(host) => write!(f, "fetching anything from {}", one_line(&host.to_string(), SHOWN)),
             Subject::Mcp(mcp) => mcp_words(f, mcp),
             Subject::AgentTool(name) => write!(f, "{} of the agent's own", names("tool", name)),
+            Subject::Server { name, digest } => {
+                write!(f, "starting the repository's server “{}”", one_line(name, SHOWN))?;
+                digest.map_or(Ok(()), |digest| write!(f, " until its entry ({digest:.8}) changes"))
+            }
         }
     }
 }
@@ -64,7 +68,11 @@ fn names(noun: &str, pattern: &NamePattern) -> String {
 
 fn mcp_words(f: &mut fmt::Formatter<'_>, mcp: &McpPattern) -> fmt::Result {
     let server = if mcp.from_repository { "repository's server" } else { "server" };
-    write!(f, "{} of {}", names("tool", &mcp.tool), names(server, &mcp.server))?;
+    let tools = match mcp.definitions.len() {
+        count @ 1.. if mcp.tool == NamePattern::any() => format!("the present tools ({count})"),
+        _ => names("tool", &mcp.tool),
+    };
+    write!(f, "{tools} of {}", names(server, &mcp.server))?;
     if !mcp.except.is_empty() {
         let except: Vec<_> = mcp.except.iter().map(|name| format!("“{}”", one_line(&name.0, SHOWN))).collect();
         write!(f, " except {}", except.join(", "))?;

@@ -14,6 +14,8 @@ use serde_json::value::RawValue;
 use super::{Agent, HookEvent, Reply};
 use crate::install::hook_table::{self, Entry};
 use crate::install::{Hook, SettingsError};
+use crate::servers::wrapper::Shape;
+use crate::servers::{Folders, Format, Place, Source, Switch, Transport, placeholders};
 use crate::{Asker, Refusal};
 
 const NAME: &str = "claude";
@@ -34,6 +36,14 @@ pub const AGENT: Agent = Agent {
     settings,
     hook_files: &["/**/.claude", "/**/.claude/settings*.json", "/etc/claude-code", "/etc/claude-code/**"],
     edit,
+    servers: Format {
+        places,
+        placeholders: placeholders::Dialect::Braced,
+        bare_url: Transport::Either,
+        shape: Shape::Typed,
+        timeout: Some(("timeout", 1000, 100_000)),
+        switch: Switch::EntryPerProject,
+    },
 };
 
 #[derive(Deserialize)]
@@ -129,13 +139,13 @@ fn mcp_tool(joined: &str, server: Option<&Server>) -> McpTool {
         let squeezed = spelt.split('_').filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("_");
         let tool = [spelt, squeezed].iter().find_map(|prefix| joined.strip_prefix(prefix.as_str())?.strip_prefix("__"));
         let (tool, naming) = tool.map_or((joined, Naming::Ambiguous), |tool| (tool, Naming::ToolRewritten));
-        return McpTool { server: name.clone(), tool: tool.to_owned(), from_repository, naming };
+        return McpTool { from_repository, ..McpTool::new(name, tool, naming) };
     }
     // Older releases send only the joined name, in which any `_` could be a dot or half of the separator.
     let (server, tool) = joined.split_once("__").unwrap_or((joined, ""));
     let is_certain = !server.contains('_') && !tool.is_empty() && !tool.starts_with('_') && !tool.contains("__");
     let naming = if is_certain { Naming::ToolRewritten } else { Naming::Ambiguous };
-    McpTool { server: server.to_owned(), tool: tool.to_owned(), from_repository, naming }
+    McpTool::new(server, tool, naming)
 }
 
 fn render(reply: &Reply) -> String {
@@ -176,4 +186,15 @@ fn edit(bytes: &[u8], hook: Option<&Hook>) -> Result<Vec<u8>, SettingsError> {
     let notice = |event| Entry { event, command: hook.notifying_command(), seconds: 10 };
     let gate = Entry { event: "PreToolUse", command: hook.refusing_command(), seconds: hook.agent_limit().as_secs() };
     hook_table::replace(bytes, NAME, &[gate, notice("PermissionRequest"), notice("SessionStart"), notice("SessionEnd")])
+}
+
+fn places(folders: &Folders) -> Vec<Place> {
+    let named = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let own = named.or_else(dirs::home_dir).unwrap_or_default().join(".claude.json");
+    let others = [
+        Place::new(Source::User, &own, &["projects", &folders.main_root.to_string_lossy(), "mcpServers"]),
+        Place::new(Source::User, &own, &["mcpServers"]),
+        Place::new(Source::System, "/etc/claude-code/managed-mcp.json", &["mcpServers"]),
+    ];
+    folders.mcp_json().chain(others).collect()
 }

@@ -30,6 +30,7 @@ pub struct Agent {
     pub(crate) hook_files: &'static [&'static str],
     /// Rewrites the bytes of that file to have exactly this hook, or none.
     pub(crate) edit: Edit,
+    pub(crate) servers: crate::servers::Format,
 }
 
 impl Agent {

@@ -125,6 +125,9 @@ impl<'a> Installation<'a> {
         };
         if let Some(token) = Sandbox::given_token().map_err(refused)? {
             self.home.trust(token.person).map_err(|error| refused(error.into()))?;
+            if self.home.owner()?.is_none() {
+                files::replace(&self.home.kept_token(), token.encode().as_bytes())?;
+            }
         }
         let hook = Hook::new(self.agent, self.home, wait)?;
         let current = files::read(&self.path)?;

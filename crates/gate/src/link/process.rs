@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 use super::contact::Live;
 use super::upload::{Cargo, Upload};
 use super::{LOCK, News, SOCKET};
-use crate::{Refusal, Sandbox, hook, journal, wait};
+use crate::{Refusal, Sandbox, handover, hook, journal, wait};
 
 const TICK: Duration = Duration::from_millis(200);
 const IDLE: Duration = Duration::from_secs(5 * 60);
@@ -91,6 +91,7 @@ async fn serve(sandbox: &Sandbox) -> Result<bool, Refusal> {
     };
     remove_older_than(sandbox, wait::USED, KEEP_USED);
     remove_older_than(sandbox, hook::JUST_APPROVED, IDLE);
+    remove_older_than(sandbox, handover::TICKETS, handover::TICKET_LIFE);
 
     let (from_gates, mut gate_messages) = mpsc::unbounded_channel();
     let (mut tick, mut gates_seen) = (tokio::time::interval(TICK), 0);
@@ -154,7 +155,7 @@ fn remove_older_than(sandbox: &Sandbox, folder: &str, limit: Duration) {
     for path in journal::listing(&sandbox.path(folder)) {
         let age = path.metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
         if age.is_some_and(|age| age > limit) {
-            let _ = files::remove(&path);
+            let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
         }
     }
 }

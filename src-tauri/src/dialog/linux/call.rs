@@ -3,8 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use countersign_core::message::Request;
-use countersign_core::view::{self, CallView, Field};
+use countersign_core::view::{CallView, Field};
 use gtk::gdk;
 use gtk::prelude::*;
 
@@ -66,8 +65,7 @@ fn exact_label(text: &str, classes: &[&str]) -> gtk::Label {
     label
 }
 
-pub fn whole(request: &Request) -> gtk::Widget {
-    let pages = view::whole(request);
+pub fn whole(pages: Vec<String>) -> gtk::Widget {
     let text = gtk::TextView::builder().editable(false).monospace(true).wrap_mode(gtk::WrapMode::Char);
     let text = text.left_margin(12).right_margin(12).top_margin(8).bottom_margin(8).build();
     let scroller = scroller();

@@ -124,7 +124,7 @@ impl Card {
             toggle.connect_toggled(self.handler(move |card, toggle: &gtk::ToggleButton| {
                 holder.children().iter().for_each(|child| holder.remove(child));
                 let content =
-                    if toggle.is_active() { call::whole(&card.waiting.request) } else { call::shortened(&view) };
+                    if toggle.is_active() { call::whole(card.waiting.whole()) } else { call::shortened(&view) };
                 holder.pack_start(&content, true, true, 0);
                 holder.show_all();
                 card.rearm();

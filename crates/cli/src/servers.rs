@@ -1,0 +1,239 @@
+//! `countersign servers`: the MCP servers that a project has, and the person's trust in those of its repository.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Subcommand};
+use countersign_approver::control::Command;
+use countersign_core::arguments::Arguments;
+use countersign_core::id::Digest;
+use countersign_core::policy::Setting;
+use countersign_core::preflight::{Mode, Preflight, Provider};
+use countersign_core::text::{one_line, visible};
+use countersign_gate::agents::Agent;
+use countersign_gate::servers::{self, Declared, Source, State};
+use countersign_gate::{Asker, DEFAULT_WAIT, Sandbox, decide};
+use countersign_home::Home;
+use serde::Serialize;
+
+use crate::call_args::project_folder;
+use crate::failure::Failure;
+use crate::{args, changes, output};
+
+#[derive(Subcommand)]
+pub enum ServersCommand {
+    /// List the servers that agents have in a project; nothing is started
+    List {
+        #[command(flatten)]
+        place: Where,
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Let a repository's server start, as its entry now stands
+    Approve(Choice),
+    /// Keep a repository's server from starting, until it is approved
+    Reject(Choice),
+    /// Have a provider check a remote server's URL before it is used
+    Preflight(PreflightArgs),
+}
+
+#[derive(Args)]
+pub struct Where {
+    /// [default: the current folder]
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// Only this agent's
+    #[arg(long, value_parser = args::agent)]
+    agent: Option<&'static Agent>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("which").required(true).args(["name", "all"])))]
+pub struct Choice {
+    name: Option<String>,
+    /// Every one that is pending; for reject, every one
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    place: Where,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").required(true).args(["provider", "off"])))]
+pub struct PreflightArgs {
+    name: String,
+    /// An http or https URL, or a command line
+    #[arg(long, value_name = "URL|COMMAND", value_parser = provider)]
+    provider: Option<Provider>,
+    /// Tell the provider this server's URL, and record its answer
+    #[arg(long, requires = "provider")]
+    disclose: bool,
+    /// Refuse unless the provider answers clear
+    #[arg(long, requires = "disclose")]
+    enforce: bool,
+    /// How long the provider gets
+    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = args::wait)]
+    timeout: Duration,
+    /// Remove the preflight
+    #[arg(long)]
+    off: bool,
+}
+
+#[derive(Serialize)]
+struct ServerJson<'a> {
+    name: &'a str,
+    state: State,
+    source: Source,
+    file: String,
+    agent: &'a str,
+    digest: Digest,
+    entry: Arguments,
+}
+
+fn provider(text: &str) -> Result<Provider, &'static str> {
+    if text.starts_with("http://") || text.starts_with("https://") {
+        return Ok(Provider::Url(text.into()));
+    }
+    let words = shlex::split(text)
+        .filter(|words| !words.is_empty())
+        .ok_or("give a URL, or a command with its quotes closed")?;
+    match words[0].contains('/') && !words[0].starts_with('/') {
+        true => Err("give the command's full path, since it runs in no project's folder"),
+        false => Ok(Provider::Command(words)),
+    }
+}
+
+/// A project's servers, each with its state.
+pub struct Survey {
+    asker: Asker,
+    sandbox: Option<Sandbox>,
+    pub servers: Vec<(Declared, State)>,
+}
+
+impl Survey {
+    pub fn of(home: &Home, project: Option<&std::path::Path>, agent: Option<&'static Agent>) -> Result<Self, Failure> {
+        let directory = project_folder(project)?;
+        let assembly = servers::assemble(&directory, agent);
+        assembly.problems.iter().for_each(|problem| output::remark(visible(&problem.to_string())));
+        let asker = Asker { agent: "servers", session: None, directory, workspace: None };
+        let sandbox = Sandbox::has_token(home).then(|| Sandbox::open(home)).transpose()?;
+        let with_state = |declared: Declared| {
+            let state = match &sandbox {
+                Some(sandbox) => declared.state(sandbox, &asker)?,
+                None if declared.source.needs_approval() => State::Pending,
+                None => State::Own,
+            };
+            Ok((declared, state))
+        };
+        let servers = assembly.servers.into_iter().map(with_state).collect::<Result<_, Failure>>()?;
+        Ok(Self { asker, sandbox, servers })
+    }
+
+    /// `--all` takes those whose state `is_meant`.
+    fn chosen(&self, choice: &Choice, is_meant: impl Fn(State) -> bool) -> Result<Vec<&Declared>, Failure> {
+        let Some(name) = &choice.name else {
+            return Ok(self.servers.iter().filter(|(_, state)| is_meant(*state)).map(|(found, _)| found).collect());
+        };
+        let named: Vec<_> =
+            self.servers.iter().map(|(found, _)| found).filter(|found| found.server.name == *name).collect();
+        let name = one_line(name, 60);
+        match named.first() {
+            None => {
+                Err(Failure::bad_input(format!("this project has no server “{name}”; see `countersign servers list`")))
+            }
+            Some(own) if !own.source.needs_approval() => Err(Failure::bad_input(format!(
+                "“{name}” is not a repository's server, and needs no approval; a rule can deny its tools"
+            ))),
+            Some(_) => Ok(named),
+        }
+    }
+
+    fn remote(&self) -> Option<&Sandbox> {
+        self.sandbox.as_ref().filter(|sandbox| sandbox.is_remote())
+    }
+}
+
+pub fn run(home: &Home, command: ServersCommand) -> Result<(), Failure> {
+    let survey = |place: &Where| Survey::of(home, place.project.as_deref(), place.agent);
+    match command {
+        ServersCommand::List { place, json } => list(&survey(&place)?, json),
+        ServersCommand::Approve(choice) => approve(home, &survey(&choice.place)?, &choice),
+        ServersCommand::Reject(choice) => reject(home, &survey(&choice.place)?, &choice),
+        ServersCommand::Preflight(PreflightArgs { name, provider, disclose, enforce, timeout, .. }) => {
+            let mode = match (disclose, enforce) {
+                (true, true) => Mode::Enforce,
+                (true, false) => Mode::DryRun,
+                (false, _) => Mode::Undisclosed,
+            };
+            let preflight =
+                provider.map(|provider| Preflight { provider, mode, timeout_ms: timeout.as_millis() as u64 });
+            changes::send(home, &Command::Set(Setting::Preflight { server: name, preflight }))
+        }
+    }
+}
+
+fn list(survey: &Survey, json: bool) -> Result<(), Failure> {
+    if survey.servers.is_empty() && !json {
+        output::remark("No agent has an MCP server in this project.");
+    }
+    for (Declared { server, source, file, agent }, state) in &survey.servers {
+        let (file, entry) = (file.display().to_string(), server.shown());
+        if json {
+            let (name, agent, digest) = (&server.name, agent.name, server.digest());
+            output::json(&ServerJson { name, state: *state, source: *source, file, agent, digest, entry })?;
+        } else {
+            let state = countersign_core::to_json(state);
+            output::line(format!(
+                "{:<9} {}  ({})",
+                state.trim_matches('"'),
+                one_line(&server.name, 60),
+                one_line(&file, 200)
+            ))?;
+            output::line(format!("{:9} {}", "", one_line(entry.as_str(), 400)))?;
+        }
+    }
+    Ok(())
+}
+
+fn approve(home: &Home, survey: &Survey, choice: &Choice) -> Result<(), Failure> {
+    let chosen = survey.chosen(choice, |state| state == State::Pending)?;
+    if chosen.is_empty() {
+        return Ok(output::line("No server is pending.")?);
+    }
+    let Some(sandbox) = survey.remote() else {
+        let (project, servers) =
+            (survey.asker.origin().project.id, chosen.iter().map(|found| found.server.clone()).collect());
+        return changes::send(home, &Command::ApproveServers { project, servers });
+    };
+    // An invite cannot raise an admin request, so it asks as the gate would.
+    changes::say_waiting();
+    for found in chosen {
+        let _approval = decide(sandbox, &survey.asker, found.server.call(), || DEFAULT_WAIT)?;
+        let name = one_line(&found.server.name, 60);
+        match found.state(sandbox, &survey.asker)? {
+            State::Approved => output::line(format!("Approved “{name}”."))?,
+            _ => {
+                return Err(Failure::failed(format!(
+                    "“{name}” is still pending, since the answer was not Always allow"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn reject(home: &Home, survey: &Survey, choice: &Choice) -> Result<(), Failure> {
+    let chosen = survey.chosen(choice, |state| matches!(state, State::Pending | State::Approved))?;
+    if survey.remote().is_some() {
+        return Err(Failure::failed(
+            "a sandbox cannot change your rules; reject it on your own computer, or in its dialog",
+        ));
+    }
+    if chosen.is_empty() {
+        return Ok(output::line("There is no server to reject.")?);
+    }
+    let mut names: Vec<_> = chosen.iter().map(|found| found.server.name.clone()).collect();
+    names.dedup();
+    changes::send(home, &Command::RejectServers { project: survey.asker.origin().project.id, names })
+}

@@ -1,0 +1,231 @@
+//! A tool call, in its one fixed order: trust, the rules and the person, the content check, the preflight, the
+//! credentials, and then the call.
+
+use std::sync::Arc;
+
+use countersign_core::call::Origin;
+use countersign_core::message::{Authority, Check, Choice};
+use countersign_core::part::Part;
+use serde_json::json;
+
+use super::catalog::Tool;
+use super::gate::Gate;
+use super::held::{Caller, Held};
+use super::posthog::{Hold, Store};
+use super::session::{Session, Turn};
+use super::sink::Sink;
+use super::switchboard::Reply;
+use super::trust::State;
+use super::wire::message::ToolCall;
+use super::wire::{headers, reply};
+use super::{Server, preflight};
+use crate::decide::{Hearing, Submission};
+use crate::locked::Locked;
+use crate::{Approval, Refusal, handover};
+
+const REPEATED: &str = "This call was made again while it waited for approval. It ran once, for both.";
+
+struct Attempt {
+    gate: Arc<Gate>,
+    session: Arc<Session>,
+    call: ToolCall,
+    origin: Origin,
+    tool: Option<Arc<Tool>>,
+    /// Given up before any wait, so that later messages go by.
+    turn: Turn,
+}
+
+pub async fn serve(session: Arc<Session>, call: ToolCall, sink: Sink, turn: Turn) {
+    let gate = session.gate.clone();
+    let (origin, tool) = (gate.origin(session.conversation.as_deref()), gate.tool(&session, &call.tool));
+    let mut callers = vec![Caller { session: session.clone(), call: call.clone(), sink, progress: 0.0 }];
+    let mut attempt = Attempt { gate: gate.clone(), session, call, origin, tool, turn };
+    for further_part in [None, Some(Part::HeldUpstream)] {
+        let held = gate.holds.hold(callers);
+        let decided = attempt.decide(&held, further_part).await;
+        callers = gate.holds.release(&held);
+        match decided {
+            Ok(Some((server, approval))) => callers = attempt.forward(&server, &approval, callers).await,
+            Ok(None) => return,
+            Err(refusal) => return refuse(callers, &refusal).await,
+        }
+        if callers.is_empty() {
+            return;
+        }
+    }
+    refuse(callers, &Refusal::Failed("the server still wants this tool approved".into())).await;
+}
+
+async fn refuse(callers: Vec<Caller>, refusal: &Refusal) {
+    for Caller { call, sink, .. } in callers {
+        sink.answer(reply::tool_error(&call.message, &refusal.to_string())).await;
+    }
+}
+
+impl Attempt {
+    fn submission(&self) -> Submission<'static> {
+        self.gate.submission(self.origin.clone(), &self.call.tool, self.call.args.clone(), self.tool.as_deref())
+    }
+
+    fn open(&self, server: &Server, further_part: Option<Part>) -> Result<Hearing, Refusal> {
+        let secrets = server.credentials.known();
+        Hearing::open(self.gate.sandbox()?, Submission { secrets: Some(&secrets), further_part, ..self.submission() })
+    }
+
+    /// Records a refusal by one of the checks.
+    fn refused(&self, check: Check, cause: impl ToString, server: Option<&Server>) -> Refusal {
+        let (refusal, secrets) = (Refusal::by_check(check, cause), server.map(|server| server.credentials.known()));
+        let submission = Submission { secrets: secrets.as_deref().map(Vec::as_slice), ..self.submission() };
+        self.gate.record(submission, |hearing| hearing.refuse(refusal.clone()));
+        refusal
+    }
+
+    async fn trusted(&mut self, held: &Held) -> Result<Arc<Server>, Refusal> {
+        if let State::Asking = self.gate.trust.state() {
+            self.turn.give_up();
+            held.keep_waiting(self.gate.trust.settled()).await.ok_or(Refusal::Cancelled)?;
+        }
+        match self.gate.trust.state() {
+            State::Trusted(server) => Ok(server),
+            other => {
+                Err(self.refused(Check::ServerTrust, other.explanation(&self.gate.name).unwrap_or_default(), None))
+            }
+        }
+    }
+
+    async fn look_up(&mut self, server: &Arc<Server>) {
+        self.turn.give_up();
+        self.tool = Some(self.gate.look_up(&self.session, server, &self.call.message, &self.call.tool).await);
+    }
+
+    /// `None` if the call has joined another that was waiting.
+    async fn decide(
+        &mut self,
+        held: &Arc<Held>,
+        further_part: Option<Part>,
+    ) -> Result<Option<(Arc<Server>, Approval)>, Refusal> {
+        let (gate, server) = (self.gate.clone(), self.trusted(held).await?);
+        let ticket =
+            || handover::take_ticket(gate.sandbox().ok()?, &gate.mcp_tool(&self.call.tool, None), &self.call.args);
+        let earlier = match (&further_part, gate.holds.take_round(&self.call)) {
+            (Some(_), _) => None,
+            (None, Some(answer)) => Some(answer),
+            (None, None) => ticket().map(|ticket| {
+                self.origin = ticket.origin;
+                ticket.answer
+            }),
+        };
+        let mut hearing = self.open(&server, further_part.clone())?;
+        if self.tool.is_none() && hearing.is_allowed() && hearing.standing.turns_on_definition {
+            self.look_up(&server).await;
+            hearing = self.open(&server, further_part)?;
+        }
+        if let Some(answer) = &earlier {
+            hearing.follow(answer.as_ref());
+        }
+        if hearing.needs_a_person() {
+            self.turn.give_up();
+            if gate.holds.join(held) {
+                return Ok(None);
+            }
+            if self.tool.is_some() {
+                hearing.request.sight.listed =
+                    gate.catalog.locked().tools.values().map(|tool| tool.definition.digest).collect();
+            }
+            self.session.note_request();
+            hearing = held.put_to_person(&gate, hearing).await;
+        }
+        if hearing.is_allowed()
+            && let Err(refusal) = self.prepare(&server, held, &mut hearing).await
+        {
+            hearing.refuse(refusal);
+        }
+        Ok(Some((server, gate.close(hearing)?)))
+    }
+
+    /// The steps between the yes and the call.
+    async fn prepare(&mut self, server: &Arc<Server>, held: &Held, hearing: &mut Hearing) -> Result<(), Refusal> {
+        let gate = self.gate.clone();
+        let still_stands = || match gate.trust.trusts(server) {
+            true if held.is_cancelled() => Err(Refusal::Cancelled),
+            true => Ok(()),
+            false => Err(Refusal::by_check(Check::ServerTrust, "the server's approval ended while the call waited")),
+        };
+        still_stands()?;
+        if let Some((preflight, url)) = self.gate.preflight_for(server)?.zip(server.url()) {
+            self.turn.give_up();
+            hearing.observe(preflight::check(server, url, &preflight).await);
+            if !hearing.is_allowed() {
+                return Ok(());
+            }
+        }
+        self.session.connect(server, &self.call.message).await?;
+        // A new rule is pinned at once, and some arguments may have to travel as headers.
+        let is_remembered = matches!(
+            hearing.standing.settled,
+            Some(Ok(Authority::Person { choice: Choice::Session | Choice::Always, .. }))
+        );
+        let needs_schema =
+            server.url().is_some() && self.call.message.is_stateless() && !self.session.is_mirrored(server);
+        if self.tool.is_none() && (is_remembered || needs_schema) {
+            self.look_up(server).await;
+        }
+        still_stands()
+    }
+
+    /// Sends the latest caller's request. Returns the callers if the server wants a person's approval of its own.
+    async fn forward(&mut self, server: &Arc<Server>, approval: &Approval, mut callers: Vec<Caller>) -> Vec<Caller> {
+        let Some(Caller { session, call, sink, progress }) = callers.pop() else { return callers };
+        let mut message = call.released_by(approval).expect("a retry joins only the same call");
+        if let Some(tool) = self.tool.as_ref().filter(|tool| !tool.marked.is_empty() && !session.is_mirrored(server)) {
+            message = message.with_headers(headers::parameters(&tool.marked, &call.args));
+        }
+        let mut reply = session.exchange(server, &message, sink, std::mem::take(&mut self.turn), progress).await;
+        if let Some(store) = Store::of(&self.gate, server)
+            && let Some((hold, Reply { sink, .. })) = Hold::in_reply(&mut reply)
+        {
+            let again = async |sink| session.exchange(server, &message, sink, Turn::default(), progress).await;
+            let result = match (hold, approval.by()) {
+                (Hold::Forbidden(why), _) => Err(self.refused(Check::Upstream, why, Some(server))),
+                (Hold::NeedsApproval, Authority::Person { choice, .. }) => {
+                    store.with_lifted(&session, &call.tool, *choice, again(sink.clone())).await
+                }
+                (Hold::NeedsApproval, _) => {
+                    callers.push(Caller { session, call, sink, progress });
+                    return callers;
+                }
+            };
+            let refused = |refusal: Refusal| reply::tool_error(&call.message, &refusal.to_string()).into();
+            reply = result.unwrap_or_else(|refusal| Some(Reply { sink, head: None, event: refused(refusal) }));
+        }
+        let Some(reply) = reply else {
+            refuse(callers, &Refusal::Failed("its retry was cancelled while the tool ran".into())).await;
+            return Vec::new();
+        };
+        self.note_round(&call, approval, &reply);
+        let copies: Vec<_> = callers.into_iter().map(|caller| (copy_for(&caller, &reply), caller.sink)).collect();
+        session.deliver(&message, reply).await;
+        for (copy, sink) in copies {
+            sink.answer(copy).await;
+        }
+        Vec::new()
+    }
+
+    fn note_round(&self, call: &ToolCall, approval: &Approval, reply: &Reply) {
+        let Some(result) = reply.event.data.as_ref().filter(|_| call.message.is_stateless()) else { return };
+        if reply::value_at(result, &["result", "resultType"]) == "input_required" {
+            let state = reply::value_at(result, &["result", "requestState"]);
+            self.gate.holds.expect_round(call, state.as_str().unwrap_or(""), approval.by());
+        }
+    }
+}
+
+/// For an earlier request of the same call, in case its client is still waiting. It must not read as a second run.
+fn copy_for(caller: &Caller, reply: &Reply) -> String {
+    let mut result = reply.event.data.as_ref().map(|data| reply::value_at(data, &["result"])).unwrap_or_default();
+    match result.get_mut("content").and_then(|content| content.as_array_mut()) {
+        Some(content) => content.push(json!({ "type": "text", "text": REPEATED })),
+        None => return reply::tool_error(&caller.call.message, &format!("{REPEATED} The later call has the result.")),
+    }
+    reply::result(&caller.call.message, result)
+}

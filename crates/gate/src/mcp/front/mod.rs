@@ -1,0 +1,36 @@
+//! The gate's side towards the client.
+
+mod clients;
+mod http;
+mod stdio;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::gate::Gate;
+use crate::Refusal;
+
+/// What a client of `--listen` must send as its bearer token.
+pub const SECRET_VARIABLE: &str = "COUNTERSIGN_MCP_SECRET";
+
+/// Returns the exit code.
+pub async fn serve(gate: Arc<Gate>, listen: Option<SocketAddr>) -> Result<u8, Refusal> {
+    let on = |kind| signal(kind).map_err(|error| Refusal::Failed(error.to_string()));
+    let (mut interrupt, mut terminate, mut hang_up) =
+        (on(SignalKind::interrupt())?, on(SignalKind::terminate())?, on(SignalKind::hangup())?);
+    // A task of its own, which goes on while the gate shuts down and so keeps its sessions alive until then.
+    let serving = tokio::spawn(async move {
+        match listen {
+            Some(address) => http::serve(gate, address).await,
+            None => stdio::serve(gate).await,
+        }
+    });
+    tokio::select! {
+        served = serving => served.unwrap_or_else(|error| Err(Refusal::Failed(error.to_string()))),
+        _ = interrupt.recv() => Ok(0),
+        _ = terminate.recv() => Ok(0),
+        _ = hang_up.recv() => Ok(0),
+    }
+}

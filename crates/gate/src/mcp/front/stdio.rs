@@ -1,0 +1,101 @@
+//! A client on standard input and output.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::http::HeaderMap;
+use rustix::fs::FileType;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::{UnixStream, unix::pipe};
+use tokio::sync::mpsc;
+
+use crate::Refusal;
+use crate::mcp::gate::Gate;
+use crate::mcp::relaying;
+use crate::mcp::session::Session;
+use crate::mcp::sink::{Outgoing, Sink};
+use crate::mcp::wire::message;
+use crate::mcp::wire::payload::{Collector, Payload, on_one_line};
+
+/// How long requests that are under way get to finish, once the client has closed the gate's input.
+const LINGER: Duration = Duration::from_secs(10);
+
+pub async fn serve(gate: Arc<Gate>) -> Result<u8, Refusal> {
+    let failed = |error: io::Error| Refusal::Failed(format!("cannot talk to the client: {error}"));
+    let (session, (sink, outgoing)) = (Session::new(&gate, true, false), Sink::stream());
+    session.board.set_standing(sink.clone());
+    let writer = tokio::spawn(write(outgoing, output().map_err(failed)?));
+    let mut input = BufReader::with_capacity(64 << 10, input().map_err(failed)?);
+    let (mut lines, mut exited) = (Collector::new(&gate.home.path().into()), session.exited.subscribe());
+    let reading = async {
+        while let Some(line) = lines.line(&mut input).await? {
+            relaying::accept(&session, message::read(&line, &HeaderMap::new()), sink.clone()).await;
+        }
+        let closed = Instant::now();
+        drop(session.turn().await);
+        while (session.board.is_busy() || gate.holds.is_busy(&session)) && closed.elapsed() < LINGER {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        Ok(0)
+    };
+    let result = tokio::select! {
+        biased;
+        read = reading => read.map_err(failed),
+        code = exited.wait_for(Option::is_some) => Ok(code.map_or(1, |code| code.unwrap_or(1))),
+        () = sink.closed() => Ok(0),
+    };
+    session.close().await;
+    session.board.set_standing(Sink::default());
+    drop(sink);
+    let _ = tokio::time::timeout(LINGER, writer).await;
+    result
+}
+
+async fn write(
+    mut outgoing: mpsc::Receiver<Outgoing>,
+    mut output: Box<dyn AsyncWrite + Unpin + Send>,
+) -> io::Result<()> {
+    while let Some(Outgoing { event, .. }) = outgoing.recv().await {
+        match event.data {
+            Some(Payload::Small(bytes)) => output.write_all(&[&on_one_line(bytes)[..], b"\n"].concat()).await?,
+            Some(long) => {
+                for chunk in long.chunks() {
+                    output.write_all(&on_one_line(chunk?)).await?;
+                }
+                output.write_all(b"\n").await?;
+            }
+            None => {}
+        }
+        output.flush().await?;
+    }
+    Ok(())
+}
+
+// Tokio's own standard streams hand each read and write to another thread, which would double a call's cost.
+fn input() -> io::Result<Box<dyn AsyncRead + Unpin + Send>> {
+    Ok(match kind_of(io::stdin())? {
+        (FileType::Fifo, fd) => Box::new(pipe::Receiver::from_owned_fd(fd)?),
+        (FileType::Socket, fd) => Box::new(socket(fd)?),
+        _ => Box::new(tokio::io::stdin()),
+    })
+}
+
+fn output() -> io::Result<Box<dyn AsyncWrite + Unpin + Send>> {
+    Ok(match kind_of(io::stdout())? {
+        (FileType::Fifo, fd) => Box::new(pipe::Sender::from_owned_fd(fd)?),
+        (FileType::Socket, fd) => Box::new(socket(fd)?),
+        _ => Box::new(tokio::io::stdout()),
+    })
+}
+
+fn kind_of(stream: impl AsFd) -> io::Result<(FileType, OwnedFd)> {
+    Ok((FileType::from_raw_mode(rustix::fs::fstat(&stream)?.st_mode), stream.as_fd().try_clone_to_owned()?))
+}
+
+fn socket(fd: OwnedFd) -> io::Result<UnixStream> {
+    let socket = std::os::unix::net::UnixStream::from(fd);
+    socket.set_nonblocking(true)?;
+    UnixStream::from_std(socket)
+}

@@ -1,0 +1,88 @@
+//! The MCP front: it stands before one server, for any client.
+//!
+//! ```text
+//! front ─▶ session ─▶ calls: trust, rules and person, content, preflight, credentials ─▶ upstream
+//!   ▲         └─────▶ every other message ─────────────────────────────────────────────▶   │
+//!   └──────────────── sink ◀─ switchboard ◀────────────────────────────────────────────────┘
+//! ```
+//!
+//! It all runs on one thread, but for each call that waits for a person.
+
+mod calls;
+mod catalog;
+mod credentials;
+mod front;
+mod gate;
+mod held;
+pub mod oauth;
+mod place;
+mod posthog;
+mod preflight;
+mod relaying;
+mod server;
+mod session;
+mod sink;
+mod switchboard;
+mod trust;
+mod upstream;
+mod wire;
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use countersign_home::Home;
+
+pub use self::credentials::keyring_name;
+pub use self::front::SECRET_VARIABLE;
+use self::gate::Gate;
+use self::server::Server;
+use crate::servers::{Launch, Lookup};
+use crate::{Asker, Refusal};
+
+pub struct Options {
+    pub name: String,
+    pub target: Target,
+    /// For HTTP towards the client, in place of standard input and output.
+    pub listen: Option<SocketAddr>,
+    pub asker: Asker,
+    /// How long a call waits for a person.
+    pub patience: Duration,
+}
+
+pub enum Target {
+    Own(Launch),
+    /// It is read again whenever its file changes, and runs only as approved.
+    Repository(Lookup),
+}
+
+/// Runs until the client leaves or the server ends, and returns the exit code.
+pub fn run(home: &Home, options: Options) -> Result<u8, Refusal> {
+    countersign_home::socket::allow_many_connections();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Refusal::Failed(error.to_string()))?;
+    let result = runtime.block_on(async {
+        let listen = options.listen;
+        let gate = Gate::start(home, options)?;
+        // A task, since the runtime polls for I/O each time it turns to the future that it blocks on.
+        let served = tokio::spawn(front::serve(gate.clone(), listen)).await;
+        gate.shut_down().await;
+        served.unwrap_or_else(|error| Err(Refusal::Failed(error.to_string())))
+    });
+    runtime.shutdown_background();
+    result
+}
+
+fn log(words: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "countersign: {}", countersign_core::text::visible(&words.to_string()));
+}
+
+/// For a message that did not get through, which may be no call.
+fn fault_words(refusal: &Refusal) -> String {
+    match refusal {
+        Refusal::Failed(cause) | Refusal::BadInput(cause) | Refusal::Unreachable(cause) => {
+            format!("Countersign could not get through to the MCP server: {cause}.")
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,274 @@
+//! The MCP servers that agents' settings declare, and which of them are a stranger's code. Nothing here starts one.
+
+mod launch;
+pub mod placeholders;
+pub(crate) mod wrapper;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use countersign_core::arguments::Arguments;
+use countersign_core::server::ServerEntry;
+use countersign_core::text::one_line;
+use countersign_home::files::{self, Stamp};
+use serde::Serialize;
+use serde_json::Value;
+
+pub use self::launch::{Launch, Program, Transport};
+use self::placeholders::Dialect;
+use crate::agents::{AGENTS, Agent};
+use crate::decide::{Hearing, Submission};
+use crate::{Asker, Refusal, Sandbox, document, paths, project};
+
+const REPOSITORY_FILE_MIB: u64 = 4;
+/// Claude Code keeps much else in the file that has the person's servers.
+pub(crate) const OWN_FILE_MIB: u64 = 256;
+
+/// Of two servers with one name, the one from the later source counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Extension,
+    User,
+    /// `.mcp.json`.
+    Repository,
+    /// An agent's settings in the repository.
+    Workspace,
+    System,
+    Editor,
+    CommandLine,
+}
+
+impl Source {
+    pub fn needs_approval(self) -> bool {
+        matches!(self, Source::Repository | Source::Workspace)
+    }
+}
+
+/// How one agent declares servers.
+pub(crate) struct Format {
+    /// Among those of one source, the first counts.
+    pub places: fn(&Folders) -> Vec<Place>,
+    pub placeholders: Dialect,
+    /// Of a `url` that has no `type`.
+    pub bare_url: Transport,
+    pub shape: wrapper::Shape,
+    /// The key, how many of its units make a second, and the seconds that apply without it.
+    pub timeout: Option<(&'static str, u64, u64)>,
+    pub switch: Switch,
+}
+
+/// How an agent can be kept from starting a repository's server by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Switch {
+    /// It reads none.
+    NotNeeded,
+    /// The repository's entry beats anything in the person's settings.
+    Missing,
+    /// The person's entry for one project beats the repository's.
+    EntryPerProject,
+    /// A name can be excluded everywhere, so the gate takes a similar one.
+    Exclusion,
+}
+
+/// A table of servers in a file.
+pub(crate) struct Place {
+    pub source: Source,
+    pub file: PathBuf,
+    pub table: Vec<String>,
+}
+
+impl Place {
+    pub fn new(source: Source, file: impl Into<PathBuf>, table: &[&str]) -> Self {
+        Self { source, file: file.into(), table: table.iter().map(|key| key.to_string()).collect() }
+    }
+}
+
+/// Where an agent is started.
+#[derive(Clone)]
+pub(crate) struct Folders {
+    pub directory: PathBuf,
+    pub root: PathBuf,
+    /// Of the main checkout, if this is a worktree.
+    pub main_root: PathBuf,
+}
+
+impl Folders {
+    pub fn around(directory: &Path) -> Self {
+        let directory = paths::physical(&std::path::absolute(directory).unwrap_or_else(|_| directory.into()));
+        let root = PathBuf::from(project::find(&directory, None).root);
+        Self { main_root: project::main_checkout(&root), root, directory }
+    }
+
+    /// `file` in each folder from this one up to the project's top.
+    pub fn workspace(&self, file: &str, table: &str) -> impl Iterator<Item = Place> {
+        let folders = self.directory.ancestors().take_while(|folder| folder.starts_with(&self.root));
+        folders.map(move |folder| Place::new(Source::Workspace, folder.join(file), &[table]))
+    }
+
+    /// Agents look for it above the project too.
+    pub fn mcp_json(&self) -> impl Iterator<Item = Place> {
+        self.directory
+            .ancestors()
+            .map(|folder| Place::new(Source::Repository, folder.join(".mcp.json"), &["mcpServers"]))
+    }
+
+    /// In the person's home folder, the workspace's settings are the person's own.
+    fn places(&self, agent: &Agent) -> Vec<Place> {
+        let mut places = (agent.servers.places)(self);
+        let own: Vec<_> = places.iter().filter(|place| place.source == Source::User).map(|p| p.file.clone()).collect();
+        places.retain(|place| place.source != Source::Workspace || !own.contains(&place.file));
+        places
+    }
+}
+
+#[derive(Clone)]
+pub struct Declared {
+    pub server: ServerEntry,
+    pub source: Source,
+    /// Empty for the editor's and the command line's.
+    pub file: PathBuf,
+    pub agent: &'static Agent,
+}
+
+/// Something in a file that could not be used.
+#[derive(PartialEq)]
+pub struct Problem {
+    pub file: PathBuf,
+    pub why: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.file.display(), self.why)
+    }
+}
+
+#[derive(Default)]
+pub struct Assembly {
+    /// By name. Two agents may each have a repository's server of one name.
+    pub servers: Vec<Declared>,
+    pub problems: Vec<Problem>,
+}
+
+/// The servers that `agent`, or any agent, has in `directory`.
+pub fn assemble(directory: &Path, agent: Option<&'static Agent>) -> Assembly {
+    let (folders, mut all) = (Folders::around(directory), Assembly::default());
+    let mut loaded = BTreeMap::new();
+    for agent in agent.map_or(AGENTS, std::slice::from_ref) {
+        for place in folders.places(agent) {
+            let limit = if place.source.needs_approval() { REPOSITORY_FILE_MIB } else { OWN_FILE_MIB };
+            match loaded.entry(place.file.clone()).or_insert_with(|| document::load(&place.file, limit)) {
+                Ok(Some(content)) => all.take(agent, &place, content),
+                Ok(None) => {}
+                Err(why) => all.report(&place, why.clone()),
+            }
+        }
+    }
+    all.servers.sort_by(|a, b| a.server.name.cmp(&b.server.name).then(b.source.cmp(&a.source)));
+    all.servers.dedup_by(|later, first| {
+        let is_another_agents = later.source == first.source && later.agent.name != first.agent.name;
+        let also_counts = is_another_agents && later.source.needs_approval() && later.server != first.server;
+        later.server.name == first.server.name && !also_counts
+    });
+    all
+}
+
+impl Assembly {
+    fn report(&mut self, place: &Place, why: String) {
+        let problem = Problem { file: place.file.clone(), why };
+        if !self.problems.iter().rev().take(1_000).any(|known| *known == problem) {
+            self.problems.push(problem);
+        }
+    }
+
+    fn take(&mut self, agent: &'static Agent, place: &Place, content: &Value) {
+        let entries = match place.table.iter().fold(content, |value, key| &value[key]) {
+            Value::Null => return,
+            Value::Object(entries) => entries,
+            _ => {
+                let key = place.table.last().map_or("", String::as_str);
+                return self.report(place, format!("\"{key}\" must be an object, with each server under its name"));
+            }
+        };
+        for (name, entry) in entries {
+            let own = (place.source == Source::User).then(|| wrapper::undone(entry, &agent.servers)).flatten();
+            let entry = match &own {
+                Some(wrapper::Undone::Route) => continue,
+                Some(wrapper::Undone::Entry(original)) => original,
+                None => entry,
+            };
+            match Arguments::parse(&entry.to_string()) {
+                Ok(entry) => {
+                    let server = ServerEntry { name: name.clone(), entry };
+                    self.servers.push(Declared { server, source: place.source, file: place.file.clone(), agent });
+                }
+                Err(_) => {
+                    let name = one_line(name, 60);
+                    self.report(place, format!("the server “{name}” must be an object, with a command or a url"));
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Own,
+    Pending,
+    Approved,
+    Rejected,
+}
+
+impl Declared {
+    /// By the sandbox's rules.
+    pub fn state(&self, sandbox: &Sandbox, asker: &Asker) -> Result<State, Refusal> {
+        if !self.source.needs_approval() {
+            return Ok(State::Own);
+        }
+        let standing = Hearing::open_offline(sandbox, Submission::new(asker.origin(), self.server.call()))?.standing;
+        Ok(match standing.settled {
+            Some(Ok(_)) => State::Approved,
+            _ if standing.is_denied_outright => State::Rejected,
+            _ => State::Pending,
+        })
+    }
+}
+
+/// Finds a repository's server by its name, as often as its files change.
+pub struct Lookup {
+    name: String,
+    directory: PathBuf,
+    agent: Option<&'static Agent>,
+    files: Vec<PathBuf>,
+}
+
+impl Lookup {
+    pub fn new(name: &str, directory: &Path, agent: Option<&'static Agent>) -> Self {
+        let folders = Folders::around(directory);
+        let places = agent.map_or(AGENTS, std::slice::from_ref).iter().flat_map(|agent| folders.places(agent));
+        let mut files: Vec<_> = places.filter(|place| place.source.needs_approval()).map(|place| place.file).collect();
+        files.sort();
+        files.dedup();
+        Self { name: name.into(), directory: folders.directory, agent, files }
+    }
+
+    pub(crate) fn stamps(&self) -> Vec<Option<Stamp>> {
+        self.files.iter().map(|file| files::stamp(file)).collect()
+    }
+
+    /// The error is the end of a sentence about the server.
+    pub fn find(&self) -> Result<Declared, String> {
+        if self.stamps().iter().all(Option::is_none) {
+            return Err("this project declares no servers".into());
+        }
+        let Assembly { servers, problems } = assemble(&self.directory, self.agent);
+        let found = servers.into_iter().find(|found| found.server.name == self.name && found.source.needs_approval());
+        found.ok_or_else(|| match problems.iter().find(|problem| self.files.contains(&problem.file)) {
+            Some(problem) => problem.to_string(),
+            None => "this project does not declare it".into(),
+        })
+    }
+}

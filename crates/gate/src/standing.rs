@@ -1,0 +1,120 @@
+//! What the sandbox's copy of the rules says about a call at this moment.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_core::arguments::Arguments;
+use countersign_core::call::Call;
+use countersign_core::content::OnSecret;
+use countersign_core::definition::Pin;
+use countersign_core::id::RuleId;
+use countersign_core::message::{Authority, Check, Request};
+use countersign_core::part::Part;
+use countersign_core::policy::Unattended;
+use countersign_core::rule::{Effect, Rule, Subject};
+use countersign_core::rule_set::Header;
+use countersign_core::verdict::{Case, Verdict};
+use countersign_home::now;
+
+use crate::link::Contact;
+use crate::rulebook::Rulebook;
+use crate::{Refusal, Sandbox, parts};
+
+#[derive(Default)]
+pub(crate) struct Standing {
+    /// `None` if the call needs a person.
+    pub settled: Option<Result<Authority, Refusal>>,
+    /// The rule that settles it was made by the answer to this very request.
+    pub by_own_answer: bool,
+    /// A rule allows it by name, and might not if the tool's definition were known.
+    pub turns_on_definition: bool,
+    /// A rule denies this tool or server, whatever the arguments.
+    pub is_denied_outright: bool,
+    pub trials: Vec<(RuleId, Effect)>,
+    rulebook: Option<Arc<Rulebook>>,
+}
+
+impl Standing {
+    /// Also completes the request, with what the rules say about links, secrets and pins.
+    pub fn at_first(sandbox: &Sandbox, request: &mut Request, unscreened: Option<&Arguments>) -> Result<Self, Refusal> {
+        if let Some(rulebook) = Rulebook::of(sandbox)? {
+            parts::add_aliases(&mut request.parts, &rulebook.header().bound_folders, &request.origin);
+            if rulebook.header().on_secret == OnSecret::Off {
+                request.parts.retain(|part| !matches!(part, Part::Secret { .. }));
+            }
+            let (standing, pins) = Self::by(rulebook, sandbox, request, unscreened)?;
+            request.sight.pins = pins;
+            return Ok(standing);
+        }
+        Ok(Self::default())
+    }
+
+    pub fn of(sandbox: &Sandbox, request: &Request, unscreened: Option<&Arguments>) -> Result<Self, Refusal> {
+        let Some(rulebook) = Rulebook::of(sandbox)? else { return Ok(Self::default()) };
+        Ok(Self::by(rulebook, sandbox, request, unscreened)?.0)
+    }
+
+    pub fn header(&self) -> Option<&Header> {
+        self.rulebook.as_deref().map(Rulebook::header)
+    }
+
+    fn by(
+        rulebook: Arc<Rulebook>,
+        sandbox: &Sandbox,
+        request: &Request,
+        unscreened: Option<&Arguments>,
+    ) -> Result<(Self, Vec<Pin>), Refusal> {
+        let header = rulebook.header();
+        let in_contact = || Contact::of(sandbox).is_within(Duration::from_secs(header.offline_seconds));
+        let is_fresh = now() < header.expires && (sandbox.is_local || in_contact());
+        let real = unscreened.map(|args| Call { action: request.call.action.clone(), args: args.clone() });
+        let case = Case {
+            call: real.as_ref().unwrap_or(&request.call),
+            parts: &request.parts,
+            origin: &request.origin,
+            invite: Some(sandbox.token.invite),
+            session: request.origin.session_key(sandbox.id),
+            now: now(),
+            honour_allow: is_fresh,
+            use_defaults: header.defaults,
+        };
+        let Some(found) = rulebook.find(sandbox, &case, request.sight.definition.as_ref())? else {
+            return Ok((Self { rulebook: Some(rulebook), ..Self::default() }, Vec::new()));
+        };
+        let judgement = case.judge(&found.rules);
+        let by = || judgement.rule.map_or(Authority::Defaults, Authority::from);
+        let secret = request.parts.iter().find(|part| matches!(part, Part::Secret { .. }));
+        let settled = match (judgement.verdict, header.unattended.filter(|_| is_fresh), secret) {
+            (Verdict::Harmless | Verdict::Allow, ..) => Some(Ok(by())),
+            (Verdict::Deny, ..) => Some(Err(Refusal::Denied(by()))),
+            (_, unattended, Some(secret)) if unattended.is_some() || header.on_secret == OnSecret::Refuse => {
+                Some(Err(Refusal::by_check(Check::Content, secret)))
+            }
+            (Verdict::Ask, Some(Unattended::Allow), _) if !judgement.needs_a_person() => {
+                Some(Ok(Authority::Unattended))
+            }
+            (_, Some(_), _) => Some(Err(Refusal::Denied(Authority::Unattended))),
+            (_, None, _) => None,
+        };
+        let deciding = || judgement.parts.iter().filter_map(|finding| finding.rule);
+        let standing = Self {
+            settled,
+            by_own_answer: deciding().any(|rule| rule.made_for == Some(request.id)),
+            turns_on_definition: deciding().any(is_bound_to_definition),
+            is_denied_outright: deciding().any(denies_outright),
+            trials: judgement.trials.iter().map(|rule| (rule.id, rule.effect)).collect(),
+            rulebook: Some(rulebook.clone()),
+        };
+        let pins = if standing.settled.is_none() { found.pins.clone() } else { Vec::new() };
+        Ok((standing, pins))
+    }
+}
+
+fn is_bound_to_definition(rule: &Rule) -> bool {
+    rule.effect == Effect::Allow
+        && matches!(&rule.subject, Subject::Mcp(mcp) if !mcp.definitions.is_empty() || mcp.tool.as_literal().is_some())
+}
+
+fn denies_outright(rule: &Rule) -> bool {
+    rule.effect == Effect::Deny && !matches!(&rule.subject, Subject::Mcp(mcp) if !mcp.args.is_empty())
+}
