@@ -1,5 +1,6 @@
 //! Black-box tests of the built binaries. One program, so that they link once.
 
+mod acp;
 mod answers;
 mod bad_input;
 mod claude;
@@ -8,12 +9,15 @@ mod decisions;
 mod desktop;
 mod devices;
 mod dialog;
+mod examples;
 mod hook;
 mod import;
 mod install;
 mod invites;
 mod matching;
 mod memory;
+mod notify;
+mod posthog;
 mod relay;
 mod rule_files;
 mod shell;

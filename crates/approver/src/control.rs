@@ -17,6 +17,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::admin::Errand;
+use crate::notify::Notifier;
 use crate::{Approver, Error};
 
 const MAX_COMMAND_BYTES: u64 = 32 << 20;
@@ -51,6 +52,9 @@ pub enum Command {
     RenameInvite(InviteId, String),
     MarkInvite(InviteId, Option<Unattended>),
     RevokeInvite(InviteId),
+    SetNotifier(Notifier),
+    RemoveNotifier(String),
+    ListNotifiers,
     MakeCode,
     RenameDevice(KeyId, String),
     RevokeDevice(KeyId),

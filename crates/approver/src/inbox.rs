@@ -86,6 +86,7 @@ impl State {
         let mut transaction = self.store.begin().await?;
         transaction.add_to_inbox(&waiting.request, &sender, deadline).await?;
         transaction.commit().await?;
+        self.notifiers.tell(&waiting, None);
         self.enqueue(waiting);
         Ok(())
     }
@@ -93,6 +94,12 @@ impl State {
     pub fn enqueue(&mut self, waiting: Waiting) {
         self.inbox.push(Arc::new(waiting));
         self.wake_timer.notify_one();
+    }
+
+    pub fn leave_inbox(&mut self, id: CallId, outcome: &Outcome) {
+        for waiting in self.inbox.extract_if(.., |waiting| waiting.request.id == id) {
+            self.notifiers.tell(&waiting, Some(outcome));
+        }
     }
 
     pub async fn answer(&mut self, id: CallId, mut answer: Answer) -> Result<(), Error> {
@@ -150,10 +157,10 @@ impl State {
         for peer in self.peers().iter().filter(|_| waiting.sender.is_none()) {
             self.send_to_device(peer.keys, ToDevice::History(vec![Kept::new(request.record(outcome.clone()), None)]));
         }
+        self.leave_inbox(request.id, &outcome);
         if let Some(waiter) = self.admin_waiters.remove(&request.id) {
             let _ = waiter.send(outcome);
         }
-        self.inbox.retain(|other| other.request.id != request.id);
         self.history_revision += 1;
         Ok(())
     }
@@ -184,7 +191,7 @@ impl State {
             let closed = self.close(&waiting, Outcome::Unanswered, Vec::new()).await;
             if self.note(closed).is_none() {
                 // Its row stays, and the next start records it as missed.
-                self.inbox.retain(|other| other.request.id != waiting.request.id);
+                self.leave_inbox(waiting.request.id, &Outcome::Unanswered);
                 self.admin_waiters.remove(&waiting.request.id);
             }
         }

@@ -11,6 +11,7 @@ pub mod history;
 mod inbox;
 mod mail;
 mod notes;
+pub mod notify;
 pub mod queue;
 mod relays;
 mod start;

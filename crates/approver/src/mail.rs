@@ -146,11 +146,11 @@ impl State {
                     let owner = self.find(record.id).map(|waiting| waiting.sender.as_ref().map(|owner| owner.sandbox));
                     let is_others = owner.is_some_and(|owner| owner != Some(sender.sandbox));
                     let is_admin = matches!(record.call.action, Action::Admin { .. });
-                    let id = record.id;
+                    let (id, outcome) = (record.id, record.outcome.clone());
                     if !is_others && !is_admin && transaction.keep(&Kept::new(*record, Some(sender)), true).await? {
                         transaction.remove_from_inbox(id).await?;
                         transaction.remove_answer(id).await?;
-                        closed.push(id);
+                        closed.push((id, outcome));
                     }
                 }
                 Event::Used(decision) => changes.extend(self.withdrawals(&decision, sender.sandbox.id)),
@@ -159,7 +159,7 @@ impl State {
             }
         }
         transaction.commit().await?;
-        self.inbox.retain(|waiting| !closed.contains(&waiting.request.id));
+        closed.iter().for_each(|(id, outcome)| self.leave_inbox(*id, outcome));
         self.history_revision += 1;
 
         let of_this_invite = self.policy.rules().filter(|rule| rule.scope.invite == Some(sender.invite));

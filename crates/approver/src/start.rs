@@ -19,6 +19,7 @@ use countersign_relay::{Registration, Relay};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::{Mutex, Notify, watch};
 
+use crate::notify::Notifiers;
 use crate::state::State;
 use crate::store::{DeviceRow, Store};
 use crate::vault::{self, Place};
@@ -105,6 +106,7 @@ impl Approver {
             Mutex::new(State {
                 this: this.clone(),
                 home: home.clone(),
+                notifiers: Notifiers::load(home, &keys),
                 store,
                 seed,
                 keys,

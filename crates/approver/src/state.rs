@@ -15,6 +15,7 @@ use countersign_core::token::Token;
 use countersign_home::{Home, now};
 use tokio::sync::{Mutex, Notify, oneshot, watch};
 
+use crate::notify::Notifiers;
 use crate::relays::Link;
 use crate::store::{Store, Transaction};
 use crate::{Error, Snapshot, Waiting};
@@ -36,6 +37,7 @@ pub struct State {
     pub links: BTreeMap<Route, Link>,
     pub relay_secrets: BTreeMap<String, String>,
     pub inbox: Vec<Arc<Waiting>>,
+    pub notifiers: Notifiers,
     pub admin_waiters: HashMap<CallId, oneshot::Sender<Outcome>>,
     /// One-time codes that a device has come with.
     pub codes_in_use: HashSet<InviteId>,

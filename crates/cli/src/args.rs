@@ -123,6 +123,15 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         limit: Option<u32>,
     },
+    /// Stand between an editor and an agent that speak ACP
+    Acp(crate::acp::Acp),
+    /// Answer the permission requests of a PostHog Code cloud run, until it ends
+    ///
+    /// The key is taken from POSTHOG_PERSONAL_API_KEY.
+    Posthog(crate::posthog::Posthog),
+    /// Run your own commands before and after each approval
+    #[command(subcommand)]
+    Notify(crate::notify::NotifyCommand),
     /// Forget whose tokens this home trusts, so that it takes the next person's
     Unpin,
     /// Hold a sandbox's connection to its relay; gates start this themselves

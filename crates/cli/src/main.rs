@@ -1,5 +1,6 @@
 //! The `countersign` command. It parses, delegates and prints, and links no GUI library.
 
+mod acp;
 mod args;
 mod ask;
 mod call_args;
@@ -11,7 +12,9 @@ mod history;
 mod install;
 mod invites;
 mod mcp;
+mod notify;
 mod output;
+mod posthog;
 mod relay;
 mod rules;
 mod servers;
@@ -57,6 +60,9 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Servers(command) => servers::run(home, command),
         Command::Rules(command) => rules::run(home, command),
         Command::History { json, limit } => block_on(history::run(home, json, limit)),
+        Command::Acp(options) => acp::run(home, &options),
+        Command::Posthog(options) => posthog::run(home, &options),
+        Command::Notify(command) => notify::run(home, command),
         Command::Unpin => changes::unpin(home),
         Command::Link { detached: false } => link::hand_over(home).map_err(Failure::failed),
         Command::Link { detached: true } => link::run(home).map_err(Failure::failed),

@@ -38,6 +38,7 @@ pub enum Purpose {
     Pass,
     Admission,
     RelayHello,
+    Notifiers,
 }
 
 impl Purpose {

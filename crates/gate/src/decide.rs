@@ -86,7 +86,14 @@ pub(crate) fn hear(
     submission: Submission<'_>,
     patience: impl FnOnce() -> Duration,
 ) -> Result<Approval, Refusal> {
-    let mut hearing = Hearing::open(sandbox, submission)?;
+    conclude(sandbox, Hearing::open(sandbox, submission)?, patience)
+}
+
+pub(crate) fn conclude(
+    sandbox: &Sandbox,
+    mut hearing: Hearing,
+    patience: impl FnOnce() -> Duration,
+) -> Result<Approval, Refusal> {
     if hearing.needs_a_person() {
         hearing.wait(sandbox, patience(), &|| false);
     }
@@ -104,11 +111,13 @@ pub(crate) struct Submission<'a> {
     /// For the content check. `None` stands for the secrets in this process's environment.
     pub secrets: Option<&'a [Known]>,
     pub further_part: Option<Part>,
+    /// What else the call does, such as writing each further file of a patch.
+    pub further_actions: Vec<Action>,
 }
 
 impl Submission<'_> {
     pub fn new(origin: Origin, call: Call) -> Self {
-        Self { origin, call, sight: Sight::default(), secrets: None, further_part: None }
+        Self { origin, call, sight: Sight::default(), secrets: None, further_part: None, further_actions: Vec::new() }
     }
 }
 
@@ -138,8 +147,11 @@ impl Hearing {
 
     /// By the copy of the rules as it is. Nothing is recorded unless the hearing is closed.
     pub fn open_offline(sandbox: &Sandbox, submission: Submission<'_>) -> Result<Self, Refusal> {
-        let Submission { origin, mut call, sight, secrets, further_part } = submission;
+        let Submission { origin, mut call, sight, secrets, further_part, further_actions } = submission;
         let mut parts = parts::of(&call, &origin, &sandbox.home)?;
+        for action in further_actions {
+            parts.extend(parts::of(&Call { action, args: Arguments::default() }, &origin, &sandbox.home)?);
+        }
         parts.extend(further_part);
         let screened = match (&call.action, secrets) {
             (Action::Mcp(_), Some(secrets)) => content::screen(&call.args, secrets)?,

@@ -15,8 +15,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::FileType;
 
 use crate::agents::{Agent, HookEvent, Reply};
-use crate::decide::{self, Hearing, Submission};
-use crate::{Asker, DEFAULT_WAIT, Refusal, Sandbox, handover, later, link, sessions};
+use crate::decide::{Hearing, Submission};
+use crate::{Asker, DEFAULT_WAIT, Refusal, Sandbox, handover, later, link, sessions, voucher};
 
 /// Marks calls that the person has just allowed, so that the agent's own prompt need not ask again.
 pub(crate) const JUST_APPROVED: &str = "just-approved";
@@ -92,7 +92,7 @@ fn hold(
 ) -> Result<Reply, Refusal> {
     let origin = asker.origin_in(sandbox)?;
     let has_gate = consult_gate(sandbox, &origin, &mut call);
-    let approval = decide::hear(sandbox, Submission::new(origin, call), patience)?;
+    let approval = voucher::hear_for_hook(sandbox, Submission::new(origin, call), patience)?;
     if has_gate {
         handover::leave_ticket(sandbox, &approval);
     }

@@ -3,6 +3,7 @@
 //! Fronts only translate. Each passes its call to [`decide`], whose hearing alone can make the [`Approval`] that lets it run.
 //! On the way to an allowed call there is no async runtime, database or network: those live in the [`link`].
 
+pub mod acp;
 pub mod agents;
 mod decide;
 mod document;
@@ -17,6 +18,7 @@ mod locked;
 pub mod mcp;
 pub mod parts;
 mod paths;
+pub mod posthog;
 pub mod project;
 mod refusal;
 mod rulebook;
@@ -25,6 +27,7 @@ pub mod servers;
 mod sessions;
 mod shell;
 mod standing;
+mod voucher;
 mod wait;
 
 pub use self::decide::{Approval, Asker, DEFAULT_WAIT, decide};

@@ -2,6 +2,7 @@
 
 mod devices;
 mod invites;
+mod notifiers;
 mod rules;
 mod servers;
 
@@ -49,6 +50,9 @@ impl Errand<'_> {
             Command::RenameInvite(id, name) => self.rename_invite(id, &name).await,
             Command::MarkInvite(id, unattended) => self.mark_invite(id, unattended).await,
             Command::RevokeInvite(id) => self.revoke_invite(id).await,
+            Command::SetNotifier(notifier) => self.set_notifier(notifier).await,
+            Command::RemoveNotifier(name) => self.remove_notifier(&name).await,
+            Command::ListNotifiers => self.list_notifiers().await,
             Command::MakeCode => self.make_code().await,
             Command::RenameDevice(id, name) => self.rename_device(id, &name).await,
             Command::RevokeDevice(id) => self.revoke_device(id).await,
@@ -131,6 +135,7 @@ impl State {
     fn raise(&mut self, change: String) -> Result<(Waiting, oneshot::Receiver<Outcome>), Error> {
         let (waiting, (answered, answer)) = (admin_request(change)?, oneshot::channel());
         self.admin_waiters.insert(waiting.request.id, answered);
+        self.notifiers.tell(&waiting, None);
         self.enqueue(waiting.clone());
         self.show();
         Ok((waiting, answer))

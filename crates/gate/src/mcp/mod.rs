@@ -24,8 +24,8 @@ mod session;
 mod sink;
 mod switchboard;
 mod trust;
-mod upstream;
-mod wire;
+pub(crate) mod upstream;
+pub(crate) mod wire;
 
 use std::io::Write;
 use std::net::SocketAddr;

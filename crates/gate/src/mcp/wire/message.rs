@@ -58,7 +58,7 @@ impl fmt::Display for Id {
 
 /// An object's members, in order, with any repeats.
 #[derive(Default)]
-struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+pub struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -82,7 +82,7 @@ impl<'de> Deserialize<'de> for Members<'de> {
 }
 
 /// Go's JSON ignores case, and folds the long s and the Kelvin sign too. Others stop at a NUL or trim spaces.
-fn could_be_read_as(given: &str, name: &str) -> bool {
+pub fn could_be_read_as(given: &str, name: &str) -> bool {
     let given = given.split('\0').next().unwrap_or(given).trim();
     given
         .chars()
@@ -92,11 +92,11 @@ fn could_be_read_as(given: &str, name: &str) -> bool {
 }
 
 impl<'a> Members<'a> {
-    fn of(json: Option<&'a RawValue>) -> Self {
+    pub fn of(json: Option<&'a RawValue>) -> Self {
         json.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
     }
 
-    fn get(&self, name: &str) -> Result<Option<&'a RawValue>, String> {
+    pub fn get(&self, name: &str) -> Result<Option<&'a RawValue>, String> {
         let mut alike = self.0.iter().filter(|(key, _)| could_be_read_as(key, name));
         match (alike.next(), alike.next()) {
             (None, _) => Ok(None),
@@ -105,7 +105,7 @@ impl<'a> Members<'a> {
         }
     }
 
-    fn text(&self, name: &str) -> Result<Option<String>, String> {
+    pub fn text(&self, name: &str) -> Result<Option<String>, String> {
         Ok(self.get(name)?.and_then(|json| serde_json::from_str(json.get()).ok()))
     }
 }

@@ -1,0 +1,146 @@
+//! Calls that have just been let through, so that their later steps ask nobody: the permission request after the
+//! agent's hook, and the editor's read, write or terminal after either. Each step is covered once.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use countersign_core::call::Action;
+use countersign_core::message::{Authority, Request};
+
+use super::reading::{Edit, Reading, line_of};
+use crate::voucher::{self, Vouched};
+
+const MOST_GRANTS: usize = 256;
+
+enum Step {
+    Permission(Box<Request>),
+    Read(PathBuf),
+    Write(PathBuf, Vec<Edit>),
+    Run(String),
+}
+
+struct Grant {
+    steps: Vec<Step>,
+    /// `None` if no person was asked. The rules then judge each step, and history has the call once.
+    answer: Option<Authority>,
+    tool_call: Option<String>,
+    since: Instant,
+    /// For the agent's hook, in case that comes second.
+    voucher: Option<PathBuf>,
+}
+
+impl Drop for Grant {
+    fn drop(&mut self) {
+        let _ = self.voucher.as_ref().map(std::fs::remove_file);
+    }
+}
+
+#[derive(Default)]
+pub struct Grants(Vec<Grant>);
+
+/// What covered a step.
+pub struct Earlier {
+    pub answer: Option<Authority>,
+}
+
+fn steps_of(reading: &Reading, directory: &Path) -> Vec<Step> {
+    let files = reading.files(directory).into_iter();
+    let edits_to =
+        |file: &Path| reading.edits.iter().filter(|edit| directory.join(&edit.path) == file).cloned().collect();
+    match &reading.call.action {
+        Action::Shell { command, .. } => vec![Step::Run(command.clone())],
+        // An edit reads the file once more before it writes.
+        Action::Write { .. } => {
+            files.flat_map(|file| [Step::Write(file.clone(), edits_to(&file)), Step::Read(file)]).collect()
+        }
+        _ => files.map(Step::Read).collect(),
+    }
+}
+
+impl Grants {
+    pub fn add(
+        &mut self,
+        reading: &Reading,
+        directory: &Path,
+        by: &Authority,
+        tool_call: Option<String>,
+        voucher: Option<PathBuf>,
+    ) {
+        let answer = matches!(by, Authority::Person { .. }).then(|| by.clone());
+        self.push(Grant { steps: steps_of(reading, directory), answer, tool_call, since: Instant::now(), voucher });
+    }
+
+    pub fn add_from_hook(&mut self, Vouched { request, answer }: Vouched) {
+        let reading = Reading::new(request.call.action.clone(), request.call.args.clone());
+        let mut steps = steps_of(&reading, request.origin.directory.as_ref());
+        steps.push(Step::Permission(Box::new(request)));
+        self.push(Grant { steps, answer, tool_call: None, since: Instant::now(), voucher: None });
+    }
+
+    fn push(&mut self, grant: Grant) {
+        if self.0.len() >= MOST_GRANTS {
+            self.0.remove(0);
+        }
+        self.0.push(grant);
+    }
+
+    pub fn end(&mut self, tool_call: &str) {
+        self.0.retain(|grant| grant.tool_call.as_deref() != Some(tool_call));
+    }
+
+    /// The grant and the step, those with a person's answer first.
+    fn find(&self, is_meant: impl Fn(&Step) -> bool) -> Option<(usize, usize)> {
+        let fresh = self.0.iter().enumerate().filter(|(_, grant)| grant.since.elapsed() < voucher::LIFE);
+        let fitting = fresh.filter_map(|(index, grant)| Some((index, grant.steps.iter().position(&is_meant)?)));
+        fitting.min_by_key(|(index, _)| self.0[*index].answer.is_none())
+    }
+
+    /// The whole grant goes, since the permission will leave one that knows more.
+    pub fn take_for_permission(&mut self, request: &Request) -> Option<Earlier> {
+        let (index, _) =
+            self.find(|step| matches!(step, Step::Permission(earlier) if voucher::is_same_call(earlier, request)))?;
+        Some(Earlier { answer: self.0.remove(index).answer.take() })
+    }
+
+    pub fn take_for_editor(&mut self, reading: &Reading) -> Option<Earlier> {
+        let (index, step) = self.find(|step| match (step, &reading.call.action, &reading.edits[..]) {
+            (Step::Read(file), Action::Read { path }, _) => file == Path::new(path),
+            (Step::Write(file, shown), Action::Write { path }, [written]) => {
+                file == Path::new(path) && gives(file, shown, &written.new)
+            }
+            (Step::Run(shown), Action::Shell { command, .. }, _) => {
+                shown == command || as_words(shown).as_ref() == Some(command)
+            }
+            _ => false,
+        })?;
+        let grant = &mut self.0[index];
+        // A call that has begun is past its permission request.
+        grant.steps.remove(step);
+        grant
+            .steps
+            .retain(|step| !matches!(step, Step::Permission(_)) || matches!(reading.call.action, Action::Read { .. }));
+        Some(Earlier { answer: grant.answer.clone() })
+    }
+}
+
+/// The line that `line` becomes when an agent splits it into words, if the shell would do no more to it than that.
+fn as_words(line: &str) -> Option<String> {
+    shlex::split(line).filter(|_| !line.contains(|c| "\n#$&()*;<>?[\\`{|~".contains(c))).map(|words| line_of(&words))
+}
+
+/// Whether the edits that were shown make `written` of the file. If none were, the yes was to writing it at all.
+fn gives(file: &Path, shown: &[Edit], written: &str) -> bool {
+    let plain = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let written = plain(written);
+    // A diff has either the whole file or only the part that changes.
+    if shown.last().is_none_or(|edit| plain(&edit.new) == written) {
+        return true;
+    }
+    let Some(before) = file.is_file().then(|| std::fs::read_to_string(file).ok()).flatten() else { return false };
+    let apply = |times| {
+        shown.iter().try_fold(plain(&before), |text, edit| {
+            Some(text.replacen(&plain(edit.old.as_ref()?), &plain(&edit.new), times))
+        })
+    };
+    [1, usize::MAX].into_iter().any(|times| apply(times).as_ref() == Some(&written))
+}

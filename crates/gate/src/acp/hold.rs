@@ -1,0 +1,261 @@
+//! One call of the agent's, from its request to the response or to the editor.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use countersign_core::arguments::Arguments;
+use countersign_core::call::{Action, Naming, Origin};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::conversation::Conversation;
+use super::editor_calls;
+use super::options::Options;
+use super::permission::{Permission, UNSEEN_ARGUMENTS};
+use super::proxy::Proxy;
+use super::reading::Reading;
+use super::wire::{self, Id, Members, Message};
+use crate::decide::Hearing;
+use crate::locked::Locked;
+use crate::mcp::wire::message::could_be_read_as;
+use crate::mcp::wire::reply;
+use crate::voucher::{self, Issuer};
+use crate::{Refusal, Sandbox, handover, link};
+
+const PERMISSION: &str = "session/request_permission";
+const REQUEST_CANCELLED: i32 = -32800;
+
+pub fn is_call(message: &Message<'_>) -> bool {
+    message.method.as_deref().is_some_and(|method| could_be_read_as(method, PERMISSION) || editor_calls::is_one(method))
+}
+
+/// A request of the agent's that the editor has not seen.
+pub struct Held {
+    pub id: Id,
+    pub session: Option<String>,
+    text: String,
+    /// `None` unless it asks for permission.
+    options: Option<Options>,
+    is_cancelled: AtomicBool,
+}
+
+/// The requests that wait for a person.
+#[derive(Default)]
+pub struct Holds(Mutex<Vec<Arc<Held>>>);
+
+impl Holds {
+    pub fn cancel(&self, is_meant: impl Fn(&Held) -> bool) {
+        self.0
+            .locked()
+            .iter()
+            .filter(|held| is_meant(held))
+            .for_each(|held| held.is_cancelled.store(true, Ordering::Relaxed));
+    }
+}
+
+struct Attempt {
+    proxy: Arc<Proxy>,
+    conversation: Arc<Conversation>,
+    held: Arc<Held>,
+    reading: Reading,
+    tool_call: Option<String>,
+    /// An MCP gate will see this call too.
+    has_gate: bool,
+    /// It is a later step of a call that has been let through.
+    follows: bool,
+}
+
+pub fn begin(proxy: &Arc<Proxy>, message: &Message<'_>) {
+    let (Some(id), Some(method)) = (message.id.clone(), message.method.as_deref()) else {
+        return super::log("a call from the agent was dropped: it has no id");
+    };
+    let conversation = proxy.conversation_of(message);
+    let mode_ids = conversation.as_ref().map_or(&[][..], |conversation| &conversation.mode_ids);
+    let offered = || Options::among(message.param("options").map_or("", RawValue::get), mode_ids);
+    let (session, options) = (message.text_param("sessionId"), could_be_read_as(method, PERMISSION).then(offered));
+    let held =
+        Arc::new(Held { id, session, text: message.text.to_owned(), options, is_cancelled: AtomicBool::new(false) });
+    let conversation =
+        conversation.or_else(|| Conversation::unannounced(proxy.peer(), held.session.clone()?).map(Arc::new));
+    let begun = match conversation.zip(message.params) {
+        Some((conversation, params)) => Attempt::start(proxy, conversation, &held, method, params),
+        None => Err(Refusal::BadInput("the request has no \"sessionId\"".into())),
+    };
+    if let Err(refusal) = begun {
+        held.refuse(proxy, &refusal);
+    }
+}
+
+impl Held {
+    fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Ordering::Relaxed)
+    }
+
+    /// Where the agent offers no plain yes, the person picks among its options in the editor.
+    fn release(&self, proxy: &Proxy) {
+        match self.options.as_ref().and_then(|options| options.yes.as_ref()) {
+            Some(yes) => {
+                let selected = json!({ "outcome": { "outcome": "selected", "optionId": yes } });
+                proxy.to_agent.respond(&self.id, &wire::result(&self.id, &selected));
+            }
+            None => wire::to_editor(&self.text),
+        }
+    }
+
+    fn refuse(&self, proxy: &Proxy, refusal: &Refusal) {
+        let (words, is_cancelled) = (refusal.to_string(), matches!(refusal, Refusal::Cancelled));
+        let response = match &self.options {
+            Some(options) => {
+                let outcome = match options.no.as_ref().filter(|_| !is_cancelled) {
+                    Some(no) => json!({ "outcome": "selected", "optionId": no }),
+                    None => json!({ "outcome": "cancelled" }),
+                };
+                // ACP has no field for a reason. These are where PostHog Code's agent looks for one.
+                wire::result(
+                    &self.id,
+                    &json!({ "outcome": outcome, "_meta": { "message": words, "customInput": words } }),
+                )
+            }
+            None => {
+                reply::error(Some(&self.id), if is_cancelled { REQUEST_CANCELLED } else { reply::INTERNAL }, &words)
+            }
+        };
+        super::log(&words);
+        proxy.to_agent.respond(&self.id, &response);
+    }
+}
+
+/// With the id of its tool call. `None` if it is a choice that only the editor can show.
+fn read_permission(
+    conversation: &Conversation,
+    params: &RawValue,
+) -> Result<Option<(Reading, Option<String>)>, Refusal> {
+    let (whole, members) = (Arguments::parse(params.get())?, Members::of(Some(params)));
+    let Conversation { peer, setup, .. } = conversation;
+    let subject = Members::of(members.get("subject").map_err(Refusal::BadInput)?);
+    let text = |name| subject.text(name).ok().flatten();
+    let patch = match (peer.is_version_2, text("type").as_deref(), text("command").zip(text("cwd"))) {
+        (false, ..) => members.get("toolCall"),
+        (true, Some("tool_call"), _) => subject.get("toolCall"),
+        (true, Some("command"), Some((command, cwd))) => {
+            let args = Arguments::from_strings([("command", command.as_str()), ("cwd", cwd.as_str())])?;
+            return Ok(Some((Reading::shell(&command, Some(&cwd), &setup.directory, args), text("toolCallId"))));
+        }
+        _ => Ok(None),
+    };
+    let Some(patch) = patch.map_err(Refusal::BadInput)? else {
+        return Ok(Some((Reading::unknown(&whole.string("title").unwrap_or_default(), whole), None)));
+    };
+    let call = conversation.tool_calls.locked().completed_by(patch);
+    let permission = Permission { agent: peer.name, directory: &setup.directory, servers: &setup.servers, call: &call };
+    if permission.is_a_choice() {
+        return Ok(None);
+    }
+    Ok(Some((permission.read()?, call.id.clone())))
+}
+
+impl Attempt {
+    fn start(
+        proxy: &Arc<Proxy>,
+        conversation: Arc<Conversation>,
+        held: &Arc<Held>,
+        method: &str,
+        params: &RawValue,
+    ) -> Result<(), Refusal> {
+        let read = match held.options {
+            Some(_) => read_permission(&conversation, params)?,
+            None => Some((editor_calls::read(method, params, &conversation.setup.directory)?, None)),
+        };
+        let Some((mut reading, tool_call)) = read else {
+            wire::to_editor(&held.text);
+            return Ok(());
+        };
+        if !conversation.is_announced {
+            reading = reading.doubted("the editor did not open this conversation, so its project is not known");
+        }
+        let (proxy, held) = (proxy.clone(), held.clone());
+        let mut attempt =
+            Self { proxy: proxy.clone(), conversation, held, reading, tool_call, has_gate: false, follows: false };
+        let sandbox = proxy.sandbox()?;
+        let origin = attempt.conversation.origin(sandbox)?;
+        if attempt.is_left_to_its_gate(sandbox, &origin) {
+            attempt.held.release(&proxy);
+            return Ok(());
+        }
+        let hearing = attempt.open(sandbox, origin)?;
+        if !hearing.needs_a_person() {
+            attempt.finish(sandbox, hearing);
+            return Ok(());
+        }
+        let held = attempt.held.clone();
+        proxy.holds.0.locked().push(held.clone());
+        held.is_cancelled.fetch_or(attempt.conversation.is_cancelled(), Ordering::Relaxed);
+        std::thread::Builder::new().spawn(move || attempt.wait(hearing)).map(drop).map_err(|error| {
+            proxy.holds.0.locked().retain(|other| !Arc::ptr_eq(other, &held));
+            Refusal::Failed(format!("too many calls are waiting ({error})"))
+        })
+    }
+
+    /// Where the agent hides an MCP call's arguments, the gate that this front put before the server asks with them.
+    fn is_left_to_its_gate(&mut self, sandbox: &Sandbox, origin: &Origin) -> bool {
+        let Action::Mcp(tool) = &mut self.reading.call.action else { return false };
+        let is_named_exactly = tool.naming == Naming::Exact;
+        self.has_gate = handover::consult_gate(sandbox, &origin.project.id, tool);
+        let is_ours = is_named_exactly && self.conversation.setup.servers.contains(&tool.server);
+        self.has_gate && is_ours && self.reading.doubt == Some(UNSEEN_ARGUMENTS)
+    }
+
+    fn open(&mut self, sandbox: &Sandbox, origin: Origin) -> Result<Hearing, Refusal> {
+        let mut hearing = Hearing::open(sandbox, self.reading.submission(origin))?;
+        let mut grants = self.conversation.grants.locked();
+        voucher::take(sandbox, Issuer::Hook, &hearing.request.origin, |_| true)
+            .for_each(|one| grants.add_from_hook(one));
+        let earlier = match self.held.options {
+            Some(_) => grants.take_for_permission(&hearing.request),
+            None => grants.take_for_editor(&self.reading),
+        };
+        if let Some(earlier) = earlier {
+            hearing.follow(earlier.answer.as_ref());
+            self.follows = hearing.is_allowed();
+        }
+        Ok(hearing)
+    }
+
+    fn wait(self, mut hearing: Hearing) {
+        let proxy = self.proxy.clone();
+        let sandbox = proxy.sandbox().expect("a hearing was opened in it");
+        if !self.held.is_cancelled() {
+            hearing.wait(sandbox, proxy.patience, &|| self.held.is_cancelled());
+        }
+        proxy.holds.0.locked().retain(|other| !Arc::ptr_eq(other, &self.held));
+        if self.held.is_cancelled() {
+            hearing.refuse(Refusal::Cancelled);
+        }
+        self.finish(sandbox, hearing);
+    }
+
+    fn finish(self, sandbox: &Sandbox, hearing: Hearing) {
+        match hearing.close(sandbox) {
+            Ok(approval) => {
+                if self.has_gate && !self.follows {
+                    handover::leave_ticket(sandbox, &approval);
+                }
+                if self.held.options.is_some() {
+                    let voucher = (!self.follows).then(|| voucher::leave(sandbox, Issuer::Acp, &approval)).flatten();
+                    let directory: &Path = &self.conversation.setup.directory;
+                    self.conversation.grants.locked().add(
+                        &self.reading,
+                        directory,
+                        approval.by(),
+                        self.tool_call,
+                        voucher,
+                    );
+                }
+                self.held.release(&self.proxy);
+            }
+            Err(refusal) => self.held.refuse(&self.proxy, &refusal),
+        }
+        let _ = link::ensure_running(sandbox);
+    }
+}

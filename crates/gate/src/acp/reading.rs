@@ -1,0 +1,98 @@
+//! What Countersign takes one of the agent's requests to mean.
+
+use std::path::{Path, PathBuf};
+
+use countersign_core::arguments::Arguments;
+use countersign_core::call::{Action, Call, Dialect, Origin};
+use countersign_core::part::Part;
+use countersign_core::text::one_line;
+
+use crate::decide::Submission;
+use crate::paths;
+
+/// A change to a file, as the person is shown it.
+#[derive(Clone)]
+pub struct Edit {
+    pub path: String,
+    /// `None` if `new` can only be the whole file.
+    pub old: Option<String>,
+    pub new: String,
+}
+
+#[derive(Clone)]
+pub struct Reading {
+    pub call: Call,
+    /// For a call that reads or writes more files than its action names.
+    pub further_paths: Vec<String>,
+    pub edits: Vec<Edit>,
+    /// Why this may not be all that the call does. Stricter rules still bind it.
+    pub doubt: Option<&'static str>,
+}
+
+impl Reading {
+    pub fn new(action: Action, args: Arguments) -> Self {
+        let edit = |path: &String| match args.string("content") {
+            Some(new) => Some(Edit { path: path.clone(), old: None, new }),
+            None => Some(Edit {
+                path: path.clone(),
+                old: Some(args.string("old_string")?),
+                new: args.string("new_string")?,
+            }),
+        };
+        let edits = if let Action::Write { path } = &action { Vec::from_iter(edit(path)) } else { Vec::new() };
+        Self { call: Call { action, args }, further_paths: Vec::new(), edits, doubt: None }
+    }
+
+    /// For a request that can only be shown as it came.
+    pub fn unknown(title: &str, args: Arguments) -> Self {
+        let name = Some(one_line(title, 200)).filter(|name| !name.is_empty()).unwrap_or("an unnamed tool".into());
+        Self::new(Action::Tool { name }, args).doubted("the agent does not say exactly what this does")
+    }
+
+    /// `command`, as run in `elsewhere` by a conversation whose own folder is `directory`.
+    pub fn shell(command: &str, elsewhere: Option<&str>, directory: &Path, args: Arguments) -> Self {
+        let command = match elsewhere.map(|folder| directory.join(folder)).filter(|folder| folder != directory) {
+            Some(folder) => format!("cd {}; {command}", quoted(&paths::text(&folder))),
+            None => command.to_owned(),
+        };
+        Self::new(Action::Shell { command, dialect: Dialect::Bash }, args)
+    }
+
+    pub fn doubted(self, why: &'static str) -> Self {
+        Self { doubt: Some(why), ..self }
+    }
+
+    /// Each file that it names, from `directory`.
+    pub fn files(&self, directory: &Path) -> Vec<PathBuf> {
+        let (Action::Read { path } | Action::Write { path }) = &self.call.action else { return Vec::new() };
+        std::iter::once(path).chain(&self.further_paths).map(|path| directory.join(path)).collect()
+    }
+
+    pub fn submission(&self, origin: Origin) -> Submission<'static> {
+        let is_read = matches!(self.call.action, Action::Read { .. });
+        let action = |path| if is_read { Action::Read { path } } else { Action::Write { path } };
+        Submission {
+            further_part: self.doubt.map(|why| Part::Unknown(why.into())),
+            further_actions: self.further_paths.iter().cloned().map(action).collect(),
+            ..Submission::new(origin, self.call.clone())
+        }
+    }
+}
+
+/// One word for the shell, whatever is in it.
+pub fn quoted(word: &str) -> String {
+    match !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@%+,".contains(c)) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+/// A program and its arguments as a shell line. A shell that is only told to run one line is that line.
+pub fn line_of(words: &[String]) -> String {
+    let is_shell =
+        |program: &str| ["sh", "bash", "/bin/sh", "/bin/bash", "/usr/bin/sh", "/usr/bin/bash"].contains(&program);
+    match words {
+        [program, flag, line] if is_shell(program) && ["-c", "-lc"].contains(&flag.as_str()) => line.clone(),
+        _ => words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
+    }
+}
