@@ -7,6 +7,7 @@ pub mod desktop;
 pub mod impostor;
 pub mod isolation;
 pub mod process;
+pub mod responses;
 pub mod task;
 pub mod world;
 

@@ -19,6 +19,8 @@ mod memory;
 mod notify;
 mod posthog;
 mod relay;
+mod responses;
+mod responses_callers;
 mod rule_files;
 mod shell;
 mod shell_against_bash;

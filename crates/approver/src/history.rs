@@ -46,6 +46,8 @@ impl Entry {
                 Authority::Rule { words, .. } => format!("Rule: {words}"),
                 Authority::Defaults => "Harmless by default".into(),
                 Authority::Unattended => "The invite is unattended".into(),
+                Authority::Caller { name, reason: Some(reason) } => format!("The caller “{name}”: “{reason}”"),
+                Authority::Caller { name, .. } => format!("The caller “{name}” answered for itself"),
                 Authority::Check { check, cause } => format!("The {}: {cause}", check.title()),
             },
             Outcome::Unanswered => "Missed: it ran out of time".into(),

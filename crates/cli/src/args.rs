@@ -12,6 +12,7 @@ use crate::call_args::CallArgs;
 use crate::devices::DevicesCommand;
 use crate::invites::InvitesCommand;
 use crate::mcp::Mcp;
+use crate::responses::Responses;
 use crate::rules::RulesCommand;
 use crate::servers::ServersCommand;
 
@@ -108,6 +109,11 @@ pub enum Command {
     },
     /// Stand before one MCP server, and hold its tool calls
     Mcp(Box<Mcp>),
+    /// Be the base URL of an OpenAI SDK, and hold the MCP calls of its responses
+    ///
+    /// Set COUNTERSIGN_RESPONSES_SECRET to what callers must send in the header Countersign-Secret. Only a gate on
+    /// loopback may run without one.
+    Responses(Responses),
     /// See MCP servers, and approve those that a repository brings
     #[command(subcommand)]
     Servers(ServersCommand),
@@ -171,6 +177,12 @@ pub struct Settings {
     /// What becomes of an allowed tool call whose arguments hold a secret
     #[arg(long, value_name = "ask|refuse|off", value_parser = by_name::<OnSecret>)]
     pub secrets: Option<OnSecret>,
+    /// Let a caller of `countersign responses` answer for itself, and print its key
+    #[arg(long, value_name = "NAME", conflicts_with = "stop_answering")]
+    pub let_answer: Option<String>,
+    /// End that, so that its calls ask you again
+    #[arg(long, value_name = "NAME")]
+    pub stop_answering: Option<String>,
     /// Print the settings as one JSON object
     #[arg(long)]
     pub json: bool,

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::args::Settings;
 use crate::failure::Failure;
-use crate::{output, rules};
+use crate::{output, responses, rules};
 
 pub fn say_waiting() {
     output::remark("Waiting for you to allow this in Countersign…");
@@ -43,16 +43,19 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         offline.map(Setting::OfflineSeconds),
         rule_set.map(Setting::RuleSetSeconds),
         wanted.secrets.map(Setting::OnSecret),
+        wanted.stop_answering.clone().map(|name| Setting::Caller { name, key: None }),
     ];
-    if changes.iter().any(Option::is_some) {
-        return changes.into_iter().flatten().try_for_each(|setting| send(home, &Command::Set(setting)));
+    if changes.iter().any(Option::is_some) || wanted.let_answer.is_some() {
+        changes.into_iter().flatten().try_for_each(|setting| send(home, &Command::Set(setting)))?;
+        return wanted.let_answer.as_deref().map_or(Ok(()), |name| responses::let_answer(home, name));
     }
-    let policy::Settings { relay, defaults, offline_seconds, rule_set_seconds, on_secret, preflights } =
+    let policy::Settings { relay, defaults, offline_seconds, rule_set_seconds, on_secret, preflights, callers } =
         rules::policy(home)?.settings;
     if wanted.json {
         let all = json!({
             "relay": relay, "defaults": defaults, "offline_seconds": offline_seconds,
             "rule_set_seconds": rule_set_seconds, "secrets": on_secret, "preflights": preflights,
+            "callers": Vec::from_iter(callers.keys()),
         });
         return Ok(output::json(&all)?);
     }
@@ -64,7 +67,8 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         ("--secrets", Setting::OnSecret(on_secret)),
     ];
     let preflight = |(server, preflight)| ("preflight", Setting::Preflight { server, preflight: Some(preflight) });
-    let mut all = all.into_iter().chain(preflights.into_iter().map(preflight));
+    let caller = |(name, key)| ("caller", Setting::Caller { name, key: Some(key) });
+    let mut all = all.into_iter().chain(preflights.into_iter().map(preflight)).chain(callers.into_iter().map(caller));
     Ok(all.try_for_each(|(name, setting)| output::line(visible(&format!("{name:<10}  {setting}"))))?)
 }
 

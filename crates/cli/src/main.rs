@@ -16,6 +16,7 @@ mod notify;
 mod output;
 mod posthog;
 mod relay;
+mod responses;
 mod rules;
 mod servers;
 
@@ -57,6 +58,7 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Install { agents, timeout } => install::install(home, &agents, timeout),
         Command::Uninstall { agents } => install::uninstall(home, &agents),
         Command::Mcp(mcp) => mcp::run(home, *mcp),
+        Command::Responses(wanted) => responses::run(home, wanted),
         Command::Servers(command) => servers::run(home, command),
         Command::Rules(command) => rules::run(home, command),
         Command::History { json, limit } => block_on(history::run(home, json, limit)),

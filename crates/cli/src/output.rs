@@ -64,6 +64,8 @@ pub struct OutcomeJson<'a> {
     decided_by: Option<&'static str>,
     answer: Option<Choice>,
     rule: Option<RuleId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    caller: Option<&'a str>,
     reason: Option<&'a str>,
 }
 
@@ -79,6 +81,9 @@ impl<'a> OutcomeJson<'a> {
                 Authority::Rule { id, note, .. } => Self { rule: Some(*id), reason: note.as_deref(), ..by("rule") },
                 Authority::Defaults => by("defaults"),
                 Authority::Unattended => by("unattended"),
+                Authority::Caller { name, reason } => {
+                    Self { caller: Some(name), reason: reason.as_deref(), ..by("caller") }
+                }
                 Authority::Check { check, cause } => {
                     let who = match check {
                         Check::ServerTrust => "server_trust",

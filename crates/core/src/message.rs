@@ -158,6 +158,11 @@ pub enum Authority {
     Defaults,
     /// The invite is marked unattended.
     Unattended,
+    /// A caller of the Responses gate whom the person lets answer for itself, by the person's name for it.
+    Caller {
+        name: String,
+        reason: Option<String>,
+    },
     /// A check that can only refuse.
     Check {
         check: Check,

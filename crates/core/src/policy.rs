@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::content::OnSecret;
 use crate::definition::Pin;
 use crate::device::Admission;
-use crate::id::{InviteId, KeyId, RuleId};
+use crate::id::{Digest, InviteId, KeyId, RuleId};
 use crate::keys::PublicKeys;
 use crate::log::{Entry, Logs};
 use crate::preflight::Preflight;
@@ -83,7 +83,15 @@ pub enum Setting {
     OfflineSeconds(u64),
     RuleSetSeconds(u64),
     OnSecret(OnSecret),
-    Preflight { server: String, preflight: Option<Preflight> },
+    Preflight {
+        server: String,
+        preflight: Option<Preflight>,
+    },
+    /// Lets the Responses caller that holds a key answer for itself. This has the key's digest, or `None` to end that.
+    Caller {
+        name: String,
+        key: Option<Digest>,
+    },
 }
 
 impl std::fmt::Display for Setting {
@@ -104,6 +112,13 @@ impl std::fmt::Display for Setting {
                 write!(f, "for the server “{server}”, {preflight}")
             }
             Setting::Preflight { server, preflight: None } => write!(f, "the server “{server}” has no preflight"),
+            Setting::Caller { name, key: Some(_) } => {
+                write!(
+                    f,
+                    "the Responses caller “{name}” answers for itself, so a tool call that no rule covers runs on its word, without asking you"
+                )
+            }
+            Setting::Caller { name, key: None } => write!(f, "the calls of the Responses caller “{name}” ask you"),
         }
     }
 }
@@ -121,6 +136,8 @@ pub struct Settings {
     pub on_secret: OnSecret,
     /// By server.
     pub preflights: BTreeMap<String, Preflight>,
+    /// The Responses callers that answer for themselves, each with the digest of its key.
+    pub callers: BTreeMap<String, Digest>,
 }
 
 impl Default for Settings {
@@ -132,6 +149,7 @@ impl Default for Settings {
             rule_set_seconds: 7 * 24 * 3600,
             on_secret: OnSecret::Ask,
             preflights: BTreeMap::new(),
+            callers: BTreeMap::new(),
         }
     }
 }
@@ -148,6 +166,8 @@ impl Settings {
                 drop(self.preflights.insert(server, preflight))
             }
             Setting::Preflight { server, preflight: None } => drop(self.preflights.remove(&server)),
+            Setting::Caller { name, key: Some(key) } => drop(self.callers.insert(name, key)),
+            Setting::Caller { name, key: None } => drop(self.callers.remove(&name)),
         }
     }
 }

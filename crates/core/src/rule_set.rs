@@ -56,6 +56,9 @@ pub struct Header {
     pub bound_folders: Vec<PathPattern>,
     pub on_secret: OnSecret,
     pub preflights: BTreeMap<String, Preflight>,
+    /// The Responses callers that answer for themselves, each with the digest of its key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub callers: BTreeMap<String, Digest>,
     shelves: Pointer,
     filter: Pointer,
 }
@@ -253,6 +256,7 @@ pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: 
         bound_folders,
         on_secret: policy.settings.on_secret,
         preflights: policy.settings.preflights.clone(),
+        callers: policy.settings.callers.clone(),
         shelves: Pointer::append(&mut body, &shelves),
         filter: Pointer::append(&mut body, &filter),
     };

@@ -21,6 +21,7 @@ mod paths;
 pub mod posthog;
 pub mod project;
 mod refusal;
+pub mod responses;
 mod rulebook;
 mod sandbox;
 pub mod servers;

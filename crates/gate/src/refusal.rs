@@ -52,6 +52,11 @@ impl fmt::Display for Refusal {
                         write!(f, "This call was denied by the user's Countersign rule ({words}), so it did not run.")?;
                         note
                     }
+                    Authority::Caller { reason, .. } => {
+                        f.write_str("The application that you work for denied this call, so it did not run.")?;
+                        reason.iter().try_for_each(|reason| write!(f, " It says: “{reason}”."))?;
+                        &None
+                    }
                     Authority::Check { check, cause } => {
                         write!(f, "This call was denied by Countersign's {}: {cause}.", check.title())?;
                         &None

@@ -8,7 +8,7 @@ use countersign_core::rule::{Effect, Rule};
 use countersign_core::rule_file;
 use countersign_core::text::grouped;
 
-use super::Errand;
+use super::{Errand, checked_name};
 use crate::Error;
 use crate::control::Done;
 
@@ -54,8 +54,21 @@ impl Errand<'_> {
         Ok(Done { output: format!("Removed: {rule}"), ..self.apply(vec![Change::RevokeRule(id)]).await? })
     }
 
-    pub(super) async fn set(&mut self, setting: Setting) -> Result<Done, Error> {
-        self.confirm(format!("Change a setting: {setting}")).await?;
+    pub(super) async fn set(&mut self, mut setting: Setting) -> Result<Done, Error> {
+        if let Setting::Caller { name, .. } = &mut setting {
+            *name = checked_name(name)?;
+        }
+        match &setting {
+            // This only narrows, so it needs no approval.
+            Setting::Caller { name, key: None } => {
+                if !self.approver.state.lock().await.policy.settings.callers.contains_key(name) {
+                    return Err(Error::Failed(format!(
+                        "no caller “{name}” answers for itself; `countersign settings` shows those that do"
+                    )));
+                }
+            }
+            _ => self.confirm(format!("Change a setting: {setting}")).await?,
+        }
         Ok(Done { output: format!("Changed: {setting}"), ..self.apply(vec![Change::Set(setting)]).await? })
     }
 }

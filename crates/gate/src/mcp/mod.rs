@@ -10,6 +10,7 @@
 
 mod calls;
 mod catalog;
+pub(crate) mod client;
 mod credentials;
 mod front;
 mod gate;
