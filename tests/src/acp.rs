@@ -136,7 +136,7 @@ impl Wire {
     }
 }
 
-/// One turn of the real Gemini CLI or Qwen Code, with a scripted model and a dummy key. The editor does the agent's
+/// One turn of the real Claude Code, Gemini CLI or Qwen Code, with a scripted model and a dummy key. The editor does the agent's
 /// reads and writes, and gives it the MCP server `crm.eu`.
 pub struct Turn {
     editor: Editor,
@@ -159,8 +159,16 @@ impl Turn {
         let url = format!("http://127.0.0.1:{}", eventually("the scripted model", || model.line_from(0)).trim());
 
         let mut command = machine.command(&["acp", "--"]);
-        command.arg(tool(&format!("{agent}/node_modules/.bin/{agent}"))).arg("--acp");
-        if agent == "gemini" {
+        match agent {
+            "claude" => command.arg(tool("claude-acp/node_modules/.bin/claude-agent-acp")),
+            _ => command.arg(tool(&format!("{agent}/node_modules/.bin/{agent}"))).arg("--acp"),
+        };
+        if agent == "claude" {
+            // Its own default mode asks a model in place of the editor.
+            write(&machine.project.join(".claude/settings.json"), r#"{"permissions":{"defaultMode":"default"}}"#);
+            command.env("ANTHROPIC_BASE_URL", url).env("ANTHROPIC_API_KEY", "dummy-key");
+            command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        } else if agent == "gemini" {
             let settings = json!({ "security": { "auth": { "selectedType": "gemini-api-key" } } });
             write(&machine.user_folder().join(".gemini/settings.json"), settings.to_string());
             command.env("GOOGLE_GEMINI_BASE_URL", url).env("GEMINI_API_KEY", "dummy-key");

@@ -2,7 +2,7 @@
 
 use countersign_tests::console::Console;
 use countersign_tests::process::Running;
-use countersign_tests::world::{Machine, rule_file};
+use countersign_tests::world::{Machine, files_in, rule_file};
 use countersign_tests::{assert_has, eventually, rig};
 use serde_json::{Value, json};
 
@@ -77,6 +77,10 @@ fn finished(id: &str) -> Value {
     let update =
         json!({ "sessionUpdate": "tool_call_update", "toolCallId": format!("call-{id}"), "status": "completed" });
     notification("session/update", json!({ "sessionId": "s", "update": update }))
+}
+
+fn is_stored_answer(file: &std::path::Path) -> bool {
+    file.iter().any(|step| step == "posthog") && file.extension() == Some("json".as_ref())
 }
 
 #[track_caller]
@@ -164,8 +168,13 @@ fn a_restart_posts_the_answer_that_was_on_its_way_and_asks_only_what_still_waits
     let asked = asked_about(&mut console, "make a");
     posthog.attach(&[]).end().exits(1).says("attached to this run already");
     console.answer(&asked, "once");
-    eventually("a failed post", || attached.err().contains("502").then_some(()));
+    posthog.emit(bash("revoked", "make revoked"));
+    let asked = asked_about(&mut console, "make revoked");
+    console.answer(&asked, "once");
+    let stored = || files_in(&console.machine.home).into_iter().filter(|file| is_stored_answer(file)).count();
+    eventually("both answers to be stored", || (stored() == 2).then_some(()));
     drop(attached);
+    console.machine.run(&["rules", "add", "deny", "--shell", "make revoked"]).exits(0);
 
     let resolved = notification("_posthog/permission_resolved", json!({ "requestId": "c" }));
     for event in [bash("b", "make b"), finished("b"), bash("c", "make c"), resolved, bash("d", "make d")] {
@@ -174,12 +183,13 @@ fn a_restart_posts_the_answer_that_was_on_its_way_and_asks_only_what_still_waits
     posthog.order(json!({ "fail": 0 }));
     let _attached = posthog.attach(&[]);
     assert_eq!(posthog.answer_to("a")["optionId"], "allow");
+    assert_eq!(posthog.answer_to("revoked")["optionId"], "reject");
     let asked = asked_about(&mut console, "make d");
 
     // The person answers it in PostHog's own app.
     posthog.emit(finished("d"));
     console.expect_closed(&asked);
-    assert_eq!((console.try_next("request"), posthog.answered()), (None, vec![json!("a")]));
+    assert_eq!((console.try_next("request"), posthog.answered().len()), (None, 2));
 }
 
 #[test]

@@ -8,10 +8,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use countersign_core::call::Origin;
+use countersign_core::call::{Action, Naming, Origin};
 use countersign_core::id::Digest;
 use countersign_core::message::{Authority, Decision, Outcome, Request};
 use countersign_core::part::Part;
+use countersign_core::rule::rewritten;
 use countersign_core::signed::Signed;
 use countersign_home::{files, now};
 use serde::{Deserialize, Serialize};
@@ -141,13 +142,17 @@ pub(crate) fn redeem(sandbox: &Sandbox, hearing: &mut Hearing) -> bool {
     hearing.is_allowed()
 }
 
-/// Two fronts may word a call of the agent's own tools differently, but they see the same arguments.
+/// Two fronts may spell a command's folder or a tool's name differently, but they see the same arguments.
 pub(crate) fn is_same_call(one: &Request, other: &Request) -> bool {
     let hidden = |request: &Request| request.parts.iter().find(|part| matches!(part, Part::Secret { .. })).cloned();
-    let (action, others) = (&one.call.action, &other.call.action);
-    let is_in_arguments =
-        action.kind() == "shell" && others.kind() == "shell" && one.call.args.string("command").is_some();
-    (action == others || is_in_arguments) && one.call.args == other.call.args && hidden(one) == hidden(other)
+    let is_same_subject = match (&one.call.action, &other.call.action) {
+        (Action::Shell { .. }, Action::Shell { .. }) => one.call.args.string("command").is_some(),
+        (Action::Mcp(ours), Action::Mcp(theirs)) if ours.naming != Naming::Exact || theirs.naming != Naming::Exact => {
+            ours.server == theirs.server && rewritten(&ours.tool) == rewritten(&theirs.tool)
+        }
+        (ours, theirs) => ours == theirs,
+    };
+    is_same_subject && one.call.args == other.call.args && hidden(one) == hidden(other)
 }
 
 impl Voucher {

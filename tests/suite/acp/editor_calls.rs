@@ -134,6 +134,19 @@ fn the_agents_hook_and_the_acp_front_ask_once_in_either_order() {
     let written = writing(&wire, "a.txt", "hello");
     passes(&mut wire, &written);
 
+    // Codex and Hermes word a call otherwise in a permission request than to their hooks.
+    console.answers("once", machine.hook(&write)).decides("allow");
+    let editing = |name: &str, text: &str| {
+        let diff = json!({ "type": "diff", "path": machine.project.join(name), "newText": text });
+        permission("s1", json!({ "toolCallId": "c2", "kind": "edit", "content": [diff] }))
+    };
+    asks(&mut console, &mut wire, &editing("b.txt", "hello"));
+    asks(&mut console, &mut wire, &editing("a.txt", "other"));
+    wire.agent_says(editing("a.txt", "hello"));
+    console.answers("once", machine.hook(&hook)).decides("allow");
+    wire.agent_says(with(asking.clone(), "/params/toolCall/rawInput/cwd", json!(machine.project)));
+    assert_eq!([wire.selected(), wire.selected()], ["y", "y"]);
+
     answered(&mut console, &mut wire, &asking, "session");
     assert_eq!(wire.selected(), "y");
     for _ in 0..2 {

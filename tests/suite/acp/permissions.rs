@@ -83,6 +83,7 @@ fn each_shape_of_tool_call_meets_the_rule_for_it_and_a_doubtful_one_asks() {
         let content = json!([{ "type": "content", "content": { "type": "text", "text": details } }]);
         json!({ "toolCallId": "run_shell_command__1", "kind": "execute", "title": title, "content": content })
     };
+    let codex = json!({ "server": "wiki", "tool": "search", "arguments": { "a": 1 } });
     let moved =
         json!([{ "type": "diff", "changes": [{ "operation": "move", "oldPath": "locked/a", "path": "src/a" }] }]);
     let table = [
@@ -92,6 +93,8 @@ fn each_shape_of_tool_call_meets_the_rule_for_it_and_a_doubtful_one_asks() {
         ("y", json!({ "kind": "fetch", "rawInput": { "url": "https://example.com/a" } })),
         ("y", json!({ "rawInput": {}, "_meta": { "claudeCode": { "toolName": "mcp__wiki__search" } } })),
         ("n", json!({ "kind": "edit", "rawInput": { "file_path": "src/a.rs" }, "locations": [at("locked/b")] })),
+        ("y", json!({ "kind": "execute", "rawInput": codex, "_meta": { "is_mcp_tool_call": true } })),
+        ("ask", json!({ "kind": "execute", "rawInput": codex })),
         ("n", json!({ "kind": "move", "content": moved })),
         ("n", gemini("make > b", "[in locked]")),
         ("n", json!({ "kind": "execute", "rawInput": { "command": "make > b", "cwd": "locked" } })),

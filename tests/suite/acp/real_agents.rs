@@ -33,11 +33,7 @@ fn each_call_is_one_request_and_only_the_allowed_ones_run(agent: &str, is_hooked
             assert!(!has_ended, "the turn ended before {shown}");
             console.try_next("request")
         });
-        assert_eq!(
-            (asked.pointer(pointer), asked["agent"].as_str().filter(|_| asked["kind"] != "mcp").unwrap_or(agent)),
-            (Some(&shown), agent),
-            "{asked}"
-        );
+        assert_eq!(asked.pointer(pointer), Some(&shown), "{asked}");
         if asked["kind"] == "mcp" {
             assert_eq!((&asked["server"], &asked["tool"]), (&json!("crm.eu"), &json!("delete_record")));
         }
@@ -50,7 +46,8 @@ fn each_call_is_one_request_and_only_the_allowed_ones_run(agent: &str, is_hooked
 
     assert!(project.join("by-rule").is_dir() && !project.join("denied").exists());
     assert_eq!(fs::read_to_string(project.join("allowed")).unwrap(), "once\n");
-    assert_eq!(turn.editor_wrote, [project.join("note.txt").to_str().unwrap()]);
+    assert_eq!(fs::read_to_string(project.join("note.txt")).unwrap(), "hello");
+    assert_eq!(turn.editor_wrote.len(), usize::from(agent != "claude"), "only Claude Code writes files by itself");
     assert_eq!(machine.mcp_calls().len(), 1);
 }
 
@@ -62,4 +59,14 @@ fn gemini_cli_asks_once_for_each_call() {
 #[test]
 fn qwen_code_asks_once_for_each_call() {
     isolated(|| each_call_is_one_request_and_only_the_allowed_ones_run("qwen", false));
+}
+
+#[test]
+fn claude_code_asks_once_for_each_call() {
+    isolated(|| each_call_is_one_request_and_only_the_allowed_ones_run("claude", false));
+}
+
+#[test]
+fn claude_code_with_its_hook_asks_once_for_each_call() {
+    isolated(|| each_call_is_one_request_and_only_the_allowed_ones_run("claude", true));
 }

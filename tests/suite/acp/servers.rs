@@ -91,6 +91,8 @@ fn every_way_to_open_a_conversation_wraps_its_servers_with_no_secret_on_a_comman
             wire.editor.process.err().contains("does not get the MCP server “cannot-be-gated”").then_some(())
         });
     }
+    let gated = json!([{ "name": "db", "command": binary("countersign"), "args": ["mcp", "--name", "db"], "env": [] }]);
+    assert_eq!(Wire::open(&machine).new_session("s2", gated.clone()), gated);
     let mut starts_none = Wire::open_as(&machine, &[], json!({ "protocolVersion": 2 }));
     assert_eq!(starts_none.new_session("s2", servers), json!([]));
 }

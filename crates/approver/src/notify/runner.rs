@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_home::now;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
@@ -69,7 +69,11 @@ async fn run(words: &[String], event: &str) -> Result<(), String> {
             // It need not read the event.
             let _ = input.write_all(event.as_bytes()).await;
         }
-        child.wait().await
+        let status = child.wait().await;
+        while group.is_some_and(|group| test_kill_process_group(group).is_ok()) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        status
     };
     match tokio::time::timeout(TIME_LIMIT, finished).await {
         Ok(Ok(status)) if status.success() => Ok(()),

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use countersign_core::call::Action;
 use countersign_core::message::{Authority, Request};
+use countersign_core::part::{FilePath, Part};
 
 use super::reading::{Edit, Reading, line_of};
 use crate::voucher::{self, Vouched};
@@ -97,8 +98,7 @@ impl Grants {
 
     /// The whole grant goes, since the permission will leave one that knows more.
     pub fn take_for_permission(&mut self, request: &Request) -> Option<Earlier> {
-        let (index, _) =
-            self.find(|step| matches!(step, Step::Permission(earlier) if voucher::is_same_call(earlier, request)))?;
+        let (index, _) = self.find(|step| matches!(step, Step::Permission(hooked) if restates(request, hooked)))?;
         Some(Earlier { answer: self.0.remove(index).answer.take() })
     }
 
@@ -121,6 +121,24 @@ impl Grants {
             .retain(|step| !matches!(step, Step::Permission(_)) || matches!(reading.call.action, Action::Read { .. }));
         Some(Earlier { answer: grant.answer.clone() })
     }
+}
+
+/// Whether a permission request is for a call that the hook has let through. Agents word the two differently, so this
+/// asks only that they agree. That is enough, since the hook has to let any other call through as well.
+fn restates(request: &Request, hooked: &Request) -> bool {
+    let (ours, theirs) = (request.call.args.fields(), hooked.call.args.fields());
+    let agrees =
+        |key: &String| key == "description" || theirs.get(key).is_none_or(|value| value.get() == ours[key].get());
+    let is_same_subject = match (&request.call.action, &hooked.call.action) {
+        (Action::Shell { .. }, Action::Shell { .. }) => ours.contains_key("command") && theirs.contains_key("command"),
+        (Action::Write { .. }, Action::Write { .. }) => {
+            let is_hooked =
+                |file: &FilePath| hooked.parts.iter().filter_map(Part::file).any(|other| other.real == file.real);
+            request.parts.iter().filter_map(Part::file).all(is_hooked)
+        }
+        _ => return voucher::is_same_call(request, hooked),
+    };
+    is_same_subject && ours.keys().all(agrees)
 }
 
 /// The line that `line` becomes when an agent splits it into words, if the shell would do no more to it than that.

@@ -53,6 +53,9 @@ impl Permission<'_> {
     pub fn read(&self) -> Result<Reading, Refusal> {
         let input = self.call.fields.get("rawInput").filter(|input| input.get().starts_with('{'));
         let input = input.map(|input| Arguments::parse(input.get())).transpose()?;
+        if let Some(reading) = input.as_ref().and_then(|input| self.codexs_mcp_call(input)) {
+            return Ok(reading);
+        }
         let name = self.tool_name();
         let reading = match (self.mcp_tool(name.as_deref()), self.call.text("kind").as_deref(), &input) {
             (Some(tool), _, Some(input)) => Some(Reading::new(Action::Mcp(tool), input.clone())),
@@ -92,6 +95,13 @@ impl Permission<'_> {
         }
     }
 
+    fn codexs_mcp_call(&self, input: &Arguments) -> Option<Reading> {
+        (self.call.meta["is_mcp_tool_call"] == true).then_some(())?;
+        let tool = McpTool::new(input.string("server")?, input.string("tool")?, Naming::Exact);
+        let args = input.pointer("/arguments").filter(|args| *args != "null").unwrap_or("{}");
+        Some(Reading::new(Action::Mcp(tool), Arguments::parse(args).ok()?))
+    }
+
     fn shell(&self, name: Option<&str>, input: &Arguments) -> Option<Reading> {
         let words = || serde_json::from_str::<Vec<String>>(input.pointer("/command")?).ok();
         let command = input.string("command").or_else(|| Some(line_of(&words()?)))?;
@@ -101,7 +111,11 @@ impl Permission<'_> {
             && folders.len() < 2
             && input.fields().keys().all(is_understood);
         let reading = Reading::shell(&command, folders.first().map(String::as_str), self.directory, input.clone());
-        Some(if is_exact { reading } else { reading.doubted("the agent passes more than a command and its folder") })
+        Some(match self.agent {
+            _ if !is_exact => reading.doubted("the agent passes more than a command and its folder"),
+            "hermes" => reading.doubted("the agent does not say in which folder it runs"),
+            _ => reading,
+        })
     }
 
     /// Gemini CLI's title is the command, and its first text begins with the folder in square brackets.
@@ -143,6 +157,9 @@ impl Permission<'_> {
             Some(Edit { path: text(&diff["path"])?, old: text(&diff["oldText"]), new: text(&diff["newText"])? })
         };
         let edits: Vec<_> = diffs.iter().filter_map(edit).collect();
+        // Hermes wraps an edit's arguments.
+        let unwrapped = input.and_then(|input| Arguments::parse(input.pointer("/arguments")?).ok());
+        let input = unwrapped.as_ref().filter(|_| self.agent == "hermes").or(input);
         let args = match (input.filter(|input| !input.fields().is_empty()), &edits[..]) {
             (Some(input), _) => input.clone(),
             (None, [edit]) if paths.is_empty() => shown(edit)?,

@@ -1,5 +1,6 @@
 //! Puts each of the editor's MCP servers behind `countersign mcp`, under its own name.
 
+use std::path::Path;
 use std::time::Duration;
 
 use countersign_core::text::one_line;
@@ -53,9 +54,15 @@ impl Wrapper<'_> {
         Ok(entries.into_iter().filter_map(wrap).collect())
     }
 
+    /// One that the person has put behind a gate already stays as it is.
     fn wrap(&self, program: &str, mut whole: Value) -> Result<Value, &'static str> {
         let entry =
             Entry::deserialize(&whole).ok().filter(|_| whole.is_object()).ok_or("its entry is not as ACP has it")?;
+        let is_us =
+            |command: &String| command == "countersign" || paths::physical(command.as_ref()) == Path::new(program);
+        if entry.command.as_ref().is_some_and(is_us) && entry.args.iter().flatten().any(|word| word == "mcp") {
+            return Ok(whole);
+        }
         if !self.peer.starts_servers {
             return Err("the agent cannot start the gate, since it starts no servers");
         }

@@ -80,13 +80,23 @@ impl Run {
         result
     }
 
+    fn is_denied(&self, call: ToolCall) -> bool {
+        let open = |reading: Reading| Hearing::open(&self.sandbox, reading.submission(self.origin.clone())).ok();
+        self.read(call)
+            .ok()
+            .flatten()
+            .and_then(open)
+            .is_some_and(|hearing| matches!(hearing.standing.settled, Some(Err(_))))
+    }
+
     /// Blocks until there is an answer on disk. `None` if Countersign is to give none.
     fn decide(
         &self,
         Requested { id, call, options }: Requested,
         is_withdrawn: &AtomicBool,
     ) -> Result<Option<Answer>, Refusal> {
-        if let Some(answer) = self.ledger.get(&id)? {
+        let stands = |answer: &Answer| answer.is_delivered || !self.is_denied(call.clone());
+        if let Some(answer) = self.ledger.get(&id)?.filter(stands) {
             return Ok(Some(answer));
         }
         let title = one_line(&call.text("title").unwrap_or_default(), 80);
