@@ -1,7 +1,7 @@
 """A program that uses the official OpenAI SDK, and knows nothing of Countersign.
 
 Each line of input is {"number", "client", "stream", "request"}, and is sent at once, beside any others. Each line of
-output is {"number", "response"} or {"number", "error"}. The SDK checks everything that it receives against its types.
+output is {"number", "response"} or {"number", "error"}.
 """
 
 import json
@@ -11,6 +11,7 @@ import threading
 import openai
 
 printing = threading.Lock()
+http = openai.DefaultHttpxClient()
 
 
 def streamed(client, request):
@@ -27,7 +28,7 @@ def streamed(client, request):
 
 def send(order):
     try:
-        client = openai.OpenAI(api_key="FAKE-model-key-1", _strict_response_validation=True, **order["client"])
+        client = openai.OpenAI(api_key="FAKE-model-key-1", http_client=http, **order["client"])
         if order["stream"]:
             response = streamed(client, order["request"])
         else:

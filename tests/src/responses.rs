@@ -26,7 +26,8 @@ pub struct Scene {
     pub client: Value,
     pub is_streaming: bool,
     gates: Vec<Running>,
-    caller: Running,
+    /// Started at the first need, since the SDK takes a second to load.
+    caller: Option<Running>,
     sent: usize,
     _mock: Running,
 }
@@ -37,10 +38,6 @@ fn first_line(process: &mut Running) -> String {
         process.line_from(0)
     });
     line.split_whitespace().last().unwrap().to_owned()
-}
-
-fn start_caller(machine: &Machine) -> Running {
-    Running::start(machine.program(tool("python/bin/python")).arg(rig("responses-caller.py")))
 }
 
 /// One step of the model's script.
@@ -82,7 +79,6 @@ impl Scene {
     pub fn new() -> Self {
         let person = Console::start();
         let machine = person.machine.clone();
-        let caller = start_caller(&machine);
         let mut mock = Running::start(machine.program("node").arg(rig("mock-responses.mjs")).arg(machine.path("")));
         Self {
             mock_url: first_line(&mut mock),
@@ -92,7 +88,7 @@ impl Scene {
             gates: Vec::new(),
             person,
             machine,
-            caller,
+            caller: None,
             sent: 0,
             _mock: mock,
         }
@@ -131,6 +127,12 @@ impl Scene {
         }
     }
 
+    /// The SDK then checks all that it receives against its types, which is slow.
+    pub fn strict(mut self) -> Self {
+        self.client["_strict_response_validation"] = true.into();
+        self
+    }
+
     /// The person lets the caller answer for itself. Returns its key.
     pub fn let_answer(&mut self, name: &str) -> String {
         let key = self.person.approve(&["settings", "--let-answer", name]).exits(0).out.trim().to_owned();
@@ -156,7 +158,8 @@ impl Scene {
         let mut client = self.client.clone();
         client["base_url"] = self.gate_url.as_str().into();
         let order = json!({ "number": self.sent, "client": client, "stream": self.is_streaming, "request": request });
-        self.caller.type_line(&order.to_string());
+        let start = || Running::start(self.machine.program(tool("python/bin/python")).arg(rig("responses-caller.py")));
+        self.caller.get_or_insert_with(start).type_line(&order.to_string());
         self.sent
     }
 
@@ -164,7 +167,7 @@ impl Scene {
     #[track_caller]
     pub fn outcome(&mut self, number: usize) -> Value {
         eventually("the SDK's outcome", || {
-            let out = self.caller.out();
+            let out = self.caller.as_ref().unwrap().out();
             assert_eq!(self.person.try_next("request"), None);
             out.lines()
                 .filter_map(|line| serde_json::from_str::<Value>(line).ok())
@@ -202,9 +205,8 @@ impl Scene {
         outcome["error"].take()
     }
 
-    /// Kills the program, with its requests under way.
-    pub fn restart_caller(&mut self) {
-        self.caller = start_caller(&self.machine);
+    pub fn kill_caller(&mut self) {
+        self.caller = None;
     }
 
     fn log(&self, name: &str) -> Vec<Value> {

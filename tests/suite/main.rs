@@ -20,6 +20,7 @@ mod notify;
 mod posthog;
 mod relay;
 mod responses;
+mod responses_access;
 mod responses_callers;
 mod rule_files;
 mod shell;

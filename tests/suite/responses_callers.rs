@@ -49,7 +49,7 @@ fn only_the_person_can_let_a_caller_answer_and_one_command_ends_that() {
 
 #[test]
 fn a_yes_runs_the_call_once_and_a_no_keeps_its_reason_however_the_turn_is_continued() {
-    let mut scene = trusted();
+    let mut scene = trusted().strict();
     scene.in_every_way(|scene| {
         let conversation = json!(format!("conv_{}", rand::random::<u64>()));
         for (key, value) in [("store", json!(true)), ("store", json!(false)), ("conversation", conversation)] {
@@ -197,9 +197,9 @@ fn after_an_outage_the_same_answer_brings_the_model_the_result_that_was_kept() {
 
 #[test]
 fn the_callers_yes_never_overrides_a_stricter_rule_old_or_new() {
-    for effect in ["deny", "ask-each", "ask-session"] {
-        let mut scene = trusted();
-        let answering = pending(&mut scene, "drop");
+    let mut scene = trusted();
+    let answers = ["ask-session", "ask-each", "deny"].map(|effect| (effect, pending(&mut scene, "drop")));
+    for (effect, answering) in answers {
         scene.person.import(&rule(effect));
         for request in [answering, scene.request(json!([[call("drop")]]))] {
             let response = if effect == "deny" { scene.unasked(&request) } else { scene.answered(&request, "deny") };

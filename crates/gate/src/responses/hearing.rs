@@ -110,7 +110,7 @@ impl Hearings {
     async fn wait(&self, mut hearing: Hearing) -> Result<Hearing, Refusal> {
         let (gate, line) = (self.gate.clone(), self.line.clone());
         let waiting = tokio::task::spawn_blocking(move || {
-            hearing.wait(&gate.sandbox, gate.patience, &|| line.has_hung_up());
+            line.holding(|| hearing.wait(&gate.sandbox, gate.patience, &|| line.has_hung_up()));
             hearing
         });
         waiting.await.map_err(|error| Refusal::Failed(error.to_string()))

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -40,7 +40,8 @@ enum Piece {
 #[derive(Clone)]
 pub struct Line {
     pieces: mpsc::Sender<Piece>,
-    is_holding: Arc<AtomicBool>,
+    /// How many calls wait for the person.
+    holds: Arc<AtomicUsize>,
 }
 
 impl Line {
@@ -52,9 +53,11 @@ impl Line {
         self.pieces.closed().await;
     }
 
-    /// From now on the caller is kept from timing out, though an error may then come too late for its status.
-    pub fn hold(&self) {
-        self.is_holding.store(true, Ordering::Relaxed);
+    /// Keeps the caller from timing out during `wait`. Its timeout still guards it against a tool or model that hangs.
+    pub fn holding(&self, wait: impl FnOnce()) {
+        self.holds.fetch_add(1, Ordering::Relaxed);
+        wait();
+        self.holds.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -74,7 +77,7 @@ pub struct Reply {
 }
 
 pub fn channel(request: &Request, given: &HeaderMap) -> (Reply, impl Future<Output = Response> + use<>) {
-    let ((pieces, receiver), is_holding) = (mpsc::channel(QUEUED), Arc::<AtomicBool>::default());
+    let ((pieces, receiver), holds) = (mpsc::channel(QUEUED), Arc::<AtomicUsize>::default());
     let limit =
         ["x-stainless-read-timeout", "x-stainless-timeout"].into_iter().find_map(|name| headers::text(given, name));
     let third =
@@ -86,7 +89,7 @@ pub fn channel(request: &Request, given: &HeaderMap) -> (Reply, impl Future<Outp
     };
     let echoed = [("tools", json!([])), ("tool_choice", json!("auto")), ("previous_response_id", Value::Null)];
     let reply = Reply {
-        line: Line { pieces, is_holding: is_holding.clone() },
+        line: Line { pieces, holds: holds.clone() },
         headers: HeaderMap::new(),
         first_id: None,
         output: Vec::new(),
@@ -96,40 +99,48 @@ pub fn channel(request: &Request, given: &HeaderMap) -> (Reply, impl Future<Outp
         usage: Value::Null,
         sequence: 0,
     };
-    (reply, respond(receiver, request.is_stream, heartbeat, is_holding))
+    (reply, Outlet { pieces: receiver, holds, heartbeat, is_stream: request.is_stream }.respond())
 }
 
-/// An SDK's timeout counts from the last byte. Comments in a stream, and spaces before JSON, are such bytes.
-async fn respond(
-    mut pieces: mpsc::Receiver<Piece>,
-    is_stream: bool,
+/// The far end of a [`Line`].
+struct Outlet {
+    pieces: mpsc::Receiver<Piece>,
+    holds: Arc<AtomicUsize>,
     heartbeat: Duration,
-    is_holding: Arc<AtomicBool>,
-) -> Response {
-    let sign_of_life = move || Bytes::from_static(if is_stream { b":\n\n" } else { b" " });
-    let (mut headers, first) = loop {
-        match tokio::time::timeout(heartbeat, pieces.recv()).await {
-            Ok(Some(Piece::Bytes(headers, bytes))) => break (headers, bytes),
-            Ok(Some(Piece::Fault(fault, _))) => return fault.into_response(),
-            Ok(None) => return Fault::bad_upstream("gave no response").never_retried().into_response(),
-            Err(_) if is_holding.load(Ordering::Relaxed) => break (HeaderMap::new(), sign_of_life()),
-            Err(_) => {}
+    is_stream: bool,
+}
+
+impl Outlet {
+    /// An SDK's timeout counts from the last byte. Comments in a stream, and spaces before JSON, are such bytes.
+    async fn next(&mut self) -> Option<Piece> {
+        loop {
+            if let Ok(piece) = tokio::time::timeout(self.heartbeat, self.pieces.recv()).await {
+                return piece;
+            }
+            if self.holds.load(Ordering::Relaxed) > 0 {
+                return Some(Piece::Bytes(HeaderMap::new(), if self.is_stream { ":\n\n" } else { " " }.into()));
+            }
         }
-    };
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static(if is_stream { EVENTS } else { JSON }));
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-    let rest = stream::unfold(pieces, move |mut pieces| async move {
-        let bytes = match tokio::time::timeout(heartbeat, pieces.recv()).await {
-            Ok(piece) => match piece? {
-                Piece::Bytes(_, bytes) => bytes,
-                Piece::Fault(fault, sequence) => late(&fault, is_stream, sequence),
-            },
-            Err(_) => sign_of_life(),
+    }
+
+    async fn respond(mut self) -> Response {
+        let (mut headers, first) = match self.next().await {
+            Some(Piece::Bytes(headers, bytes)) => (headers, bytes),
+            Some(Piece::Fault(fault, _)) => return fault.into_response(),
+            None => return Fault::bad_upstream("gave no response").never_retried().into_response(),
         };
-        Some((bytes, pieces))
-    });
-    (headers, Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>))).into_response()
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(if self.is_stream { EVENTS } else { JSON }));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+        let rest = stream::unfold(self, |mut outlet| async move {
+            let bytes = match outlet.next().await? {
+                Piece::Bytes(_, bytes) => bytes,
+                Piece::Fault(fault, sequence) => late(&fault, outlet.is_stream, sequence),
+            };
+            Some((bytes, outlet))
+        });
+        (headers, Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>))).into_response()
+    }
 }
 
 fn late(fault: &Fault, is_stream: bool, sequence: u64) -> Bytes {

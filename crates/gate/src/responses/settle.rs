@@ -83,7 +83,6 @@ impl Settler {
         if wanted.is_empty() {
             return self.remember(&id, None, reply).map(|()| Next::Return);
         }
-        reply.line.hold();
         let listing = reply.output.iter().find(|item| item.kind() == calls::LISTING).and_then(|item| item.text("id"));
         self.hearings.session.get_or_insert(listing.unwrap_or(id.clone()));
 
@@ -171,7 +170,6 @@ impl Settler {
     /// Ends each call of a pause, at most once, and returns the items that tell the model so.
     pub async fn resume(&mut self, resumption: &mut Resumption, reply: &mut Reply) -> Result<Vec<Object>, Fault> {
         let Resumption { claim, says, is_chained, .. } = resumption;
-        reply.line.hold();
         self.hearings.session.get_or_insert(claim.pause.response.clone());
         let held = claim.pause.held.clone();
         let consult =
