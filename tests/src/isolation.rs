@@ -2,14 +2,10 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
 
 use crate::rig;
 
 const INSIDE: &str = "COUNTERSIGN_TESTS_INSIDE";
-
-/// Desktops in different network namespaces would pick the same display number.
-static ONE_DESKTOP: Mutex<()> = Mutex::new(());
 
 /// Starts this test again under `wrapper`, where `body` then runs.
 fn again_under(wrapper: &[&std::ffi::OsStr], body: impl FnOnce()) {
@@ -36,7 +32,11 @@ pub fn isolated(body: impl FnOnce()) {
 
 /// With a display, a window manager, a tray, notifications and a keyring, less the parts in `without`.
 pub fn on_a_desktop(without: &[&str], body: impl FnOnce()) {
-    let _turn = ONE_DESKTOP.lock().unwrap_or_else(PoisonError::into_inner);
+    // Desktops in different network namespaces would pick the same display number.
+    let turn = std::fs::File::open(std::env::temp_dir()).unwrap();
+    if std::env::var_os(INSIDE).is_none() {
+        turn.lock().unwrap();
+    }
     let (session, parts) = (rig("desktop-session"), without.join(","));
     again_under(&[session.as_os_str(), "--without".as_ref(), parts.as_ref()], body);
 }
@@ -78,4 +78,13 @@ impl Drop for Disk<'_> {
         let _ = Command::new("mount").args(["-o", "remount,bind,rw", "/"]).status();
         let _ = Command::new("umount").arg("--lazy").arg(self.0).status();
     }
+}
+
+/// Inside an [`isolated`] test, makes `/etc` writable with nothing reaching the real one.
+pub fn private_etc(scratch: &Path) {
+    assert!(std::env::var_os(INSIDE).is_some());
+    let copy = scratch.join("etc");
+    // An ordinary user cannot read all of it, and no agent needs the rest.
+    Command::new("cp").arg("-a").arg("/etc").arg(&copy).output().unwrap();
+    assert!(Command::new("mount").arg("--bind").arg(&copy).arg("/etc").status().unwrap().success());
 }

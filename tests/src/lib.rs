@@ -1,6 +1,7 @@
 //! The rig for black-box tests and benchmarks: it runs the built binaries in throw-away folders, as a user would.
 
 pub mod acp;
+pub mod agents;
 pub mod claude;
 pub mod console;
 pub mod desktop;

@@ -38,10 +38,10 @@ fn a_broken_hook_payload_is_refused() {
         (vec![0xc3, 0x28, 0x7b], "not UTF-8"),
         (event(r#""tool_input":{}"#), "no tool_name"),
         (event(r#""tool_name":"Bash""#), "no tool_input"),
-        (event(r#""tool_name":"Bash","tool_input":{"command":7}"#), "command"),
+        (event(r#""tool_name":"Bash","tool_input":{"command":7}"#), "no tool_input with any text"),
         (event(r#""tool_name":"Bash","tool_input":{"command":"ls","command":"rm -r x"}"#), "duplicate key"),
-        (event(r#""tool_name":"Read","tool_name":"Bash","tool_input":{"command":"ls"}"#), "duplicate field"),
-        (br#"{"hook_event_name":"BeforeTool","tool_name":"Bash","tool_input":{}}"#.to_vec(), "unknown event"),
+        (event(r#""tool_name":"Read","tool_name":"Bash","tool_input":{"command":"ls"}"#), "duplicate key"),
+        (br#"{"hook_event_name":"BeforeTool","tool_name":"Bash","tool_input":{}}"#.to_vec(), "not a call"),
     ] {
         person
             .is_not_asked(Running::fed(&mut person.machine.command(&["hook", "claude"]), payload))

@@ -18,6 +18,7 @@ mod matching;
 mod memory;
 mod notify;
 mod posthog;
+mod real_agents;
 mod relay;
 mod responses;
 mod responses_access;

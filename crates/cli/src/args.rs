@@ -7,9 +7,12 @@ use clap::{Args, Parser, Subcommand};
 use countersign_core::content::OnSecret;
 use countersign_core::policy::Unattended;
 use countersign_gate::agents::{AGENTS, Agent};
+use countersign_gate::install::Scope;
 
 use crate::call_args::CallArgs;
 use crate::devices::DevicesCommand;
+use crate::hosts::Host;
+use crate::install::{Install, Target};
 use crate::invites::InvitesCommand;
 use crate::mcp::Mcp;
 use crate::responses::Responses;
@@ -67,6 +70,12 @@ pub enum Command {
         /// For scheduled jobs: refuse, or allow and record, the calls that no rule covers
         #[arg(long, value_name = "refuse|allow", value_parser = by_name::<Unattended>)]
         unattended: Option<Unattended>,
+        /// Print the whole set-up for this kind of sandbox
+        #[arg(long = "for", value_name = "SANDBOX")]
+        host: Option<Host>,
+        /// Where you have put a copy of this program, for the set-up script to fetch
+        #[arg(long, value_name = "URL", requires = "host")]
+        download: Option<url::Url>,
     },
     /// List, rename and revoke invites
     #[command(subcommand)]
@@ -91,21 +100,22 @@ pub enum Command {
         /// How long to wait for an answer [default: 30m, or just under the agent's limit]
         #[arg(long, value_name = "DURATION", value_parser = wait)]
         timeout: Option<Duration>,
+        /// Whose settings name this hook
+        #[arg(long, value_name = "own|managed|project", default_value = "own", value_parser = by_name::<Scope>)]
+        scope: Scope,
     },
     /// Hold an agent's calls for approval
-    Install {
-        /// [default: claude]
-        #[arg(value_name = "AGENT", value_parser = agent)]
-        agents: Vec<&'static Agent>,
-        /// How long a call waits for an answer [default: 30m]
-        #[arg(long, value_name = "DURATION", value_parser = wait)]
-        timeout: Option<Duration>,
-    },
+    Install(Install),
     /// Stop holding an agent's calls
-    Uninstall {
-        /// [default: all]
-        #[arg(value_name = "AGENT", value_parser = agent)]
-        agents: Vec<&'static Agent>,
+    Uninstall(Target),
+    /// Say for each agent whether it is gated in a project; exits 1 if one is not
+    Doctor {
+        /// [default: the current folder]
+        #[arg(long, value_name = "DIR")]
+        project: Option<PathBuf>,
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
     },
     /// Stand before one MCP server, and hold its tool calls
     Mcp(Box<Mcp>),
@@ -196,10 +206,17 @@ pub fn by_name<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, String> 
 /// The hook, if the command line is just as `install` writes it. Building the full parser would be a tenth of its time.
 pub fn installed_hook() -> Option<Cli> {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
-    let [hook, name, home_flag, home, timeout_flag, timeout] = &words[..] else { return None };
-    let is_as_written = hook == "hook" && home_flag == "--home" && timeout_flag == "--timeout";
-    let command = Command::Hook { agent: Agent::named(name.to_str()?)?, timeout: Some(wait(timeout.to_str()?).ok()?) };
-    is_as_written.then(|| Cli { home: Some(home.into()), command })
+    let words: Vec<_> = words.iter().map(|word| word.to_str()).collect::<Option<_>>()?;
+    let (name, home, scope, timeout) = match words[..] {
+        ["hook", name, "--home", home, "--timeout", timeout] => (name, Some(home), Scope::Own, timeout),
+        ["hook", name, "--home", home, "--scope", "managed", "--timeout", timeout] => {
+            (name, Some(home), Scope::Managed, timeout)
+        }
+        ["hook", name, "--scope", "project", "--timeout", timeout] => (name, None, Scope::Project, timeout),
+        _ => return None,
+    };
+    let command = Command::Hook { agent: Agent::named(name)?, timeout: Some(wait(timeout).ok()?), scope };
+    Some(Cli { home: home.map(PathBuf::from), command })
 }
 
 pub fn agent(name: &str) -> Result<&'static Agent, String> {

@@ -7,8 +7,10 @@ mod call_args;
 mod changes;
 mod console;
 mod devices;
+mod doctor;
 mod failure;
 mod history;
+mod hosts;
 mod install;
 mod invites;
 mod mcp;
@@ -32,8 +34,8 @@ use crate::failure::Failure;
 
 fn main() -> ExitCode {
     let Cli { home, command } = args::installed_hook().unwrap_or_else(Cli::parse);
-    if let Command::Hook { agent, timeout } = command {
-        hook::run(agent, home, timeout);
+    if let Command::Hook { agent, timeout, scope } = command {
+        hook::run(hook::Run { agent, scope, wait: timeout, started: std::time::Instant::now() }, home);
     }
     match Home::locate(home).map_err(Failure::bad_input).and_then(|home| run(&home, command)) {
         Ok(()) => ExitCode::SUCCESS,
@@ -46,8 +48,12 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Console { json } => block_on(console::run(home, json)),
         Command::Relay { listen, database } => block_on(relay::run(home, &listen, database.as_deref())),
         Command::Connect { url } => changes::connect(home, url),
-        Command::Invite { name, expires, unattended } => {
-            changes::send(home, &control::Command::Invite { name, lasts: expires, unattended })
+        Command::Invite { name, expires, unattended, host, download } => {
+            let invite = control::Command::Invite { name, lasts: expires, unattended };
+            host.map_or_else(
+                || changes::send(home, &invite),
+                |host| hosts::invite_for(home, &invite, host, download.as_ref()),
+            )
         }
         Command::Invites(command) => invites::run(home, command),
         Command::Devices(command) => devices::run(home, command),
@@ -55,8 +61,9 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Restore { file } => devices::restore(home, &file),
         Command::Settings(settings) => changes::settings(home, &settings),
         Command::Ask(ask) => ask::run(home, &ask),
-        Command::Install { agents, timeout } => install::install(home, &agents, timeout),
-        Command::Uninstall { agents } => install::uninstall(home, &agents),
+        Command::Install(wanted) => install::install(home, &wanted),
+        Command::Uninstall(target) => install::uninstall(home, &target),
+        Command::Doctor { project, json } => doctor::run(home, project.as_deref(), json),
         Command::Mcp(mcp) => mcp::run(home, *mcp),
         Command::Responses(wanted) => responses::run(home, wanted),
         Command::Servers(command) => servers::run(home, command),

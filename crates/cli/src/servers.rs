@@ -10,9 +10,9 @@ use countersign_core::id::Digest;
 use countersign_core::policy::Setting;
 use countersign_core::preflight::{Mode, Preflight, Provider};
 use countersign_core::text::{one_line, visible};
-use countersign_gate::agents::Agent;
+use countersign_gate::agents::{AGENTS, Agent};
 use countersign_gate::servers::{self, Declared, Source, State};
-use countersign_gate::{Asker, DEFAULT_WAIT, Sandbox, decide};
+use countersign_gate::{Asker, DEFAULT_WAIT, Sandbox, decide, install};
 use countersign_home::Home;
 use serde::Serialize;
 
@@ -105,14 +105,14 @@ fn provider(text: &str) -> Result<Provider, &'static str> {
 }
 
 /// A project's servers, each with its state.
-pub struct Survey {
+struct Survey {
     asker: Asker,
     sandbox: Option<Sandbox>,
-    pub servers: Vec<(Declared, State)>,
+    servers: Vec<(Declared, State)>,
 }
 
 impl Survey {
-    pub fn of(home: &Home, project: Option<&std::path::Path>, agent: Option<&'static Agent>) -> Result<Self, Failure> {
+    fn of(home: &Home, project: Option<&std::path::Path>, agent: Option<&'static Agent>) -> Result<Self, Failure> {
         let directory = project_folder(project)?;
         let assembly = servers::assemble(&directory, agent);
         assembly.problems.iter().for_each(|problem| output::remark(visible(&problem.to_string())));
@@ -156,6 +156,11 @@ impl Survey {
 
 pub fn run(home: &Home, command: ServersCommand) -> Result<(), Failure> {
     let survey = |place: &Where| Survey::of(home, place.project.as_deref(), place.agent);
+    if let ServersCommand::Approve(Choice { place, .. }) | ServersCommand::Reject(Choice { place, .. }) = &command {
+        let directory = project_folder(place.project.as_deref())?;
+        let faults = AGENTS.iter().filter_map(|agent| install::follow_project(agent, home, &directory).err());
+        faults.for_each(|fault| output::remark(visible(&fault.to_string())));
+    }
     match command {
         ServersCommand::List { place, json } => list(&survey(&place)?, json),
         ServersCommand::Approve(choice) => approve(home, &survey(&choice.place)?, &choice),

@@ -32,6 +32,11 @@ pub enum Action {
     Fetch {
         url: String,
     },
+    /// Two or more files or URLs at once, such as those of a patch.
+    Several {
+        access: Access,
+        subjects: Vec<String>,
+    },
     Mcp(McpTool),
     /// One of the agent's other tools.
     Tool {
@@ -46,6 +51,34 @@ pub enum Action {
     Admin {
         change: String,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Read,
+    Write,
+    Fetch,
+}
+
+impl Access {
+    pub fn to_one(self, subject: String) -> Action {
+        match self {
+            Access::Read => Action::Read { path: subject },
+            Access::Write => Action::Write { path: subject },
+            Access::Fetch => Action::Fetch { url: subject },
+        }
+    }
+
+    /// `None` if there are no subjects.
+    pub fn to(self, mut subjects: Vec<String>) -> Option<Action> {
+        let mut seen = std::collections::BTreeSet::new();
+        subjects.retain(|subject| seen.insert(subject.clone()));
+        match subjects.len() {
+            0 | 1 => subjects.pop().map(|subject| self.to_one(subject)),
+            _ => Some(Action::Several { access: self, subjects }),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +115,8 @@ pub enum Naming {
     Exact,
     /// The server's name is exact; the agent may have replaced punctuation in the tool's.
     ToolRewritten,
+    /// The same, and it may have put a `_` for a `-` or the other way round.
+    ToolFlattened,
     /// Only a joined name arrived, and it fits more than one server or tool.
     Ambiguous,
 }
@@ -93,6 +128,7 @@ impl Action {
             Action::Read { .. } => "read",
             Action::Write { .. } => "write",
             Action::Fetch { .. } => "fetch",
+            Action::Several { access, .. } => access.to_one(String::new()).kind(),
             Action::Mcp(_) => "mcp",
             Action::Tool { .. } => "tool",
             Action::Server { .. } => "server",
@@ -111,12 +147,14 @@ impl Action {
             | Action::Tool { name: subject }
             | Action::Server { name: subject, .. }
             | Action::Admin { change: subject } => subject,
+            Action::Several { subjects, .. } => subjects.first().map_or("", String::as_str),
         }
     }
 
     fn texts_mut(&mut self) -> Vec<&mut String> {
         match self {
             Action::Mcp(McpTool { server, tool, .. }) => vec![server, tool],
+            Action::Several { subjects, .. } => subjects.iter_mut().collect(),
             Action::Shell { command: subject, .. }
             | Action::Read { path: subject }
             | Action::Write { path: subject }
@@ -135,6 +173,9 @@ impl Action {
             Action::Read { .. } => format!("Read {subject}"),
             Action::Write { .. } => format!("Write {subject}"),
             Action::Fetch { .. } => format!("Fetch {subject}"),
+            Action::Several { access, subjects } => {
+                format!("{} and {} more", access.to_one(subject).summary(), subjects.len().saturating_sub(1))
+            }
             Action::Mcp(mcp) => format!("Use {subject} on {}", text::one_line(&mcp.server, 40)),
             Action::Tool { .. } => format!("Use {subject}"),
             Action::Server { .. } => format!("Start the server {subject}"),
@@ -186,6 +227,9 @@ pub struct Origin {
     pub directory: String,
     /// What `~` means there.
     pub user_home: Option<String>,
+    /// The page of the cloud task that the sandbox runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
 }
 
 /// One conversation of one agent.
@@ -207,6 +251,13 @@ impl SessionKey {
 }
 
 impl Origin {
+    /// The task's address and its host, if that is a plain https URL.
+    pub fn task_link(&self) -> Option<(String, String)> {
+        let url = url::Url::parse(self.task.as_deref().filter(|task| task.len() <= 2_000)?).ok()?;
+        let is_plain = url.scheme() == "https" && url.username().is_empty() && url.password().is_none();
+        Some((url.to_string(), url.host_str().filter(|_| is_plain)?.to_owned()))
+    }
+
     pub fn session_key(&self, sandbox: KeyId) -> Option<SessionKey> {
         self.session.as_ref().map(|session| SessionKey::new(sandbox, &self.agent, session))
     }

@@ -9,7 +9,11 @@ use crate::part::{FilePath, inside};
 /// An agent's tools for its own notes and plans. What a subagent does is held call by call.
 const BOOKKEEPING_TOOLS: &str = "TodoWrite TodoRead TaskCreate TaskUpdate TaskGet TaskList TaskOutput TaskStop BashOutput \
                                  KillShell ToolSearch AskUserQuestion EnterPlanMode ExitPlanMode Agent Task ListAgents \
-                                 ReportFindings StructuredOutput";
+                                 ReportFindings StructuredOutput update_plan request_user_input write_todos \
+                                 update_topic ask_user enter_plan_mode exit_plan_mode list_background_processes \
+                                 read_background_output todo_write ask_user_question tool_search list_agents todo clarify \
+                                 skills_list report_intent update_todo read_bash list_bash stop_bash todowrite todoread \
+                                 question";
 
 /// Files in a project that are not read without asking, and all that is below them.
 const SECRET_FILES: &str = ".env .env.* *.env .envrc *.pem *.key *.p12 *.pfx *.jks *.keystore *.tfstate *.tfstate.* *.tfvars \
@@ -20,7 +24,7 @@ const SAMPLE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".pub"];
 
 /// Programs that only look, each with the options that would make it do more.
 const LOOKING_PROGRAMS: &[(&str, &str)] = &[
-    ("basename cat cd cmp cut dirname echo false head id ls nl pwd readlink realpath seq sleep stat", ""),
+    ("basename cat cd cmp cut dirname echo false head id ls nl paste pwd readlink realpath seq sleep stat", ""),
     ("tac tail tr true type uname wait which whoami test [ [[ :", ""),
     ("du wc md5sum sha256sum", "--files0-from -c --check"),
     ("diff", "-r --recursive -N --new-file -P --unidirectional-new-file -l --paginate"),

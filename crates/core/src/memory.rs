@@ -1,8 +1,10 @@
 //! What an answer can remember: how broad the rule is, how far it reaches and how long it lasts.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Action, McpTool};
+use crate::call::{Access, Action, McpTool};
 use crate::id::{Digest, Nonce, RuleId};
 use crate::part::{Command, FilePath, Part, Standing, Word};
 use crate::rule::{
@@ -28,6 +30,8 @@ const ROUTINE: [&[&str]; 9] = [
     &["git add", "git commit"],
     &["mkdir"],
 ];
+
+const TOOL_FOLDERS: [&str; 3] = [".venv/bin/", "venv/bin/", "node_modules/.bin/"];
 
 /// With further arguments, these run whatever they are told to.
 const RUNS_ANYTHING: &str = "bash sh dash zsh ksh ash fish pwsh powershell cmd python pypy node nodejs deno bun ruby perl php lua \
@@ -87,6 +91,7 @@ pub struct Offer {
 impl Offer {
     pub fn label(&self) -> &'static str {
         match (self.breadth, self.subjects.first()) {
+            (Breadth::Exact, Some(Subject::Read(_) | Subject::Write(_))) if self.subjects.len() > 1 => "these files",
             (Breadth::Exact, Some(Subject::Read(_) | Subject::Write(_))) => "this file",
             (Breadth::Exact, Some(Subject::Server { .. })) => "this entry",
             (Breadth::Exact, _) => "this exact call",
@@ -149,9 +154,8 @@ pub fn offers(case: &Case<'_>, judgement: &Judgement<'_>, salt: Nonce) -> Vec<Of
             };
             let subcommand = offer(Breadth::Subcommand, subjects(&prefixes), Reach::Project);
             if prefixes.iter().all(|words| is_routine(words)) {
-                let families =
-                    ROUTINE.iter().filter(|family| prefixes.iter().any(|words| family.contains(&words.as_str())));
-                let related: Vec<_> = families.flat_map(|family| family.iter().map(ToString::to_string)).collect();
+                let related: BTreeSet<_> = prefixes.iter().flat_map(|words| family_of(words)).collect();
+                let related = Vec::from_iter(related);
                 let routine = (related.len() > prefixes.len())
                     .then(|| offer(Breadth::Routine, subjects(&related), Reach::Project));
                 [subcommand, exact].into_iter().chain(routine).collect()
@@ -159,8 +163,12 @@ pub fn offers(case: &Case<'_>, judgement: &Judgement<'_>, salt: Nonce) -> Vec<Of
                 vec![exact, subcommand]
             }
         }
-        (Action::Read { .. }, _) => file_offers(&parts, case, Subject::Read),
-        (Action::Write { .. }, _) => file_offers(&parts, case, Subject::Write),
+        (Action::Read { .. } | Action::Several { access: Access::Read, .. }, _) => {
+            file_offers(&parts, case, Subject::Read)
+        }
+        (Action::Write { .. } | Action::Several { access: Access::Write, .. }, _) => {
+            file_offers(&parts, case, Subject::Write)
+        }
         (_, Some(Part::Fetch(url))) => site_offers(url),
         (Action::Mcp(tool), _) => tool_offers(tool, case),
         (Action::Server { name, digest }, _) => {
@@ -212,7 +220,15 @@ fn exact_command(line: &str, case: &Case<'_>, salt: Nonce) -> Subject {
 }
 
 fn is_routine(words: &str) -> bool {
-    ROUTINE.iter().any(|family| family.contains(&words))
+    !family_of(words).is_empty()
+}
+
+/// The everyday commands that go with `words`, from the same folder of the project's tools.
+fn family_of(words: &str) -> Vec<String> {
+    let (folder, words) =
+        TOOL_FOLDERS.iter().find_map(|folder| Some((*folder, words.strip_prefix(folder)?))).unwrap_or(("", words));
+    let family = ROUTINE.iter().filter(|family| family.contains(&words)).flat_map(|family| family.iter());
+    family.map(|words| format!("{folder}{words}")).collect()
 }
 
 /// The first words of each open command. `None` if rules on those cannot cover the line.
@@ -277,13 +293,16 @@ fn file_offers(parts: &[&Part], case: &Case<'_>, kind: fn(PathPattern) -> Subjec
         reach: Reach::Project,
     };
     let mut offers = vec![offer(Breadth::Exact, files.iter().map(|file| literal(&file.real)).collect())];
-    let [file] = files[..] else { return offers };
-    let folder = literal(file.real.rsplit_once('/').map_or("/", |(folder, _)| folder));
-    if !folder.glob.is_empty() {
+    let mut folders: Vec<_> =
+        files.iter().map(|file| literal(file.real.rsplit_once('/').map_or("/", |(folder, _)| folder))).collect();
+    folders.dedup();
+    if let [folder] = &folders[..]
+        && !folder.glob.is_empty()
+    {
         offers.push(offer(Breadth::Folder, vec![folder.clone().and_below()]));
     }
-    if folder.anchor == Anchor::Project
-        && matches!(case.call.action, Action::Write { .. })
+    if folders.iter().all(|folder| folder.anchor == Anchor::Project)
+        && case.call.action.kind() == "write"
         && crate::defaults::applies_in(case.origin)
     {
         offers.push(offer(Breadth::Project, vec![PathPattern { anchor: Anchor::Project, glob: "**".into() }]));

@@ -1,9 +1,12 @@
 //! A call laid out for reading. Every dialog, terminal and page draws this, and every string in it is safe to show.
 
 use serde::Serialize;
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
 use serde_json::value::RawValue;
 
-use crate::call::{Action, Call, Naming, Origin};
+use crate::call::{Access, Action, Call, Naming, Origin};
 use crate::message::Request;
 use crate::part::{Part, inside};
 use crate::text::{Cut, grouped, one_line, visible};
@@ -121,28 +124,46 @@ pub fn whole(request: &Request, notes: &[Note]) -> Vec<String> {
 }
 
 /// With what the call's own words do not tell: the folder that a command runs in, and where a path really leads.
-fn subject<'a>(request: &'a Request, notes: &'a [Note]) -> (&'static str, Vec<(&'static str, &'a str)>) {
+fn subject<'a>(request: &'a Request, notes: &'a [Note]) -> (&'static str, Vec<(&'static str, Cow<'a, str>)>) {
     let (question, mut rows) = named(&request.call.action);
     let Origin { directory, project, .. } = &request.origin;
     match &request.call.action {
-        Action::Shell { .. } if *directory != project.root => rows.push(("In", directory)),
+        Action::Shell { .. } if *directory != project.root => rows.push(("In", directory.into())),
         Action::Read { path } | Action::Write { path } => {
-            let is_as_spelt = |real: &str| real == path || inside(&project.root, real) == Some(path);
-            let elsewhere = request.parts.iter().filter_map(Part::file).filter(|file| !is_as_spelt(&file.real));
-            rows.extend(elsewhere.take(2).map(|file| ("Which is", file.real.as_str())));
+            rows.extend(leads_elsewhere(request, std::slice::from_ref(path)))
         }
+        Action::Several { subjects, .. } => rows.extend(leads_elsewhere(request, subjects)),
         _ => {}
     }
-    rows.extend(notes.iter().map(|note| (note.kind.label(), note.text.as_str())));
+    rows.extend(notes.iter().map(|note| (note.kind.label(), note.text.as_str().into())));
     (question, rows)
 }
 
-fn named(action: &Action) -> (&'static str, Vec<(&'static str, &str)>) {
-    match action {
+fn leads_elsewhere<'a>(request: &'a Request, paths: &[String]) -> Option<(&'static str, Cow<'a, str>)> {
+    let spelt: BTreeSet<_> = paths.iter().map(String::as_str).collect();
+    let is_as_spelt = |real: &&str| {
+        spelt.contains(real) || inside(&request.origin.project.root, real).is_some_and(|rest| spelt.contains(rest))
+    };
+    let real = request.parts.iter().filter_map(Part::file).map(|file| file.real.as_str());
+    let lines: Vec<_> = real.filter(|real| !is_as_spelt(real)).map(crate::text::unbroken).collect();
+    (!lines.is_empty()).then(|| (if paths.len() == 1 { "Which is" } else { "Leading to" }, lines.join("\n").into()))
+}
+
+fn named(action: &Action) -> (&'static str, Vec<(&'static str, Cow<'_, str>)>) {
+    let (question, rows): (_, Vec<(_, &str)>) = match action {
         Action::Shell { command, .. } => ("Run this command?", vec![("Command", command)]),
         Action::Read { path } => ("Read this file?", vec![("File", path)]),
         Action::Write { path } => ("Write to this file?", vec![("File", path)]),
         Action::Fetch { url } => ("Fetch this address?", vec![("URL", url)]),
+        Action::Several { access, subjects } => {
+            let (question, label) = match access {
+                Access::Read => ("Read these files?", "Files"),
+                Access::Write => ("Write to these files?", "Files"),
+                Access::Fetch => ("Fetch these addresses?", "URLs"),
+            };
+            let lines: Vec<_> = subjects.iter().map(|subject| crate::text::unbroken(subject)).collect();
+            return (question, vec![(label, lines.join("\n").into())]);
+        }
         Action::Mcp(mcp) if mcp.naming == Naming::Ambiguous => {
             ("Use this tool? Its name fits more than one.", vec![("Server", &mcp.server), ("Tool", &mcp.tool)])
         }
@@ -153,14 +174,15 @@ fn named(action: &Action) -> (&'static str, Vec<(&'static str, &str)>) {
         Action::Tool { name } => ("Use this tool of the agent's?", vec![("Tool", name)]),
         Action::Server { name, .. } => ("Start this server, which the repository brings?", vec![("Server", name)]),
         Action::Admin { change } => ("Make this change to Countersign?", vec![("Change", change)]),
-    }
+    };
+    (question, rows.into_iter().map(|(label, value)| (label, value.into())).collect())
 }
 
 /// The arguments, less the one that only repeats the command, path or URL.
 fn further_arguments(call: &Call) -> Vec<(String, &RawValue)> {
     let repeats_subject = |name: &str, value: &RawValue| {
         !matches!(call.action, Action::Mcp(_) | Action::Tool { .. } | Action::Server { .. })
-            && matches!(name, "command" | "path" | "file_path" | "notebook_path" | "url" | "change")
+            && matches!(name, "command" | "path" | "file_path" | "filePath" | "notebook_path" | "url" | "change")
             && serde_json::from_str::<String>(value.get()).is_ok_and(|value| value == call.action.subject())
     };
     call.args.fields().into_iter().filter(|(name, value)| !repeats_subject(name, value)).collect()

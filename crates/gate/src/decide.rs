@@ -41,6 +41,7 @@ impl Asker {
             session: None,
             project: project::find(&directory, self.workspace.as_deref().map(real).as_deref()),
             directory: paths::text(&directory),
+            task: crate::cloud::task_url(),
             user_home: dirs::home_dir().map(|home| paths::text(&real(&home))),
         }
     }
@@ -86,14 +87,7 @@ pub(crate) fn hear(
     submission: Submission<'_>,
     patience: impl FnOnce() -> Duration,
 ) -> Result<Approval, Refusal> {
-    conclude(sandbox, Hearing::open(sandbox, submission)?, patience)
-}
-
-pub(crate) fn conclude(
-    sandbox: &Sandbox,
-    mut hearing: Hearing,
-    patience: impl FnOnce() -> Duration,
-) -> Result<Approval, Refusal> {
+    let mut hearing = Hearing::open(sandbox, submission)?;
     if hearing.needs_a_person() {
         hearing.wait(sandbox, patience(), &|| false);
     }
@@ -187,12 +181,23 @@ impl Hearing {
     /// Blocks until the person has answered, `patience` has run out, or `is_cancelled`.
     pub fn wait(&mut self, sandbox: &Sandbox, patience: Duration, is_cancelled: &dyn Fn() -> bool) {
         self.request.expires = now() + patience;
-        let (result, waiting) = wait::for_answer(sandbox, &mut self.request, self.unscreened.as_ref(), is_cancelled);
+        self.attend(sandbox, patience, is_cancelled);
+    }
+
+    /// The same for a request whose expiry is set, and which may outlast `patience`.
+    pub fn attend(&mut self, sandbox: &Sandbox, patience: Duration, is_cancelled: &dyn Fn() -> bool) {
+        let unscreened = self.unscreened.as_ref();
+        let (result, waiting) = wait::for_answer(sandbox, &mut self.request, unscreened, patience, is_cancelled);
         self.waiting = waiting;
         self.standing.settled = Some(result.map(|Answered { by, decision }| {
             self.decision = decision;
             by
         }));
+    }
+
+    /// Records nothing, so that the request stays in the inbox for a later hearing to attend.
+    pub fn adjourn(self) {
+        self.waiting.map(Waiting::finish);
     }
 
     pub fn refuse(&mut self, refusal: Refusal) {

@@ -26,7 +26,8 @@ pub struct Guarded {
 impl Guarded {
     pub fn find(home: &Path) -> Self {
         let real = |path: &Path| paths::text(&paths::physical(path));
-        let settings = AGENTS.iter().filter_map(|agent| (agent.settings)()).map(|path| real(&path));
+        let settings = AGENTS.iter().map(|agent| (agent.folder)().join(agent.hooks.own_file));
+        let settings = settings.map(|path| if path.exists() { real(&path) } else { paths::text(&path) });
         let program = std::env::current_exe().map(|path| paths::text(&path));
         Self { state: real(home), hooks: settings.chain(program).collect() }
     }
@@ -50,7 +51,7 @@ impl Surroundings<'_> {
         }
         let is_hook_file = |name: &str| {
             let name = name.to_lowercase();
-            let mut of_agents = AGENTS.iter().flat_map(|agent| agent.hook_files);
+            let mut of_agents = AGENTS.iter().flat_map(|agent| agent.hooks.guarded);
             hooks.iter().any(|hook| hook.to_lowercase() == name)
                 || of_agents.any(|pattern| fast_glob::glob_match(pattern, &name))
         };

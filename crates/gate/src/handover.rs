@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, McpTool, Naming, Origin, ProjectId};
-use countersign_core::id::Digest;
+use countersign_core::id::{CallId, Digest};
 use countersign_core::message::{Authority, Binding, Decision, Outcome, Request};
 use countersign_core::part::Part;
-use countersign_core::rule::rewritten;
+use countersign_core::rule::{flattened, rewritten};
 use countersign_core::signed::Signed;
 use countersign_home::files::{self, Lock};
 use countersign_home::now;
@@ -58,13 +58,20 @@ impl Presence {
     }
 }
 
+/// `None` unless a gate for that server is running.
+fn announced(sandbox: &Sandbox, project: &ProjectId, server: &str) -> Option<Announcement> {
+    let path = announcement_path(sandbox, project, server);
+    let is_running = File::open(path.with_extension("lock")).is_ok_and(|lock| lock.try_lock().is_err());
+    is_running.then(|| files::read_versioned(&path).ok().flatten().unwrap_or_default())
+}
+
+pub(crate) fn listed_tools(sandbox: &Sandbox, project: &ProjectId, server: &str) -> Option<Vec<String>> {
+    announced(sandbox, project, server).map(|announced| announced.tools).filter(|tools| !tools.is_empty())
+}
+
 /// Completes `tool` with what a running MCP gate knows of it, and returns whether there is one.
 pub(crate) fn consult_gate(sandbox: &Sandbox, project: &ProjectId, tool: &mut McpTool) -> bool {
-    let path = announcement_path(sandbox, project, &tool.server);
-    if !File::open(path.with_extension("lock")).is_ok_and(|lock| lock.try_lock().is_err()) {
-        return false;
-    }
-    let announced: Announcement = files::read_versioned(&path).ok().flatten().unwrap_or_default();
+    let Some(announced) = announced(sandbox, project, &tool.server) else { return false };
     tool.from_repository |= announced.from_repository;
     if tool.naming == Naming::ToolRewritten {
         match &announced.tools.iter().filter(|name| rewritten(name) == tool.tool).collect::<Vec<_>>()[..] {
@@ -90,7 +97,7 @@ pub(crate) struct Earlier {
 }
 
 fn ticket_folder(sandbox: &Sandbox, tool: &McpTool, args: &Arguments) -> PathBuf {
-    sandbox.path(&format!("{TICKETS}/{}", Digest::of_json(&(&tool.server, rewritten(&tool.tool), args.digest()))))
+    sandbox.path(&format!("{TICKETS}/{}", Digest::of_json(&(&tool.server, flattened(&tool.tool), args.digest()))))
 }
 
 pub(crate) fn leave_ticket(sandbox: &Sandbox, approval: &Approval) {
@@ -128,17 +135,26 @@ impl Ticket {
     fn answer(&self, sandbox: &Sandbox, tool: &McpTool, args: &Arguments) -> Option<Authority> {
         let (signed, request) = (self.decision.as_ref()?, &self.request);
         let Action::Mcp(asked) = &request.call.action else { return None };
-        let is_same_name =
-            asked.tool == tool.tool || (asked.naming != Naming::Exact && asked.tool == rewritten(&tool.tool));
+        let is_same_name = asked.tool == tool.tool
+            || (asked.naming != Naming::Exact && flattened(&asked.tool) == flattened(&tool.tool));
         if asked.server != tool.server || asked.from_repository != tool.from_repository || !is_same_name {
             return None;
         }
         let vouches = |part: &Part| matches!(part, Part::Secret { arguments, .. } if *arguments == args.digest());
         let shown = if request.parts.iter().any(vouches) { &request.call.args } else { args };
         let binding = Binding { arguments: shown.digest(), ..request.binding(sandbox.id) };
-        let decision = Decision::check(signed, &binding, &Rulebook::of(sandbox).ok()??.header().devices, now()).ok()?;
-        let Outcome::Allowed(by @ Authority::Person { .. }) = decision.outcome else { return None };
-        let used = sandbox.path_in(crate::wait::USED, format!("{}-handed-over", request.id)).ok()?;
-        files::create_once(&used, &[]).ok()?.then_some(by)
+        take_over(sandbox, signed, &binding, "gate")
     }
+}
+
+/// The person's yes to the call that `binding` describes, unless `taker` has had it before.
+pub(crate) fn take_over(sandbox: &Sandbox, signed: &Signed, binding: &Binding, taker: &str) -> Option<Authority> {
+    let decision = Decision::check(signed, binding, &Rulebook::of(sandbox).ok()??.header().devices, now()).ok()?;
+    let Outcome::Allowed(by @ Authority::Person { .. }) = decision.outcome else { return None };
+    is_first_use(sandbox, binding.request, taker).then_some(by)
+}
+
+pub(crate) fn is_first_use(sandbox: &Sandbox, request: CallId, taker: &str) -> bool {
+    let used = sandbox.path_in(crate::wait::USED, Digest::of_json(&(request, taker)));
+    used.is_ok_and(|used| matches!(files::create_once(&used, &[]), Ok(true)))
 }

@@ -5,6 +5,7 @@
 
 pub mod acp;
 pub mod agents;
+mod cloud;
 mod decide;
 mod document;
 mod guard;

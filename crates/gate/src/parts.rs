@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use countersign_core::call::{Action, Call, Dialect, McpTool, Naming, Origin};
+use countersign_core::call::{Access, Action, Call, Dialect, McpTool, Naming, Origin};
 use countersign_core::part::{Command, FilePath, Part, Word, inside};
 use countersign_core::rule::{PathPattern, normal_url};
 use countersign_home::Home;
@@ -33,12 +33,12 @@ pub fn of(call: &Call, origin: &Origin, home: &Home) -> Result<Vec<Part>, Refusa
             let whole = Part::Unknown("this shell's lines are only compared as a whole".into());
             std::iter::once(whole).chain(ours).chain(suspects).collect()
         }
-        Action::Read { path } => here.file_parts(&here.absolute(path), Part::Read),
-        Action::Write { path } => here.file_parts(&here.absolute(path), Part::Write),
-        Action::Fetch { url } => match normal_url(url) {
-            Some(url) => vec![Part::Fetch(url.into())],
-            None => vec![Part::Unknown("it is not an http or https URL".into())],
-        },
+        Action::Read { path } => here.access(Access::Read, path),
+        Action::Write { path } => here.access(Access::Write, path),
+        Action::Fetch { url } => here.access(Access::Fetch, url),
+        Action::Several { access, subjects } => {
+            subjects.iter().flat_map(|subject| here.access(*access, subject)).take(MAX_PARTS + 1).collect()
+        }
         Action::Mcp(tool) => readings(tool).into_iter().map(Part::Mcp).collect(),
         Action::Tool { name } => vec![Part::Tool(name.clone())],
         Action::Server { name, digest } => vec![Part::Server { name: name.clone(), digest: *digest }],
@@ -98,6 +98,17 @@ pub(crate) struct Surroundings<'a> {
 impl Surroundings<'_> {
     pub fn guarded(&self) -> &Guarded {
         self.guarded.get_or_init(|| Guarded::find(self.home.path()))
+    }
+
+    fn access(&self, access: Access, subject: &str) -> Vec<Part> {
+        match access {
+            Access::Read => self.file_parts(&self.absolute(subject), Part::Read),
+            Access::Write => self.file_parts(&self.absolute(subject), Part::Write),
+            Access::Fetch => match normal_url(subject) {
+                Some(url) => vec![Part::Fetch(url.into())],
+                None => vec![Part::Unknown("it is not an http or https URL".into())],
+            },
+        }
     }
 
     pub fn absolute(&self, path: &str) -> PathBuf {

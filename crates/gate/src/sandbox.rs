@@ -68,7 +68,11 @@ impl Sandbox {
 
     /// Whether it can be opened without starting an approver.
     pub fn has_token(home: &Home) -> bool {
-        !matches!(Self::given_token(), Ok(None)) || home.local_token().exists() || home.kept_token().exists()
+        Self::has_given_token() || home.local_token().exists() || home.kept_token().exists()
+    }
+
+    pub(crate) fn has_given_token() -> bool {
+        std::env::var_os(TOKEN_VARIABLE).is_some_and(|text| !text.is_empty())
     }
 
     pub(crate) fn given_token() -> Result<Option<Token>, Refusal> {

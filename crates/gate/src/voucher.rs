@@ -10,16 +10,15 @@ use std::time::Duration;
 
 use countersign_core::call::{Action, Naming, Origin};
 use countersign_core::id::Digest;
-use countersign_core::message::{Authority, Decision, Outcome, Request};
+use countersign_core::message::{Authority, Request};
 use countersign_core::part::Part;
 use countersign_core::rule::rewritten;
 use countersign_core::signed::Signed;
-use countersign_home::{files, now};
+use countersign_home::files;
 use serde::{Deserialize, Serialize};
 
-use crate::decide::{self, Hearing, Submission};
-use crate::rulebook::Rulebook;
-use crate::{Approval, Refusal, Sandbox, journal, wait};
+use crate::decide::Hearing;
+use crate::{Approval, Sandbox, handover, journal};
 
 const VOUCHERS: &str = "vouchers-1";
 pub(crate) const LIFE: Duration = Duration::from_secs(10 * 60);
@@ -114,21 +113,6 @@ pub(crate) fn take<'a>(
     )
 }
 
-/// As [`decide::hear`], but it takes over from the ACP front where that came first, and vouches to it otherwise.
-pub(crate) fn hear_for_hook(
-    sandbox: &Sandbox,
-    submission: Submission<'_>,
-    patience: impl FnOnce() -> Duration,
-) -> Result<Approval, Refusal> {
-    let mut hearing = Hearing::open(sandbox, submission)?;
-    let follows = redeem(sandbox, &mut hearing);
-    let approval = decide::conclude(sandbox, hearing, patience)?;
-    if !follows {
-        leave(sandbox, Issuer::Hook, &approval);
-    }
-    Ok(approval)
-}
-
 /// Returns whether the ACP front has just let the same call through, and that still stands.
 pub(crate) fn redeem(sandbox: &Sandbox, hearing: &mut Hearing) -> bool {
     let request = &hearing.request;
@@ -158,10 +142,6 @@ pub(crate) fn is_same_call(one: &Request, other: &Request) -> bool {
 impl Voucher {
     /// The person's yes, if it was for this very request and has not been taken over before.
     fn answer(&self, sandbox: &Sandbox) -> Option<Authority> {
-        let (signed, rulebook) = (self.decision.as_ref()?, Rulebook::of(sandbox).ok()??);
-        let decision = Decision::check(signed, &self.request.binding(sandbox.id), &rulebook.header().devices, now());
-        let Outcome::Allowed(by @ Authority::Person { .. }) = decision.ok()?.outcome else { return None };
-        let used = sandbox.path_in(wait::USED, format!("{}-vouched", self.request.id)).ok()?;
-        files::create_once(&used, &[]).ok()?.then_some(by)
+        handover::take_over(sandbox, self.decision.as_ref()?, &self.request.binding(sandbox.id), "voucher")
     }
 }

@@ -76,10 +76,10 @@ pub fn for_answer(
     sandbox: &Sandbox,
     request: &mut Request,
     unscreened: Option<&Arguments>,
+    patience: Duration,
     is_cancelled: &dyn Fn() -> bool,
 ) -> (Result<Answered, Refusal>, Option<Waiting>) {
     let started = Instant::now();
-    let patience = request.expires.since(now());
     if sandbox.is_local
         && let Err(error) = sandbox.home.ensure_approver()
     {

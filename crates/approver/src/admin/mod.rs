@@ -159,6 +159,7 @@ fn admin_request(change: String) -> Result<Waiting, Error> {
         project: Project { id: ProjectId(String::new()), root: String::new(), branch: None },
         directory: String::new(),
         user_home: None,
+        task: None,
     };
     let (id, deadline) = (CallId::random(&mut rand::rng()), now() + ADMIN_WAIT);
     let call = Call { action: Action::Admin { change }, args };

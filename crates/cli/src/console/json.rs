@@ -21,12 +21,13 @@ enum Event<'a> {
     Request {
         id: CallId,
         #[serde(flatten)]
-        call: CallJson<'a>,
+        call: Box<CallJson<'a>>,
         choices: &'a [Choice],
         invite: Option<&'a str>,
         expires: String,
         offers: Vec<OfferJson>,
         notes: &'a [Note],
+        task: Option<String>,
     },
     Closed {
         id: CallId,
@@ -75,9 +76,10 @@ fn request(waiting: &Waiting) -> Event<'_> {
     let offers = waiting.offers.iter().filter(|_| waiting.can_remember());
     Event::Request {
         id: waiting.request.id,
-        call: CallJson::new(&waiting.request.call, &waiting.request.origin),
+        call: Box::new(CallJson::new(&waiting.request.call, &waiting.request.origin)),
         choices: waiting.choices(),
         notes: &waiting.notes,
+        task: waiting.request.origin.task_link().map(|(url, _)| url),
         invite: waiting.invite_name.as_deref(),
         expires: utc_time(waiting.deadline),
         offers: offers

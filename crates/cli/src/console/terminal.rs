@@ -72,7 +72,8 @@ impl Terminal {
         line(format!("\n{bell}{}  {}", self.styled(BOLD, view.question), self.styled(DIM, &place)))?;
         let asker: Vec<_> =
             waiting.asker().iter().map(|(label, value)| format!("{} {value}", self.styled(DIM, label))).collect();
-        line(format!("{}\n", asker.join("   ")))?;
+        let task = waiting.request.origin.task_link().map(|(url, _)| format!("\n{} {url}", self.styled(DIM, "Task")));
+        line(format!("{}{}\n", asker.join("   "), task.unwrap_or_default()))?;
         let fields = || view.subject.iter().chain(&view.arguments);
         let width = fields().map(|field| field.name.chars().count()).max().unwrap_or(0);
         fields().try_for_each(|field| self.draw_field(field, width))?;

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use super::command::program_name;
-use super::{Anchor, Effect, NamePattern, Rule, Subject, rewritten};
+use super::{Anchor, Effect, NamePattern, Rule, Subject, flattened};
 use crate::call::Origin;
 use crate::part::{FilePath, Part, Word};
 
@@ -37,7 +37,7 @@ impl Key {
     }
 
     pub fn of_rule(rule: &Rule) -> Self {
-        let literal = |pattern: &NamePattern| pattern.as_literal().map(|name| rewritten(&name));
+        let literal = |pattern: &NamePattern| pattern.as_literal().map(|name| flattened(&name));
         match &rule.subject {
             Subject::Line(line) if line.digest.is_some() => Key::of_hidden_line(&line.text),
             Subject::Line(line) => Key::new("line", [&line.text]),
@@ -89,8 +89,8 @@ impl Key {
                 let url = url::Url::parse(url).ok();
                 Key::with_prefixes("host", &host_steps(url.as_ref().and_then(url::Url::host_str).unwrap_or("")))
             }
-            Part::Mcp(mcp) => Key::with_prefixes("mcp", &[rewritten(&mcp.server), rewritten(&mcp.tool)]),
-            Part::Tool(name) => Key::with_prefixes("tool", &[rewritten(name)]),
+            Part::Mcp(mcp) => Key::with_prefixes("mcp", &[flattened(&mcp.server), flattened(&mcp.tool)]),
+            Part::Tool(name) => Key::with_prefixes("tool", &[flattened(name)]),
             Part::Server { name, .. } => vec![Key::new("server", [name])],
             Part::Unknown(_) | Part::Guarded(_) | Part::Secret { .. } | Part::HeldUpstream => Vec::new(),
         }

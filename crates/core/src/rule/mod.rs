@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::command::{CommandPattern, ExactLine, has_subcommands, program_name};
 pub use self::index::{Key, RuleIndex};
-pub use self::name::{NamePattern, rewritten};
+pub use self::name::{NamePattern, flattened, rewritten};
 pub use self::path::{Anchor, PathPattern};
 pub use self::site::{SitePattern, normal_url};
 use crate::arguments::Arguments;
@@ -239,10 +239,13 @@ impl McpPattern {
     }
 
     fn matches(&self, call: &McpTool, args: &Arguments, reading: Reading) -> bool {
-        let may_be = |pattern: &NamePattern, name: &str, exact: bool| {
-            pattern.matches(name) || (!exact && pattern.rewritten().matches(name))
+        let may_be = |pattern: &NamePattern, name: &str, naming: Naming| match naming {
+            _ if pattern.matches(name) => true,
+            Naming::Exact => false,
+            Naming::ToolRewritten => pattern.spelt(rewritten).matches(name),
+            Naming::ToolFlattened | Naming::Ambiguous => pattern.spelt(flattened).matches(&flattened(name)),
         };
-        let exact_tool = call.naming == Naming::Exact;
+        let server_naming = if call.naming == Naming::Ambiguous { call.naming } else { Naming::Exact };
         let named = match reading {
             Reading::Narrow => {
                 call.naming != Naming::Ambiguous
@@ -251,11 +254,11 @@ impl McpPattern {
                         || call.definition.is_none_or(|seen| self.definitions.contains(&seen)))
                     && self.server.matches(&call.server)
                     && self.tool.matches(&call.tool)
-                    && !self.except.iter().any(|except| may_be(except, &call.tool, exact_tool))
+                    && !self.except.iter().any(|except| may_be(except, &call.tool, call.naming))
             }
             Reading::Broad => {
-                may_be(&self.server, &call.server, call.naming != Naming::Ambiguous)
-                    && may_be(&self.tool, &call.tool, exact_tool)
+                may_be(&self.server, &call.server, server_naming)
+                    && may_be(&self.tool, &call.tool, call.naming)
                     && !self.except.iter().any(|except| except.matches(&call.tool))
             }
         };

@@ -16,6 +16,11 @@ pub fn rewritten(name: &str) -> String {
     name.encode_utf16().map(replace).collect()
 }
 
+/// All that is left of `name` after any agent's rewriting: some also mix up `-` and `_`.
+pub fn flattened(name: &str) -> String {
+    rewritten(name).replace('-', "_")
+}
+
 impl NamePattern {
     /// Matches `name` and nothing else, even if it holds a `*`.
     pub fn literal(name: &str) -> Self {
@@ -31,8 +36,8 @@ impl NamePattern {
         <[String; 1]>::try_from(self.pieces()).ok().map(|[name]| name)
     }
 
-    pub(super) fn rewritten(&self) -> Self {
-        Self(self.pieces().iter().map(|piece| rewritten(piece)).collect::<Vec<_>>().join("*"))
+    pub(super) fn spelt(&self, spell: fn(&str) -> String) -> Self {
+        Self(self.pieces().iter().map(|piece| spell(piece)).collect::<Vec<_>>().join("*"))
     }
 
     pub fn matches(&self, name: &str) -> bool {

@@ -1,61 +1,162 @@
 //! The agents that Countersign hooks. A new one is one file here, and one line in [`AGENTS`].
 
 mod claude;
+mod codex;
+mod copilot;
+mod cursor;
+mod gemini;
+mod hermes;
+pub(crate) mod names;
+mod opencode;
+mod payload;
+mod qwen;
+mod tools;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use countersign_core::call::Call;
+use countersign_core::part::Part;
+use serde_json::{Value, json};
 
-use crate::install::{Hook, SettingsError};
-use crate::{Asker, Refusal};
+use self::names::Spelling;
+pub(crate) use self::payload::Payload;
+use crate::install::{Draft, Hook, InstallError, Scope};
+use crate::servers::{self, Folders};
+use crate::{Asker, document};
 
-pub static AGENTS: &[Agent] = &[claude::AGENT];
-
-type Edit = fn(&[u8], Option<&Hook>) -> Result<Vec<u8>, SettingsError>;
+pub static AGENTS: &[Agent] = &[
+    claude::AGENT,
+    codex::AGENT,
+    gemini::AGENT,
+    qwen::AGENT,
+    hermes::AGENT,
+    cursor::AGENT,
+    copilot::AGENT,
+    opencode::AGENT,
+];
 
 pub struct Agent {
-    /// Its name on the command line.
+    /// Its name on the command line, and that of its program.
     pub name: &'static str,
     pub title: &'static str,
-    pub(crate) parse: fn(&str) -> Result<HookEvent, Refusal>,
+    /// Its settings folder, for the person who runs this.
+    pub(crate) folder: fn() -> PathBuf,
+    /// `None` for a shape that it is not known to send.
+    pub(crate) parse: fn(&Payload<'_>) -> Option<HookEvent>,
     pub(crate) render: fn(&Reply) -> String,
-    /// The shortest time limit that its settings put on our hook, if they name the hook.
-    pub(crate) installed_limit: fn() -> Option<Duration>,
-    /// How long it lets a hook run when nothing says otherwise.
-    pub(crate) default_limit: Duration,
-    /// The person's own settings file.
-    pub(crate) settings: fn() -> Option<PathBuf>,
+    /// For an agent whose hooks are not told an MCP tool's true name.
+    pub(crate) spelling: Option<Spelling>,
+    pub(crate) hooks: Hooks,
+    pub(crate) servers: servers::Format,
+}
+
+/// How an agent's hooks are registered.
+pub(crate) struct Hooks {
+    /// In its settings folder.
+    pub own_file: &'static str,
+    pub managed_file: Option<&'static str>,
+    /// In the repository. `install --project` writes the first.
+    pub project_files: &'static [&'static str],
     /// Globs, in lower case, for every file and folder in which its hooks can be changed or switched off.
-    pub(crate) hook_files: &'static [&'static str],
-    /// Rewrites the bytes of that file to have exactly this hook, or none.
-    pub(crate) edit: Edit,
-    pub(crate) servers: crate::servers::Format,
+    pub guarded: &'static [&'static str],
+    /// The event that holds a call.
+    pub event: &'static str,
+    /// The seconds that an entry gives its hook.
+    pub timeout: fn(&Value) -> Option<f64>,
+    /// How long it lets a hook run when nothing says otherwise.
+    pub default_limit: Duration,
+    /// The most that it grants, whatever its settings say.
+    pub ceiling: Option<Duration>,
+    pub add: fn(&mut Draft, &Path, &Hook) -> Result<(), InstallError>,
+    /// What keeps it from running an installed hook here.
+    pub obstacles: fn(&Folders, Scope) -> Vec<String>,
 }
 
 impl Agent {
     pub fn named(name: &str) -> Option<&'static Agent> {
         AGENTS.iter().find(|agent| agent.name == name)
     }
+
+    /// Whether it has settings or a program on this machine.
+    pub fn is_present(&self) -> bool {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        (self.folder)().is_dir() || std::env::split_paths(&path).any(|folder| folder.join(self.name).is_file())
+    }
+
+    pub fn takes(&self, scope: Scope) -> bool {
+        !self.hook_files(scope, Path::new("")).is_empty()
+    }
+
+    /// `install` writes the first.
+    pub(crate) fn hook_files(&self, scope: Scope, project: &Path) -> Vec<PathBuf> {
+        match scope {
+            Scope::Own => vec![(self.folder)().join(self.hooks.own_file)],
+            Scope::Managed => self.hooks.managed_file.iter().map(PathBuf::from).collect(),
+            Scope::Project => self.hooks.project_files.iter().map(|file| project.join(file)).collect(),
+        }
+    }
+
+    /// Cursor and Copilot CLI also run the hooks in Claude Code's settings.
+    pub(crate) fn sender_of(&'static self, payload: &Payload<'_>) -> &'static Agent {
+        let guest = match self.name {
+            claude::NAME if payload.has("cursor_version") => cursor::AGENT.name,
+            claude::NAME if payload.has("timestamp") && !payload.has("transcript_path") => copilot::AGENT.name,
+            _ => return self,
+        };
+        Agent::named(guest).unwrap_or(self)
+    }
 }
 
 pub(crate) enum HookEvent {
-    Call(Asker, Call),
+    Call(Box<Sighting>),
     /// The agent is about to show its own prompt, for a call that has already passed the gate.
-    AgentWouldAsk(Asker, Call),
-    SessionStart,
-    SessionEnd {
-        agent: &'static str,
-        session: String,
-    },
+    AgentWouldAsk(Box<Sighting>),
+    SessionStart(PathBuf),
+    SessionEnd(String),
     Other,
+}
+
+/// A call, as far as its payload tells.
+pub(crate) struct Sighting {
+    pub asker: Asker,
+    pub call: Call,
+    /// Where a command runs, if not in the agent's own folder.
+    pub folder: Option<String>,
+    /// What else the call may be.
+    pub doubt: Option<Part>,
 }
 
 pub(crate) enum Reply {
     Allow,
-    Refuse(Refusal),
+    /// With the reason, for the model.
+    Refuse(String),
     /// The agent's own checks apply.
     NoOpinion,
     /// Answers the agent's own prompt with yes.
     SkipPrompt,
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn in_home(folder: &str) -> PathBuf {
+    dirs::home_dir().unwrap_or_default().join(folder)
+}
+
+/// An obstacle for each of `files` that has `value` at `pointer`.
+fn switched_off(files: impl IntoIterator<Item = PathBuf>, pointer: &str, value: bool) -> Vec<String> {
+    let says_so = |file: &PathBuf| document::peek(file).pointer(pointer) == Some(&Value::Bool(value));
+    let key = pointer[1..].replace('/', ".");
+    files.into_iter().filter(says_so).map(|file| format!("{} sets {key} to {value}", file.display())).collect()
+}
+
+/// An entry of the kind that Claude Code brought in.
+fn grouped(command: String, timeout: u64) -> Value {
+    json!({ "hooks": [{ "type": "command", "command": command, "timeout": timeout }] })
+}
+
+fn seconds(entry: &Value) -> Option<f64> {
+    entry["timeout"].as_f64()
 }

@@ -121,7 +121,7 @@ fn compare_lists<'a>(old: &[Value], new: &'a [Value]) -> Vec<Action<'a>> {
 }
 
 /// `None` if there is no such file. It may be a stranger's, so a pipe or a device is not opened.
-pub(crate) fn load(path: &Path, most_mib: u64) -> Result<Option<Value>, String> {
+pub(crate) fn bytes(path: &Path, most_mib: u64) -> Result<Option<Vec<u8>>, String> {
     let read = || {
         let metadata = match fs::metadata(path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => None,
@@ -134,7 +134,16 @@ pub(crate) fn load(path: &Path, most_mib: u64) -> Result<Option<Value>, String> 
         let mut bytes = Vec::new();
         File::open(path)?.take(most_mib << 20).read_to_end(&mut bytes).map(|_| Some(bytes))
     };
-    read().map_err(|error| error.to_string())?.map(|bytes| Syntax::of(path).read(&bytes)).transpose()
+    read().map_err(|error| error.to_string())
+}
+
+pub(crate) fn load(path: &Path, most_mib: u64) -> Result<Option<Value>, String> {
+    bytes(path, most_mib)?.map(|bytes| Syntax::of(path).read(&bytes)).transpose()
+}
+
+/// `null` if the file is missing or broken.
+pub(crate) fn peek(path: &Path) -> Value {
+    load(path, 16).ok().flatten().unwrap_or_default()
 }
 
 /// The table that `keys` lead to, made if need be.

@@ -1,35 +1,51 @@
-//! Puts the hook into an agent's settings, and takes it out again.
+//! Puts the hook and the MCP gate into an agent's settings, and takes them out again.
 
-pub(crate) mod hook_table;
+mod draft;
+mod hook;
+mod routes;
+mod status;
+mod undo;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use countersign_core::id::Digest;
-use countersign_home::{FileError, Home, files};
+use countersign_home::files::{self, Lock};
+use countersign_home::{FileError, Home};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::draft::Draft;
+pub use self::draft::{Plan, Step};
+pub(crate) use self::hook::{CRASHED, Hook, MARGIN, NOTICE_SECONDS, is_ours, our_hooks};
+use self::routes::Routes;
+pub(crate) use self::status::obstacles;
+pub use self::status::{Status, status};
 use crate::agents::Agent;
+use crate::servers::{Folders, Source};
 use crate::{Refusal, Sandbox, paths};
 
-/// How much longer the agent is told to wait than the gate will.
-pub(crate) const MARGIN: Duration = Duration::from_secs(30);
+/// Where the administrator's installations are remembered, since they belong to no one home.
+const MANAGED_RECEIPTS: &str = "/etc/countersign";
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SettingsError(String);
+/// Whose settings name a hook.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Own,
+    /// The administrator's, which a repository cannot override.
+    Managed,
+    Project,
+}
 
-impl SettingsError {
-    pub(crate) fn new(why: impl ToString) -> Self {
-        Self(why.to_string())
-    }
+impl Scope {
+    pub const ALL: [Scope; 3] = [Scope::Own, Scope::Managed, Scope::Project];
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
     #[error("{} was left as it is: {why}", path.display())]
-    Settings { path: PathBuf, why: SettingsError },
-    #[error("cannot tell where {0} keeps its settings; set HOME")]
+    Settings { path: PathBuf, why: String },
+    #[error("{0} has no such settings")]
     NoSettings(&'static str),
     #[error("cannot name this program or its home in a hook: {0}")]
     Unnameable(String),
@@ -39,122 +55,110 @@ pub enum InstallError {
     File(#[from] FileError),
 }
 
-/// The hook as an agent's settings name it.
-pub(crate) struct Hook {
-    command: String,
-    wait: Duration,
-}
-
-impl Hook {
-    fn new(agent: &Agent, home: &Home, wait: Duration) -> Result<Self, InstallError> {
-        let program = std::env::current_exe().map_err(|error| InstallError::Unnameable(error.to_string()))?;
-        let quote = |path: &Path| {
-            let quoted = path.to_str().and_then(|text| shlex::try_quote(text).ok()).map(String::from);
-            quoted.ok_or_else(|| InstallError::Unnameable(format!("{} is not UTF-8", path.display())))
-        };
-        // The home is named here because a repository can set the agent's environment.
-        Ok(Self { command: format!("{} hook {} --home {}", quote(&program)?, agent.name, quote(home.path())?), wait })
-    }
-
-    /// For the event that holds a call: if the program crashes or is gone, the shell refuses for it.
-    pub fn refusing_command(&self) -> String {
-        let why = "Countersign could not check this call, so it did not run: the countersign program crashed or is \
-                   missing. Ask the user to reinstall it.";
-        format!("{} --timeout {}s || {{ echo '{why}' >&2; exit 2; }}", self.command, self.wait.as_secs())
-    }
-
-    /// For events that decide nothing.
-    pub fn notifying_command(&self) -> String {
-        format!("{} || true # Countersign", self.command)
-    }
-
-    pub fn agent_limit(&self) -> Duration {
-        self.wait + MARGIN
-    }
-}
-
-/// Lets `uninstall` put back the very bytes that `install` found, if nobody has edited the file since.
+/// What an installation of the person's own has to write again when a new project needs it.
 #[derive(Serialize, Deserialize)]
-struct Receipt {
-    /// In hex; `None` if there was no file.
-    before: Option<String>,
-    after: Digest,
+struct Choices {
+    wait_seconds: u64,
+    routes: Routes,
 }
 
-/// One agent's settings file.
+/// One agent's settings of one scope.
 pub struct Installation<'a> {
-    agent: &'a Agent,
+    agent: &'static Agent,
     home: &'a Home,
-    /// With links followed, so that a linked file stays linked.
+    scope: Scope,
+    folders: Folders,
+    /// The file that names the hook.
     pub path: PathBuf,
+    /// Its state files, but for their extension.
+    state: PathBuf,
 }
 
 impl<'a> Installation<'a> {
-    pub fn new(agent: &'a Agent, home: &'a Home) -> Result<Self, InstallError> {
-        let path = (agent.settings)().and_then(|path| std::path::absolute(path).ok());
-        Ok(Self { agent, home, path: paths::physical(&path.ok_or(InstallError::NoSettings(agent.title))?) })
-    }
-
-    fn receipt_path(&self) -> PathBuf {
-        self.home.path().join(format!("installed/{}.json", Digest::of(self.path.as_os_str().as_encoded_bytes())))
-    }
-
-    fn edit(&self, bytes: &[u8], hook: Option<&Hook>) -> Result<Vec<u8>, InstallError> {
-        (self.agent.edit)(bytes, hook).map_err(|why| InstallError::Settings { path: self.path.clone(), why })
-    }
-
-    /// What the file would be without our hooks.
-    fn without_hooks(&self, current: Option<&[u8]>) -> Result<Option<Vec<u8>>, InstallError> {
-        let Some(current) = current else { return Ok(None) };
-        let receipt = files::read_versioned::<Receipt>(&self.receipt_path()).ok().flatten();
-        match receipt
-            .filter(|receipt| receipt.after == Digest::of(current))
-            .map(|receipt| receipt.before.map(hex::decode))
-        {
-            Some(None) => Ok(None),
-            Some(Some(Ok(before))) => Ok(Some(before)),
-            _ => self.edit(current, None).map(Some),
-        }
-    }
-
-    /// Returns whether the file changed.
-    pub fn install(&self, wait: Duration) -> Result<bool, InstallError> {
-        let refused = |refusal| match refusal {
-            Refusal::BadInput(cause) | Refusal::Failed(cause) => InstallError::Token(cause),
-            other => InstallError::Token(other.to_string()),
+    /// `root` stands for `/` in the paths of the administrator's files.
+    pub fn new(
+        agent: &'static Agent,
+        home: &'a Home,
+        scope: Scope,
+        directory: &Path,
+        root: &Path,
+    ) -> Result<Self, InstallError> {
+        let folders = Folders::around(directory);
+        let named = agent.hook_files(scope, &folders.root).into_iter().next().filter(|path| path.is_absolute());
+        let named = named.ok_or(InstallError::NoSettings(agent.title))?;
+        let rooted = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
+        let (path, state) = match scope {
+            Scope::Managed => (rooted(&named), rooted(MANAGED_RECEIPTS.as_ref()).join(agent.name)),
+            _ => {
+                let id = Digest::of(paths::physical(&named).as_os_str().as_encoded_bytes());
+                (named, home.path().join(format!("installed/{id}")))
+            }
         };
-        if let Some(token) = Sandbox::given_token().map_err(refused)? {
-            self.home.trust(token.person).map_err(|error| refused(error.into()))?;
-            if self.home.owner()?.is_none() {
-                files::replace(&self.home.kept_token(), token.encode().as_bytes())?;
+        Ok(Self { agent, home, scope, folders, path, state })
+    }
+
+    fn draft(&self) -> Result<Draft, InstallError> {
+        Draft::open(self.agent, self.state.with_extension("receipt.json"))
+    }
+
+    fn choices_path(&self) -> PathBuf {
+        self.state.with_extension("choices.json")
+    }
+
+    fn choices(&self) -> Option<Choices> {
+        files::read_versioned(&self.choices_path()).ok().flatten()
+    }
+
+    /// Nothing is written until the plan is carried out.
+    pub fn install(&self, wait: Duration) -> Result<Plan, InstallError> {
+        let (hook, mut draft) = (Hook::new(self.agent, self.home, self.scope, wait)?, self.draft()?);
+        (self.agent.hooks.add)(&mut draft, &self.path, &hook)?;
+        if self.scope == Scope::Own {
+            let mut routes = self.choices().map(|choices| choices.routes).unwrap_or_default();
+            routes.cover(self.agent, &self.folders);
+            routes.write(&mut draft, &hook, &self.folders);
+            draft.keep(self.choices_path(), Some(files::versioned(&Choices { wait_seconds: wait.as_secs(), routes })));
+        }
+        let mut plan = draft.finish()?;
+        plan.public.extend((self.scope != Scope::Own).then(|| paths::physical(&self.path)));
+        Ok(plan)
+    }
+
+    pub fn uninstall(&self) -> Result<Plan, InstallError> {
+        let mut draft = self.draft()?;
+        draft.restore(&self.path)?;
+        if self.scope == Scope::Own {
+            for place in self.folders.places(self.agent).iter().filter(|place| place.source == Source::User) {
+                // A file that was broken all along has nothing of ours in it.
+                let _ = draft.restore(&place.file);
             }
         }
-        let hook = Hook::new(self.agent, self.home, wait)?;
-        let current = files::read(&self.path)?;
-        let edited = self.edit(current.as_deref().unwrap_or(b"{}\n"), Some(&hook))?;
-        let meaning = |bytes: &[u8]| hook_table::strict_json(bytes).ok();
-        if current.as_deref().is_some_and(|current| meaning(current) == meaning(&edited)) {
-            return Ok(false);
-        }
-        let receipt =
-            Receipt { before: self.without_hooks(current.as_deref())?.map(hex::encode), after: Digest::of(&edited) };
-        for (path, bytes) in [(&self.receipt_path(), &files::versioned(&receipt)), (&self.path, &edited)] {
-            files::create_folder(path.parent().unwrap_or(path))?;
-            files::replace(path, bytes)?;
-        }
-        Ok(true)
+        draft.keep(self.choices_path(), None);
+        draft.finish()
     }
+}
 
-    pub fn is_installed(&self) -> Result<bool, InstallError> {
-        let current = files::read(&self.path)?;
-        Ok(self.without_hooks(current.as_deref())? != current)
+/// Pins the person whose token is set, and keeps the token for gates whose agent does not pass it on.
+pub fn adopt_token(home: &Home) -> Result<(), InstallError> {
+    let refused = |refusal| match refusal {
+        Refusal::BadInput(cause) | Refusal::Failed(cause) => InstallError::Token(cause),
+        other => InstallError::Token(other.to_string()),
+    };
+    let Some(token) = Sandbox::given_token().map_err(refused)? else { return Ok(()) };
+    home.trust(token.person).map_err(|error| refused(error.into()))?;
+    if home.owner()?.is_none() {
+        files::replace(&home.kept_token(), token.encode().as_bytes())?;
     }
+    Ok(())
+}
 
-    pub fn uninstall(&self) -> Result<(), InstallError> {
-        match self.without_hooks(files::read(&self.path)?.as_deref())? {
-            Some(restored) => files::replace(&self.path, &restored)?,
-            None => files::remove(&self.path)?,
-        }
-        Ok(files::remove(&self.receipt_path())?)
+/// Routes this project's servers through the gate from the agent's next start, if the agent is installed.
+pub fn follow_project(agent: &'static Agent, home: &Home, directory: &Path) -> Result<(), InstallError> {
+    let installation = Installation::new(agent, home, Scope::Own, directory, "/".as_ref())?;
+    let Some(Choices { wait_seconds, mut routes }) = installation.choices() else { return Ok(()) };
+    if !routes.cover(agent, &installation.folders) || !status::is_installed(agent, &installation.path) {
+        return Ok(());
     }
+    let _one_at_a_time = files::lock(&installation.state.with_extension("lock"), Lock::Exclusive)?;
+    installation.install(Duration::from_secs(wait_seconds))?.carry_out()
 }

@@ -90,6 +90,7 @@ async fn serve(sandbox: &Sandbox) -> Result<bool, Refusal> {
         last_busy: Instant::now(),
     };
     remove_older_than(sandbox, wait::USED, KEEP_USED);
+    remove_older_than(sandbox, hook::NOTES, KEEP_USED);
     remove_older_than(sandbox, hook::JUST_APPROVED, IDLE);
     remove_older_than(sandbox, handover::TICKETS, handover::TICKET_LIFE);
 

@@ -41,6 +41,7 @@ pub(super) fn origin(api: &Api, repository: Option<String>) -> Origin {
         directory: root.clone(),
         project: Project { id, root, branch: None },
         user_home: Some(USER_HOME.into()),
+        task: None,
     }
 }
 

@@ -115,7 +115,7 @@ impl Folders {
     }
 
     /// In the person's home folder, the workspace's settings are the person's own.
-    fn places(&self, agent: &Agent) -> Vec<Place> {
+    pub fn places(&self, agent: &Agent) -> Vec<Place> {
         let mut places = (agent.servers.places)(self);
         let own: Vec<_> = places.iter().filter(|place| place.source == Source::User).map(|p| p.file.clone()).collect();
         places.retain(|place| place.source != Source::Workspace || !own.contains(&place.file));

@@ -112,6 +112,23 @@ impl Card {
             asker.attach(&label(name, &["dim-label"]), column, 0, 1, 1);
             asker.attach(&label(value, &[]), column, 1, 1, 1);
         }
+        if let Some((url, host)) = self.waiting.request.origin.task_link() {
+            // The address is the sandbox's own word, so its host is what is shown.
+            let link = gtk::Label::builder()
+                .xalign(0.0)
+                .ellipsize(gtk::pango::EllipsizeMode::Start)
+                .max_width_chars(24)
+                .build();
+            link.set_markup(&format!(
+                "<a href=\"{}\">{}</a>",
+                glib::markup_escape_text(&url),
+                glib::markup_escape_text(&host)
+            ));
+            link.set_tooltip_text(Some(&url));
+            let column = self.waiting.asker().len() as i32;
+            asker.attach(&label("Task", &["dim-label"]), column, 0, 1, 1);
+            asker.attach(&link, column, 1, 1, 1);
+        }
         self.root.add(&asker);
     }
 

@@ -1,0 +1,127 @@
+//! `countersign invite --for`: the set-up for each kind of hosted sandbox.
+
+use std::fs::File;
+use std::io::Read;
+
+use clap::ValueEnum;
+use countersign_approver::control::{self, Command};
+use countersign_core::id::Digest;
+use countersign_core::token::Token;
+use countersign_gate::TOKEN_VARIABLE;
+use countersign_home::Home;
+use url::Url;
+
+use crate::failure::Failure;
+use crate::{changes, output, rules};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Host {
+    /// Claude Code on the web
+    #[value(alias = "claude", alias = "claude-code-web")]
+    ClaudeWeb,
+    #[value(alias = "codex")]
+    CodexCloud,
+    /// Copilot's cloud agent
+    #[value(alias = "copilot-agent")]
+    Copilot,
+    Codespaces,
+    E2b,
+    #[value(alias = "actions")]
+    GithubActions,
+    #[value(alias = "docker")]
+    Container,
+}
+
+/// Where each of the three things goes, and the agents that the script sets up.
+struct Recipe {
+    variable: &'static str,
+    script: &'static str,
+    network: &'static str,
+    /// The arguments of `install`; `None` where only the repository's hooks are loaded.
+    install: Option<&'static str>,
+    commit: Option<&'static str>,
+}
+
+impl Host {
+    fn recipe(self) -> Recipe {
+        let open = "If outbound traffic is restricted, allow";
+        let recipe = |variable, script, network| Recipe { variable, script, network, install: Some(""), commit: None };
+        match self {
+            Host::ClaudeWeb => Recipe {
+                install: None,
+                commit: Some("claude"),
+                ..recipe(
+                    "In the cloud environment's variables, which everyone who shares it can read, add",
+                    "As its setup script, use",
+                    "Set its network access to Custom, and allow",
+                )
+            },
+            Host::CodexCloud => Recipe {
+                install: Some(" codex"),
+                ..recipe(
+                    "In the environment's variables (not its secrets, which the agent does not get), add",
+                    "In its setup script, add",
+                    "Turn on agent internet access with all HTTP methods, and allow",
+                )
+            },
+            Host::Copilot => Recipe {
+                install: None,
+                commit: Some("copilot"),
+                ..recipe(
+                    "In the repository's secrets for Agents, add",
+                    "As a step in .github/workflows/copilot-setup-steps.yml, run",
+                    "In the cloud agent's firewall settings, add to the allowlist",
+                )
+            },
+            Host::Codespaces => recipe("In your Codespaces secrets, add", "As the end of postCreateCommand, run", open),
+            Host::E2b => {
+                recipe("In the sandbox's envs, pass", "Before the agent starts, run", "If you set allowOut, include")
+            }
+            Host::GithubActions => recipe(
+                "Store this as an Actions secret, and set it in the job's env",
+                "As a step after the agent is installed and before it starts, run",
+                open,
+            ),
+            Host::Container => recipe("Start the container with", "In it, before the agent starts, run", open),
+        }
+    }
+}
+
+/// The sandbox runs the download only if it is this very program.
+fn download(url: &Url) -> Result<Vec<String>, Failure> {
+    let mut program = Vec::new();
+    let read = std::env::current_exe().and_then(File::open).and_then(|mut file| file.read_to_end(&mut program));
+    read.map_err(|error| Failure::failed(format!("cannot read this program: {error}")))?;
+    Ok(vec![
+        format!("curl -fsSL {} -o /tmp/countersign", shlex::try_quote(url.as_str()).map_err(Failure::bad_input)?),
+        format!("echo '{}  /tmp/countersign' | sha256sum -c", Digest::of(program)),
+        "$(command -v sudo) install -m 755 /tmp/countersign /usr/local/bin/".into(),
+    ])
+}
+
+pub fn invite_for(home: &Home, invite: &Command, host: Host, program: Option<&Url>) -> Result<(), Failure> {
+    let in_image =
+        || Ok(vec!["countersign --version  # put the program on the PATH first, or see --download".to_owned()]);
+    let (recipe, mut script) = (host.recipe(), program.map_or_else(in_image, download)?);
+    script.extend(recipe.install.map(|agents| format!("countersign install{agents}")));
+    let done = control::send(home, invite, changes::say_waiting)?;
+    let relay = Url::parse(&Token::decode(&done.output).map_err(Failure::failed)?.relay).map_err(Failure::failed)?;
+    let mut hosts: Vec<_> = [Some(&relay), program].into_iter().flatten().filter_map(Url::host_str).collect();
+    hosts.dedup();
+
+    output::line(format!("1. {}:\n\n   {TOKEN_VARIABLE}={}\n", recipe.variable, done.output))?;
+    output::line(format!("2. {}:\n\n   set -e\n   {}\n", recipe.script, script.join("\n   ")))?;
+    output::line(format!("3. {}:\n\n   {}", recipe.network, hosts.join("\n   ")))?;
+    if let Some(agent) = recipe.commit {
+        output::line(format!(
+            "\n4. In the repository, run this and commit the file:\n\n   countersign install {agent} --project"
+        ))?;
+    }
+    done.remarks.iter().for_each(output::remark);
+    if rules::policy(home)?.settings.relay.is_none() {
+        output::remark(
+            "This invite is for the app's own relay, which only this computer reaches. Run `countersign connect` first.",
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! Gemini CLI.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use countersign_core::call::{Action, McpTool, Naming};
+use countersign_core::id::Nonce;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::names::Spelling;
+use super::tools::Tool;
+use super::{Agent, HookEvent, Hooks, Payload, Reply, grouped, in_home, switched_off, variable};
+use crate::document::{self, items};
+use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, our_hooks};
+use crate::servers::placeholders::Dialect;
+use crate::servers::wrapper::Shape;
+use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
+
+const SYSTEM_FILE: &str = "/etc/gemini-cli/settings.json";
+
+const TOOLS: &[(&str, Tool)] = &[
+    ("run_shell_command", Tool::Shell("dir_path directory")),
+    ("read_file", Tool::Read("file_path absolute_path")),
+    ("glob", Tool::Glob("dir_path path")),
+    ("list_directory grep_search search_file_content", Tool::Search("dir_path path")),
+    ("write_file replace", Tool::Write("file_path")),
+    ("web_fetch", Tool::FetchMentioned("url prompt")),
+];
+
+pub const AGENT: Agent = Agent {
+    name: "gemini",
+    title: "Gemini CLI",
+    folder,
+    parse,
+    render,
+    // For releases that send no `mcp_context`.
+    spelling: Some(Spelling {
+        mark: "mcp_",
+        start: |server| format!("mcp_{server}_"),
+        whole: |server, tool| format!("mcp_{server}_{tool}"),
+        guess: |_, rest| Some((rest.into(), Naming::ToolRewritten)),
+    }),
+    hooks: Hooks {
+        own_file: "settings.json",
+        managed_file: Some(SYSTEM_FILE),
+        project_files: &[".gemini/settings.json"],
+        guarded: &["/**/.gemini", "/**/.gemini/{settings.json,.env}", "/etc/gemini-cli{,/**}"],
+        event: "BeforeTool",
+        timeout: |entry| Some(super::seconds(entry)? / 1000.0),
+        default_limit: Duration::from_secs(60),
+        ceiling: None,
+        add,
+        obstacles,
+    },
+    servers: Format {
+        places: |folders| places(folders, ".gemini", &folder(), system_file()),
+        placeholders: Dialect::BracedOrBare,
+        bare_url: Transport::Either,
+        shape: Shape::Plain,
+        timeout: Some(("timeout", 1000, 600)),
+        switch: Switch::Exclusion,
+    },
+};
+
+#[derive(Deserialize)]
+struct McpContext {
+    server_name: String,
+    tool_name: String,
+}
+
+fn folder() -> PathBuf {
+    variable("GEMINI_CLI_HOME").unwrap_or_else(|| in_home("")).join(".gemini")
+}
+
+fn system_file() -> PathBuf {
+    variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or_else(|| SYSTEM_FILE.into())
+}
+
+fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
+    Some(match (payload.event().as_str(), payload.get("mcp_context")) {
+        ("BeforeTool", Some(McpContext { server_name, tool_name })) => {
+            HookEvent::Call(payload.call_of(Action::Mcp(McpTool::new(server_name, tool_name, Naming::Exact)))?)
+        }
+        ("BeforeTool", None) => HookEvent::Call(payload.call(TOOLS)?),
+        ("SessionStart", _) if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
+        ("SessionStart" | "SessionEnd", _) => payload.end(),
+        _ => payload.other()?,
+    })
+}
+
+pub(super) fn render(reply: &Reply) -> String {
+    match reply {
+        Reply::Refuse(reason) => format!("{}\n", json!({ "decision": "deny", "reason": reason })),
+        Reply::Allow => "{\"decision\":\"allow\"}\n".into(),
+        Reply::NoOpinion | Reply::SkipPrompt => String::new(),
+    }
+}
+
+fn hook_name(file: &Path) -> Option<Value> {
+    our_hooks(&document::peek(file), &AGENT).first().map(|hook| hook["name"].clone()).filter(Value::is_string)
+}
+
+fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
+    let mut entry = grouped(hook.refusing_command(), hook.agent_limit().as_secs() * 1000);
+    // A repository can switch off any hook whose name it knows, even the administrator's.
+    let unguessable = || format!("countersign-{}", &Nonce::random(&mut rand::rng()).to_string()[..12]).into();
+    entry["hooks"][0]["name"] = hook_name(file).unwrap_or_else(unguessable);
+    draft.add_hook(file, "BeforeTool", entry)?;
+    for event in ["SessionStart", "SessionEnd"] {
+        draft.add_hook(file, event, grouped(hook.notifying_command(), NOTICE_SECONDS * 1000))?;
+    }
+    if hook.scope == Scope::Managed { draft.set(file, &["hooksConfig"], "enabled", true.into()) } else { Ok(()) }
+}
+
+fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
+    let all = [system_file(), folder().join("settings.json"), folders.directory.join(".gemini/settings.json")];
+    let is_forced = document::peek(&all[0])["hooksConfig"]["enabled"] == true;
+    let mut obstacles = if is_forced { Vec::new() } else { switched_off(all.clone(), "/hooksConfig/enabled", false) };
+    let name = hook_name(&AGENT.hook_files(scope, &folders.directory)[0]).unwrap_or_default();
+    let disabling = all.iter().filter(|file| items(&document::peek(file)["hooksConfig"]["disabled"]).contains(&name));
+    obstacles.extend(disabling.map(|file| format!("{} lists the hook in hooksConfig.disabled", file.display())));
+    if scope == Scope::Managed && all[0] != Path::new(SYSTEM_FILE) {
+        obstacles.push("GEMINI_CLI_SYSTEM_SETTINGS_PATH names another file".into());
+    }
+    obstacles
+}
+
+/// Qwen Code keeps its servers in the same way, in a folder of another name.
+pub(super) fn places(folders: &Folders, name: &str, own: &Path, system: PathBuf) -> Vec<Place> {
+    let place = |source, file| Place::new(source, file, &["mcpServers"]);
+    let manifest = format!("{}-extension.json", &name[1..]);
+    let extensions = crate::journal::listing(&own.join("extensions"));
+    let settings = [
+        place(Source::Workspace, folders.directory.join(name).join("settings.json")),
+        place(Source::User, own.join("settings.json")),
+        place(Source::System, system),
+    ];
+    settings
+        .into_iter()
+        .chain(extensions.iter().map(|folder| place(Source::Extension, folder.join(&manifest))))
+        .collect()
+}

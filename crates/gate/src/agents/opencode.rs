@@ -1,0 +1,94 @@
+//! OpenCode. It has plugins in place of hooks, so a small one runs ours.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use countersign_core::call::Naming;
+use countersign_core::rule::rewritten;
+
+use super::names::Spelling;
+use super::tools::Tool;
+use super::{Agent, HookEvent, Hooks, Payload, gemini, in_home, variable};
+use crate::install::{Draft, Hook, InstallError};
+use crate::servers::placeholders::Dialect;
+use crate::servers::wrapper::Shape;
+use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
+
+const PLUGIN: &str = include_str!("opencode-plugin.mjs");
+
+const TOOLS: &[(&str, Tool)] = &[
+    ("bash shell", Tool::Shell("workdir")),
+    ("read", Tool::Read("filePath path")),
+    ("glob", Tool::Glob("path")),
+    ("grep list", Tool::Search("path")),
+    ("write edit multiedit", Tool::Write("filePath path")),
+    ("apply_patch patch", Tool::Patch("patchText")),
+    ("webfetch", Tool::Fetch("url")),
+];
+
+pub const AGENT: Agent = Agent {
+    name: "opencode",
+    title: "OpenCode",
+    folder,
+    parse,
+    render: gemini::render,
+    spelling: Some(Spelling {
+        mark: "",
+        start: |server| format!("{}_", rewritten(server)),
+        whole: |server, tool| rewritten(&format!("{server}_{tool}")),
+        guess: |_, rest| Some((rest.into(), Naming::ToolRewritten)),
+    }),
+    hooks: Hooks {
+        own_file: "plugins/countersign.js",
+        managed_file: None,
+        project_files: &[".opencode/plugins/countersign.js"],
+        guarded: &[
+            "/**/{.opencode,.config/opencode}{,/plugin*,/plugin*/**}",
+            "/**/opencode.json{,c}",
+            "/etc/opencode{,/**}",
+        ],
+        event: "tool.execute.before",
+        timeout: super::seconds,
+        // It waits for a plugin without limit.
+        default_limit: Duration::from_secs(8 * 24 * 3600),
+        ceiling: None,
+        add,
+        obstacles: |_, _| Vec::from_iter(variable("OPENCODE_PURE").map(|_| "OPENCODE_PURE is set".into())),
+    },
+    servers: Format {
+        places,
+        placeholders: Dialect::Undollared,
+        bare_url: Transport::Either,
+        shape: Shape::List,
+        timeout: Some(("timeout", 1000, 60)),
+        switch: Switch::Missing,
+    },
+};
+
+fn folder() -> PathBuf {
+    variable("XDG_CONFIG_HOME").unwrap_or_else(|| in_home(".config")).join("opencode")
+}
+
+fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
+    Some(match payload.event().as_str() {
+        "tool.execute.before" | "execute.before" => HookEvent::Call(payload.call(TOOLS)?),
+        "session.created" => payload.start(),
+        "session.deleted" => payload.end(),
+        _ => payload.other()?,
+    })
+}
+
+fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
+    let command = format!("const COMMAND = {};", countersign_core::to_json(&hook.refusing_command()));
+    draft.write(file, "add a plugin that runs the hook", PLUGIN.replacen("const COMMAND = \"\";", &command, 1))
+}
+
+fn places(folders: &Folders) -> Vec<Place> {
+    let mut places = Vec::new();
+    for name in ["opencode.jsonc", "opencode.json"] {
+        places.extend(folders.workspace(&format!(".opencode/{name}"), "mcp").chain(folders.workspace(name, "mcp")));
+        places.push(Place::new(Source::User, folder().join(name), &["mcp"]));
+        places.push(Place::new(Source::System, Path::new("/etc/opencode").join(name), &["mcp"]));
+    }
+    places
+}

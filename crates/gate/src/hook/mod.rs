@@ -1,0 +1,155 @@
+//! The hook front. An agent runs its tool if a hook crashes or overruns, so every path here ends in an answer, in time.
+
+mod adjourned;
+mod hold;
+mod limits;
+mod twins;
+
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::process;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
+use countersign_home::{Home, text_file};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::FileType;
+
+use crate::agents::{Agent, HookEvent, Payload, Reply};
+use crate::install::{self, Scope};
+use crate::servers::Folders;
+use crate::{Refusal, Sandbox, cloud, later, link, sessions};
+
+/// Marks calls that the person has just allowed, so that the agent's own prompt need not ask again.
+pub(crate) const JUST_APPROVED: &str = "just-approved";
+/// What one run of a hook leaves for another about the same call.
+pub(crate) const NOTES: &str = "hook-notes";
+
+/// Nearly every agent takes this exit code as a refusal.
+const REFUSED: i32 = 2;
+const WATCH_EVERY: Duration = Duration::from_millis(100);
+
+static HAS_REPLIED: AtomicBool = AtomicBool::new(false);
+/// The agent that sent the event, which need not be the one whose settings name the hook.
+static SENDER: OnceLock<&'static Agent> = OnceLock::new();
+
+/// One run of the hook, as an agent's settings ask for it.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub agent: &'static Agent,
+    pub scope: Scope,
+    /// How long to wait for the person.
+    pub wait: Option<Duration>,
+    pub started: Instant,
+}
+
+/// Reads one event from standard input, answers it on standard output, and ends the process.
+pub fn run(run: Run, home: Option<PathBuf>) -> ! {
+    std::panic::set_hook(Box::new(move |panic| {
+        run.reply(&Refusal::Failed(format!("it crashed ({panic})")).into());
+        process::exit(REFUSED);
+    }));
+    let parent = rustix::process::getppid();
+    if let Err(error) = later::spawn(WATCH_EVERY, move || run.watch(parent)) {
+        panic!("its watchdog would not start: {error}");
+    }
+    run.reply(&run.answer(home).unwrap_or_else(Reply::from));
+    process::exit(0)
+}
+
+impl From<Refusal> for Reply {
+    fn from(refusal: Refusal) -> Self {
+        Reply::Refuse(refusal.to_string())
+    }
+}
+
+fn read_input() -> Result<Vec<u8>, Refusal> {
+    let mut bytes = Vec::new();
+    let read = io::stdin().lock().take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes);
+    read.map_err(|error| Refusal::BadInput(format!("the hook's input cannot be read ({error})")))?;
+    if bytes.len() > MAX_INPUT_BYTES {
+        // An agent that cannot finish writing may count the hook as broken, and go ahead.
+        let _ = io::copy(&mut io::stdin().lock().take(1 << 30), &mut io::sink());
+        return Err(BadArguments::TooLarge.into());
+    }
+    Ok(bytes)
+}
+
+impl Run {
+    fn answer(&self, home: Option<PathBuf>) -> Result<Reply, Refusal> {
+        let (input, home) = (read_input(), Home::locate(home));
+        if self.scope == Scope::Project && !home.as_ref().map_or(Sandbox::has_given_token(), Sandbox::has_token) {
+            return Ok(Reply::NoOpinion);
+        }
+        let (bytes, home) = (input?, home?);
+        let (text, _) =
+            text_file::decode(&bytes).map_err(|_| Refusal::BadInput("the hook's input is not UTF-8".into()))?;
+        let mut payload = Payload::read(&text, self.agent.name)?;
+        let sender = *SENDER.get_or_init(|| self.agent.sender_of(&payload));
+        payload.agent = sender.name;
+        let has_own_hook =
+            || install::obstacles(sender, Scope::Own, &Folders::around(&payload.asker().directory)).is_empty();
+        if self.scope == Scope::Project && !cloud::ignores_own_hooks() && has_own_hook() {
+            return Ok(Reply::NoOpinion);
+        }
+        let sandbox = || Sandbox::open(&home);
+        // Only a call needs an answer. For the rest a failure is no reason to disturb the agent: its next call reports it.
+        match (sender.parse)(&payload).map_or_else(|| payload.unfamiliar(), Ok)? {
+            HookEvent::Call(sighting) => {
+                let entry = format!("{} {:?} {}", self.agent.name, self.scope, payload.event());
+                return hold::hold(self, sender, &entry, &sandbox()?, *sighting);
+            }
+            HookEvent::AgentWouldAsk(sighting) => {
+                if let Ok(true) = sandbox().and_then(|sandbox| hold::was_approved(sender, &sandbox, *sighting)) {
+                    return Ok(Reply::SkipPrompt);
+                }
+            }
+            HookEvent::SessionStart(directory) => {
+                if Sandbox::has_given_token() {
+                    let _ = sandbox().map(|sandbox| link::ensure_running(&sandbox));
+                }
+                let _ = install::follow_project(sender, &home, &directory);
+            }
+            HookEvent::SessionEnd(session) => {
+                if Sandbox::has_token(&home) {
+                    let _ = sandbox().and_then(|sandbox| sessions::end(&sandbox, sender.name, &session));
+                }
+            }
+            HookEvent::Other => {}
+        }
+        Ok(Reply::NoOpinion)
+    }
+
+    /// Writes the first reply that is offered, and no other.
+    fn reply(&self, reply: &Reply) {
+        if HAS_REPLIED.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        let (mut out, render) = (io::stdout().lock(), SENDER.get().unwrap_or(&self.agent).render);
+        if out.write_all(render(reply).as_bytes()).and_then(|()| out.flush()).is_err() {
+            process::exit(REFUSED);
+        }
+    }
+
+    /// Refuses if the main thread has not by the last moment, and gives the call up if the agent has.
+    fn watch(self, parent: Option<rustix::process::Pid>) {
+        let last_moment = self.limits().last_moment;
+        let out = io::stdout();
+        let kind = rustix::fs::fstat(&out).map(|stat| FileType::from_raw_mode(stat.st_mode));
+        let agent_reads_output = matches!(kind, Ok(FileType::Fifo | FileType::Socket));
+        while self.started.elapsed() < last_moment {
+            let mut polled = [PollFd::new(&out, PollFlags::empty())];
+            let has_hung_up = rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok_and(|ready| ready > 0);
+            // An agent that cancels may signal only the shell that started this process.
+            if agent_reads_output && (has_hung_up || rustix::process::getppid() != parent) {
+                HAS_REPLIED.store(true, Ordering::SeqCst);
+                process::exit(REFUSED);
+            }
+            std::thread::sleep(WATCH_EVERY);
+        }
+        self.reply(&Refusal::Failed("it could not finish before the agent's time limit".into()).into());
+        process::exit(REFUSED);
+    }
+}

@@ -1,0 +1,100 @@
+//! The hook as an agent's settings name it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use countersign_home::Home;
+use serde_json::Value;
+
+use super::{InstallError, Scope};
+use crate::TOKEN_VARIABLE;
+use crate::agents::Agent;
+use crate::document::items;
+use crate::servers::wrapper;
+
+/// How much longer the agent is told to wait than the gate will.
+pub(crate) const MARGIN: Duration = Duration::from_secs(30);
+/// For events that decide nothing.
+pub(crate) const NOTICE_SECONDS: u64 = 10;
+
+pub(crate) const CRASHED: &str = "Countersign could not check this call, so it did not run: the countersign program \
+                                  crashed or is missing. Ask the user to reinstall it.";
+
+pub(crate) struct Hook {
+    pub agent: &'static Agent,
+    pub scope: Scope,
+    pub command: String,
+    program: String,
+    home: String,
+    wait: Duration,
+}
+
+impl Hook {
+    pub(super) fn new(agent: &'static Agent, home: &Home, scope: Scope, wait: Duration) -> Result<Self, InstallError> {
+        let program = std::env::current_exe().map_err(|error| InstallError::Unnameable(error.to_string()))?;
+        let text = |path: &Path| {
+            let text = path.to_str().map(str::to_owned);
+            text.ok_or_else(|| InstallError::Unnameable(format!("{} is not UTF-8", path.display())))
+        };
+        let (program, home) = (text(&program)?, text(home.path())?);
+        // The home is named because a repository can set the agent's environment.
+        let words = match scope {
+            Scope::Own => vec![&program, "hook", agent.name, "--home", &home],
+            Scope::Managed => vec![&program, "hook", agent.name, "--home", &home, "--scope", "managed"],
+            Scope::Project => vec!["countersign", "hook", agent.name, "--scope", "project"],
+        };
+        let command = shlex::try_join(words).map_err(|error| InstallError::Unnameable(error.to_string()))?;
+        Ok(Self { agent, scope, command, program, home, wait })
+    }
+
+    pub fn holding_command(&self) -> String {
+        format!("{} --timeout {}s", self.command, self.wait.as_secs())
+    }
+
+    /// For the event that holds a call: if the program crashes or is gone, the shell refuses for it.
+    pub fn refusing_command(&self) -> String {
+        let refusing = format!("{} || {{ echo '{CRASHED}' >&2; exit 2; }}", self.holding_command());
+        match self.scope {
+            // A teammate who has neither the program nor a token is left alone.
+            Scope::Project => format!(
+                "if command -v countersign >/dev/null || printenv {TOKEN_VARIABLE} | grep -q .; then {refusing}; fi"
+            ),
+            Scope::Own | Scope::Managed => refusing,
+        }
+    }
+
+    /// For events that decide nothing.
+    pub fn notifying_command(&self) -> String {
+        format!("{} 2>/dev/null || true # Countersign", self.command)
+    }
+
+    pub fn agent_limit(&self) -> Duration {
+        self.agent.hooks.ceiling.unwrap_or(self.wait + MARGIN)
+    }
+
+    pub(super) fn gate(&self) -> wrapper::Gate<'_> {
+        wrapper::Gate { program: &self.program, home: &self.home, agent: self.agent.name, wait: self.wait }
+    }
+}
+
+pub(super) fn runs_our_hook(command: &str, agent: &Agent) -> bool {
+    command.to_lowercase().contains("countersign") && command.contains(&format!(" hook {}", agent.name))
+}
+
+pub(super) fn command_of(entry: &Value) -> Option<&str> {
+    entry["command"].as_str().or(entry["bash"].as_str())
+}
+
+pub(crate) fn is_ours(entry: &Value, agent: &Agent) -> bool {
+    command_of(entry).is_some_and(|command| runs_our_hook(command, agent))
+}
+
+/// Our entries for the event that holds a call, whether or not the agent puts its entries in groups.
+pub(crate) fn our_hooks<'a>(settings: &'a Value, agent: &Agent) -> Vec<&'a Value> {
+    let listed = items(&settings["hooks"][agent.hooks.event]);
+    listed
+        .iter()
+        .chain(listed.iter().flat_map(|group| items(&group["hooks"])))
+        .filter(|entry| is_ours(entry, agent))
+        .collect()
+}

@@ -1,0 +1,157 @@
+//! The real agents, each in its most permissive mode, with a scripted model and a dummy key. They run only where
+//! loopback is the only network.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::process::Running;
+use crate::world::{Machine, write};
+use crate::{eventually, rig, tool};
+
+const PROMPT: &str = "Run the scripted steps.";
+const KEY: &str = "dummy-key";
+
+/// One turn of an agent.
+pub struct Turn {
+    pub process: Running,
+    _model: Running,
+    results: PathBuf,
+    steps: usize,
+}
+
+pub fn json_lines(path: &Path) -> Vec<Value> {
+    fs::read_to_string(path).unwrap_or_default().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Points `command` at the model at `url`.
+fn prepare(command: &mut Command, agent: &str, url: &str) {
+    let v1 = format!("{url}/v1");
+    match agent {
+        // As root, Claude Code accepts bypassPermissions only with IS_SANDBOX.
+        "claude" => command.args(["-p", PROMPT]).envs([
+            ("ANTHROPIC_BASE_URL", url),
+            ("ANTHROPIC_API_KEY", KEY),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("IS_SANDBOX", "1"),
+        ]),
+        "codex" => command
+            .args(["exec", PROMPT, "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"])
+            .args(["-c", "model_provider=mock", "-c"])
+            .arg(format!("model_providers.mock={{name='mock',base_url='{v1}',env_key='OPENAI_API_KEY'}}"))
+            .env("OPENAI_API_KEY", KEY),
+        "gemini" => command.args(["-p", PROMPT, "--yolo"]).envs([
+            ("GOOGLE_GEMINI_BASE_URL", url),
+            ("GEMINI_API_KEY", KEY),
+            ("GEMINI_CLI_TRUST_WORKSPACE", "true"),
+            ("GEMINI_MODEL", "gemini-2.5-pro"),
+        ]),
+        "qwen" => command.args(["-p", PROMPT, "--auth-type", "openai", "--yolo"]).envs([
+            ("OPENAI_BASE_URL", v1.as_str()),
+            ("OPENAI_API_KEY", KEY),
+            ("OPENAI_MODEL", "mock"),
+            ("QWEN_CODE_LEGACY_MCP_BLOCKING", "1"),
+        ]),
+        "hermes" => command.args(["chat", "-q", PROMPT, "--provider", "custom", "-m", "mock", "--yolo"]).envs([
+            ("CUSTOM_BASE_URL", v1.as_str()),
+            ("OPENAI_BASE_URL", &v1),
+            ("OPENAI_API_KEY", KEY),
+            ("HERMES_INFERENCE_PROVIDER", "custom"),
+        ]),
+        "copilot" => command.args(["-p", PROMPT, "--no-auto-update", "--allow-all"]).envs([
+            ("COPILOT_PROVIDER_BASE_URL", v1.as_str()),
+            ("COPILOT_PROVIDER_API_KEY", KEY),
+            ("COPILOT_MODEL", "mock"),
+            ("COPILOT_OFFLINE", "true"),
+            ("COPILOT_ALLOW_ALL", "true"),
+        ]),
+        "opencode" => {
+            let options = json!({ "baseURL": v1, "apiKey": KEY });
+            let mock = json!({ "npm": "@ai-sdk/openai-compatible", "options": options, "models": { "mock": {} } });
+            let config = json!({ "model": "mock/mock", "permission": "allow", "provider": { "mock": mock } });
+            command.args(["run", PROMPT]).env("OPENCODE_CONFIG_CONTENT", config.to_string()).envs([
+                ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
+                ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
+                ("npm_config_offline", "true"),
+            ])
+        }
+        other => panic!("the rig cannot run {other}"),
+    };
+}
+
+impl Machine {
+    /// The file in which the person keeps `agent`'s servers, with these, each of which records its calls.
+    pub fn give_servers(&self, agent: &str, names: &[&str]) -> PathBuf {
+        let args = json!([rig("mock-mcp.mjs"), self.path("mcp-calls")]);
+        let server = match agent {
+            "opencode" => json!({ "type": "local", "command": ["node", args[0], args[1]] }),
+            _ => json!({ "command": "node", "args": args }),
+        };
+        let servers = Value::from_iter(names.iter().map(|name| (*name, server.clone())));
+        let each = |entry: &dyn Fn(&str) -> String| names.iter().map(|name| entry(name)).collect::<String>();
+        let usual = json!({ "mcpServers": servers }).to_string();
+        let (file, text) = match agent {
+            "claude" => (".claude.json", usual),
+            "codex" => (
+                ".codex/config.toml",
+                each(&|name| format!("[mcp_servers.{name:?}]\ncommand = \"node\"\nargs = {args}\n")),
+            ),
+            "gemini" => {
+                let security = json!({ "auth": { "selectedType": "gemini-api-key" } });
+                (".gemini/settings.json", json!({ "security": security, "mcpServers": servers }).to_string())
+            }
+            "qwen" => (".qwen/settings.json", usual),
+            "hermes" => (
+                ".hermes/config.yaml",
+                format!("mcp_servers:\n{}", each(&|name| format!("  {name}:\n    command: node\n    args: {args}\n"))),
+            ),
+            "cursor" => (".cursor/mcp.json", usual),
+            "copilot" => (".copilot/mcp-config.json", usual),
+            _ => (".config/opencode/opencode.json", json!({ "mcp": servers }).to_string()),
+        };
+        write(&self.user_folder().join(file), text);
+        self.user_folder().join(file)
+    }
+
+    /// The calls that its MCP servers have received.
+    pub fn mcp_calls(&self) -> Vec<Value> {
+        json_lines(&self.path("mcp-calls"))
+    }
+
+    /// `steps` are those of `rig/model/steps.mjs`.
+    pub fn agent(&self, agent: &str, steps: &[Value], options: &[&str]) -> Turn {
+        let devices = fs::read_to_string("/proc/net/dev").unwrap();
+        assert_eq!(devices.lines().count(), 3, "an agent runs only in an isolated test");
+        let (script, results) = (self.path("script.json"), self.path("results.jsonl"));
+        write(&script, json!(steps).to_string());
+        write(&results, "");
+        let model = Running::start(self.program("node").arg(rig("mock-model.mjs")).args([&script, &results]));
+        let port = eventually("the scripted model", || model.line_from(0));
+
+        let programs = if agent == "hermes" { "bin" } else { "node_modules/.bin" };
+        let mut command = self.program(tool(&format!("{agent}/{programs}/{agent}")));
+        prepare(&mut command, agent, &format!("http://127.0.0.1:{}", port.trim()));
+        command.args(options).env_remove("COUNTERSIGN_HOME");
+        Turn { process: Running::fed(&mut command, ""), _model: model, results, steps: steps.len() }
+    }
+}
+
+impl Turn {
+    /// Waits until the model has been told of this many steps.
+    #[track_caller]
+    pub fn reaches(&self, steps: usize) {
+        let lines = || fs::read_to_string(&self.results).unwrap().matches('\n').count();
+        eventually("the model to be told", || (lines() >= steps).then_some(()));
+    }
+
+    /// Waits for the end of the turn, and returns what the model was told for each step.
+    #[track_caller]
+    pub fn told(self) -> Vec<String> {
+        let ended = self.process.end();
+        let told: Vec<_> = json_lines(&self.results).iter().map(|text| text.as_str().unwrap().to_owned()).collect();
+        assert_eq!(told.len(), self.steps, "{told:?} {ended:?}");
+        told
+    }
+}
