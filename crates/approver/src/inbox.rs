@@ -45,7 +45,9 @@ impl State {
         let judgement = case.judge(&self.rules);
         let (verdict, mut offers) =
             (judgement.verdict, memory::offers(&case, &judgement, Nonce::random(&mut rand::rng())));
-        offers.iter_mut().for_each(|offer| offer.limit_to(&request.sight.listed));
+        if let Some(listed) = &request.sight.listed {
+            offers.retain_mut(|offer| offer.limit_to(listed));
+        }
         let notes = notes::on(&request, self.policy.rules().filter(|rule| rule.scope.holds(&case)));
         let invite_name = self.policy.invites.get(&sender.invite).map(|invite| invite.name.clone());
         Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers, notes }

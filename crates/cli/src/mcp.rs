@@ -36,14 +36,14 @@ pub struct Mcp {
     #[arg(long, value_name = "http|sse", requires = "url", value_parser = transport)]
     transport: Option<Transport>,
     /// A header for a remote server; the value may hold ${VARIABLE} or ${keyring:NAME}
-    #[arg(long, value_name = "NAME: VALUE", requires = "url", value_parser = |text: &str| pair(text, ':'))]
-    header: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME: VALUE", requires = "url")]
+    header: Vec<String>,
     /// A header whose value is in a variable
-    #[arg(long, value_name = "NAME=VARIABLE", requires = "url", value_parser = |text: &str| pair(text, '='))]
-    header_from: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME=VARIABLE", requires = "url")]
+    header_from: Vec<String>,
     /// A variable for the server's program; the value may hold ${keyring:NAME}
-    #[arg(long, value_name = "NAME=VALUE", requires = "command", value_parser = |text: &str| pair(text, '='))]
-    env: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME=VALUE", requires = "command")]
+    env: Vec<String>,
     /// Serve clients over HTTP here, in place of standard input and output
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -118,10 +118,14 @@ fn transport(name: &str) -> Result<Transport, &'static str> {
     }
 }
 
-fn pair(text: &str, separator: char) -> Result<(String, String), String> {
-    let (name, value) = text.split_once(separator).unwrap_or_default();
-    let pair = (!name.trim().is_empty()).then(|| (name.trim().to_owned(), value.to_owned()));
-    pair.ok_or_else(|| format!("give a name, then “{separator}”, then its value"))
+/// Not left to clap, whose errors repeat the value, which may be a secret.
+fn pairs(option: &str, given: &[String], separator: char) -> Result<Vec<(String, String)>, Failure> {
+    let pair = |text: &String| {
+        let (name, value) = text.split_once(separator).filter(|(name, _)| !name.trim().is_empty())?;
+        Some((name.trim().to_owned(), value.to_owned()))
+    };
+    let malformed = || Failure::bad_input(format!("{option} takes a name, then “{separator}”, then its value"));
+    given.iter().map(pair).collect::<Option<_>>().ok_or_else(malformed)
 }
 
 pub fn run(home: &Home, mut mcp: Mcp) -> Result<(), Failure> {
@@ -137,7 +141,7 @@ pub fn run(home: &Home, mut mcp: Mcp) -> Result<(), Failure> {
         let declared = lookup.find().into_iter().flat_map(|found| [found.launch(None), found.launch(Some(&root))]);
         declared.flatten().any(|declared| declared.leads_to_same_server(launch))
     };
-    let target = match launch(&mcp).filter(|launch| !is_repositorys(launch)) {
+    let target = match launch(&mcp)?.filter(|launch| !is_repositorys(launch)) {
         Some(launch) => Target::Own(launch),
         None => Target::Repository(lookup),
     };
@@ -148,15 +152,16 @@ pub fn run(home: &Home, mut mcp: Mcp) -> Result<(), Failure> {
     }
 }
 
-fn launch(mcp: &Mcp) -> Option<Launch> {
+fn launch(mcp: &Mcp) -> Result<Option<Launch>, Failure> {
     if let Some(url) = mcp.url.clone() {
-        let named = mcp.header_from.iter().map(|(header, variable)| (header.clone(), format!("${{{variable}}}")));
-        let headers = mcp.header.iter().cloned().chain(named).collect();
-        return Some(Launch::Url { url, transport: mcp.transport.unwrap_or(Transport::Either), headers });
+        let mut headers = pairs("--header", &mcp.header, ':')?;
+        let named = pairs("--header-from", &mcp.header_from, '=')?;
+        headers.extend(named.into_iter().map(|(header, variable)| (header, format!("${{{variable}}}"))));
+        return Ok(Some(Launch::Url { url, transport: mcp.transport.unwrap_or(Transport::Either), headers }));
     }
-    let (program, args) = mcp.command.split_first()?;
+    let Some((program, args)) = mcp.command.split_first() else { return Ok(None) };
     let program = Program { program: program.clone(), args: args.to_vec(), directory: None };
-    Some(Launch::Program { program, environment: mcp.env.clone() })
+    Ok(Some(Launch::Program { program, environment: pairs("--env", &mcp.env, '=')? }))
 }
 
 impl Remote {

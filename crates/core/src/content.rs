@@ -66,6 +66,11 @@ impl Known {
     }
 }
 
+/// `text` with each known value in it masked.
+pub fn without(known: &[Known], text: &str) -> String {
+    known.iter().fold(text.to_owned(), |text, known| text.replace(&known.escaped, "•••"))
+}
+
 /// Arguments with their secrets taken out, and where those were.
 pub struct Screened {
     pub shown: Arguments,
@@ -123,7 +128,9 @@ fn by_shape(json: &str) -> Vec<(Range<usize>, &'static str)> {
         let secret = match &json[run.clone()] {
             "KEY-----" if &json[last_word.clone()] == "PRIVATE" => key_body(json, run.end),
             _ if json[..run.start].ends_with("://") && json[run.end..].starts_with(':') => password(json, run.end + 1),
-            word if word.len() >= SHORTEST_TOKEN => token(json, run.clone(), last_word),
+            word if word.len() >= SHORTEST_TOKEN || json[run.end..].starts_with(['/', '+']) => {
+                token(json, run.clone(), last_word)
+            }
             _ => None,
         };
         at = secret.as_ref().map_or(run.end, |(range, _)| range.end);
@@ -153,16 +160,28 @@ fn token(json: &str, run: Range<usize>, before: Range<usize>) -> Option<(Range<u
         return Some((span(json, run.start, |byte| is_token_byte(byte) || byte == b'.'), "a JSON web token"));
     }
     let (name, between) = (&json[before.clone()], &json[before.end..run.start]);
-    if name.len() > 64 || between.len() > 8 {
+    if name.len() > 64 || between.len() > 8 || !announces_secret(name, between) {
         return None;
+    }
+    let whole = span(json, run.start, |byte| is_token_byte(byte) || b"+/=".contains(&byte));
+    let value = &json[whole.clone()];
+    let is_hex = value.len() >= 32 && value.bytes().all(|byte| byte.is_ascii_hexdigit()) && is_varied(value);
+    (is_hex || looks_random(value)).then_some((whole, "a key or password"))
+}
+
+/// As in `API_KEY=`, `"secret": "` or `Bearer `.
+fn announces_secret(name: &str, between: &str) -> bool {
+    if !between.contains(['=', ':']) || !between.bytes().all(|byte| b"\\\"' =:".contains(&byte)) {
+        return between == " " && name.eq_ignore_ascii_case("bearer");
     }
     let name = name.replace(['_', '-'], "").to_lowercase();
     let endings = ["secret", "password", "apikey", "secretkey", "accesskey", "authtoken", "accesstoken", "apitoken"];
-    let is_assigned = between.contains(['=', ':']) && between.bytes().all(|byte| b"\\\"' =:".contains(&byte));
-    let is_named_so =
-        (name == "bearer" && between == " ") || (is_assigned && endings.iter().any(|ending| name.ends_with(ending)));
-    let whole = || span(json, run.start, |byte| is_token_byte(byte) || b"+/=".contains(&byte));
-    (is_named_so && looks_random(word)).then(|| (whole(), "a key or password"))
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
+/// It is not a placeholder such as all zeros.
+fn is_varied(word: &str) -> bool {
+    word.bytes().fold(0_u128, |seen, byte| seen | 1 << (byte % 128)).count_ones() >= 10
 }
 
 /// Digits and both cases, mixed as they are in no identifier.
@@ -177,15 +196,21 @@ fn looks_random(word: &str) -> bool {
         && has(u8::is_ascii_lowercase)
 }
 
-/// The lines of base64 after a private key's heading.
+/// The lines of base64 after a private key's heading. They may be indented, or escaped once more, as in a JSON file.
 fn key_body(json: &str, from: usize) -> Option<(Range<usize>, &'static str)> {
-    let mut end = from;
+    let (mut at, mut end, mut longest_line) = (from, from, 0);
     loop {
-        end = span(json, end, |byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte)).end;
-        if !json[end..].starts_with("\\n") && !json[end..].starts_with("\\r") {
-            return (end - from >= 40).then_some((from..end, "a private key"));
+        at = span(json, at, |byte| byte == b' ').end;
+        if ["\\n", "\\r", "\\t", "\\\\"].iter().any(|escape| json[at..].starts_with(escape)) {
+            at += 2;
+            continue;
         }
-        end += 2;
+        let line = span(json, at, |byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
+        // Words follow a heading that is only mentioned.
+        if line.is_empty() || (longest_line < 32 && line.len() < 32 && line.len() > 1) {
+            return (longest_line >= 32).then_some((from..end, "a private key"));
+        }
+        (at, end, longest_line) = (line.end, line.end, longest_line.max(line.len()));
     }
 }
 
@@ -250,6 +275,10 @@ mod tests {
             (format!("id=AKIA{}", RANDOM[..16].to_uppercase()), "an AWS key"),
             (format!("eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}"), "a JSON web token"),
             (format!("-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n{RANDOM}\n-----END"), "a private key"),
+            (format!("\"-----BEGIN PRIVATE KEY-----\\n{RANDOM}\\n{RANDOM}\\n-----END"), "a private key"),
+            (format!("key: |\n  -----BEGIN EC PRIVATE KEY-----\n  {RANDOM}\n  q7Zk==\n  -----END"), "a private key"),
+            (format!("aws_secret_access_key = q7Zk2/{RANDOM}"), "a key or password"),
+            ("DD_API_KEY=3f786850e387550fdab836ed7e6dc881".to_owned(), "a key or password"),
             (format!("postgres://app:{RANDOM}@db/shop"), "a password in a URL"),
             (format!("Authorization: Bearer {RANDOM}"), "a key or password"),
             (format!("{{\"client_secret\": \"{RANDOM}\"}}"), "a key or password"),
@@ -271,6 +300,7 @@ mod tests {
             "let api_key = readApiKeyFromEnvironment2();",
             "commit 3f786850e387550fdab836ed7e6dc881de23001b",
             "the file begins with -----BEGIN PRIVATE KEY-----\n",
+            "secret = 00000000000000000000000000000000 and password: run/secrets/database_password",
             "next_page_token: q7Zk2PxV9mB4tLw8Rn3YcH6dJs5GfA1u",
         ] {
             assert!(screened(text).is_none(), "{text}");

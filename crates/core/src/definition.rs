@@ -31,8 +31,8 @@ pub struct Pin {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sight {
     pub definition: Option<Definition>,
-    /// The definitions of all the server's tools.
-    pub listed: Vec<Digest>,
+    /// The definitions of all the server's tools. Empty if the gate has no current listing.
+    pub listed: Option<Vec<Digest>>,
     /// Pins that the approver may not have yet.
     pub pins: Vec<Pin>,
 }

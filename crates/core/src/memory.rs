@@ -125,11 +125,12 @@ impl Offer {
         self.subjects.iter().any(is_repositorys)
     }
 
-    /// Keeps an answer for the whole server from covering tools that it gains or changes later.
-    pub fn limit_to(&mut self, listed: &[Digest]) {
-        if let (Breadth::Server, [Subject::Mcp(mcp)], [_, ..]) = (self.breadth, &mut self.subjects[..], listed) {
-            mcp.definitions = listed.to_vec();
-        }
+    /// Keeps an answer for the whole server from covering tools that it gains or changes later. Returns whether the
+    /// offer still stands, which it does not with no tool known.
+    pub fn limit_to(&mut self, listed: &[Digest]) -> bool {
+        let (Breadth::Server, [Subject::Mcp(mcp)]) = (self.breadth, &mut self.subjects[..]) else { return true };
+        mcp.definitions = listed.to_vec();
+        !listed.is_empty()
     }
 
     pub fn reach_for(&self, chosen: Option<Reach>) -> Reach {

@@ -1,6 +1,8 @@
 //! The benchmark. Run it with `scripts/bench`; docs/performance.md has the method and the current figures.
 
+mod content;
 mod hook;
+mod mcp;
 mod rules;
 mod screen;
 
@@ -8,8 +10,17 @@ use std::time::Duration;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).collect();
-    let parts: [(&str, fn()); 4] =
-        [("hook", hook::run), ("rules", rules::run), ("dialogs", rules::count_dialogs), ("screen", screen::run)];
+    if wanted == [mcp::SERVE] {
+        return mcp::serve();
+    }
+    let parts: [(&str, fn()); 6] = [
+        ("hook", hook::run),
+        ("rules", rules::run),
+        ("dialogs", rules::count_dialogs),
+        ("screen", screen::run),
+        ("mcp", mcp::run),
+        ("content", content::run),
+    ];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             run();

@@ -128,10 +128,7 @@ impl Attempt {
             if gate.holds.join(held) {
                 return Ok(None);
             }
-            if self.tool.is_some() {
-                hearing.request.sight.listed =
-                    gate.catalog.locked().tools.values().map(|tool| tool.definition.digest).collect();
-            }
+            hearing.request.sight.listed = Some(gate.catalog.locked().digests());
             self.session.note_request();
             hearing = held.put_to_person(&gate, hearing).await;
         }

@@ -41,6 +41,12 @@ pub struct Catalog {
     pub hidden: BTreeSet<String>,
 }
 
+impl Catalog {
+    pub fn digests(&self) -> Vec<Digest> {
+        self.tools.values().filter(|_| !self.is_stale).map(|tool| tool.definition.digest).collect()
+    }
+}
+
 impl Tool {
     /// `json` is `null` for a tool that the server does not list.
     pub fn new(json: &str, server: &Server) -> Self {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use axum::http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use countersign_core::content::Known;
 use countersign_core::text::one_line;
+use countersign_home::files::Stamp;
 use countersign_home::{Home, keyring};
 use url::Url;
 
@@ -32,6 +33,8 @@ pub struct Credentials {
 struct Fetched {
     headers: HeaderMap,
     login: Option<Login>,
+    /// Of the login's file, so that signing out or in again reaches a running gate.
+    stamp: Option<Stamp>,
 }
 
 pub async fn off_thread<T: Send + 'static>(
@@ -86,7 +89,7 @@ impl Credentials {
     }
 
     pub fn are_set(&self, url: &Url) -> bool {
-        !self.templates.is_empty() || Login::exists(&self.home, url)
+        !self.templates.is_empty() || Login::stamp(&self.home, url).is_some()
     }
 
     pub async fn values(&self) -> Result<Vec<(String, String)>, Refusal> {
@@ -113,13 +116,17 @@ impl Credentials {
         let mut fetched = self.fetched.lock().await;
         let fetched = match &mut *fetched {
             Some(fetched) => fetched,
-            None => fetched.insert(Fetched { headers: header_map(self.values().await?)?, login: None }),
+            None => fetched.insert(Fetched { headers: header_map(self.values().await?)?, login: None, stamp: None }),
         };
         if fetched.headers.contains_key(AUTHORIZATION) {
             return Ok(fetched.headers.clone());
         }
         let rejected = rejected.and_then(|headers| headers.get(AUTHORIZATION)?.to_str().ok()?.strip_prefix("Bearer "));
-        if !fetched.login.as_ref().is_some_and(|login| login.is_good(rejected)) && Login::exists(&self.home, url) {
+        let stamp = Login::stamp(&self.home, url);
+        if std::mem::replace(&mut fetched.stamp, stamp) != stamp {
+            fetched.login = None;
+        }
+        if stamp.is_some() && !fetched.login.as_ref().is_some_and(|login| login.is_good(rejected)) {
             let login = Login::current(&self.home, url, rejected).await?;
             self.learn(Known::new("the server's credential".into(), login.access_token()));
             fetched.login = Some(login);

@@ -151,7 +151,11 @@ impl Gate {
     /// The server's preflight. Without rules it is unknown whether there is one, so no credentials may be sent.
     pub fn preflight_for(&self, server: &Server) -> Result<Option<Preflight>, Refusal> {
         let Some(url) = server.url() else { return Ok(None) };
-        let Ok(sandbox) = self.sandbox() else { return Ok(None) };
+        let sandbox = match self.sandbox() {
+            Ok(sandbox) => sandbox,
+            Err(refusal) if Sandbox::has_token(&self.home) && server.credentials.are_set(url) => return Err(refusal),
+            Err(_) => return Ok(None),
+        };
         self.refresh_rules(sandbox);
         match Rulebook::of(sandbox)? {
             Some(rulebook) => Ok(rulebook.header().preflights.get(&self.name).cloned()),

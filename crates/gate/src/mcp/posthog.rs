@@ -9,8 +9,8 @@ use countersign_core::id::{Digest, Nonce};
 use countersign_core::message::Choice;
 use countersign_core::text::one_line;
 use countersign_home::files::{self, Lock};
-use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, Response};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -18,6 +18,7 @@ use super::Server;
 use super::gate::Gate;
 use super::session::Session;
 use super::switchboard::Reply;
+use super::upstream::http;
 use super::wire::headers::JSON;
 use crate::{Refusal, journal};
 
@@ -52,6 +53,13 @@ pub struct Store {
     folder: PathBuf,
 }
 
+/// Why a state was not set.
+struct Unset {
+    refusal: Refusal,
+    /// Otherwise it may have been set after all.
+    is_certain: bool,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Note {
     tool: String,
@@ -77,20 +85,36 @@ impl Store {
         Some(Self { server: server.clone(), installation, folder })
     }
 
-    async fn set(&self, tool: &str, state: &str) -> Result<(), Refusal> {
+    /// `path` is below the installation's tools.
+    async fn request(&self, method: Method, path: &[&str], body: String) -> Result<Response, Refusal> {
         let mut url = self.installation.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").extend(["tools", tool, ""]);
+        url.path_segments_mut().expect("an HTTP URL has a path").push("tools").extend(path).push("");
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(JSON))]);
-        let body = serde_json::json!({ "approval_state": state }).to_string().into();
-        let why =
-            match tokio::time::timeout(API_PATIENCE, self.server.request(Method::PATCH, &url, headers, body)).await {
-                Ok(response) => match response?.status() {
-                    status if status.is_success() => return Ok(()),
-                    status => self.server.explain(status),
-                },
-                Err(_) => "it did not answer".into(),
-            };
-        Err(Refusal::Failed(format!("PostHog would not set the tool to {state}: {why}")))
+        let response =
+            tokio::time::timeout(API_PATIENCE, self.server.request(method, &url, headers, body.into())).await;
+        response.unwrap_or_else(|_| Err(Refusal::Failed("PostHog's API did not answer".into())))
+    }
+
+    async fn set(&self, tool: &str, state: &str) -> Result<(), Unset> {
+        let body = serde_json::json!({ "approval_state": state }).to_string();
+        let status = self
+            .request(Method::PATCH, &[tool], body)
+            .await
+            .map_err(|refusal| Unset { refusal, is_certain: false })?
+            .status();
+        if status.is_success() {
+            return Ok(());
+        }
+        let refusal =
+            Refusal::Failed(format!("PostHog would not set the tool to {state}: {}", self.server.explain(status)));
+        Err(Unset { refusal, is_certain: status.is_client_error() })
+    }
+
+    async fn state_of(&self, tool: &str) -> Option<String> {
+        let response = self.request(Method::GET, &[], String::new()).await.ok()?;
+        let tools = tokio::time::timeout(API_PATIENCE, http::document(response)).await.ok()?.ok()?;
+        let entry = tools["results"].as_array()?.iter().find(|entry| entry["tool_name"] == tool)?;
+        entry["approval_state"].as_str().map(str::to_owned)
     }
 
     /// Runs `call` with the tool approved: for that long, for the session, or from now on.
@@ -102,7 +126,7 @@ impl Store {
         call: impl Future<Output = T>,
     ) -> Result<T, Refusal> {
         if choice == Choice::Always {
-            self.set(tool, "approved").await?;
+            self.set(tool, "approved").await.map_err(|unset| unset.refusal)?;
             return Ok(call.await);
         }
         // One call's putting back must not fall between another's lifting and its call.
@@ -112,15 +136,20 @@ impl Store {
         let lock = files::lock(&note.with_extension("lock"), Lock::Exclusive)?;
         files::replace(&note, &files::versioned(&Note { tool: tool.to_owned() }))?;
         let lifted = Lifted { store: self.clone(), tool: tool.to_owned(), note, _lock: lock };
-        let result = match self.set(tool, "approved").await {
-            Ok(()) => Ok(call.await),
-            Err(refusal) => Err(refusal),
-        };
-        match choice == Choice::Session && session.conversation.is_some() && result.is_ok() {
+        if let Err(Unset { refusal, is_certain }) = self.set(tool, "approved").await {
+            if is_certain {
+                lifted.forget()
+            } else {
+                lifted.put_back().await
+            }
+            return Err(refusal);
+        }
+        let result = call.await;
+        match choice == Choice::Session && session.conversation.is_some() {
             true => session.keep_lifted(lifted),
             false => lifted.put_back().await,
         }
-        result
+        Ok(result)
     }
 
     async fn take_turn(&self, tool: &str) -> Result<File, Refusal> {
@@ -148,11 +177,19 @@ impl Store {
 
 impl Lifted {
     pub async fn put_back(self) {
-        match self.store.set(&self.tool, "needs_approval").await {
-            Ok(()) => drop(files::remove(&self.note).and_then(|()| files::remove(&self.note.with_extension("lock")))),
-            Err(refusal) => {
-                super::log(format_args!("{} It is tried again before the next message.", super::fault_words(&refusal)))
-            }
+        // The person may have forbidden the tool meanwhile, and that stands.
+        if self.store.state_of(&self.tool).await.as_deref() != Some("do_not_use")
+            && let Err(Unset { refusal, .. }) = self.store.set(&self.tool, "needs_approval").await
+        {
+            return super::log(format_args!(
+                "{} It is tried again before the next message.",
+                super::fault_words(&refusal)
+            ));
         }
+        self.forget();
+    }
+
+    fn forget(self) {
+        let _ = files::remove(&self.note).and_then(|()| files::remove(&self.note.with_extension("lock")));
     }
 }

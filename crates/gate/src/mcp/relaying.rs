@@ -75,7 +75,7 @@ async fn pass(session: Arc<Session>, message: Passing, sink: Sink, turn: Turn) {
             return;
         }
     }
-    if message.method == INITIALIZE {
+    if message.is_greeting() {
         session.keep_handshake(&message);
         let _ = tokio::time::timeout(HANDSHAKE_PATIENCE, gate.trust.settled()).await;
     }

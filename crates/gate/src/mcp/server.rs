@@ -32,7 +32,8 @@ pub struct Server {
     /// It has turned out to speak the legacy SSE transport.
     pub is_legacy: AtomicBool,
     login_command: String,
-    client: OnceLock<Client>,
+    /// One that follows redirects, and one for a URL that a preflight has checked.
+    clients: [OnceLock<Client>; 2],
 }
 
 impl Server {
@@ -52,16 +53,18 @@ impl Server {
                 (place::of_url(&url), Way::Url(url, transport), headers)
             }
         };
+        let credentials = Credentials::new(home, templates, is_filled_in);
+        let place = countersign_core::content::without(&credentials.known(), &place);
         let name = shlex::try_quote(name).unwrap_or_default();
         Ok(Self {
             is_legacy: matches!(way, Way::Url(_, Transport::Sse)).into(),
             login_command: format!("{} mcp login {name} --url {place}", home.command("countersign")),
             way,
             place,
-            credentials: Credentials::new(home, templates, is_filled_in),
+            credentials,
             spool: home.path().into(),
             preflight: preflight::Memory::default(),
-            client: OnceLock::new(),
+            clients: Default::default(),
         })
     }
 
@@ -79,9 +82,11 @@ impl Server {
     ) -> Result<Response, Refusal> {
         let url =
             self.url().filter(|url| url.origin() == to.origin()).expect("requests go to a remote server's origin");
-        let client = match self.client.get() {
+        let is_checked = self.preflight.is_in_use();
+        let slot = &self.clients[usize::from(is_checked)];
+        let client = match slot.get() {
             Some(client) => client,
-            None => http::client(url, !self.preflight.is_in_use()).map(|client| self.client.get_or_init(|| client))?,
+            None => http::client(url, !is_checked).map(|client| slot.get_or_init(|| client))?,
         };
         let send = async |credentials: &HeaderMap| {
             let request =

@@ -74,10 +74,9 @@ impl Sink {
     /// For what may as well be dropped if the client is not reading.
     pub fn offer(&self, event: impl Into<Event>) {
         self.has_begun.iter().for_each(|has_begun| has_begun.store(true, Ordering::Relaxed));
-        let _ = self
-            .sender
-            .as_ref()
-            .map(|sender| sender.try_send(Outgoing { head: None, event: event.into(), is_answer: false }));
+        if let Some(sender) = &self.sender {
+            let _ = sender.try_send(Outgoing { head: None, event: event.into(), is_answer: false });
+        }
     }
 
     pub fn is_closed(&self) -> bool {

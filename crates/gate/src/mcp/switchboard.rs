@@ -128,7 +128,9 @@ impl Switchboard {
 
     /// Answers a request with whatever its HTTP exchange came to.
     pub fn settle(&self, id: &Id, reply: Reply) {
-        self.take(id).map(|pending| pending.reply.send(reply));
+        if let Some(pending) = self.take(id) {
+            let _ = pending.reply.send(reply);
+        }
     }
 
     /// For when a channel is gone, with every request on it.

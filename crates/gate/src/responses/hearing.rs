@@ -67,7 +67,7 @@ impl Hearings {
             Runner::Gate => server.listed.iter().map(|tool| tool.definition().digest).collect(),
             Runner::Upstream => vec![definition.digest],
         };
-        let sight = Sight { definition: Some(definition), listed, ..Sight::default() };
+        let sight = Sight { definition: Some(definition), listed: Some(listed), ..Sight::default() };
         let submission = Submission::new(self.origin()?, Call { action: Action::Mcp(tool), args: args.clone() });
         let mut hearing =
             Hearing::open(&self.gate.sandbox, Submission { sight, secrets: Some(&self.secrets), ..submission })?;

@@ -23,7 +23,7 @@ use crate::mcp::session::Session;
 use crate::mcp::sink::{Head, Outgoing, Sink};
 use crate::mcp::upstream::http::is_loopback;
 use crate::mcp::wire::headers::{self, EVENTS, JSON, SESSION};
-use crate::mcp::wire::message::{self, Delivery, INITIALIZE, Id, Incoming, Message};
+use crate::mcp::wire::message::{self, Delivery, Id, Incoming, Message};
 use crate::mcp::wire::payload::Payload;
 use crate::mcp::wire::reply;
 use crate::mcp::wire::sse::Event;
@@ -160,7 +160,7 @@ impl Listener {
                 Message::default()
             }
         };
-        let is_greeting = request.method == INITIALIZE;
+        let is_greeting = request.is_greeting();
         let fresh = Session::new(&self.gate, is_greeting, true);
         let is_mirrored = self.mirrored(&fresh).is_some();
         if let Some(why) = headers::mismatch(&request, !is_mirrored) {

@@ -74,8 +74,9 @@ pub fn sign_out(home: &Home, url: &str) -> Result<bool, Refusal> {
 }
 
 impl Login {
-    pub fn exists(home: &Home, url: &Url) -> bool {
-        file(home, url).exists()
+    /// `None` if there is no login.
+    pub fn stamp(home: &Home, url: &Url) -> Option<files::Stamp> {
+        files::stamp(&file(home, url))
     }
 
     pub fn access_token(&self) -> &str {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use countersign_core::text::one_line;
 use reqwest::redirect::Policy;
 use reqwest::{Client, Response, StatusCode};
@@ -13,6 +14,7 @@ use url::{Host, Url};
 
 use crate::Refusal;
 use crate::mcp::wire::payload::{Collector, Payload};
+use crate::mcp::wire::reply::Envelope;
 use crate::mcp::wire::sse::{Event, Parser};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
@@ -63,12 +65,51 @@ pub fn cause(error: reqwest::Error) -> String {
     one_line(&chain.last().map(ToString::to_string).unwrap_or_default(), 200)
 }
 
-pub async fn body(mut response: Response, spool: &Arc<Path>) -> Result<Payload, String> {
-    let mut collector = Collector::new(spool);
-    while let Some(chunk) = response.chunk().await.map_err(cause)? {
-        collector.push(&chunk).map_err(|error| error.to_string())?;
+pub async fn body(response: Response, spool: &Arc<Path>) -> Result<Payload, String> {
+    let (Piece::Rest(whole) | Piece::Interim(whole)) =
+        Body { is_in_lines: false, ..Body::new(response, spool) }.next().await?;
+    Ok(whole)
+}
+
+/// A JSON response. Some servers put notifications before the answer in it, each on a line, as they happen.
+pub struct Body {
+    response: Response,
+    collector: Collector,
+    unread: Bytes,
+    is_in_lines: bool,
+}
+
+pub enum Piece {
+    Interim(Payload),
+    Rest(Payload),
+}
+
+impl Body {
+    pub fn new(response: Response, spool: &Arc<Path>) -> Self {
+        Self { response, collector: Collector::new(spool), unread: Bytes::new(), is_in_lines: true }
     }
-    Ok(collector.take())
+
+    pub async fn next(&mut self) -> Result<Piece, String> {
+        loop {
+            if self.unread.is_empty() {
+                let Some(chunk) = self.response.chunk().await.map_err(cause)? else {
+                    return Ok(Piece::Rest(self.collector.take()));
+                };
+                self.unread = chunk;
+            }
+            let line_end = self.is_in_lines.then(|| memchr::memchr(b'\n', &self.unread)).flatten();
+            let piece = self.unread.split_to(line_end.unwrap_or(self.unread.len()));
+            self.collector.push(&piece).map_err(|error| error.to_string())?;
+            if line_end.is_some() {
+                let envelope = serde_json::from_slice::<Envelope>(self.collector.in_memory());
+                self.is_in_lines = envelope.is_ok_and(|envelope| envelope.method.is_some());
+                if self.is_in_lines {
+                    self.unread = self.unread.slice(1..);
+                    return Ok(Piece::Interim(self.collector.take()));
+                }
+            }
+        }
+    }
 }
 
 /// A short JSON body.

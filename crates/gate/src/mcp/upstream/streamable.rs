@@ -12,7 +12,7 @@ use reqwest::{Method, Response, StatusCode};
 use tokio::sync::watch;
 use url::Url;
 
-use super::http::{self, Events};
+use super::http::{Body, Events, Piece};
 use crate::Refusal;
 use crate::locked::Locked;
 use crate::mcp::sink::{Head, Outgoing, Sink};
@@ -140,11 +140,20 @@ impl Remote {
     }
 
     async fn read_whole(&self, response: Response, id: Option<&Id>, sink: &Sink) {
-        let (status, head) = (response.status(), Some(head(&response)).filter(|_| self.is_mirrored));
-        let body = match (http::body(response, &self.server.spool).await, id) {
-            (Ok(body), _) => body,
-            (Err(why), Some(id)) => return self.fail(id, sink.clone(), &why),
-            (Err(_), None) => return,
+        let status = response.status();
+        // A redirect would take the client around the gate.
+        let head = Some(head(&response)).filter(|_| self.is_mirrored && !status.is_redirection());
+        if status == StatusCode::UNAUTHORIZED && self.is_mirrored {
+            crate::mcp::log(fault_words(&Refusal::Failed(self.server.explain(status))));
+        }
+        let mut pieces = Body::new(response, &self.server.spool);
+        let body = loop {
+            match (pieces.next().await, id) {
+                (Ok(Piece::Interim(message)), _) => self.board.route(message.into(), Some(sink), None).await,
+                (Ok(Piece::Rest(body)), _) => break body,
+                (Err(why), Some(id)) => return self.fail(id, sink.clone(), &why),
+                (Err(_), None) => return,
+            }
         };
         let Some(id) = id else {
             if head.is_some() && sink.takes_head() {

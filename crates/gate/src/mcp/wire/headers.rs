@@ -16,6 +16,8 @@ pub const EVENTS: &str = "text/event-stream";
 const METHOD: &str = "mcp-method";
 const NAME: &str = "mcp-name";
 const PARAMETER: &str = "mcp-param-";
+/// The methods whose requests have [`NAME`].
+const NAMING: [&str; 6] = ["tools/call", "prompts/get", "resources/read", "tasks/get", "tasks/update", "tasks/cancel"];
 
 /// About one connection, or about the gate's own address.
 const NOT_PASSED: &str = "connection keep-alive proxy-authenticate proxy-authorization te trailer transfer-encoding \
@@ -67,8 +69,7 @@ fn decoded(value: &HeaderValue) -> Option<String> {
 }
 
 fn mirrored(message: &Message) -> impl Iterator<Item = (&'static str, &str)> {
-    let has_name =
-        ["tools/call", "prompts/get", "resources/read", "tasks/"].iter().any(|m| message.method.starts_with(m));
+    let has_name = NAMING.contains(&message.method.as_str());
     let name = message.name.as_deref().filter(|_| has_name);
     let values = [(VERSION, message.version.as_deref()), (METHOD, Some(message.method.as_str())), (NAME, name)];
     values.into_iter().filter_map(|(header, value)| Some((header, value.filter(|value| !value.is_empty())?)))

@@ -83,6 +83,9 @@ impl<'de> Deserialize<'de> for Members<'de> {
 
 /// Go's JSON ignores case, and folds the long s and the Kelvin sign too. Others stop at a NUL or trim spaces.
 pub fn could_be_read_as(given: &str, name: &str) -> bool {
+    if given.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return given.eq_ignore_ascii_case(name);
+    }
     let given = given.split('\0').next().unwrap_or(given).trim();
     given
         .chars()
@@ -265,6 +268,10 @@ impl Incoming {
 }
 
 impl Message {
+    pub fn is_greeting(&self) -> bool {
+        self.method == INITIALIZE && !self.is_stateless()
+    }
+
     /// It is of a revision with no handshake and no session.
     pub fn is_stateless(&self) -> bool {
         self.version.is_some()

@@ -118,6 +118,11 @@ impl Collector {
         }
     }
 
+    /// What has been gathered, or nothing if that is in a file.
+    pub fn in_memory(&self) -> &[u8] {
+        &self.bytes
+    }
+
     pub fn take(&mut self) -> Payload {
         let (bytes, length) = (std::mem::take(&mut self.bytes), std::mem::take(&mut self.length));
         self.spool.take().map_or_else(|| Payload::Small(bytes.into()), |file| Payload::Spooled(file, length))

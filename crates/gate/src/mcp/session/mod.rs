@@ -1,26 +1,26 @@
-//! One client's connection to the server: opening it, opening it again, and one exchange on it.
+//! One client's connection to the server: opening it, opening it again, and closing it.
+
+mod exchange;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use axum::http::{HeaderMap, StatusCode};
 use countersign_core::id::Nonce;
 use serde_json::json;
 use tokio::sync::{OwnedMutexGuard, mpsc, watch};
 
+use self::exchange::Setback;
+use super::Server;
 use super::gate::Gate;
 use super::posthog::{Lifted, Store};
 use super::server::Way;
-use super::sink::{Head, Sink};
-use super::switchboard::{Reply, Switchboard};
+use super::sink::Sink;
+use super::switchboard::Switchboard;
 use super::upstream::streamable::Remote;
 use super::upstream::{Channel, legacy_sse, process};
-use super::wire::message::{CALL, CANCELLED, INITIALIZE, INITIALIZED, Message, Passing};
-use super::wire::reply;
-use super::{Server, fault_words};
+use super::wire::message::{INITIALIZE, INITIALIZED, Message, Passing};
 use crate::Refusal;
 use crate::locked::Locked;
-use crate::servers::Transport;
 
 /// A message's place in line. The client's messages reach the server in the order that they came, held calls aside.
 #[derive(Default)]
@@ -41,12 +41,6 @@ enum Link {
 enum Route {
     Channel(mpsc::Sender<bytes::Bytes>),
     Remote(Arc<Remote>),
-}
-
-/// Why a message was not sent, in a way that a new connection may mend.
-enum Setback {
-    SessionExpired(Sink),
-    NotStreamable(Sink),
 }
 
 pub struct Session {
@@ -203,148 +197,6 @@ impl Session {
         Ok(Link::Channel(channel))
     }
 
-    /// Sends a message. A request gets its response, or an error that says what went wrong, unless it is cancelled.
-    pub async fn exchange(
-        &self,
-        server: &Arc<Server>,
-        message: &Passing,
-        mut sink: Sink,
-        mut turn: Turn,
-        progress: f64,
-    ) -> Option<Reply> {
-        let mut refusal = Refusal::Failed("it has no MCP endpoint there, or keeps losing the session".into());
-        for _ in 0..2 {
-            // A call's connection is made in its place in the fixed order.
-            let is_ready = message.method == CALL && self.route().is_some();
-            if !is_ready && let Err(failed) = self.connect(server, message).await {
-                refusal = failed;
-                break;
-            }
-            match self.transmit(server, message, sink, &mut turn, progress).await {
-                Ok(reply) => return reply,
-                Err(Setback::SessionExpired(unused)) => {
-                    sink = unused;
-                    self.disconnect();
-                }
-                Err(Setback::NotStreamable(unused)) => {
-                    sink = unused;
-                    match self.fall_back(server).await {
-                        Ok(link) => *self.link.locked() = Some(link),
-                        Err(failed) => {
-                            refusal = failed;
-                            break;
-                        }
-                    }
-                }
-            }
-        }
-        failure(message, sink, &refusal)
-    }
-
-    async fn transmit(
-        &self,
-        server: &Server,
-        message: &Passing,
-        sink: Sink,
-        turn: &mut Turn,
-        progress: f64,
-    ) -> Result<Option<Reply>, Setback> {
-        let Some(route) = self.route() else {
-            return Ok(failure(message, sink, &Refusal::Failed("it has ended".into())));
-        };
-        let replied = match &message.id {
-            Some(id) => match self.board.expect(id, message, &sink, matches!(route, Route::Channel(_)), progress) {
-                Some(replied) => Some(replied),
-                None => {
-                    return Ok(failure(message, sink, &Refusal::BadInput("another request has the same id".into())));
-                }
-            },
-            None => None,
-        };
-        let give_up = || message.id.iter().for_each(|id| _ = self.board.forget(id));
-        let remote = match route {
-            Route::Remote(remote) => remote,
-            Route::Channel(channel) => {
-                if channel.send(message.bytes.clone()).await.is_err() {
-                    give_up();
-                    return Ok(failure(message, sink, &Refusal::Failed("it has ended".into())));
-                }
-                turn.give_up();
-                let (Some(replied), channel) = (replied, channel.downgrade()) else { return Ok(None) };
-                return Ok(tokio::select! {
-                    biased;
-                    reply = replied => reply.ok(),
-                    () = sink.closed(), if message.is_stateless() => {
-                        give_up();
-                        let cancel = |id| reply::notification(CANCELLED, &format!(r#"{{"requestId":{id}}}"#));
-                        channel.upgrade().zip(message.id.as_ref()).map(|(channel, id)| channel.try_send(cancel(id).into()));
-                        None
-                    }
-                });
-            }
-        };
-        let Some(mut replied) = replied else {
-            match remote.post(message).await {
-                Ok(response) => drop(tokio::spawn(remote.clone().relay(response, None, sink))),
-                Err(refusal) => super::log(fault_words(&refusal)),
-            }
-            if message.method == INITIALIZED && !self.is_mirrored(server) {
-                tokio::spawn(remote.listen());
-            }
-            return Ok(None);
-        };
-        // Later requests need the session that `initialize` brings. No other may hold them up while its tool runs.
-        if message.method != INITIALIZE {
-            turn.give_up();
-        }
-        let had_session = remote.has_session();
-        let response = tokio::select! {
-            biased;
-            response = remote.post(message) => response,
-            _ = &mut replied => return Ok(None),
-            () = sink.closed(), if message.is_stateless() => Err(Refusal::Cancelled),
-        };
-        let is_undecided = matches!(server.way, Way::Url(_, Transport::Either)) && message.method == INITIALIZE;
-        let response = match response.map(|response| (response.status(), response)) {
-            Ok((StatusCode::NOT_FOUND, _))
-                if had_session && !message.is_stateless() && message.method != INITIALIZE =>
-            {
-                give_up();
-                return Err(Setback::SessionExpired(sink));
-            }
-            Ok((StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED, _)) if is_undecided => {
-                give_up();
-                return Err(Setback::NotStreamable(sink));
-            }
-            Ok((_, response)) => response,
-            Err(refusal) => {
-                give_up();
-                return Ok(failure(message, sink, &refusal));
-            }
-        };
-        let relaying = tokio::spawn(remote.clone().relay(response, message.id.clone(), sink));
-        let reply = replied.await.inspect_err(|_| relaying.abort()).ok();
-        let greeting =
-            reply.as_ref().and_then(|reply| reply.event.data.as_ref()).filter(|_| message.method == INITIALIZE);
-        if let Some(version) = greeting.map(|greeting| reply::value_at(greeting, &["result", "protocolVersion"])) {
-            version.as_str().inspect(|version| remote.agree_on(version));
-        }
-        Ok(reply)
-    }
-
-    /// From 2026-07-28, some errors have a status of their own, which a server behind a channel cannot give.
-    pub async fn deliver(&self, request: &Message, mut reply: Reply) {
-        if request.is_stateless() && reply.head.is_none() && reply.sink.takes_head() {
-            let status = match reply.error() {
-                Some((-32601, _)) => Some(StatusCode::NOT_FOUND),
-                Some((-32022..=-32020, _)) => Some(StatusCode::BAD_REQUEST),
-                _ => None,
-            };
-            reply.head = status.map(|status| Head { status, headers: HeaderMap::new() });
-        }
-        reply.deliver().await;
-    }
-
     async fn end(link: Option<Link>) {
         match link {
             Some(Link::Channel(channel)) => channel.close().await,
@@ -371,10 +223,4 @@ impl Session {
         let link = self.link.locked().take();
         Self::end(link).await;
     }
-}
-
-/// `None` for a message that gets no response.
-fn failure(message: &Message, sink: Sink, refusal: &Refusal) -> Option<Reply> {
-    let event = reply::error(Some(message.id.as_ref()?), reply::INTERNAL, &fault_words(refusal)).into();
-    Some(Reply { sink, head: None, event })
 }
