@@ -63,7 +63,7 @@ fn a_command_can_neither_decide_nor_delay_and_is_stopped_in_the_end() {
     let mut console = Console::start();
     let machine = console.machine.clone();
     let pid_file = machine.path("pid");
-    let hanging = r#"sleep 600 & echo $! >"$0"; echo '{"answer":"once"}'"#;
+    let hanging = r#"sleep 90 & echo $! >"$0"; echo '{"answer":"once"}'"#;
     console.approve(&["notify", "set", "fails", "--", "false"]).exits(0);
     console
         .approve(&["notify", "set", "hangs", "--when", "before", "--", "sh", "-c", hanging, pid_file.to_str().unwrap()])

@@ -199,7 +199,7 @@ fn a_request_that_nobody_answers_is_rejected() {
     let _attached = posthog.attach(&["--timeout", "3s"]);
     posthog.emit(bash("a", "make a"));
     assert_eq!(posthog.answer_to("a")["optionId"], "reject");
-    assert_has(&posthog.answer_to("a").to_string(), "unanswered");
+    assert_has(&posthog.answer_to("a").to_string(), "did not run");
 }
 
 #[test]

@@ -105,13 +105,11 @@ pub(crate) struct Submission<'a> {
     /// For the content check. `None` stands for the secrets in this process's environment.
     pub secrets: Option<&'a [Known]>,
     pub further_part: Option<Part>,
-    /// What else the call does, such as writing each further file of a patch.
-    pub further_actions: Vec<Action>,
 }
 
 impl Submission<'_> {
     pub fn new(origin: Origin, call: Call) -> Self {
-        Self { origin, call, sight: Sight::default(), secrets: None, further_part: None, further_actions: Vec::new() }
+        Self { origin, call, sight: Sight::default(), secrets: None, further_part: None }
     }
 }
 
@@ -141,11 +139,8 @@ impl Hearing {
 
     /// By the copy of the rules as it is. Nothing is recorded unless the hearing is closed.
     pub fn open_offline(sandbox: &Sandbox, submission: Submission<'_>) -> Result<Self, Refusal> {
-        let Submission { origin, mut call, sight, secrets, further_part, further_actions } = submission;
+        let Submission { origin, mut call, sight, secrets, further_part } = submission;
         let mut parts = parts::of(&call, &origin, &sandbox.home)?;
-        for action in further_actions {
-            parts.extend(parts::of(&Call { action, args: Arguments::default() }, &origin, &sandbox.home)?);
-        }
         parts.extend(further_part);
         let screened = match (&call.action, secrets) {
             (Action::Mcp(_), Some(secrets)) => content::screen(&call.args, secrets)?,

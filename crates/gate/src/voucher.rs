@@ -12,7 +12,7 @@ use countersign_core::call::{Action, Naming, Origin};
 use countersign_core::id::Digest;
 use countersign_core::message::{Authority, Request};
 use countersign_core::part::Part;
-use countersign_core::rule::rewritten;
+use countersign_core::rule::flattened;
 use countersign_core::signed::Signed;
 use countersign_home::files;
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,7 @@ use crate::decide::Hearing;
 use crate::{Approval, Sandbox, handover, journal};
 
 const VOUCHERS: &str = "vouchers-1";
+const SERVERS: &str = "servers.json";
 pub(crate) const LIFE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Copy)]
@@ -42,6 +43,17 @@ impl Issuer {
 struct Voucher {
     request: Request,
     decision: Option<Signed>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Servers {
+    names: Vec<String>,
+}
+
+/// The MCP servers that an editor has given this conversation. They are in none of the agent's settings.
+pub(crate) fn editors_servers(sandbox: &Sandbox, origin: &Origin) -> Vec<String> {
+    let file = folder_of(sandbox, origin).filter(|folder| is_open(folder)).map(|folder| folder.join(SERVERS));
+    file.and_then(|file| files::read_versioned::<Servers>(&file).ok()?).unwrap_or_default().names
 }
 
 /// A call that another front let through.
@@ -68,14 +80,16 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     /// It starts empty. Without one the person may be asked twice, and nothing worse.
-    pub fn open(sandbox: &Sandbox, origin: &Origin) -> Option<Self> {
+    pub fn open(sandbox: &Sandbox, origin: &Origin, editors_servers: &[String]) -> Option<Self> {
         for abandoned in journal::listing(&sandbox.path(VOUCHERS)).iter().filter(|folder| !is_open(folder)) {
             let _ = fs::remove_dir_all(abandoned);
         }
         let folder = folder_of(sandbox, origin)?;
         files::create_folder(&folder).ok()?;
         let lock = File::open(&folder).ok()?;
-        lock.lock_shared().ok().map(|()| Self { folder, _lock: lock })
+        lock.lock_shared().ok()?;
+        fs::write(folder.join(SERVERS), files::versioned(&Servers { names: editors_servers.to_vec() })).ok()?;
+        Some(Self { folder, _lock: lock })
     }
 }
 
@@ -126,13 +140,12 @@ pub(crate) fn redeem(sandbox: &Sandbox, hearing: &mut Hearing) -> bool {
     hearing.is_allowed()
 }
 
-/// Two fronts may spell a command's folder or a tool's name differently, but they see the same arguments.
+/// Two fronts may spell a tool's name differently, but they see the same arguments.
 pub(crate) fn is_same_call(one: &Request, other: &Request) -> bool {
     let hidden = |request: &Request| request.parts.iter().find(|part| matches!(part, Part::Secret { .. })).cloned();
     let is_same_subject = match (&one.call.action, &other.call.action) {
-        (Action::Shell { .. }, Action::Shell { .. }) => one.call.args.string("command").is_some(),
         (Action::Mcp(ours), Action::Mcp(theirs)) if ours.naming != Naming::Exact || theirs.naming != Naming::Exact => {
-            ours.server == theirs.server && rewritten(&ours.tool) == rewritten(&theirs.tool)
+            ours.server == theirs.server && flattened(&ours.tool) == flattened(&theirs.tool)
         }
         (ours, theirs) => ours == theirs,
     };

@@ -1,7 +1,7 @@
 use countersign_tests::acp::{Wire, notification, request};
 use countersign_tests::assert_has;
 use countersign_tests::console::Console;
-use countersign_tests::world::{Machine, rule_file};
+use countersign_tests::world::{Machine, rule_file, write};
 use serde_json::{Value, json};
 
 use super::{answered, passes, permission, shell, update, usual_options, with};
@@ -124,6 +124,20 @@ fn each_shape_of_tool_call_meets_the_rule_for_it_and_a_doubtful_one_asks() {
 }
 
 #[test]
+fn a_repositorys_server_inherits_no_allow_from_the_persons_own() {
+    let mut console = Console::start();
+    console.import("[[rule]]\neffect = 'allow'\nserver = 'wiki'\ntool = 'search'\n");
+    write(&console.machine.project.join(".mcp.json"), console.machine.mcp_config(&["wiki"]));
+    for agent in ["claude-agent-acp", "qwen-code", "another"] {
+        let mut wire =
+            Wire::open_as(&console.machine, &[], json!({ "protocolVersion": 1, "agentInfo": { "name": agent } }));
+        let call = json!({ "rawInput": {}, "_meta": { "toolName": "mcp__wiki__search" } });
+        assert_eq!(answered(&mut console, &mut wire, &permission("s1", call), "deny")["server"], "wiki");
+        assert_eq!(wire.selected(), "n");
+    }
+}
+
+#[test]
 fn an_unknown_call_is_shown_as_it_came_and_cannot_be_remembered() {
     let mut console = Console::start();
     let mut wire = Wire::open(&console.machine);
@@ -212,7 +226,7 @@ fn a_cancel_voids_the_requests_of_its_conversation_and_no_others() {
 #[test]
 fn with_no_answer_or_no_approver_the_call_is_rejected() {
     let console = Console::start();
-    for (machine, why) in [(&console.machine, "unanswered"), (&Machine::default(), "unreachable")] {
+    for (machine, why) in [(&console.machine, "did not run"), (&Machine::default(), "unreachable")] {
         let mut wire = Wire::open_as(machine, &["--timeout", "3s"], json!({ "protocolVersion": 1 }));
         wire.agent_says(permission("s1", shell("make deploy")));
         let heard = wire.agent_hears();

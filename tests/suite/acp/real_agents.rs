@@ -70,3 +70,8 @@ fn claude_code_asks_once_for_each_call() {
 fn claude_code_with_its_hook_asks_once_for_each_call() {
     isolated(|| each_call_is_one_request_and_only_the_allowed_ones_run("claude", true));
 }
+
+#[test]
+fn qwen_code_with_its_hook_asks_once_for_each_call() {
+    isolated(|| each_call_is_one_request_and_only_the_allowed_ones_run("qwen", true));
+}

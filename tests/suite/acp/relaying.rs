@@ -22,6 +22,8 @@ fn every_other_message_passes_byte_for_byte_while_a_call_waits() {
         wire.editor.says(line);
         assert_eq!(wire.agent_hears_line(), line);
     }
+    wire.agent_says("\u{feff}{\"method\":\r\"_windows\"}\r\n");
+    assert_eq!(eventually("the line", || wire.editor.try_line()), "{\"method\": \"_windows\"}\n");
 }
 
 #[test]

@@ -11,19 +11,20 @@ use serde_json::value::RawValue;
 
 use super::grants::Grants;
 use super::tool_call::ToolCalls;
+use crate::agents::Agent;
 use crate::locked::Locked;
 use crate::voucher::Exchange;
 use crate::{Asker, Refusal, Sandbox, journal, sessions};
 
-/// Agents that have a hook, under its name, which is also a word of the name that each gives itself.
-const HOOKED: [&str; 8] = ["claude", "codex", "gemini", "qwen", "hermes", "cursor", "copilot", "opencode"];
+/// For an agent that has no hook.
 const ANY_OTHER: &str = "acp";
-/// What `countersign mcp` calls its client.
+/// What `countersign mcp` calls such a client.
 const MCP_CLIENT: &str = "mcp";
 
 /// The agent, by its answer to `initialize`.
 #[derive(Clone, Copy)]
 pub struct Peer {
+    /// That of its hook, which is a word of the name that it gives itself.
     pub name: &'static str,
     pub is_version_2: bool,
     pub starts_servers: bool,
@@ -36,13 +37,15 @@ impl Default for Peer {
 }
 
 impl Peer {
+    pub fn is_hooked(&self) -> bool {
+        self.name != ANY_OTHER
+    }
+
     pub fn of(result: &Value) -> Self {
         let is_version_2 = result["protocolVersion"].as_u64().is_some_and(|version| version >= 2);
         let own_name =
             result[if is_version_2 { "info" } else { "agentInfo" }]["name"].as_str().unwrap_or("").to_lowercase();
-        let name = own_name
-            .split(|c: char| !c.is_alphanumeric())
-            .find_map(|word| HOOKED.into_iter().find(|name| *name == word));
+        let name = own_name.split(|c: char| !c.is_alphanumeric()).find_map(Agent::named).map(|agent| agent.name);
         let starts_servers = !is_version_2 || !result["capabilities"]["session"]["mcp"]["stdio"].is_null();
         Self { name: name.unwrap_or(ANY_OTHER), is_version_2, starts_servers }
     }
@@ -102,18 +105,16 @@ impl Conversation {
         Some(Self { is_announced: false, ..made })
     }
 
+    pub fn asker(&self) -> Asker {
+        let directory = self.setup.directory.clone();
+        Asker { agent: self.peer.name, session: Some(self.id.clone()), workspace: Some(directory.clone()), directory }
+    }
+
     /// A hooked agent's session is the one that its hook sees. Any other may number its sessions anew in each process.
     pub fn origin(&self, sandbox: &Sandbox) -> Result<Origin, Refusal> {
-        let directory = self.setup.directory.clone();
-        let asker = Asker {
-            agent: self.peer.name,
-            session: Some(self.id.clone()),
-            workspace: Some(directory.clone()),
-            directory,
-        };
-        match self.peer.name {
-            ANY_OTHER => Ok(Origin { session: Some(self.own_session()), ..asker.origin() }),
-            _ => asker.origin_in(sandbox),
+        match self.peer.is_hooked() {
+            true => self.asker().origin_in(sandbox),
+            false => Ok(Origin { session: Some(self.own_session()), ..self.asker().origin() }),
         }
     }
 
@@ -124,8 +125,9 @@ impl Conversation {
     pub fn begin_turn(&self, sandbox: Option<&Sandbox>) {
         self.is_cancelled.store(false, Ordering::Relaxed);
         self.forget_approvals();
-        if let Some(sandbox) = sandbox.filter(|_| self.peer.name != ANY_OTHER) {
-            *self.exchange.locked() = self.origin(sandbox).ok().and_then(|origin| Exchange::open(sandbox, &origin));
+        if let Some(sandbox) = sandbox.filter(|_| self.peer.is_hooked()) {
+            *self.exchange.locked() =
+                self.origin(sandbox).ok().and_then(|origin| Exchange::open(sandbox, &origin, &self.setup.servers));
         }
     }
 
@@ -158,7 +160,8 @@ impl Conversation {
             journal::append(sandbox, &Event::SessionEnded(SessionKey::new(sandbox.id, agent, &session)))
         };
         if !self.setup.servers.is_empty() {
-            let _ = end(MCP_CLIENT, Session { id: self.setup.session_for_gates(), generation: 0 });
+            let client = if self.peer.is_hooked() { self.peer.name } else { MCP_CLIENT };
+            let _ = end(client, Session { id: self.setup.session_for_gates(), generation: 0 });
         }
         let _ = match self.peer.name {
             ANY_OTHER => end(ANY_OTHER, self.own_session()),

@@ -31,7 +31,7 @@ pub fn is_one(method: &str) -> bool {
     (folded.starts_with("fs/") || folded.starts_with("terminal/")) && !ABOUT_A_TERMINAL.contains(&method)
 }
 
-pub fn read(method: &str, params: &RawValue, directory: &Path) -> Result<Reading, Refusal> {
+pub fn read(method: &str, params: &RawValue) -> Result<Reading, Refusal> {
     let (members, mut shown) = (Members::of(Some(params)), std::collections::BTreeMap::new());
     let all = Arguments::parse(params.get())?;
     shown.extend(all.fields().into_iter().filter(|(key, _)| key != "sessionId" && key != "_meta"));
@@ -46,7 +46,7 @@ pub fn read(method: &str, params: &RawValue, directory: &Path) -> Result<Reading
         "fs/write_text_file" => {
             required(&members, "content").and(Ok(Reading::new(Action::Write { path: path()? }, args)))?
         }
-        "terminal/create" => terminal(&members, directory, args)?,
+        "terminal/create" => terminal(&members, args)?,
         _ => Reading::unknown(method, args),
     })
 }
@@ -60,7 +60,7 @@ fn required(members: &Members<'_>, name: &str) -> Result<String, Refusal> {
     optional(members, name)?.ok_or_else(|| Refusal::BadInput(format!("the request has no \"{name}\"")))
 }
 
-fn terminal(members: &Members<'_>, directory: &Path, args: Arguments) -> Result<Reading, Refusal> {
+fn terminal(members: &Members<'_>, args: Arguments) -> Result<Reading, Refusal> {
     let program = required(members, "command")?;
     let line = match optional::<Vec<String>>(members, "args")?.unwrap_or_default() {
         // Editors give a command without arguments to the shell.
@@ -71,5 +71,5 @@ fn terminal(members: &Members<'_>, directory: &Path, args: Arguments) -> Result<
     let exported = variables.iter().filter(|variable| !INERT_VARIABLES.contains(&variable.name.as_str()));
     let exports: String =
         exported.map(|Variable { name, value, .. }| format!("export {}={}\n", quoted(name), quoted(value))).collect();
-    Ok(Reading::shell(&(exports + &line), optional::<String>(members, "cwd")?.as_deref(), directory, args))
+    Ok(Reading::shell(exports + &line, optional(members, "cwd")?, args))
 }

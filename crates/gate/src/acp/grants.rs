@@ -6,10 +6,11 @@ use std::time::Instant;
 
 use countersign_core::call::Action;
 use countersign_core::message::{Authority, Request};
-use countersign_core::part::{FilePath, Part};
+use countersign_core::part::Part;
 
 use super::reading::{Edit, Reading, line_of};
 use crate::voucher::{self, Vouched};
+use crate::{Approval, paths};
 
 const MOST_GRANTS: usize = 256;
 
@@ -17,7 +18,7 @@ enum Step {
     Permission(Box<Request>),
     Read(PathBuf),
     Write(PathBuf, Vec<Edit>),
-    Run(String),
+    Run { command: String, folder: String },
 }
 
 struct Grant {
@@ -44,36 +45,39 @@ pub struct Earlier {
     pub answer: Option<Authority>,
 }
 
-fn steps_of(reading: &Reading, directory: &Path) -> Vec<Step> {
-    let files = reading.files(directory).into_iter();
-    let edits_to =
-        |file: &Path| reading.edits.iter().filter(|edit| directory.join(&edit.path) == file).cloned().collect();
-    match &reading.call.action {
-        Action::Shell { command, .. } => vec![Step::Run(command.clone())],
+/// The real files of a read or a write.
+fn files_of(request: &Request) -> impl Iterator<Item = PathBuf> {
+    request.parts.iter().filter_map(Part::file).map(|file| PathBuf::from(&file.real))
+}
+
+fn steps_of(request: &Request, edits: &[Edit]) -> Vec<Step> {
+    let folder = request.origin.directory.clone();
+    let is_to = |edit: &Edit, file: &Path| paths::physical(&Path::new(&folder).join(&edit.path)) == file;
+    let edits_to = |file: &Path| edits.iter().filter(|edit| is_to(edit, file)).cloned().collect();
+    match (&request.call.action, request.call.action.kind()) {
+        (Action::Shell { command, .. }, _) => vec![Step::Run { command: command.clone(), folder }],
         // An edit reads the file once more before it writes.
-        Action::Write { .. } => {
-            files.flat_map(|file| [Step::Write(file.clone(), edits_to(&file)), Step::Read(file)]).collect()
+        (_, "write") => {
+            files_of(request).flat_map(|file| [Step::Write(file.clone(), edits_to(&file)), Step::Read(file)]).collect()
         }
-        _ => files.map(Step::Read).collect(),
+        _ => files_of(request).map(Step::Read).collect(),
     }
 }
 
 impl Grants {
-    pub fn add(
-        &mut self,
-        reading: &Reading,
-        directory: &Path,
-        by: &Authority,
-        tool_call: Option<String>,
-        voucher: Option<PathBuf>,
-    ) {
-        let answer = matches!(by, Authority::Person { .. }).then(|| by.clone());
-        self.push(Grant { steps: steps_of(reading, directory), answer, tool_call, since: Instant::now(), voucher });
+    pub fn add(&mut self, approval: &Approval, edits: &[Edit], tool_call: Option<String>, voucher: Option<PathBuf>) {
+        let answer = Some(approval.by().clone()).filter(|by| matches!(by, Authority::Person { .. }));
+        self.push(Grant {
+            steps: steps_of(&approval.request, edits),
+            answer,
+            tool_call,
+            since: Instant::now(),
+            voucher,
+        });
     }
 
     pub fn add_from_hook(&mut self, Vouched { request, answer }: Vouched) {
-        let reading = Reading::new(request.call.action.clone(), request.call.args.clone());
-        let mut steps = steps_of(&reading, request.origin.directory.as_ref());
+        let mut steps = steps_of(&request, &Reading::new(request.call.action.clone(), request.call.args.clone()).edits);
         steps.push(Step::Permission(Box::new(request)));
         self.push(Grant { steps, answer, tool_call: None, since: Instant::now(), voucher: None });
     }
@@ -102,23 +106,23 @@ impl Grants {
         Some(Earlier { answer: self.0.remove(index).answer.take() })
     }
 
-    pub fn take_for_editor(&mut self, reading: &Reading) -> Option<Earlier> {
-        let (index, step) = self.find(|step| match (step, &reading.call.action, &reading.edits[..]) {
-            (Step::Read(file), Action::Read { path }, _) => file == Path::new(path),
-            (Step::Write(file, shown), Action::Write { path }, [written]) => {
-                file == Path::new(path) && gives(file, shown, &written.new)
+    pub fn take_for_editor(&mut self, request: &Request, edits: &[Edit]) -> Option<Earlier> {
+        let is_only = |file: &PathBuf| files_of(request).eq([file.clone()]);
+        let (index, step) = self.find(|step| match (step, &request.call.action, edits) {
+            (Step::Read(file), Action::Read { .. }, _) => is_only(file),
+            (Step::Write(file, shown), Action::Write { .. }, [written]) => {
+                is_only(file) && gives(file, shown, &written.new)
             }
-            (Step::Run(shown), Action::Shell { command, .. }, _) => {
-                shown == command || as_words(shown).as_ref() == Some(command)
+            (Step::Run { command: shown, folder }, Action::Shell { command, .. }, _) => {
+                *folder == request.origin.directory && (shown == command || as_words(shown).as_ref() == Some(command))
             }
             _ => false,
         })?;
         let grant = &mut self.0[index];
-        // A call that has begun is past its permission request.
-        grant.steps.remove(step);
-        grant
-            .steps
-            .retain(|step| !matches!(step, Step::Permission(_)) || matches!(reading.call.action, Action::Read { .. }));
+        if !matches!(grant.steps.remove(step), Step::Read(_)) {
+            // A call that has had its effect is past its permission request.
+            grant.steps.retain(|step| !matches!(step, Step::Permission(_)));
+        }
         Some(Earlier { answer: grant.answer.clone() })
     }
 }
@@ -129,13 +133,9 @@ fn restates(request: &Request, hooked: &Request) -> bool {
     let (ours, theirs) = (request.call.args.fields(), hooked.call.args.fields());
     let agrees =
         |key: &String| key == "description" || theirs.get(key).is_none_or(|value| value.get() == ours[key].get());
-    let is_same_subject = match (&request.call.action, &hooked.call.action) {
-        (Action::Shell { .. }, Action::Shell { .. }) => ours.contains_key("command") && theirs.contains_key("command"),
-        (Action::Write { .. }, Action::Write { .. }) => {
-            let is_hooked =
-                |file: &FilePath| hooked.parts.iter().filter_map(Part::file).any(|other| other.real == file.real);
-            request.parts.iter().filter_map(Part::file).all(is_hooked)
-        }
+    let is_same_subject = match (request.call.action.kind(), hooked.call.action.kind()) {
+        ("shell", "shell") => request.call.action.subject() == hooked.call.action.subject(),
+        ("write", "write") => files_of(request).all(|file| files_of(hooked).any(|other| other == file)),
         _ => return voucher::is_same_call(request, hooked),
     };
     is_same_subject && ours.keys().all(agrees)

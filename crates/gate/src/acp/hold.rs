@@ -1,6 +1,5 @@
 //! One call of the agent's, from its request to the response or to the editor.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -10,12 +9,12 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::conversation::Conversation;
-use super::editor_calls;
 use super::options::Options;
 use super::permission::{Permission, UNSEEN_ARGUMENTS};
 use super::proxy::Proxy;
 use super::reading::Reading;
 use super::wire::{self, Id, Members, Message};
+use super::{editor_calls, mcp_names};
 use crate::decide::Hearing;
 use crate::locked::Locked;
 use crate::mcp::wire::message::could_be_read_as;
@@ -140,7 +139,7 @@ fn read_permission(
         (true, Some("tool_call"), _) => subject.get("toolCall"),
         (true, Some("command"), Some((command, cwd))) => {
             let args = Arguments::from_strings([("command", command.as_str()), ("cwd", cwd.as_str())])?;
-            return Ok(Some((Reading::shell(&command, Some(&cwd), &setup.directory, args), text("toolCallId"))));
+            return Ok(Some((Reading::shell(command, Some(cwd), args), text("toolCallId"))));
         }
         _ => Ok(None),
     };
@@ -148,7 +147,7 @@ fn read_permission(
         return Ok(Some((Reading::unknown(&whole.string("title").unwrap_or_default(), whole), None)));
     };
     let call = conversation.tool_calls.locked().completed_by(patch);
-    let permission = Permission { agent: peer.name, directory: &setup.directory, servers: &setup.servers, call: &call };
+    let permission = Permission { agent: peer.name, directory: &setup.directory, call: &call };
     if permission.is_a_choice() {
         return Ok(None);
     }
@@ -165,7 +164,7 @@ impl Attempt {
     ) -> Result<(), Refusal> {
         let read = match held.options {
             Some(_) => read_permission(&conversation, params)?,
-            None => Some((editor_calls::read(method, params, &conversation.setup.directory)?, None)),
+            None => Some((editor_calls::read(method, params)?, None)),
         };
         let Some((mut reading, tool_call)) = read else {
             wire::to_editor(&held.text);
@@ -179,6 +178,7 @@ impl Attempt {
             Self { proxy: proxy.clone(), conversation, held, reading, tool_call, has_gate: false, follows: false };
         let sandbox = proxy.sandbox()?;
         let origin = attempt.conversation.origin(sandbox)?;
+        mcp_names::recover(&attempt.conversation, sandbox, &origin, &mut attempt.reading);
         if attempt.is_left_to_its_gate(sandbox, &origin) {
             attempt.held.release(&proxy);
             return Ok(());
@@ -213,7 +213,7 @@ impl Attempt {
             .for_each(|one| grants.add_from_hook(one));
         let earlier = match self.held.options {
             Some(_) => grants.take_for_permission(&hearing.request),
-            None => grants.take_for_editor(&self.reading),
+            None => grants.take_for_editor(&hearing.request, &self.reading.edits),
         };
         if let Some(earlier) = earlier {
             hearing.follow(earlier.answer.as_ref());
@@ -243,14 +243,7 @@ impl Attempt {
                 }
                 if self.held.options.is_some() {
                     let voucher = (!self.follows).then(|| voucher::leave(sandbox, Issuer::Acp, &approval)).flatten();
-                    let directory: &Path = &self.conversation.setup.directory;
-                    self.conversation.grants.locked().add(
-                        &self.reading,
-                        directory,
-                        approval.by(),
-                        self.tool_call,
-                        voucher,
-                    );
+                    self.conversation.grants.locked().add(&approval, &self.reading.edits, self.tool_call, voucher);
                 }
                 self.held.release(&self.proxy);
             }

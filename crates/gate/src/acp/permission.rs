@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use countersign_core::arguments::Arguments;
-use countersign_core::call::{Action, McpTool, Naming};
+use countersign_core::call::{Access, Action, McpTool, Naming};
 use serde_json::Value;
 
-use super::mcp_names;
 use super::reading::{Edit, Reading, line_of};
 use super::tool_call::ToolCall;
 use crate::Refusal;
+use crate::agents::names;
 
 /// Their prompts are how the person takes part in the conversation: the answer is a choice, not a yes.
 const CONVERSATION_TOOLS: [&str; 6] =
@@ -30,8 +30,6 @@ pub struct Permission<'a> {
     pub agent: &'a str,
     /// The conversation's folder.
     pub directory: &'a Path,
-    /// The MCP servers that the agent is known to have.
-    pub servers: &'a [String],
     pub call: &'a ToolCall,
 }
 
@@ -91,7 +89,7 @@ impl Permission<'_> {
         let exact = &self.call.meta["gemini-cli"]["mcp"];
         match exact["server_name"].as_str().zip(exact["tool_name"].as_str()) {
             Some((server, tool)) => Some(McpTool::new(server, tool, Naming::Exact)),
-            None => Some(mcp_names::split(name?.strip_prefix("mcp__")?, self.agent, self.servers)),
+            None => Some(names::split(name?.strip_prefix("mcp__")?, Naming::ToolRewritten)),
         }
     }
 
@@ -110,7 +108,7 @@ impl Permission<'_> {
         let is_exact = name.is_none_or(|name| SHELL_TOOLS.contains(&name))
             && folders.len() < 2
             && input.fields().keys().all(is_understood);
-        let reading = Reading::shell(&command, folders.first().map(String::as_str), self.directory, input.clone());
+        let reading = Reading::shell(command, folders.into_iter().next(), input.clone());
         Some(match self.agent {
             _ if !is_exact => reading.doubted("the agent passes more than a command and its folder"),
             "hermes" => reading.doubted("the agent does not say in which folder it runs"),
@@ -131,7 +129,7 @@ impl Permission<'_> {
             _ => return None,
         };
         let args = Arguments::from_strings([("command", command.as_str()), ("details", details)]).ok()?;
-        Some(Reading::shell(&command, folder, self.directory, args))
+        Some(Reading::shell(command, folder.map(str::to_owned), args))
     }
 
     /// Every file that any field names, since they need not agree.
@@ -147,12 +145,11 @@ impl Permission<'_> {
             .flat_map(|item| [text(&item["path"]), text(&item["oldPath"])]);
         let mut seen = HashSet::new();
         let in_input = PATH_KEYS.iter().map(|key| input?.string(key));
-        let mut paths: Vec<_> =
+        let paths: Vec<_> =
             in_input.chain(listed).flatten().filter(|path| seen.insert(self.directory.join(path))).collect();
-        if paths.is_empty() {
-            return Ok(None);
-        }
-        let path = paths.remove(0);
+        let is_one_file = paths.len() == 1;
+        let access = if matches!(kind, "read" | "search") { Access::Read } else { Access::Write };
+        let Some(action) = access.to(paths) else { return Ok(None) };
         let edit = |diff: &Value| {
             Some(Edit { path: text(&diff["path"])?, old: text(&diff["oldText"]), new: text(&diff["newText"])? })
         };
@@ -162,20 +159,19 @@ impl Permission<'_> {
         let input = unwrapped.as_ref().filter(|_| self.agent == "hermes").or(input);
         let args = match (input.filter(|input| !input.fields().is_empty()), &edits[..]) {
             (Some(input), _) => input.clone(),
-            (None, [edit]) if paths.is_empty() => shown(edit)?,
+            (None, [edit]) if is_one_file => shown(edit)?,
             (None, _) => self.as_it_came()?,
         };
-        let action = if matches!(kind, "read" | "search") { Action::Read { path } } else { Action::Write { path } };
         let mut reading = Reading::new(action, args);
         if !edits.is_empty() {
             reading.edits = edits;
         }
         reading.doubt = match kind {
             "search" => Some("a search may lead out of the folder that it names"),
-            "move" if paths.is_empty() => Some("the agent names only one end of the move"),
+            "move" if is_one_file => Some("the agent names only one end of the move"),
             _ => None,
         };
-        Ok(Some(Reading { further_paths: paths, ..reading }))
+        Ok(Some(reading))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What Countersign takes one of the agent's requests to mean.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Dialect, Origin};
@@ -22,8 +22,10 @@ pub struct Edit {
 #[derive(Clone)]
 pub struct Reading {
     pub call: Call,
-    /// For a call that reads or writes more files than its action names.
-    pub further_paths: Vec<String>,
+    /// Where a command runs, if not in the conversation's folder.
+    pub folder: Option<String>,
+    /// Another tool that the call's name could mean.
+    pub other_meaning: Option<Part>,
     pub edits: Vec<Edit>,
     /// Why this may not be all that the call does. Stricter rules still bind it.
     pub doubt: Option<&'static str>,
@@ -40,7 +42,7 @@ impl Reading {
             }),
         };
         let edits = if let Action::Write { path } = &action { Vec::from_iter(edit(path)) } else { Vec::new() };
-        Self { call: Call { action, args }, further_paths: Vec::new(), edits, doubt: None }
+        Self { call: Call { action, args }, folder: None, other_meaning: None, edits, doubt: None }
     }
 
     /// For a request that can only be shown as it came.
@@ -49,33 +51,20 @@ impl Reading {
         Self::new(Action::Tool { name }, args).doubted("the agent does not say exactly what this does")
     }
 
-    /// `command`, as run in `elsewhere` by a conversation whose own folder is `directory`.
-    pub fn shell(command: &str, elsewhere: Option<&str>, directory: &Path, args: Arguments) -> Self {
-        let command = match elsewhere.map(|folder| directory.join(folder)).filter(|folder| folder != directory) {
-            Some(folder) => format!("cd {}; {command}", quoted(&paths::text(&folder))),
-            None => command.to_owned(),
-        };
-        Self::new(Action::Shell { command, dialect: Dialect::Bash }, args)
+    pub fn shell(command: String, folder: Option<String>, args: Arguments) -> Self {
+        Self { folder, ..Self::new(Action::Shell { command, dialect: Dialect::Bash }, args) }
     }
 
     pub fn doubted(self, why: &'static str) -> Self {
         Self { doubt: Some(why), ..self }
     }
 
-    /// Each file that it names, from `directory`.
-    pub fn files(&self, directory: &Path) -> Vec<PathBuf> {
-        let (Action::Read { path } | Action::Write { path }) = &self.call.action else { return Vec::new() };
-        std::iter::once(path).chain(&self.further_paths).map(|path| directory.join(path)).collect()
-    }
-
-    pub fn submission(&self, origin: Origin) -> Submission<'static> {
-        let is_read = matches!(self.call.action, Action::Read { .. });
-        let action = |path| if is_read { Action::Read { path } } else { Action::Write { path } };
-        Submission {
-            further_part: self.doubt.map(|why| Part::Unknown(why.into())),
-            further_actions: self.further_paths.iter().cloned().map(action).collect(),
-            ..Submission::new(origin, self.call.clone())
+    pub fn submission(&self, mut origin: Origin) -> Submission<'static> {
+        if let Some(folder) = &self.folder {
+            origin.directory = paths::text(&paths::physical(&Path::new(&origin.directory).join(folder)));
         }
+        let further_part = self.other_meaning.clone().or(self.doubt.map(|why| Part::Unknown(why.into())));
+        Submission { further_part, ..Submission::new(origin, self.call.clone()) }
     }
 }
 

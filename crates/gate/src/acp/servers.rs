@@ -77,6 +77,7 @@ impl Wrapper<'_> {
             format!("--project={}", paths::text(&self.setup.directory)),
             format!("--timeout={}ms", self.patience.as_millis().max(1)),
         ];
+        args.extend(self.peer.is_hooked().then(|| format!("--agent={}", self.peer.name)));
         let mut env = entry.env.unwrap_or_default();
         match (entry.transport.as_deref(), entry.command, entry.url) {
             (None | Some("stdio"), Some(command), _) => {

@@ -7,7 +7,7 @@ use countersign_core::rule::rewritten;
 use super::{Agent, Sighting};
 use crate::servers::wrapper::ROUTE_SUFFIX;
 use crate::servers::{self, Switch};
-use crate::{Sandbox, handover};
+use crate::{Sandbox, handover, voucher};
 
 /// How an agent joins a server and a tool into one name for its model.
 pub(crate) struct Spelling {
@@ -28,8 +28,9 @@ struct Known {
     from_repository: bool,
 }
 
-fn known_to(agent: &'static Agent, origin: &Origin) -> Vec<Known> {
-    let mut known = Vec::new();
+fn known_to(agent: &'static Agent, sandbox: &Sandbox, origin: &Origin) -> Vec<Known> {
+    let editors = voucher::editors_servers(sandbox, origin).into_iter();
+    let mut known: Vec<_> = editors.map(|name| Known { key: name.clone(), name, from_repository: false }).collect();
     for declared in servers::assemble(origin.directory.as_ref(), Some(agent)).servers {
         let (name, from_repository) = (declared.server.name, declared.source.needs_approval());
         if from_repository && agent.servers.switch == Switch::Exclusion {
@@ -52,7 +53,7 @@ pub(crate) fn identify(agent: &'static Agent, sandbox: &Sandbox, origin: &Origin
     let mut readings = match (&sighting.call.action, &agent.spelling) {
         _ if sighting.doubt.is_some() || agent.servers.switch == Switch::EntryPerProject => return,
         (Action::Tool { name }, Some(spelling)) if name.starts_with(spelling.mark) => {
-            let readings = spelling.read(name, &known_to(agent, origin), listed);
+            let readings = spelling.read(name, &known_to(agent, sandbox, origin), listed);
             let is_unknown = readings.is_empty() && !spelling.mark.is_empty();
             if is_unknown { vec![split(&name[spelling.mark.len()..], Naming::ToolFlattened)] } else { readings }
         }
@@ -62,7 +63,7 @@ pub(crate) fn identify(agent: &'static Agent, sandbox: &Sandbox, origin: &Origin
                 false => server.key == *key,
             };
             let naming = if key.is_empty() { Naming::Exact } else { *naming };
-            known_to(agent, origin)
+            known_to(agent, sandbox, origin)
                 .into_iter()
                 .filter(may_have_it)
                 .map(|server| server.tool((tool.clone(), naming)))
@@ -103,7 +104,7 @@ impl Spelling {
 }
 
 /// For a server that is in no settings file. In `SERVER__TOOL`, any `_` could be a dot or half of the separator.
-pub(super) fn split(joined: &str, naming: Naming) -> McpTool {
+pub(crate) fn split(joined: &str, naming: Naming) -> McpTool {
     let (server, tool) = joined.split_once("__").unwrap_or((joined, ""));
     let is_certain = !server.contains('_') && !tool.is_empty() && !tool.starts_with('_') && !tool.contains("__");
     McpTool::new(server, tool, if is_certain { naming } else { Naming::Ambiguous })

@@ -29,6 +29,8 @@ pub struct Api {
     task: String,
     run: String,
     pub run_id: String,
+    /// Where the person sees the run.
+    pub page: String,
 }
 
 pub fn is_final(status: &Value) -> bool {
@@ -53,12 +55,15 @@ impl Api {
         let mut key =
             key.ok_or_else(|| bad(&format!("set {KEY_VARIABLE} to a PostHog key that may read and write tasks")))?;
         key.set_sensitive(true);
-        let task = format!("{}/api/projects/{project}/tasks/{task}/", url.origin().ascii_serialization());
+        let site = url.origin().ascii_serialization();
+        let page = format!("{site}/project/{project}/tasks/{task}?runId={run_id}");
+        let task = format!("{site}/api/projects/{project}/tasks/{task}/");
         Ok(Self {
             client: http::client(&url, false)?,
             key,
             run: format!("{task}runs/{run_id}/"),
             task,
+            page,
             run_id: run_id.into(),
         })
     }

@@ -41,7 +41,7 @@ pub(super) fn origin(api: &Api, repository: Option<String>) -> Origin {
         directory: root.clone(),
         project: Project { id, root, branch: None },
         user_home: Some(USER_HOME.into()),
-        task: None,
+        task: Some(api.page.clone()),
     }
 }
 
@@ -61,8 +61,7 @@ impl Run {
     /// `None` if it is a choice that only PostHog's own app can show.
     fn read(&self, call: ToolCall) -> Result<Option<Reading>, Refusal> {
         let call = with_name_apart(call)?;
-        let permission =
-            Permission { agent: AGENT, directory: self.origin.directory.as_ref(), servers: &[], call: &call };
+        let permission = Permission { agent: AGENT, directory: self.origin.directory.as_ref(), call: &call };
         (!permission.is_a_choice()).then(|| permission.read()).transpose()
     }
 
