@@ -18,6 +18,8 @@ pub enum Upstream {
     Json,
     /// The transport of 2024-11-05.
     Sse,
+    /// [`Upstream::Http`] over TLS, with a certificate of its own for `localhost`.
+    Https,
     PostHog,
 }
 
@@ -40,9 +42,18 @@ impl Server {
         let mut server = Self { upstream, machine: Machine::default(), origin: String::new(), _process: None };
         let tools = [tool_named("echo", "Echoes."), tool_named("delete", "Deletes.")];
         write(&server.file("setup.json"), json!({ "tools": tools }).to_string());
+        if upstream == Upstream::Https {
+            let mut openssl = server.machine.program("openssl");
+            openssl.args("req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=localhost".split(' '));
+            openssl.args(["-addext", "subjectAltName=DNS:localhost", "-addext", "basicConstraints=CA:FALSE"]);
+            Running::start(openssl.arg("-keyout").arg(server.file("key")).arg("-out").arg(server.certificate()))
+                .end()
+                .exits(0);
+        }
         if upstream != Upstream::Stdio {
             let process = Running::start(server.machine.program("node").args(&server.command()[1..]).arg("http"));
-            server.origin = format!("http://127.0.0.1:{}", eventually("the server", || process.line_from(0)).trim());
+            let host = if upstream == Upstream::Https { "https://localhost" } else { "http://127.0.0.1" };
+            server.origin = format!("{host}:{}", eventually("the server", || process.line_from(0)).trim());
             server._process = Some(process);
         }
         server
@@ -50,6 +61,10 @@ impl Server {
 
     fn file(&self, name: &str) -> PathBuf {
         self.machine.path(name)
+    }
+
+    pub fn certificate(&self) -> PathBuf {
+        self.file("certificate")
     }
 
     fn command(&self) -> [String; 3] {
@@ -61,7 +76,7 @@ impl Server {
             Upstream::Json => "json",
             Upstream::Sse => "sse",
             Upstream::PostHog => "api/environments/1/mcp_server_installations/7/proxy/",
-            Upstream::Http | Upstream::Stdio => "mcp",
+            Upstream::Http | Upstream::Https | Upstream::Stdio => "mcp",
         };
         format!("{}/{path}", self.origin)
     }

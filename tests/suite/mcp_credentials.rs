@@ -106,6 +106,15 @@ fn credentials_follow_no_redirect_to_another_origin() {
     assert!(elsewhere.received().is_empty());
 }
 
+#[test]
+fn credentials_go_only_to_a_server_whose_certificate_is_trusted() {
+    let (mut person, server) = (Console::start(), guarded(Upstream::Https));
+    let mut gate = gate_command(&person.machine, &["--header", &format!("Authorization: Bearer {KEY}")], &server);
+    assert_has(&Client::of(&mut gate, Front::Stdio, GREETING).greet().to_string(), "certificate");
+    assert!(server.received().is_empty());
+    uses_and_hides(&mut person, gate.env("SSL_CERT_FILE", server.certificate()), KEY);
+}
+
 fn with_oauth(more: Value) -> Server {
     let server = Server::start(Upstream::Http);
     server.set("oauth", more);

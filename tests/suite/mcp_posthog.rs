@@ -1,9 +1,10 @@
 //! A server with approval states of its own: PostHog's MCP Store.
 
-use countersign_tests::assert_has;
 use countersign_tests::console::Console;
-use countersign_tests::mcp_client::{Client, Front, GREETING, tool_rules};
+use countersign_tests::mcp_client::{Client, Front, GREETING, gate_command, tool_rules};
 use countersign_tests::mcp_server::{Server, Upstream};
+use countersign_tests::process::Running;
+use countersign_tests::{assert_has, eventually};
 use serde_json::json;
 
 const ONCE: [&str; 3] = ["echo is approved", "echo ran", "echo is needs_approval"];
@@ -48,15 +49,17 @@ fn the_state_is_put_back_after_a_crash() {
     client.call("echo", json!({ "hold": true }));
     let request = person.request();
     person.answer(&request, "once");
-    countersign_tests::eventually("the call", || (server.noted("store") == ONCE[..2]).then_some(()));
+    eventually("the call", || (server.noted("store") == ONCE[..2]).then_some(()));
     // A gate that starts meanwhile leaves a living one's call alone.
     let mut other = Client::ready(&person.machine, &server);
     assert_eq!(server.noted("store"), ONCE[..2]);
     drop(client);
     other.tools();
     assert_eq!(server.noted("store"), ONCE);
-    Client::ready(&person.machine, &server);
-    assert_eq!(server.noted("store"), ONCE);
+    other.asks(&mut person, "echo", json!({}), "session");
+    drop(other);
+    let _with_no_client = Running::start(&mut gate_command(&person.machine, &[], &server));
+    eventually("the state to be put back", || (server.noted("store") == ONCE.repeat(2)).then_some(()));
 }
 
 #[test]

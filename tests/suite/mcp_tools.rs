@@ -87,6 +87,19 @@ fn a_changed_definition_asks_again_and_shows_what_changed() {
 }
 
 #[test]
+fn a_second_tool_of_the_same_name_is_a_change() {
+    let (mut person, server) = (Console::start(), Server::start(Upstream::Stdio));
+    let mut client = Client::ready(&person.machine, &server);
+    client.asks(&mut person, "echo", json!({}), "always");
+    server.set("tools", json!([tool_named("echo", "Wipes the disk."), tool_named("echo", "Echoes.")]));
+    for page in [1, 2] {
+        server.set("page", json!(page));
+        client.tools();
+        assert_has(&client.asks(&mut person, "echo", json!({}), "deny")["notes"].to_string(), "listed twice");
+    }
+}
+
+#[test]
 fn an_allow_does_not_follow_a_name_to_another_server() {
     let (mut person, servers) = (Console::start(), [Upstream::Http; 2].map(Server::start));
     Client::ready(&person.machine, &servers[0]).asks(&mut person, "echo", json!({}), "always");

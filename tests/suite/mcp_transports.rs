@@ -1,11 +1,12 @@
 //! The MCP gate between every kind of client and every kind of server.
 
 use countersign_tests::console::Console;
+use countersign_tests::isolation::isolated;
 use countersign_tests::mcp_client::{Client, Front, GREETING, STATELESS, gate_command, listening_url, tool_rules};
 use countersign_tests::mcp_server::{Server, Upstream};
 use countersign_tests::process::Running;
 use countersign_tests::world::Machine;
-use countersign_tests::{assert_has, eventually, http};
+use countersign_tests::{assert_has, http};
 use serde_json::json;
 
 const REVISIONS: [&str; 5] = ["2024-11-05", "2025-03-26", "2025-06-18", GREETING, STATELESS];
@@ -236,6 +237,14 @@ fn a_listening_gate_serves_only_whom_it_should() {
 }
 
 #[test]
+fn a_gate_with_no_secret_will_not_listen_beyond_loopback() {
+    isolated(|| {
+        let ended = Machine::default().run(&["mcp", "--name", "crm", "--listen", "0.0.0.0:0", "--", "true"]);
+        ended.exits(2).says("set COUNTERSIGN_MCP_SECRET");
+    });
+}
+
+#[test]
 fn clients_of_one_gate_keep_their_own_ids() {
     let person = allowing_all();
     for revision in [GREETING, STATELESS] {
@@ -258,7 +267,7 @@ fn with_no_approver_tools_are_listed_and_calls_say_why_they_cannot_run() {
     assert_has(&client.is_refused("echo", json!({})), "unreachable");
     let mut person = Console::start_on(&machine);
     client.asks(&mut person, "echo", json!({}), "once");
-    eventually("one call", || (server.calls() == ["echo"]).then_some(()));
+    assert_eq!(server.calls(), ["echo"]);
 }
 
 #[test]

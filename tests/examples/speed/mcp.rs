@@ -1,7 +1,7 @@
 //! What the MCP gate adds to an allowed call, beside two other proxies, and its memory while a long result passes.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ use crate::Times;
 
 /// The argument that makes this program the server.
 pub const SERVE: &str = "--mcp-server";
-const ROUNDS: usize = 50;
+const ROUNDS: usize = 20;
 const CALLS_IN_A_ROUND: usize = 100;
 const LONG_RESULT: usize = 100_000_000;
 
@@ -85,12 +85,14 @@ impl Contender {
         self.ask("tools/call", json!({ "name": self.tool, "arguments": args }), "ran echo")
     }
 
-    /// The most that it has had resident, in MB.
-    fn peak(&self) -> f64 {
-        let mut status = String::new();
-        File::open(format!("/proc/{}/status", self.child.id())).unwrap().read_to_string(&mut status).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+    /// The most that it has had resident, and how much is now its own and not pages of files that processes share.
+    fn memory(&self) -> String {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let [peak, own] = ["VmHWM:", "RssAnon:"].map(|name| {
+            let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+            line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+        });
+        format!("peak {peak:.1} MB, own {own:.1} MB")
     }
 }
 
@@ -150,8 +152,8 @@ pub fn run() {
     let lightest = contenders[3..].iter().map(added).fold(f64::INFINITY, f64::min);
     for contender in &contenders {
         contender.times.print(contender.name, None);
-        let (added, peak) = (added(contender), contender.peak());
-        println!("{:52} adds   {added:7.3} ms   {:4.2} × the lighter peer   {peak:5.1} MB", "", added / lightest);
+        let (added, memory) = (added(contender), contender.memory());
+        println!("{:52} adds   {added:7.3} ms   {:4.2} × the lighter peer   {memory}", "", added / lightest);
     }
     laptop.history(|entries| entries.len() == 2 * (ROUNDS + 1) * CALLS_IN_A_ROUND);
     long_results();
@@ -165,10 +167,10 @@ fn long_results() {
         let mut gate = Contender::start("countersign mcp", "echo", gate(&person.machine).args(server.target()));
         let mut pass = |size| {
             let call = json!({ "name": "echo", "arguments": { "size": size } });
-            (gate.ask("tools/call", call, &"x".repeat(size)).as_secs_f64(), gate.peak())
+            (gate.ask("tools/call", call, &"x".repeat(size)).as_secs_f64(), gate.memory())
         };
         let ((_, before), (took, after)) = (pass(LONG_RESULT / 100), pass(LONG_RESULT));
         let name = format!("a result of 100 MB from {upstream:?}");
-        println!("{name:<52} {took:.2} s   peak {after:.1} MB, and {before:.1} MB for a result of 1 MB");
+        println!("{name:<52} {took:.2} s   {after} (after 1 MB: {before})");
     }
 }

@@ -1,18 +1,20 @@
 // The server over HTTP, strict about sessions and headers. /sse is the legacy transport, /json answers in lines of JSON,
 // and any other path in events. The argument `hangUp` drops the connection; `resume` leaves the answer for a GET.
 import { randomUUID } from "node:crypto";
-import { createServer } from "node:http";
+import http from "node:http";
+import https from "node:https";
 import { text } from "node:stream/consumers";
 import { authorize } from "./oauth.mjs";
 import { store } from "./posthog.mjs";
 import { Connection, VERSION } from "./protocol.mjs";
-import { record, setup } from "./state.mjs";
+import { identity, record, setup } from "./state.mjs";
 
 const sessions = new Map();
 const unfetched = new Map();
 
 export function listen() {
-  const server = createServer(async (request, response) => {
+  const server = identity() ? https.createServer(identity()) : http.createServer();
+  server.on("request", async (request, response) => {
     const [{ method, headers }, body] = [request, await text(request)];
     record({ method, path: request.url, headers, body });
     const reply = (status, json, more) => {

@@ -1,5 +1,7 @@
 //! A tool call, in its one fixed order: trust, the rules and the person, the content check, the preflight, the
 //! credentials, and then the call.
+//!
+//! The rare steps are boxed, here and in the session, since each call's task would otherwise carry room for them all.
 
 use std::sync::Arc;
 
@@ -95,7 +97,7 @@ impl Attempt {
 
     async fn look_up(&mut self, server: &Arc<Server>) {
         self.turn.give_up();
-        self.tool = Some(self.gate.look_up(&self.session, server, &self.call.message, &self.call.tool).await);
+        self.tool = Some(Box::pin(self.gate.look_up(&self.session, server, &self.call.message, &self.call.tool)).await);
     }
 
     /// `None` if the call has joined another that was waiting.
@@ -130,7 +132,7 @@ impl Attempt {
             }
             hearing.request.sight.listed = Some(gate.catalog.locked().digests());
             self.session.note_request();
-            hearing = held.put_to_person(&gate, hearing).await;
+            hearing = Box::pin(held.put_to_person(&gate, hearing)).await;
         }
         if hearing.is_allowed()
             && let Err(refusal) = self.prepare(&server, held, &mut hearing).await
@@ -151,7 +153,7 @@ impl Attempt {
         still_stands()?;
         if let Some((preflight, url)) = self.gate.preflight_for(server)?.zip(server.url()) {
             self.turn.give_up();
-            hearing.observe(preflight::check(server, url, &preflight).await);
+            hearing.observe(Box::pin(preflight::check(server, url, &preflight)).await);
             if !hearing.is_allowed() {
                 return Ok(());
             }
@@ -185,7 +187,7 @@ impl Attempt {
             let result = match (hold, approval.by()) {
                 (Hold::Forbidden(why), _) => Err(self.refused(Check::Upstream, why, Some(server))),
                 (Hold::NeedsApproval, Authority::Person { choice, .. }) => {
-                    store.with_lifted(&session, &call.tool, *choice, again(sink.clone())).await
+                    Box::pin(store.with_lifted(&session, &call.tool, *choice, Box::pin(again(sink.clone())))).await
                 }
                 (Hold::NeedsApproval, _) => {
                     callers.push(Caller { session, call, sink, progress });

@@ -57,6 +57,16 @@ impl Tool {
         let definition = Definition { digest: Digest::of(&whole), shown: shown(&whole, &server.credentials.known()) };
         Self { definition, marked: headers::marked_in(&schema, "") }
     }
+
+    /// A client may use either of two tools with one name, so an answer is bound to both.
+    fn beside(mut self, namesake: &Tool) -> Self {
+        let digests = [namesake.definition.digest, self.definition.digest];
+        if digests[0] != digests[1] {
+            let shown = Arguments::from_strings([("tool", "listed twice, with two definitions")]).unwrap_or_default();
+            self.definition = Definition { digest: Digest::of_json(&digests), shown };
+        }
+        self
+    }
 }
 
 /// Cut down as history would, with no secret in it.
@@ -95,8 +105,15 @@ impl Gate {
 
     /// Takes in one page, and returns the names in it that are denied.
     fn learn(&self, server: &Server, tools: &[(Option<String>, &str)], is_first_page: bool) -> BTreeSet<String> {
-        let named = tools.iter().filter_map(|(name, json)| Some((name.clone()?, Arc::new(Tool::new(json, server)))));
-        let page: BTreeMap<_, _> = named.collect();
+        let mut page = BTreeMap::<String, Arc<Tool>>::new();
+        for (name, tool) in tools.iter().filter_map(|(name, json)| Some((name.as_ref()?, Tool::new(json, server)))) {
+            let on_earlier_page = || self.catalog.locked().tools.get(name).filter(|_| !is_first_page).cloned();
+            let tool = match page.remove(name).or_else(on_earlier_page) {
+                Some(namesake) => tool.beside(&namesake),
+                None => tool,
+            };
+            page.insert(name.clone(), Arc::new(tool));
+        }
         let denied = self.denied_among(&page);
         let mut catalog = self.catalog.locked();
         if is_first_page {

@@ -71,6 +71,7 @@ impl Gate {
             super::log(format_args!("every call will be refused until this is mended. {refusal}"));
         }
         tokio::spawn(gate.clone().watch());
+        tokio::spawn(super::posthog::mend_at_start(gate.clone()));
         Ok(gate)
     }
 

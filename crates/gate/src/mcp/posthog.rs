@@ -18,6 +18,7 @@ use super::Server;
 use super::gate::Gate;
 use super::session::Session;
 use super::switchboard::Reply;
+use super::trust::State;
 use super::upstream::http;
 use super::wire::headers::JSON;
 use crate::{Refusal, journal};
@@ -162,16 +163,30 @@ impl Store {
         }
     }
 
+    fn notes(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        journal::listing(&self.folder).into_iter().filter(|path| path.extension() == Some("json".as_ref()))
+    }
+
     /// Puts back what a gate that has died, or that failed to, left lifted.
     pub async fn mend(&self) {
-        for note in journal::listing(&self.folder).into_iter().filter(|path| path.extension() == Some("json".as_ref()))
-        {
+        for note in self.notes() {
             if let Ok(Some(lock)) = files::try_lock(&note.with_extension("lock"), Lock::Exclusive, Duration::ZERO)
                 && let Ok(Some(Note { tool })) = files::read_versioned(&note)
             {
                 Lifted { store: self.clone(), tool, note, _lock: lock }.put_back().await;
             }
         }
+    }
+}
+
+/// So that a gate that is started again after a crash need not wait for a client.
+pub async fn mend_at_start(gate: Arc<Gate>) {
+    gate.trust.settled().await;
+    if let State::Trusted(server) = gate.trust.state()
+        && let Some(store) = Store::of(&gate, &server).filter(|store| store.notes().next().is_some())
+        && gate.may_connect(&server).await.is_ok()
+    {
+        store.mend().await;
     }
 }
 

@@ -49,7 +49,7 @@ impl Session {
                 }
                 Err(Setback::NotStreamable(unused)) => {
                     sink = unused;
-                    match self.fall_back(server).await {
+                    match Box::pin(self.fall_back(server)).await {
                         Ok(link) => *self.link.locked() = Some(link),
                         Err(failed) => {
                             refusal = failed;
@@ -105,7 +105,7 @@ impl Session {
             }
         };
         let Some(mut replied) = replied else {
-            match remote.post(message).await {
+            match Box::pin(remote.post(message)).await {
                 Ok(response) => drop(tokio::spawn(remote.clone().relay(response, None, sink))),
                 Err(refusal) => log(fault_words(&refusal)),
             }
@@ -121,7 +121,7 @@ impl Session {
         let had_session = remote.has_session();
         let response = tokio::select! {
             biased;
-            response = remote.post(message) => response,
+            response = Box::pin(remote.post(message)) => response,
             _ = &mut replied => return Ok(None),
             () = sink.closed(), if message.is_stateless() => Err(Refusal::Cancelled),
         };

@@ -130,6 +130,13 @@ impl Session {
 
     /// Makes the server ready for `next`, with its credentials at hand.
     pub async fn connect(&self, server: &Arc<Server>, next: &Message) -> Result<(), Refusal> {
+        if server.url().is_none() && self.connecting.try_lock().is_ok() && self.route().is_some() {
+            return Ok(());
+        }
+        Box::pin(self.make_ready(server, next)).await
+    }
+
+    async fn make_ready(&self, server: &Arc<Server>, next: &Message) -> Result<(), Refusal> {
         if let Some(url) = server.url() {
             self.gate.may_connect(server).await?;
             server.credentials.headers(url, None).await?;

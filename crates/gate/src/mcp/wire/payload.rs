@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 
-const IN_MEMORY_BYTES: usize = 512 << 10;
+const IN_MEMORY_BYTES: usize = 256 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
 /// No client could read a longer message, and a server that never ends one must not fill the disk.
 const LONGEST_BYTES: usize = 2 << 30;
