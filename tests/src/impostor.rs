@@ -123,7 +123,7 @@ impl Impostor {
     /// Has the relay serve `rules` as the latest, whatever they are.
     pub fn publish(&mut self, rules: &[u8]) {
         let (id, keys, version) = (self.invite.id, self.invite.keys, self.policy().version);
-        let invite = InviteListing { id, key: keys.id, revoked: false, expires: None, version };
+        let invite = InviteListing { id, key: keys.id, revoked: false, expires_in_ms: None, version };
         self.wire.send(&ToRelay::PutInvite { tag: 1, invite }, &keys.seal.seal(rules, &mut rand::rng()).unwrap());
         self.wire.wait_for(|frame| matches!(frame, FromRelay::Stored { tag: 1 })).unwrap();
     }

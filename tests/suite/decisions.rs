@@ -167,8 +167,9 @@ fn whatever_listens_at_a_dead_approvers_address_learns_and_allows_nothing() {
 fn rogue_sandbox(person: &mut Console) -> (Wire, impl Fn(&Wire, Request) + use<>, Request) {
     let token = Token::decode(&person.invite(&[])).unwrap();
     let (mut wire, pass) = Wire::sandbox(&token);
-    let rules =
-        Keys::new(&token.seed).unseal(&wire.wait_for(|frame| matches!(frame, FromRelay::Rules)).unwrap()).unwrap();
+    let rules = Keys::new(&token.seed)
+        .unseal(&wire.wait_for(|frame| matches!(frame, FromRelay::Rules { .. })).unwrap())
+        .unwrap();
     let device: PublicKeys = RuleSet::open(&rules[..], token.person, token.invite).unwrap().header.devices[0];
     let ask = move |wire: &Wire, request: Request| {
         let letter = ToApprover::Request { pass: pass.clone(), sent: request.made, request: Arc::new(request) };

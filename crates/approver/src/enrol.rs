@@ -175,7 +175,7 @@ async fn knock(caller: &Caller, token: &Token, letter: &ToApprover, waiting: imp
     loop {
         match events.recv().await {
             Some(Event::Up(up)) => outbox = Some(up),
-            Some(Event::Frame(FromRelay::Rules, sealed)) => {
+            Some(Event::Frame(FromRelay::Rules { .. }, sealed)) => {
                 let rules = Keys::new(&token.seed).unseal(&sealed)?;
                 let header = RuleSet::open(&rules[..], token.person, token.invite)?.header;
                 if !header.is_for_joining {

@@ -161,7 +161,7 @@ impl State {
                 id: invite.id,
                 key: invite.keys.id,
                 revoked: self.policy.revoked_invites.contains(&invite.id),
-                expires: invite.expires,
+                expires_in_ms: invite.expires.map(|expires| expires.since(now()).as_millis() as u64),
                 version: self.policy.version.clone(),
             };
             if let Some(link) = self.links.get_mut(&invite.route) {

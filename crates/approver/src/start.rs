@@ -14,8 +14,8 @@ use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
 use countersign_home::files::{self, FileContext, Lock};
 use countersign_home::{Home, Owner, now, socket};
-use countersign_relay::database::{DatabaseError, Survives};
-use countersign_relay::{Registration, Relay};
+use countersign_relay::Relay;
+use countersign_relay::database::DatabaseError;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -201,9 +201,7 @@ async fn serve_own_relay(home: &Home, device: &mut DeviceRow) -> Result<Token, E
     let listener = listener.and_then(|listener| Ok((listener.local_addr()?, listener)));
     let (address, listener) = listener.map_err(|error| Error::Failed(format!("cannot listen on loopback: {error}")))?;
 
-    // Both ends keep what they send until the other has it, so this relay need not wait for the disk.
-    let database = home.approver_folder().join("relay.db");
-    let relay = Relay::open(&database, Survives::ProcessCrash, Registration::Only(device.person)).await?;
+    let relay = Relay::open_own(&home.approver_folder().join("relay.db"), device.person).await?;
     tokio::spawn(relay.serve(listener));
     local.relay = format!("ws://{address}");
     device.local_token = local.encode().to_string();

@@ -44,14 +44,7 @@ pub enum Command {
     ///
     /// Set COUNTERSIGN_RELAY_SECRET to the secret that people need for `countersign connect`. Only a relay on
     /// loopback may run without one.
-    Relay {
-        /// The address to listen on, such as 127.0.0.1:7465
-        #[arg(long, value_name = "ADDR")]
-        listen: String,
-        /// sqlite:PATH [default: relay.db in the home]
-        #[arg(long, value_name = "URL")]
-        database: Option<String>,
-    },
+    Relay(Box<crate::relay::Options>),
     /// Use a relay for new invites
     ///
     /// If the relay has a registration secret, pass it in COUNTERSIGN_RELAY_SECRET.

@@ -46,7 +46,7 @@ fn main() -> ExitCode {
 fn run(home: &Home, command: Command) -> Result<(), Failure> {
     match command {
         Command::Console { json } => block_on(console::run(home, json)),
-        Command::Relay { listen, database } => block_on(relay::run(home, &listen, database.as_deref())),
+        Command::Relay(options) => block_on(relay::run(home, &options)),
         Command::Connect { url } => changes::connect(home, url),
         Command::Invite { name, expires, unattended, host, download } => {
             let invite = control::Command::Invite { name, lasts: expires, unattended };

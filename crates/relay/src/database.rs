@@ -24,6 +24,8 @@ pub enum DatabaseError {
     Newer(PathBuf),
     #[error("cannot use the database {path}: {why}")]
     Other { path: PathBuf, why: String },
+    #[error("cannot use PostgreSQL ({0}); check that it is running, and the URL given as --database")]
+    Server(String),
 }
 
 /// What a committed write survives.
@@ -75,9 +77,10 @@ impl Database {
     }
 
     async fn connect(path: &Path, options: SqliteConnectOptions) -> Result<Self, DatabaseError> {
+        let options = options.filename(path).statement_cache_capacity(256);
         // SQLite has one writer at a time; queueing for one connection is cheaper than its busy-waiting.
         let pool = SqlitePoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
-        let pool = pool.test_before_acquire(false).connect_with(options.filename(path)).await;
+        let pool = pool.test_before_acquire(false).connect_with(options).await;
         Ok(Self { pool: pool.map_err(|error| explain(path, error))?, path: path.to_owned() })
     }
 

@@ -5,15 +5,26 @@
 pub mod address;
 pub mod client;
 pub mod database;
+mod delivery;
+pub mod limits;
 mod mailbox;
+mod meter;
+mod monitor;
+mod people;
 mod pieces;
 pub mod protocol;
 mod server;
 mod session;
+mod socket;
+#[allow(dead_code)] // until the long-poll routes use it
+mod tickets;
+mod tls;
 mod wakeups;
 
+pub use self::mailbox::Storage;
 pub use self::server::Relay;
 pub use self::session::Registration;
+pub use self::tls::Tls;
 
 /// Where `countersign relay` and `countersign connect` find the registration secret.
 pub const SECRET_VARIABLE: &str = "COUNTERSIGN_RELAY_SECRET";

@@ -8,10 +8,11 @@ use bytes::Bytes;
 use countersign_core::device::Admission;
 use countersign_core::id::{InviteId, KeyId, Nonce, Signature};
 use countersign_core::message::Pass;
-use countersign_core::time::Timestamp;
 use countersign_core::version::Version;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::limits::Exceeded;
 
 pub const PROTOCOL: u32 = 1;
 
@@ -68,7 +69,8 @@ pub struct InviteListing {
     pub id: InviteId,
     pub key: KeyId,
     pub revoked: bool,
-    pub expires: Option<Timestamp>,
+    /// A length of time, so that the relay's clock need not agree with the approver's.
+    pub expires_in_ms: Option<u64>,
     pub version: Version,
 }
 
@@ -83,7 +85,9 @@ pub enum FromRelay {
     /// The relay hangs up after this.
     Refused(Refusal),
     /// The body is the invite's latest sealed rule set. It comes before any mail that was stored after it.
-    Rules,
+    Rules {
+        age_ms: u64,
+    },
     /// The body is a sealed letter. It comes again on each connection until it is acknowledged.
     Mail {
         seq: i64,
@@ -123,6 +127,8 @@ pub enum Refusal {
     NotOwner,
     #[error("the relay speaks protocol {protocols:?} and this program speaks {PROTOCOL}; upgrade the older of the two")]
     Protocol { protocols: Vec<u32> },
+    #[error("{0}")]
+    Limit(Exceeded),
     #[error("the relay could not go on: {why}")]
     Fault { why: String },
 }

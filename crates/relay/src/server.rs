@@ -1,88 +1,183 @@
-//! The relay's WebSocket transport.
+//! A running relay: its routes, its listener, its housekeeping and its shutdown.
 
-use std::future::ready;
+use std::future::{pending, ready};
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::State;
-use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::serve::ListenerExt;
-use bytes::Bytes;
-use futures_util::stream::{self, SplitStream};
-use futures_util::{SinkExt, StreamExt};
+use countersign_core::id::KeyId;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::time::{Instant, interval_at, sleep, timeout};
 
 use crate::address::SOCKET_ROUTE;
 use crate::database::{DatabaseError, Survives};
-use crate::mailbox::Mailbox;
-use crate::pieces::{self, Joiner, MAX_MESSAGE_BYTES};
-use crate::protocol::SILENCE;
+use crate::limits::Limits;
+use crate::mailbox::{Mailbox, Storage};
+use crate::monitor::Monitor;
 use crate::session::{Registration, Shared};
-use crate::wakeups::Wakeups;
+use crate::socket;
+use crate::tls::Tls;
 
-const TIDY_EVERY: Duration = Duration::from_secs(3600);
+const TIDY_EVERY: Duration = Duration::from_secs(600);
+const RELOAD_TLS_EVERY: Duration = Duration::from_secs(60);
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+/// For a request's head, and so for an idle connection. It is longer than a proxy keeps one, so the proxy closes first.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(75);
+const READY_PATIENCE: Duration = Duration::from_secs(2);
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(8);
+const MAX_HEAD_BYTES: usize = 64 << 10;
 
 pub struct Relay(Arc<Shared>);
 
 impl Relay {
-    pub async fn open(database: &Path, survives: Survives, registration: Registration) -> Result<Self, DatabaseError> {
-        let mailbox = Mailbox::open(database, survives).await?;
-        Ok(Self(Arc::new(Shared { mailbox, registration, wakeups: Wakeups::default() })))
+    pub async fn open(storage: Storage, registration: Registration, limits: Limits) -> Result<Self, DatabaseError> {
+        let monitor = Arc::new(Monitor::new(!matches!(registration, Registration::Only(_))));
+        let mailbox = Mailbox::open(storage, limits, monitor.clone()).await?;
+        let (people, stopping) = Default::default();
+        Ok(Self(Arc::new(Shared { mailbox, registration, limits, people, monitor, stopping })))
+    }
+
+    /// An approver's own relay. Both ends keep what they send until the other has it, so it need not wait for the disk.
+    pub async fn open_own(database: &Path, owner: KeyId) -> Result<Self, DatabaseError> {
+        let storage = Storage::Sqlite(database.to_owned(), Survives::ProcessCrash);
+        Self::open(storage, Registration::Only(owner), Limits::DEFAULT).await
     }
 
     /// Serves until the future is dropped.
-    pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
+    pub async fn serve(self, listener: TcpListener) {
+        self.serve_until(listener, None, pending()).await;
+    }
+
+    /// After `stop`, confirms what it has taken and tells its clients to come again.
+    pub async fn serve_until(self, listener: TcpListener, tls: Option<Tls>, stop: impl Future<Output = ()>) {
         countersign_home::socket::allow_many_connections();
-        let routes = Router::new()
-            .route("/", get(|| ready("This is a Countersign relay.\n")))
-            .route(SOCKET_ROUTE, get(upgrade))
-            .with_state(self.0.clone());
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let tidy = async {
-            loop {
-                if let Err(error) = self.0.mailbox.remove_old_mail().await {
-                    eprintln!("countersign relay: {}", self.0.mailbox.0.explain(error));
-                }
-                tokio::time::sleep(TIDY_EVERY).await;
-            }
-        };
+        let Shared { monitor, stopping, .. } = &*self.0;
+        monitor.log("info", "started", json!({ "version": env!("CARGO_PKG_VERSION"), "tls": tls.is_some() }));
         tokio::select! {
-            served = axum::serve(listener, routes).into_future() => served,
-            never = tidy => never,
+            () = self.accept(listener, tls) => {}
+            () = self.tidy() => {}
+            () = stop => {}
+        }
+        monitor.log("info", "stopping", json!({}));
+        stopping.send_replace(true);
+        let _ = timeout(SHUTDOWN_PATIENCE, stopping.closed()).await;
+        monitor.log("info", "stopped", json!({ "unfinished": stopping.receiver_count() > 0 }));
+    }
+
+    fn routes(&self) -> Router {
+        let routes = Router::new()
+            .route(SOCKET_ROUTE, get(socket::upgrade))
+            .layer(from_fn(refuse_web_pages))
+            .route("/", get(|| ready("This is a Countersign relay.\n")));
+        // An approver's own relay may be put behind a tunnel, and must then offer nothing but what an invite can do.
+        let routes = match self.0.registration {
+            Registration::Only(_) => routes,
+            _ => routes
+                .route("/healthz", get(|| ready("ok\n")))
+                .route("/readyz", get(readiness))
+                .route("/metrics", get(metrics)),
+        };
+        routes.with_state(self.0.clone())
+    }
+
+    async fn accept(&self, listener: TcpListener, mut tls: Option<Tls>) {
+        let (routes, monitor) = (self.routes(), &self.0.monitor);
+        let mut reload = interval_at(Instant::now() + RELOAD_TLS_EVERY, RELOAD_TLS_EVERY);
+        loop {
+            let stream = tokio::select! {
+                accepted = listener.accept() => accepted.map(|(stream, _)| stream),
+                _ = reload.tick(), if tls.is_some() => {
+                    if let Some(Err(error)) = tls.as_mut().map(Tls::reload) {
+                        monitor.log("error", "certificate_unreadable", json!({ "why": error.to_string() }));
+                    }
+                    continue;
+                }
+            };
+            let stream = match stream {
+                Ok(stream) => stream,
+                Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => continue,
+                Err(error) => {
+                    monitor.log("error", "cannot_accept", json!({ "why": error.to_string() }));
+                    sleep(Duration::from_millis(250)).await;
+                    continue;
+                }
+            };
+            let _ = stream.set_nodelay(true);
+            let (routes, stopping) = (routes.clone(), self.0.stopping.subscribe());
+            let Some(tls) = &tls else {
+                tokio::spawn(serve_connection(stream, routes, stopping));
+                continue;
+            };
+            let handshake = timeout(HANDSHAKE_PATIENCE, tls.acceptor.accept(stream));
+            tokio::spawn(async move {
+                if let Ok(Ok(stream)) = handshake.await {
+                    serve_connection(stream, routes, stopping).await;
+                }
+            });
+        }
+    }
+
+    async fn tidy(&self) {
+        let Shared { mailbox, limits, people, monitor, .. } = &*self.0;
+        loop {
+            people.forget_the_absent();
+            if let Ok(mailboxes @ 1..) = mailbox.remove_mail_older_than(limits.keep_mail).await {
+                monitor.log("info", "old_mail_removed", json!({ "mailboxes": mailboxes }));
+            }
+            sleep(TIDY_EVERY.min(limits.keep_mail)).await;
         }
     }
 }
 
-async fn upgrade(State(shared): State<Arc<Shared>>, headers: HeaderMap, upgrade: WebSocketUpgrade) -> Response {
-    // Any web page can open a WebSocket to loopback, and only browsers send this header.
-    if headers.contains_key(header::ORIGIN) {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    routes: Router,
+    mut stopping: watch::Receiver<bool>,
+) {
+    let mut http = hyper::server::conn::http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+    let mut connection =
+        pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).with_upgrades());
+    tokio::select! {
+        _ = connection.as_mut() => return,
+        _ = stopping.wait_for(|is_stopping| *is_stopping) => {}
+    }
+    connection.as_mut().graceful_shutdown();
+    let _ = connection.await;
+}
+
+/// Any web page can send requests to loopback, and only browsers add this header.
+async fn refuse_web_pages(request: Request, next: Next) -> Response {
+    if request.headers().contains_key(header::ORIGIN) {
         return (StatusCode::FORBIDDEN, "A Countersign relay does not serve web pages.\n").into_response();
     }
-    let upgrade =
-        upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).read_buffer_size(16 << 10);
-    upgrade.on_upgrade(move |socket: WebSocket| async move {
-        let (out, messages) = socket.split();
-        let frames =
-            stream::unfold(messages, |mut messages| async { Some((next_frame(&mut messages).await?, messages)) });
-        let out = out.with_flat_map(|frame| stream::iter(pieces::split(frame).map(Message::Binary).map(Ok)));
-        shared.converse(pin!(frames), out).await;
-    })
+    next.run(request).await
 }
 
-/// `None` once the client has gone, fallen silent or sent too much.
-async fn next_frame(messages: &mut SplitStream<WebSocket>) -> Option<Bytes> {
-    let mut joiner = Joiner::default();
-    loop {
-        if let Message::Binary(piece) = tokio::time::timeout(SILENCE, messages.next()).await.ok()??.ok()?
-            && let Some(frame) = joiner.add(&piece).ok()?
-        {
-            return Some(frame);
-        }
+async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
+    match timeout(READY_PATIENCE, shared.mailbox.is_ready()).await {
+        Ok(true) => (StatusCode::OK, "ready\n"),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "the database is unreachable\n"),
     }
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Response {
+    let offered = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    if !shared.registration.is_secret(offered) {
+        let why = "Send the relay's registration secret as a bearer token.\n";
+        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], why).into_response();
+    }
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], shared.monitor.metrics()).into_response()
 }

@@ -1,22 +1,31 @@
-//! One client's conversation with the relay, over any transport.
+//! What a relay does for a client, whatever the transport.
+//!
+//! A transport gets a [`Seat`] from [`Shared::admit`], hands it the client's frames with [`Seat::take`], and sends
+//! whatever a [`Delivery`](crate::delivery::Delivery) yields. Nothing that a client needs stays behind in a node: one
+//! whose requests may each reach another node brings a ticket and a cursor with it (see `tickets` and `delivery`).
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use countersign_core::device::is_vouched_for;
 use countersign_core::id::{Digest, InviteId, KeyId, Nonce};
 use countersign_core::keys::Purpose;
-use countersign_home::now;
-use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::sync::watch;
 
 use crate::database::DatabaseError;
-use crate::mailbox::{InviteState, Mailbox};
-use crate::protocol::{FromRelay, HEARTBEAT, PROTOCOL, Refusal, Role, ToRelay, decode, encode};
-use crate::wakeups::{Topic, Wakeups};
+use crate::limits::{Exceeded, Limit, Limits};
+use crate::mailbox::{Account, Mailbox, Receipt, Roster, Unstored, Write};
+use crate::meter::{Held, Use};
+use crate::monitor::Monitor;
+use crate::people::{People, Person};
+use crate::protocol::{FromRelay, PROTOCOL, Refusal, Role, ToRelay, decode};
 
-const HELLO_PATIENCE: Duration = Duration::from_secs(10);
+/// The most that a relay reads from someone who has not yet shown who they are.
+pub const MAX_HELLO_BYTES: usize = 64 << 10;
+
+/// A client that sends on past its rate is read no faster than this.
+const PAUSE_PER_REFUSAL: Duration = Duration::from_millis(1);
 
 /// Who may start to use a relay.
 #[derive(Clone)]
@@ -29,224 +38,233 @@ pub enum Registration {
 pub struct Shared {
     pub mailbox: Mailbox,
     pub registration: Registration,
-    pub wakeups: Wakeups,
+    pub limits: Limits,
+    pub people: People,
+    pub monitor: Arc<Monitor>,
+    /// Turns true at shutdown, which then waits for every receiver to be dropped.
+    pub stopping: watch::Sender<bool>,
 }
 
+/// Someone who has proved who they are.
 #[derive(Clone, Copy)]
-struct Client {
-    person: KeyId,
-    key: KeyId,
+pub struct Client {
+    pub person: KeyId,
+    pub key: KeyId,
     /// `None` for a device.
-    invite: Option<InviteId>,
+    pub invite: Option<InviteId>,
 }
 
-/// Why a session ends.
-enum End {
-    Gone,
-    Refused(Refusal),
-    Storage(sqlx::Error),
+/// A client while this node serves it. It counts as one connection.
+pub struct Seat {
+    pub shared: Arc<Shared>,
+    pub client: Client,
+    pub(crate) person: Arc<Person>,
+    _connection: Held,
 }
 
-impl From<sqlx::Error> for End {
-    fn from(error: sqlx::Error) -> Self {
-        End::Storage(error)
+/// The reply to one frame. Frames are stored in the order in which they were taken, so many can be on their way.
+pub enum Reply {
+    None,
+    Rejected { tag: u64, why: String },
+    Later { tag: Option<u64>, receipt: Receipt },
+}
+
+impl Reply {
+    /// Waits for the disk. A transport that does so after each large frame holds only one in memory.
+    pub async fn finished(self) -> Self {
+        match self {
+            Reply::Later { tag, receipt } => Reply::Later { tag, receipt: Receipt::Done(receipt.outcome().await) },
+            other => other,
+        }
     }
 }
 
-impl From<Refusal> for End {
-    fn from(refusal: Refusal) -> Self {
-        End::Refused(refusal)
+pub fn fault(why: impl ToString) -> Refusal {
+    Refusal::Fault { why: why.to_string() }
+}
+
+/// The operator gets the details; a client gets only the kind of fault.
+impl From<Arc<DatabaseError>> for Refusal {
+    fn from(error: Arc<DatabaseError>) -> Self {
+        fault(match *error {
+            DatabaseError::Full(_) => "the relay's disk is full",
+            _ => "the relay's database is unreachable or failing",
+        })
     }
-}
-
-fn fault(why: impl ToString) -> End {
-    Refusal::Fault { why: why.to_string() }.into()
-}
-
-async fn send(out: &mut (impl Sink<Bytes> + Unpin), head: &FromRelay, body: &[u8]) -> Result<(), End> {
-    out.send(encode(head, body)).await.map_err(|_| End::Gone)
-}
-
-async fn receive(frames: &mut (impl Stream<Item = Bytes> + Unpin)) -> Result<(ToRelay, Bytes), End> {
-    let frame = frames.next().await.ok_or(End::Gone)?;
-    decode(&frame).map_err(|error| fault(format!("a frame cannot be read ({error})")))
 }
 
 impl Shared {
-    /// The transport ends `frames` when the client has been silent for too long.
-    pub async fn converse(&self, mut frames: impl Stream<Item = Bytes> + Unpin, mut out: impl Sink<Bytes> + Unpin) {
-        let conversation = async {
-            let client = self.greet(&mut frames, &mut out).await?;
-            // Reading goes on while a large letter is being written, or two busy ends would wait for each other.
-            let (replies, queued) = mpsc::channel(1024);
-            tokio::select! {
-                end = self.listen(client, &mut frames, replies) => end,
-                end = self.deliver(client, &mut out, queued) => end,
-            }
-        };
-        let refusal = match conversation.await {
-            Ok(()) | Err(End::Gone) => return,
-            Err(End::Refused(refusal)) => refusal,
-            Err(End::Storage(error)) => Refusal::Fault { why: self.storage_fault(error) },
-        };
-        let _ = timeout(HELLO_PATIENCE, send(&mut out, &FromRelay::Refused(refusal), &[])).await;
-    }
-
-    /// The operator gets the details; a client gets only the kind of fault.
-    fn storage_fault(&self, error: sqlx::Error) -> String {
-        let error = self.mailbox.0.explain(error);
-        eprintln!("countersign relay: {error}");
-        match error {
-            DatabaseError::Full(_) => "the relay's disk is full".into(),
-            _ => "the relay's database is damaged or failing".into(),
-        }
-    }
-
-    async fn greet(
-        &self,
-        frames: &mut (impl Stream<Item = Bytes> + Unpin),
-        out: &mut (impl Sink<Bytes> + Unpin),
-    ) -> Result<Client, End> {
-        let nonce = Nonce::random(&mut rand::rng());
-        send(out, &FromRelay::Challenge { protocols: vec![PROTOCOL], nonce }, &[]).await?;
-        let (ToRelay::Hello { protocol, person, key, signature, role }, _) =
-            timeout(HELLO_PATIENCE, receive(frames)).await.map_err(|_| End::Gone)??
-        else {
+    /// Checks a client's first frame, which answers the challenge `nonce`.
+    pub async fn admit(self: &Arc<Self>, hello: &Bytes, nonce: Nonce) -> Result<Seat, Refusal> {
+        let Ok((ToRelay::Hello { protocol, person, key, signature, role }, _)) = decode(hello) else {
             return Err(fault("the first frame must be a hello"));
         };
         if protocol != PROTOCOL {
-            return Err(Refusal::Protocol { protocols: vec![PROTOCOL] }.into());
+            return Err(Refusal::Protocol { protocols: vec![PROTOCOL] });
         }
         key.verify(Purpose::RelayHello, &nonce.0, &signature).map_err(|_| fault("the hello's signature is wrong"))?;
+        let roster = self.current_roster(person).await?;
         let invite = match role {
             Role::Sandbox { pass } => {
-                let invite = self.mailbox.invite(person, pass.invite).await?;
-                let holds = |invite: &InviteState| invite.key.is_some_and(|issuer| pass.check(issuer, key).is_ok());
-                invite.filter(holds).ok_or(Refusal::UnknownInvite)?;
+                let invite = roster.invites.get(&pass.invite).filter(|invite| pass.check(invite.key, key).is_ok());
+                invite.ok_or(Refusal::UnknownInvite)?;
                 Some(pass.invite)
             }
             Role::Device { chain, secret } => {
-                let known = self.mailbox.devices(person).await?;
-                let with = |revoked| known.iter().filter(move |device| device.1 == revoked).map(|device| device.0);
-                let is_new = !self.mailbox.knows(person).await?;
+                let with = |revoked| roster.devices.iter().filter(move |device| *device.1 == revoked).map(|d| *d.0);
+                let is_new = roster.devices.is_empty();
                 let trusted: Vec<_> = if is_new { vec![person] } else { with(false).collect() };
                 if !is_vouched_for(key, &chain, &trusted, &with(true).collect()) {
-                    return Err(Refusal::UnknownDevice.into());
+                    return Err(Refusal::UnknownDevice);
                 }
                 if is_new {
                     self.registration.admits(person, secret.as_deref())?;
+                    self.mailbox.register(person).await?;
                 }
-                self.mailbox.register(person, key).await?;
+                if !roster.devices.contains_key(&key) {
+                    let receipt = self.mailbox.write(person, Write::Device { device: key, revoked: false }, None);
+                    receipt.outcome().await.map_err(|unstored| match unstored {
+                        Unstored::Past(exceeded) => Refusal::Limit(exceeded),
+                        Unstored::Failed(error) => error.into(),
+                    })?;
+                }
                 None
             }
         };
-        let client = Client { person, key, invite };
-        self.standing(client).await?;
-        send(out, &FromRelay::Welcome, &[]).await?;
-        Ok(client)
+        self.seat(Client { person, key, invite }).await
     }
 
-    /// Whether the client may still be served. For a sandbox, also the revision of its invite's rules.
-    async fn standing(&self, client: Client) -> Result<Option<i64>, End> {
-        let Some(invite) = client.invite else {
-            let is_live = self.mailbox.devices(client.person).await?.contains(&(client.key, false));
-            return if is_live { Ok(None) } else { Err(Refusal::UnknownDevice.into()) };
-        };
-        match self.mailbox.invite(client.person, invite).await?.ok_or(Refusal::UnknownInvite)? {
-            InviteState { revoked: true, .. } => Err(Refusal::RevokedInvite.into()),
-            InviteState { expires: Some(expires), .. } if expires <= now() => Err(Refusal::ExpiredInvite.into()),
-            InviteState { revision, .. } => Ok(Some(revision)),
+    /// Asks the database, since news from another node may still be on its way.
+    pub(crate) async fn current_roster(&self, person: KeyId) -> Result<Arc<Roster>, Refusal> {
+        match self.mailbox.epoch(person).await? {
+            Some(epoch) => Ok(self.people.get(person, &self.mailbox).roster(&self.mailbox, epoch).await?),
+            None => Ok(Arc::default()),
         }
     }
 
-    async fn listen(
-        &self,
-        client: Client,
-        frames: &mut (impl Stream<Item = Bytes> + Unpin),
-        replies: mpsc::Sender<FromRelay>,
-    ) -> Result<(), End> {
-        let Client { person, key, invite } = client;
-        loop {
-            let (head, body) = receive(frames).await?;
-            let (tag, stored, topic) = match head {
-                ToRelay::Beat => continue,
-                ToRelay::Ack { seq } => {
-                    // At worst the letter comes again, and readers are ready for that.
-                    let _ = self.mailbox.remove(person, key, seq).await;
-                    continue;
-                }
-                ToRelay::Send { tag, to } => {
-                    self.standing(client).await?;
-                    if invite.is_some() && !self.mailbox.devices(person).await?.contains(&(to, false)) {
-                        let why = "a sandbox can write only to the person's devices".to_owned();
-                        replies.send(FromRelay::Rejected { tag, why }).await.map_err(|_| End::Gone)?;
-                        continue;
+    pub(crate) async fn seat(self: &Arc<Self>, client: Client) -> Result<Seat, Refusal> {
+        let person = self.people.get(client.person, &self.mailbox);
+        let held = person.meter.hold(client.invite, Use::Connections, 1, &self.limits).map_err(Refusal::Limit)?;
+        let seat = Seat { shared: self.clone(), client, person, _connection: held };
+        self.monitor.connected(client.invite.is_some(), 1);
+        seat.standing(0).await?;
+        Ok(seat)
+    }
+
+    /// The frame that tells a client why it is being hung up on. Making it counts and logs the refusal.
+    pub fn refuse(&self, client: Option<Client>, refusal: Refusal) -> FromRelay {
+        self.monitor.refused(client, &refusal);
+        FromRelay::Refused(refusal)
+    }
+}
+
+impl Seat {
+    /// The person's devices and invites, as of `epoch` or later, if they still let this client be served.
+    pub(crate) async fn standing(&self, epoch: i64) -> Result<Arc<Roster>, Refusal> {
+        let roster = self.person.roster(&self.shared.mailbox, epoch).await?;
+        match self.client.invite.map(|invite| roster.invites.get(&invite)) {
+            None if roster.is_live(self.client.key) => Ok(roster),
+            None => Err(Refusal::UnknownDevice),
+            Some(None) => Err(Refusal::UnknownInvite),
+            Some(Some(invite)) if invite.revoked => Err(Refusal::RevokedInvite),
+            Some(Some(invite)) if invite.expires <= self.shared.mailbox.now() => Err(Refusal::ExpiredInvite),
+            Some(Some(_)) => Ok(roster),
+        }
+    }
+
+    /// Counts `bytes` as being in memory for this client. A transport calls this as a large frame arrives.
+    pub fn hold(&self, bytes: usize) -> Result<Held, Refusal> {
+        self.person
+            .meter
+            .hold(self.client.invite, Use::Memory, bytes as u64, &self.shared.limits)
+            .map_err(Refusal::Limit)
+    }
+
+    /// Starts on one frame. One that is past the size limit may be given cut short, as soon as it is past it.
+    pub async fn take(&self, frame: Bytes) -> Result<Reply, Refusal> {
+        let (Client { person, key, invite }, limits) = (self.client, &self.shared.limits);
+        let (head, body) = decode(&frame).map_err(|_| fault("a frame cannot be read"))?;
+        let roster = self.standing(0).await?;
+        let (tag, write) = match head {
+            ToRelay::Beat => return Ok(Reply::None),
+            ToRelay::Ack { seq } => (None, Write::Remove { recipient: key, up_to: seq }),
+            ToRelay::Send { tag, to } => {
+                let account = match (invite, roster.is_live(to)) {
+                    (Some(invite), true) => Account::Invite(invite),
+                    (Some(_), false) => {
+                        let why = "a sandbox can write only to the person's devices".into();
+                        return Ok(Reply::Rejected { tag, why });
                     }
-                    (tag, self.mailbox.store(person, to, &body).await, Topic::Mail { person, recipient: to })
-                }
-                ToRelay::PutInvite { tag, invite: listing } if invite.is_none() => {
-                    let stored = self.mailbox.put_invite(person, &listing, &body).await;
-                    (tag, stored, Topic::Invite { person, invite: listing.id })
-                }
-                ToRelay::PutDevice { tag, device, revoked } if invite.is_none() => {
-                    (tag, self.mailbox.put_device(person, device, revoked).await, Topic::Devices { person })
-                }
-                _ => return Err(fault("this client may not send that frame")),
-            };
-            self.wakeups.wake(topic);
-            let reply = match stored {
-                Ok(()) => FromRelay::Stored { tag },
-                Err(error) => FromRelay::Rejected { tag, why: self.storage_fault(error) },
-            };
-            replies.send(reply).await.map_err(|_| End::Gone)?;
+                    (None, true) => Account::Devices,
+                    (None, false) => Account::Answers,
+                };
+                (Some(tag), Write::Letter { recipient: to, account, sealed: body })
+            }
+            ToRelay::PutInvite { tag, invite: listing } if invite.is_none() => {
+                (Some(tag), Write::Invite { listing: Box::new(listing), rules: body })
+            }
+            ToRelay::PutDevice { tag, device, revoked } if invite.is_none() => {
+                (Some(tag), Write::Device { device, revoked })
+            }
+            _ => return Err(fault("this client may not send that frame")),
+        };
+        let past = |exceeded| Ok(tag.map_or(Reply::None, |tag| Reply::Rejected { tag, why: self.explain(exceeded) }));
+        if frame.len() as u64 > limits.message_bytes {
+            return past(Exceeded { limit: Limit::Message, value: limits.message_bytes });
         }
+        if tag.is_some()
+            && let Err(exceeded) = self.person.meter.spend(invite, limits)
+        {
+            tokio::time::sleep(PAUSE_PER_REFUSAL).await;
+            return past(exceeded);
+        }
+        Ok(Reply::Later { tag, receipt: self.shared.mailbox.write(person, write, Some(self.hold(frame.len())?)) })
     }
 
-    async fn deliver(
-        &self,
-        client: Client,
-        out: &mut (impl Sink<Bytes> + Unpin),
-        mut replies: mpsc::Receiver<FromRelay>,
-    ) -> Result<(), End> {
-        let Client { person, key, invite } = client;
-        let about_client = invite.map_or(Topic::Devices { person }, |invite| Topic::Invite { person, invite });
-        let subscription = self.wakeups.subscribe([Topic::Mail { person, recipient: key }, about_client]);
-        let mut heartbeat = tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
-        let (mut sent_mail, mut sent_rules) = (0, None);
-        loop {
-            // The mail is read first and sent last, so that a decision never overtakes the rule that it made.
-            let mail = self.mailbox.next(person, key, sent_mail).await?;
-            let revision = self.standing(client).await?;
-            if let Some(invite) = invite.filter(|_| revision != sent_rules) {
-                send(out, &FromRelay::Rules, &self.mailbox.rules(person, invite).await?).await?;
-                sent_rules = revision;
+    /// Waits until the frame is on disk, or turned down. `None` if it is a kind that gets no reply.
+    pub async fn settle(&self, reply: Reply) -> Result<Option<FromRelay>, Refusal> {
+        let (tag, outcome) = match reply {
+            Reply::None => return Ok(None),
+            Reply::Rejected { tag, why } => return Ok(Some(FromRelay::Rejected { tag, why })),
+            Reply::Later { tag, receipt } => (tag, receipt.outcome().await),
+        };
+        // If an acknowledgement is lost the letter comes again, and readers are ready for that.
+        let Some(tag) = tag else { return Ok(None) };
+        Ok(Some(match outcome {
+            Ok(()) => FromRelay::Stored { tag },
+            Err(Unstored::Past(exceeded)) => FromRelay::Rejected { tag, why: self.explain(exceeded) },
+            Err(Unstored::Failed(error)) if matches!(*error, DatabaseError::Full(_)) => {
+                FromRelay::Rejected { tag, why: "the relay's disk is full".into() }
             }
-            if let Some(mail) = mail {
-                let age_ms = now().since(mail.stored).as_millis() as u64;
-                send(out, &FromRelay::Mail { seq: mail.seq, age_ms }, &mail.sealed).await?;
-                sent_mail = mail.seq;
-                continue;
-            }
-            loop {
-                tokio::select! {
-                    () = subscription.woken() => break,
-                    Some(reply) = replies.recv() => send(out, &reply, &[]).await?,
-                    _ = heartbeat.tick() => send(out, &FromRelay::Beat, &[]).await?,
-                }
-            }
-        }
+            // Hanging up makes the client send it again, so a database that restarts fails no call.
+            Err(Unstored::Failed(error)) => return Err(error.into()),
+        }))
+    }
+
+    fn explain(&self, exceeded: Exceeded) -> String {
+        self.shared.monitor.refused(Some(self.client), &Refusal::Limit(exceeded));
+        exceeded.to_string()
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.shared.monitor.connected(self.client.invite.is_some(), -1);
     }
 }
 
 impl Registration {
     fn admits(&self, person: KeyId, offered: Option<&str>) -> Result<(), Refusal> {
         match self {
-            Registration::Anyone => Ok(()),
-            Registration::Only(owner) if *owner == person => Ok(()),
-            Registration::Only(_) => Err(Refusal::NotOwner),
-            // Comparing digests keeps the time taken from telling anything about the secret.
-            Registration::WithSecret(secret) if offered.map(Digest::of) == Some(Digest::of(secret)) => Ok(()),
-            Registration::WithSecret(_) => Err(Refusal::WrongSecret),
+            Registration::Only(owner) if *owner != person => Err(Refusal::NotOwner),
+            _ if self.is_secret(offered) => Ok(()),
+            _ => Err(Refusal::WrongSecret),
         }
+    }
+
+    /// True of anything, if there is no secret.
+    pub(crate) fn is_secret(&self, offered: Option<&str>) -> bool {
+        // Comparing digests keeps the time taken from telling anything about the secret.
+        !matches!(self, Registration::WithSecret(secret) if offered.map(Digest::of) != Some(Digest::of(secret)))
     }
 }

@@ -251,7 +251,7 @@ impl Link<'_> {
     fn receive(&mut self, frame: FromRelay, body: &Bytes) {
         let Some(upload) = &mut self.upload else { return };
         match frame {
-            FromRelay::Rules => self.offer_rules(body.clone()),
+            FromRelay::Rules { .. } => self.offer_rules(body.clone()),
             FromRelay::Mail { seq, .. } => {
                 // If this process dies now, the gate asks again and the approver repeats its stored answer.
                 upload.acknowledge(seq);

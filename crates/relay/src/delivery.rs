@@ -1,0 +1,109 @@
+//! What a relay has for one client: its rules and its mail, in order.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use countersign_core::time::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::mailbox::{Mail, PAGE};
+use crate::meter::Held;
+use crate::protocol::{FromRelay, HEARTBEAT, Refusal};
+use crate::session::Seat;
+use crate::wakeups::{Subscription, Topic};
+
+/// How far a client has read. It means the same on every node. The default is the start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub mail: i64,
+    pub rules: i64,
+}
+
+/// It holds one page of small letters at most, and one large one, however slow the reader.
+pub struct Delivery<'a> {
+    seat: &'a Seat,
+    /// Just after the last frame that was returned.
+    pub cursor: Cursor,
+    page: VecDeque<Mail>,
+    may_have_more: bool,
+    new_mail: Subscription,
+    new_roster: Subscription,
+}
+
+/// A letter that counts against its reader's memory until the transport lets go of it.
+struct Counted {
+    sealed: Vec<u8>,
+    _held: Held,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.sealed
+    }
+}
+
+impl Seat {
+    pub fn delivery(&self, cursor: Cursor) -> Delivery<'_> {
+        let (wakeups, person) = (&self.shared.mailbox.wakeups, self.client.person);
+        let new_mail = wakeups.subscribe(Topic::mail(person, self.client.key));
+        let new_roster = wakeups.subscribe(Topic::Roster(person));
+        Delivery { seat: self, cursor, page: VecDeque::new(), may_have_more: true, new_mail, new_roster }
+    }
+}
+
+impl Delivery<'_> {
+    /// The next frame and its body; a beat, if there has been none for a [`HEARTBEAT`].
+    pub async fn next(&mut self) -> Result<(FromRelay, Bytes), Refusal> {
+        let beat = tokio::time::Instant::now() + HEARTBEAT;
+        loop {
+            if let Some(frame) = self.ready().await? {
+                return Ok(frame);
+            }
+            let roster = self.seat.standing(0).await?;
+            let invite = self.seat.client.invite.and_then(|invite| roster.invites.get(&invite));
+            let left = invite.map_or(HEARTBEAT, |invite| invite.expires.since(self.seat.shared.mailbox.now()));
+            drop(roster);
+            tokio::select! {
+                () = self.new_mail.woken() => self.may_have_more = true,
+                () = self.new_roster.woken() => {}
+                () = tokio::time::sleep(left), if left < HEARTBEAT => {}
+                () = tokio::time::sleep_until(beat) => return Ok((FromRelay::Beat, Bytes::new())),
+            }
+        }
+    }
+
+    /// The next frame, if there is one now.
+    pub async fn ready(&mut self) -> Result<Option<(FromRelay, Bytes)>, Refusal> {
+        let (seat, client) = (self.seat, self.seat.client);
+        let mailbox = &seat.shared.mailbox;
+        let age_ms = |stored: Timestamp| mailbox.now().since(stored).as_millis() as u64;
+        loop {
+            if self.page.is_empty() && self.may_have_more {
+                self.page = mailbox.page(client.person, client.key, self.cursor.mail).await?.into();
+                self.may_have_more = self.page.len() == PAGE;
+            }
+            // A letter names the epoch that it was stored in, so a decision never overtakes the rule that it made.
+            let roster = seat.standing(self.page.front().map_or(0, |mail| mail.epoch)).await?;
+            if let Some((&id, invite)) = client.invite.and_then(|invite| roster.invites.get_key_value(&invite))
+                && invite.revision > self.cursor.rules
+            {
+                let rules = Box::pin(seat.person.rules(mailbox, id, invite.revision)).await?;
+                self.cursor.rules = rules.revision;
+                return Ok(Some((FromRelay::Rules { age_ms: age_ms(rules.stored) }, rules.into_bytes())));
+            }
+            let Some(&Mail { seq, stored, size, .. }) = self.page.front() else { return Ok(None) };
+            let held = seat.hold(size)?;
+            let sealed = match self.page.front_mut().and_then(|mail| mail.sealed.take()) {
+                Some(small) => Some(small),
+                None => Box::pin(mailbox.letter(client.person, client.key, seq)).await?,
+            };
+            self.page.pop_front();
+            self.cursor.mail = seq;
+            if let Some(sealed) = sealed {
+                seat.shared.monitor.delivered();
+                let body = Bytes::from_owner(Counted { sealed, _held: held });
+                return Ok(Some((FromRelay::Mail { seq, age_ms: age_ms(stored) }, body)));
+            }
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The statements of one transaction, which holds the lock on every person that it writes for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use countersign_core::id::KeyId;
+use countersign_core::time::Timestamp;
+use countersign_core::to_json;
+use countersign_core::version::Version;
+use sqlx::Error;
+
+use super::backend::Backend;
+use super::ledger::{Account, Ledger};
+use super::sql::Value::{self, Number};
+use super::sql::{Transaction, text};
+use super::writer::{Order, Write};
+use crate::limits::{Exceeded, Limits};
+use crate::protocol::{InviteListing, SILENCE};
+
+/// The person, account and size of a letter that was removed.
+type Removed = (String, String, i64);
+
+pub struct Batch<'a> {
+    pub transaction: Transaction,
+    pub ledgers: BTreeMap<KeyId, Ledger>,
+    limits: &'a Limits,
+    now: Timestamp,
+}
+
+fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::Decode(error.into())
+}
+
+impl<'a> Batch<'a> {
+    /// Every node locks people in the same order, so none waits for another in a circle.
+    pub async fn begin(backend: &Backend, limits: &'a Limits, people: BTreeSet<KeyId>) -> sqlx::Result<Self> {
+        let mut transaction = backend.writer.begin().await?;
+        let end = if transaction.is_postgres() { ") ORDER BY person FOR NO KEY UPDATE" } else { ")" };
+        let select = ["SELECT person, epoch, last_seq, usage FROM people WHERE person IN (", "?", ", ", end];
+        let people: Vec<_> = people.into_iter().map(|person| [text(person)]).collect();
+        let mut ledgers = BTreeMap::new();
+        for (person, epoch, last_seq, usage) in
+            transaction.for_rows::<(String, _, _, String), _>(select, &people).await?
+        {
+            let usage = serde_json::from_str(&usage).map_err(damaged)?;
+            ledgers.insert(person.parse().map_err(damaged)?, Ledger { epoch, last_seq, usage });
+        }
+        Ok(Self { transaction, ledgers, limits, now: backend.now() })
+    }
+
+    pub fn ledger(&mut self, person: KeyId) -> sqlx::Result<&mut Ledger> {
+        self.ledgers.get_mut(&person).ok_or(Error::RowNotFound)
+    }
+
+    /// The row for a letter, with the next number.
+    pub fn letter<'b>(
+        &mut self,
+        person: KeyId,
+        recipient: KeyId,
+        account: Account,
+        sealed: &'b [u8],
+    ) -> sqlx::Result<[Value<'b>; 8]> {
+        let now = self.now;
+        let ledger = self.ledger(person)?;
+        ledger.last_seq += 1;
+        let (seq, epoch, size) = (Number(ledger.last_seq), Number(ledger.epoch), Number(sealed.len() as i64));
+        Ok([text(person), text(recipient), seq, epoch, text(account), Number(now.0), size, Value::Bytes(sealed)])
+    }
+
+    /// Carries out every [`Write::Remove`] among `orders`.
+    pub async fn remove(&mut self, orders: &[Order]) -> sqlx::Result<()> {
+        let mut furthest = BTreeMap::new();
+        for order in orders {
+            if let Write::Remove { recipient, up_to } = order.write {
+                let seq = furthest.entry((order.person, recipient)).or_insert(up_to);
+                *seq = up_to.max(*seq);
+            }
+        }
+        let row = |((person, recipient), up_to): ((KeyId, KeyId), i64)| [text(person), text(recipient), Number(up_to)];
+        let rows: Vec<_> = furthest.into_iter().map(row).collect();
+        let (id, among, end) =
+            if self.transaction.is_postgres() { ("ctid", "= ANY (ARRAY(", "))") } else { ("rowid", "IN (", ")") };
+        let start = format!("DELETE FROM mail WHERE {id} {among}");
+        let each = format!("SELECT {id} FROM mail WHERE person = ? AND recipient = ? AND seq <= ?");
+        let end = format!("{end} RETURNING person, account, size");
+        let removed = self.transaction.for_rows([&start, &each, " UNION ALL ", &end], &rows).await?;
+        self.refund(removed)
+    }
+
+    /// Sandboxes that are gone must not fill a person's storage. One that comes back asks again, and is answered again.
+    pub async fn drop_stale_answers(&mut self, person: KeyId) -> sqlx::Result<()> {
+        let delete =
+            "DELETE FROM mail WHERE person = $1 AND account = $2 AND stored < $3 RETURNING person, account, size";
+        let values = [text(person), text(Account::Answers), Number(self.now.0 - SILENCE.as_millis() as i64)];
+        let removed = self.transaction.rows(delete, &values).await?;
+        self.refund(removed)
+    }
+
+    fn refund(&mut self, removed: Vec<Removed>) -> sqlx::Result<()> {
+        for (person, account, size) in removed {
+            self.ledger(person.parse().map_err(damaged)?)?.refund(&account, 1, size as u64);
+        }
+        Ok(())
+    }
+
+    /// Keeps the listing unless the one held has seen something that it has not. A revoked invite stays revoked.
+    pub async fn put_invite(
+        &mut self,
+        person: KeyId,
+        listing: &InviteListing,
+        rules: &[u8],
+    ) -> sqlx::Result<Result<(), Exceeded>> {
+        let select =
+            "SELECT version, revoked, CAST(length(rules) AS BIGINT) FROM invites WHERE person = $1 AND invite = $2";
+        let held = self.transaction.rows::<(String, i64, i64)>(select, &[text(person), text(listing.id)]).await?.pop();
+        let version = held.as_ref().and_then(|(version, ..)| serde_json::from_str::<Version>(version).ok());
+        if version.is_some_and(|held| !listing.version.includes(&held)) {
+            return Ok(Ok(()));
+        }
+        let revoked = listing.revoked || held.as_ref().is_some_and(|held| held.1 != 0);
+        let (rules, version) = (if revoked { &[] } else { rules }, to_json(&listing.version));
+        let old = held.as_ref().map_or(0, |(version, _, rules)| version.len() as u64 + *rules as u64);
+        let (new, limits, now) = ((version.len() + rules.len()) as u64, self.limits, self.now);
+        let ledger = self.ledger(person)?;
+        if let Err(exceeded) = ledger.charge(Account::Listings, held.is_none().into(), new.saturating_sub(old), limits)
+        {
+            return Ok(Err(exceeded));
+        }
+        ledger.refund(&Account::Listings.to_string(), 0, old.saturating_sub(new));
+        ledger.epoch += 1;
+        let expires = listing.expires_in_ms.map_or(i64::MAX, |left| (now + Duration::from_millis(left)).0);
+        let values = [
+            text(person),
+            text(listing.id),
+            text(listing.key),
+            Number(revoked.into()),
+            Number(expires),
+            Value::Text(version),
+            Number(ledger.epoch),
+            Number(now.0),
+            Value::Bytes(rules),
+        ];
+        let put = "INSERT INTO invites VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (person, invite)
+                   DO UPDATE SET revoked = $4, expires = $5, version = $6, revision = $7, stored = $8, rules = excluded.rules";
+        self.transaction.run(put, &values).await.map(Ok)
+    }
+
+    /// A revoked device stays revoked.
+    pub async fn put_device(
+        &mut self,
+        person: KeyId,
+        device: KeyId,
+        revoked: bool,
+    ) -> sqlx::Result<Result<(), Exceeded>> {
+        let values = [text(person), text(device), Number(revoked.into())];
+        let select = "SELECT revoked FROM devices WHERE person = $1 AND device = $2";
+        let held = self.transaction.rows::<(i64,)>(select, &values[..2]).await?.pop();
+        if held.is_some_and(|(was_revoked,)| was_revoked != 0 || !revoked) {
+            return Ok(Ok(()));
+        }
+        let limits = self.limits;
+        let ledger = self.ledger(person)?;
+        if let Err(exceeded) = ledger.charge(Account::Listings, held.is_none().into(), 0, limits) {
+            return Ok(Err(exceeded));
+        }
+        ledger.epoch += 1;
+        let put = "INSERT INTO devices VALUES ($1, $2, $3) ON CONFLICT (person, device) DO UPDATE SET revoked = $3";
+        self.transaction.run(put, &values).await.map(Ok)
+    }
+}

@@ -1,0 +1,199 @@
+//! The relay's storage, in SQLite or PostgreSQL.
+//!
+//! One task writes for all clients and one looks for their mail, each a batch at a time, so that a busy relay waits
+//! for the disk and the database no more often than a quiet one.
+
+mod backend;
+mod batch;
+mod ledger;
+mod postgres;
+mod reader;
+mod sql;
+mod writer;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use countersign_core::id::{InviteId, KeyId};
+use countersign_core::time::Timestamp;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+
+use self::backend::Backend;
+pub use self::backend::Storage;
+pub use self::ledger::Account;
+pub use self::reader::{Mail, PAGE};
+use self::sql::Value::{self, Number};
+use self::sql::text;
+pub use self::writer::{Receipt, Unstored, Write};
+use crate::database::DatabaseError;
+use crate::limits::Limits;
+use crate::meter::Held;
+use crate::monitor::Monitor;
+use crate::wakeups::Wakeups;
+
+/// One failure can be that of a whole batch.
+pub type Result<T> = std::result::Result<T, Arc<DatabaseError>>;
+
+pub struct Mailbox {
+    backend: Arc<Backend>,
+    pub wakeups: Wakeups,
+    pub ticket_key: [u8; 64],
+    writes: mpsc::UnboundedSender<writer::Order>,
+    reads: mpsc::UnboundedSender<reader::Order>,
+    _tasks: JoinSet<()>,
+}
+
+/// A person's devices and invites.
+#[derive(Default)]
+pub struct Roster {
+    pub epoch: i64,
+    /// Whether each is revoked.
+    pub devices: HashMap<KeyId, bool>,
+    pub invites: HashMap<InviteId, InviteState>,
+}
+
+impl Roster {
+    pub fn is_live(&self, device: KeyId) -> bool {
+        self.devices.get(&device) == Some(&false)
+    }
+}
+
+pub struct InviteState {
+    pub key: KeyId,
+    pub revoked: bool,
+    pub expires: Timestamp,
+    pub revision: i64,
+}
+
+pub struct Rules {
+    pub revision: i64,
+    pub stored: Timestamp,
+    sealed: Vec<u8>,
+}
+
+impl Rules {
+    pub fn into_bytes(self: Arc<Self>) -> Bytes {
+        struct Sealed(Arc<Rules>);
+        impl AsRef<[u8]> for Sealed {
+            fn as_ref(&self) -> &[u8] {
+                &self.0.sealed
+            }
+        }
+        Bytes::from_owner(Sealed(self))
+    }
+}
+
+impl Mailbox {
+    pub async fn open(
+        storage: Storage,
+        limits: Limits,
+        monitor: Arc<Monitor>,
+    ) -> std::result::Result<Self, DatabaseError> {
+        let backend = Arc::new(Backend::open(storage, monitor).await?);
+        let ticket_key = backend.ticket_key().await.map_err(|error| backend.explain(error))?;
+        let (wakeups, mut tasks) = (Wakeups::default(), JoinSet::new());
+        let ((writes, to_write), (reads, to_read)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        tasks.spawn(writer::run(backend.clone(), limits, wakeups.clone(), to_write));
+        tasks.spawn(reader::run(backend.clone(), to_read));
+        tasks.spawn(postgres::listen(backend.clone(), wakeups.clone()));
+        Ok(Self { backend, wakeups, ticket_key, writes, reads, _tasks: tasks })
+    }
+
+    /// By the database's clock, which is the one that all nodes share.
+    pub fn now(&self) -> Timestamp {
+        self.backend.now()
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        self.backend.hears_other_nodes() && self.backend.read::<()>("SELECT id FROM relay", &[]).await.is_ok()
+    }
+
+    pub async fn register(&self, person: KeyId) -> Result<()> {
+        let (sql, values) = ("INSERT INTO people VALUES ($1, 0, 0, '{}') ON CONFLICT DO NOTHING", [text(person)]);
+        self.backend.attempt(self.backend.writer.rows::<()>(sql, &values)).await.map(drop)
+    }
+
+    /// `None` for a person who has not registered.
+    pub async fn epoch(&self, person: KeyId) -> Result<Option<i64>> {
+        let rows = self.backend.read::<(i64,)>("SELECT epoch FROM people WHERE person = $1", &[text(person)]).await?;
+        Ok(rows.first().map(|row| row.0))
+    }
+
+    pub async fn roster(&self, person: KeyId) -> Result<Roster> {
+        // The epoch is read first, so the rest is no older than it says.
+        let (epoch, person) = (self.epoch(person).await?.unwrap_or(0), [text(person)]);
+        let devices = self.backend.read("SELECT device, revoked FROM devices WHERE person = $1", &person).await?;
+        let device = |(device, revoked): (String, i64)| Some((device.parse().ok()?, revoked != 0));
+        let invites = "SELECT invite, key, revoked, expires, revision FROM invites WHERE person = $1";
+        let invites = self.backend.read(invites, &person).await?;
+        let invite = |(id, key, revoked, expires, revision): (String, String, i64, i64, i64)| {
+            let (key, expires) = (key.parse().ok()?, Timestamp(expires));
+            Some((id.parse().ok()?, InviteState { key, revoked: revoked != 0, expires, revision }))
+        };
+        let devices = devices.into_iter().filter_map(device).collect();
+        Ok(Roster { epoch, devices, invites: invites.into_iter().filter_map(invite).collect() })
+    }
+
+    pub async fn rules(&self, person: KeyId, invite: InviteId) -> Result<Rules> {
+        let sql = "SELECT revision, stored, rules FROM invites WHERE person = $1 AND invite = $2";
+        let row = self.backend.read(sql, &[text(person), text(invite)]).await?.pop();
+        let (revision, stored, sealed) = row.ok_or_else(|| self.backend.failed(sqlx::Error::RowNotFound))?;
+        Ok(Rules { revision, stored: Timestamp(stored), sealed })
+    }
+
+    /// The first [`PAGE`] letters after the one numbered `after`.
+    pub async fn page(&self, person: KeyId, recipient: KeyId, after: i64) -> Result<Vec<Mail>> {
+        let (reply, page) = oneshot::channel();
+        let _ = self.reads.send(reader::Order { person, recipient, after, reply });
+        page.await.unwrap_or_else(|_| Err(closed()))
+    }
+
+    /// `None` if it has been removed meanwhile.
+    pub async fn letter(&self, person: KeyId, recipient: KeyId, seq: i64) -> Result<Option<Vec<u8>>> {
+        let sql = "SELECT sealed FROM mail WHERE person = $1 AND recipient = $2 AND seq = $3";
+        let values: [Value; 3] = [text(person), text(recipient), Number(seq)];
+        Ok(self.backend.read::<(Vec<u8>,)>(sql, &values).await?.pop().map(|row| row.0))
+    }
+
+    /// `held` is let go when the write has left memory.
+    pub fn write(&self, person: KeyId, write: Write, held: Option<Held>) -> Receipt {
+        let (reply, receipt) = oneshot::channel();
+        let _ = self.writes.send(writer::Order { person, write, reply, _held: held });
+        Receipt::Awaited(receipt)
+    }
+
+    /// Returns the number of mailboxes that it was removed from.
+    pub async fn remove_mail_older_than(&self, age: Duration) -> Result<usize> {
+        let before = [Number(self.now().0.saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX)))];
+        let oldest = "SELECT person, recipient, max(seq) FROM
+             (SELECT person, recipient, seq FROM mail WHERE stored < $1 ORDER BY stored LIMIT 500) AS old
+             GROUP BY person, recipient";
+        let mut mailboxes = 0;
+        loop {
+            let remove = |(person, recipient, up_to): (String, String, i64)| {
+                Some(self.write(
+                    person.parse().ok()?,
+                    Write::Remove { recipient: recipient.parse().ok()?, up_to },
+                    None,
+                ))
+            };
+            let receipts: Vec<_> = self.backend.read(oldest, &before).await?.into_iter().filter_map(remove).collect();
+            if receipts.is_empty() {
+                return Ok(mailboxes);
+            }
+            mailboxes += receipts.len();
+            for receipt in receipts {
+                if let Err(Unstored::Failed(error)) = receipt.outcome().await {
+                    return Err(error);
+                }
+            }
+        }
+    }
+}
+
+fn closed() -> Arc<DatabaseError> {
+    Arc::new(DatabaseError::Server("it has been closed".into()))
+}

@@ -1,0 +1,157 @@
+//! Stores whatever has queued up in one transaction, and only then says that it is stored.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use countersign_core::id::KeyId;
+use countersign_core::to_json;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+use super::backend::{Backend, Kind};
+use super::batch::Batch;
+use super::ledger::{Account, Ledger};
+use super::sql::Value::{self, Number};
+use super::sql::text;
+use crate::database::DatabaseError;
+use crate::limits::{Exceeded, Limits};
+use crate::meter::Held;
+use crate::protocol::InviteListing;
+use crate::wakeups::{Topic, Wakeups};
+
+const BATCH_WRITES: usize = 512;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// After a batch of this many, the next starts no sooner than [`BUSY_PACE`] later: larger batches cost less a letter.
+const BUSY: usize = 4;
+const BUSY_PACE: Duration = Duration::from_millis(4);
+
+pub enum Write {
+    Letter { recipient: KeyId, account: Account, sealed: Bytes },
+    Remove { recipient: KeyId, up_to: i64 },
+    Invite { listing: Box<InviteListing>, rules: Bytes },
+    Device { device: KeyId, revoked: bool },
+}
+
+pub enum Unstored {
+    Past(Exceeded),
+    Failed(Arc<DatabaseError>),
+}
+
+pub struct Order {
+    pub person: KeyId,
+    pub write: Write,
+    pub reply: oneshot::Sender<Result<(), Unstored>>,
+    pub _held: Option<Held>,
+}
+
+pub enum Receipt {
+    Awaited(oneshot::Receiver<Result<(), Unstored>>),
+    Done(Result<(), Unstored>),
+}
+
+impl Receipt {
+    pub async fn outcome(self) -> Result<(), Unstored> {
+        match self {
+            Receipt::Awaited(receiver) => receiver.await.unwrap_or_else(|_| Err(Unstored::Failed(super::closed()))),
+            Receipt::Done(outcome) => outcome,
+        }
+    }
+}
+
+pub async fn run(backend: Arc<Backend>, limits: Limits, wakeups: Wakeups, mut orders: mpsc::UnboundedReceiver<Order>) {
+    while let Some(first) = orders.recv().await {
+        let (started, mut bytes, mut batch) = (Instant::now(), first.bytes(), vec![first]);
+        while batch.len() < BATCH_WRITES && bytes < BATCH_BYTES {
+            let Ok(order) = orders.try_recv() else { break };
+            bytes += order.bytes();
+            batch.push(order);
+        }
+        let (count, mut topics) = (batch.len(), HashSet::new());
+        let outcomes = backend.attempt(store(&backend, &limits, &batch, &mut topics)).await;
+        // Even after a failure: a commit whose answer was lost may have gone through.
+        topics.into_iter().for_each(|topic| wakeups.wake(topic));
+        match outcomes {
+            Ok(outcomes) => {
+                backend.monitor.committed(started.elapsed());
+                for (order, outcome) in batch.into_iter().zip(outcomes) {
+                    if let (Write::Letter { sealed, .. }, Ok(())) = (&order.write, outcome) {
+                        backend.monitor.stored(sealed.len());
+                    }
+                    order.finish(outcome.map_err(Unstored::Past));
+                }
+            }
+            Err(error) => batch.into_iter().for_each(|order| order.finish(Err(Unstored::Failed(error.clone())))),
+        }
+        if (BUSY..BATCH_WRITES).contains(&count) {
+            tokio::time::sleep_until(started + BUSY_PACE).await;
+        }
+    }
+}
+
+impl Order {
+    fn bytes(&self) -> usize {
+        match &self.write {
+            Write::Letter { sealed: body, .. } | Write::Invite { rules: body, .. } => body.len(),
+            Write::Remove { .. } | Write::Device { .. } => 0,
+        }
+    }
+
+    fn finish(self, outcome: Result<(), Unstored>) {
+        drop((self.write, self._held));
+        let _ = self.reply.send(outcome);
+    }
+}
+
+async fn store(
+    backend: &Backend,
+    limits: &Limits,
+    orders: &[Order],
+    topics: &mut HashSet<Topic>,
+) -> sqlx::Result<Vec<Result<(), Exceeded>>> {
+    let mut batch = Batch::begin(backend, limits, orders.iter().map(|order| order.person).collect()).await?;
+    batch.remove(orders).await?;
+
+    let (mut letters, mut outcomes, mut made_room) = (Vec::new(), Vec::new(), HashSet::new());
+    for &Order { person, ref write, .. } in orders {
+        let (outcome, topic) = match write {
+            Write::Remove { .. } => (Ok(()), None),
+            Write::Letter { recipient, account, sealed } => {
+                let size = sealed.len() as u64;
+                let mut charged = batch.ledger(person)?.charge(*account, 1, size, limits);
+                if charged.is_err() && *account == Account::Answers && made_room.insert(person) {
+                    batch.drop_stale_answers(person).await?;
+                    charged = batch.ledger(person)?.charge(*account, 1, size, limits);
+                }
+                if charged.is_ok() {
+                    letters.push(batch.letter(person, *recipient, *account, sealed)?);
+                }
+                (charged, Some(Topic::mail(person, *recipient)))
+            }
+            Write::Invite { listing, rules } => {
+                (batch.put_invite(person, listing, rules).await?, Some(Topic::Roster(person)))
+            }
+            Write::Device { device, revoked } => {
+                (batch.put_device(person, *device, *revoked).await?, Some(Topic::Roster(person)))
+            }
+        };
+        topics.extend(topic.filter(|_| outcome.is_ok()));
+        outcomes.push(outcome);
+    }
+
+    let Batch { mut transaction, ledgers, .. } = batch;
+    transaction.for_rows::<(), _>(["INSERT INTO mail VALUES ", "(?, ?, ?, ?, ?, ?, ?, ?)", ", ", ""], &letters).await?;
+    let row = |(person, ledger): (&KeyId, &Ledger)| {
+        [text(person), Number(ledger.epoch), Number(ledger.last_seq), Value::Text(to_json(&ledger.usage))]
+    };
+    let rows: Vec<_> = ledgers.iter().map(row).collect();
+    let update = " ON CONFLICT (person) DO UPDATE
+                  SET epoch = excluded.epoch, last_seq = excluded.last_seq, usage = excluded.usage";
+    transaction.for_rows::<(), _>(["INSERT INTO people VALUES ", "(?, ?, ?, ?)", ", ", update], &rows).await?;
+    if let Kind::Postgres(cluster) = &backend.kind {
+        cluster.announce(&mut transaction, &Vec::from_iter(topics.iter().copied())).await?;
+    }
+    transaction.commit().await.map(|()| outcomes)
+}
