@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use countersign_approver::history::{Entry, local_time};
+use countersign_approver::history::{Entry, Filter, Item, local_time};
 use countersign_approver::{Snapshot, Waiting};
 use countersign_core::id::Digest;
 use serde::Serialize;
@@ -80,14 +80,16 @@ async fn overview(controller: State<'_, Controller>, seen: Option<String>) -> Re
     let snapshot = snapshots.borrow().clone();
     let history = async {
         let reader = controller.approver.reader().await?;
-        reader.history(reader.before_latest(HISTORY_ROWS).await?, HISTORY_ROWS).await
+        let items = reader.page(&Filter::default(), None, HISTORY_ROWS).await?.items;
+        let call = |item| if let Item::Call(entry) = item { Some(*entry) } else { None };
+        Ok::<_, countersign_approver::Error>(Vec::from_iter(items.into_iter().filter_map(call)))
     };
     Ok(Overview {
         revision: revision(&snapshot),
         connection: connection_words(&snapshot),
         connected: snapshot.trouble.is_none(),
         waiting: snapshot.waiting.iter().map(|waiting| waiting_row(waiting)).collect(),
-        history: history.await.map_err(|error| error.to_string())?.iter().rev().map(history_row).collect(),
+        history: history.await.map_err(|error| error.to_string())?.iter().map(history_row).collect(),
     })
 }
 

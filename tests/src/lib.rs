@@ -5,6 +5,7 @@ pub mod agents;
 pub mod claude;
 pub mod console;
 pub mod desktop;
+pub mod history;
 pub mod http;
 pub mod impostor;
 pub mod isolation;

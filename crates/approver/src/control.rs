@@ -7,7 +7,7 @@ use std::io::{BufRead, Write};
 use std::time::Duration;
 
 use countersign_core::call::ProjectId;
-use countersign_core::id::{InviteId, KeyId, RuleId, SealKey};
+use countersign_core::id::{CallId, InviteId, KeyId, RuleId, SealKey};
 use countersign_core::policy::{Setting, Unattended};
 use countersign_core::rule::Rule;
 use countersign_core::server::ServerEntry;
@@ -44,6 +44,9 @@ pub enum Command {
         names: Vec<String>,
     },
     Set(Setting),
+    Stop,
+    Resume,
+    AllowOnRetry(CallId),
     Invite {
         name: String,
         lasts: Option<Duration>,

@@ -19,9 +19,11 @@ use countersign_relay::protocol::{FromRelay, Refusal, Role, ToRelay};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::history::chain::Seal;
+use crate::history::kept::{Kept, Received};
 use crate::start::{Front, claim, open_store};
 use crate::store::{DeviceRow, Store};
-use crate::sync::{Kept, Letter, ToDevice};
+use crate::sync::{Letter, ToDevice};
 use crate::vault::{self, Place};
 
 const LOGS_PATIENCE: Duration = Duration::from_secs(30);
@@ -34,6 +36,7 @@ pub(crate) struct Backup {
     pub logs: BTreeMap<KeyId, Vec<Signed>>,
     pub relay_secrets: BTreeMap<String, String>,
     pub history: Vec<Kept>,
+    pub received: Received,
 }
 
 /// An invite, and its token less the relay's address.
@@ -109,9 +112,11 @@ impl Newcomer {
                 .put_relay_secret(relay, &self.keys.public().seal.seal(secret.as_bytes(), &mut rand::rng())?)
                 .await?;
         }
-        for kept in &inherited.history {
-            transaction.keep(kept, true).await?;
+        transaction.put_seal(&self.keys, &Seal::empty_after(0)).await?;
+        for (sandbox, events) in inherited.received {
+            transaction.receive(&self.keys, sandbox, &(0..events)).await?;
         }
+        transaction.keep(&self.keys, inherited.history, true).await?;
         transaction.commit().await?;
         Ok(device)
     }
@@ -119,7 +124,14 @@ impl Newcomer {
 
 impl Backup {
     fn of_logs(person: KeyId, logs: BTreeMap<KeyId, Vec<Signed>>) -> Self {
-        Self { seed: String::new(), person, logs, relay_secrets: BTreeMap::new(), history: Vec::new() }
+        Self {
+            seed: String::new(),
+            person,
+            logs,
+            relay_secrets: BTreeMap::new(),
+            history: Vec::new(),
+            received: Vec::new(),
+        }
     }
 }
 

@@ -11,10 +11,11 @@ use countersign_core::time::Timestamp;
 use countersign_core::verdict::{Case, Verdict};
 use countersign_home::now;
 
+use crate::history::kept::Kept;
 use crate::state::State;
-use crate::sync::{Kept, ToDevice};
+use crate::sync::ToDevice;
 use crate::waiting::Sender;
-use crate::{Answer, Error, Waiting, notes};
+use crate::{Answer, Error, Waiting, missed, notes};
 
 impl State {
     pub fn find(&self, id: CallId) -> Option<&Arc<Waiting>> {
@@ -62,6 +63,9 @@ impl State {
         if !self.policy.invites.get(&sender.invite).is_some_and(|invite| self.policy.is_live(invite, now())) {
             return Ok(Outcome::Failed { cause: "this invite has been revoked or has expired".into() });
         }
+        if self.policy.stopped_since().is_some() {
+            return Ok(Outcome::Denied(Authority::stop()));
+        }
         let judgement = self.case(&waiting.request, sender).judge(&self.rules);
         let by = judgement.rule.map_or(Authority::Defaults, Authority::from);
         let is_its_own = |rule: Option<&Rule>| rule.is_some_and(|rule| rule.made_for == Some(waiting.request.id));
@@ -83,6 +87,9 @@ impl State {
     ) -> Result<(), Error> {
         let waiting = self.waiting(request, sender.clone(), deadline, shown_from);
         if let Ok(outcome) = self.without_a_person(&waiting) {
+            return self.close(&waiting, outcome, Vec::new()).await;
+        }
+        if let Some(outcome) = self.allowed_on_retry(&waiting.request, &sender).await? {
             return self.close(&waiting, outcome, Vec::new()).await;
         }
         let mut transaction = self.store.begin().await?;
@@ -142,7 +149,9 @@ impl State {
 
         let mut transaction = self.store.begin().await?;
         transaction.remove_from_inbox(request.id).await?;
-        transaction.keep(&Kept::new(request.record(outcome.clone()), waiting.sender.as_ref()), false).await?;
+        let kept = Kept::new(request.record(outcome.clone()), waiting.sender.as_ref());
+        transaction.keep(&self.keys, vec![kept], false).await?;
+        missed::note(&mut transaction, waiting, &outcome).await?;
         if let Some((decision, sender)) = &reply {
             transaction.add_answer(decision, sender, waiting.deadline).await?;
         }

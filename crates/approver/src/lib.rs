@@ -10,6 +10,7 @@ mod error;
 pub mod history;
 mod inbox;
 mod mail;
+mod missed;
 mod notes;
 pub mod notify;
 pub mod queue;
@@ -17,6 +18,7 @@ mod relays;
 mod start;
 mod state;
 mod store;
+mod switches;
 mod sync;
 mod vault;
 mod waiting;
@@ -25,10 +27,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::id::CallId;
+use countersign_core::time::Timestamp;
 use countersign_home::Home;
 use tokio::sync::{Mutex, Notify, watch};
 
 pub use self::error::Error;
+pub use self::missed::Missed;
 pub use self::start::{Front, Started};
 use self::state::State;
 pub use self::store::Reader;
@@ -45,6 +49,9 @@ pub struct Snapshot {
     pub trouble: Option<String>,
     /// Rises whenever history changes.
     pub history_revision: u64,
+    /// `None` unless everything is stopped.
+    pub stopped_since: Option<Timestamp>,
+    pub do_not_disturb: bool,
 }
 
 #[derive(Clone)]

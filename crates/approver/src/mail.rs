@@ -13,10 +13,11 @@ use countersign_core::signed::{Verified, unseal_letter};
 use countersign_core::time::Timestamp;
 use countersign_home::now;
 
-use crate::Error;
+use crate::history::kept::Kept;
 use crate::state::State;
-use crate::sync::{Kept, Letter};
+use crate::sync::Letter;
 use crate::waiting::Sender;
+use crate::{Error, missed};
 
 /// Twice the burst that an invite is promised.
 const MAX_WAITING_PER_INVITE: usize = 2_000;
@@ -67,8 +68,8 @@ impl State {
                 }
                 Ok(())
             }
-            ToApprover::Events { pass, events } => match self.sender(&pass, signer, route) {
-                Some(sender) => self.take_events(events, &sender).await,
+            ToApprover::Events { pass, events, after } => match self.sender(&pass, signer, route) {
+                Some(sender) => self.take_events(events, after, &sender).await,
                 None => Ok(()),
             },
             ToApprover::Join { pass, name } => {
@@ -104,7 +105,7 @@ impl State {
         if self.find(request.id).is_some() {
             return Ok(());
         }
-        if self.store.is_in_history(request.id).await? {
+        if self.store.is_settled(request.id).await? {
             for (decision, asked_by) in self.store.answers(Some(request.id), now()).await? {
                 self.send_decision(&decision, &asked_by);
             }
@@ -137,20 +138,20 @@ impl State {
         (is_live && is_its_rule && pinned != *rule).then(|| Change::Pin(pin.clone()))
     }
 
-    async fn take_events(&mut self, events: Vec<Event>, sender: &Sender) -> Result<(), Error> {
+    async fn take_events(&mut self, events: Vec<Event>, after: u64, sender: &Sender) -> Result<(), Error> {
         let mut transaction = self.store.begin().await?;
-        let (mut closed, mut ended, mut changes) = (Vec::new(), Vec::new(), Vec::new());
+        let numbers = after..after.saturating_add(events.len() as u64);
+        let has_gap_changed = transaction.account_for(&self.keys, sender, numbers).await?;
+        let (mut calls, mut closed, mut ended, mut changes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for event in events {
             match event {
                 Event::Call(record) => {
-                    let owner = self.find(record.id).map(|waiting| waiting.sender.as_ref().map(|owner| owner.sandbox));
+                    let waiting = self.find(record.id);
+                    let owner = waiting.map(|waiting| waiting.sender.as_ref().map(|owner| owner.sandbox));
                     let is_others = owner.is_some_and(|owner| owner != Some(sender.sandbox));
-                    let is_admin = matches!(record.call.action, Action::Admin { .. });
-                    let (id, outcome) = (record.id, record.outcome.clone());
-                    if !is_others && !is_admin && transaction.keep(&Kept::new(*record, Some(sender)), true).await? {
-                        transaction.remove_from_inbox(id).await?;
-                        transaction.remove_answer(id).await?;
-                        closed.push((id, outcome));
+                    if !is_others && !matches!(record.call.action, Action::Admin { .. }) {
+                        closed.extend(waiting.map(|waiting| (waiting.clone(), record.outcome.clone())));
+                        calls.push(Kept::new(*record, Some(sender)));
                     }
                 }
                 Event::Used(decision) => changes.extend(self.withdrawals(&decision, sender.sandbox.id)),
@@ -158,9 +159,15 @@ impl State {
                 Event::SessionEnded(session) => ended.push(Some(session)),
             }
         }
+        let news = transaction.keep(&self.keys, calls, true).await?;
+        closed.retain(|(waiting, _)| news.contains(&waiting.request.id));
+        for (waiting, outcome) in &closed {
+            missed::note(&mut transaction, waiting, outcome).await?;
+        }
+        transaction.remove_received(&news).await?;
         transaction.commit().await?;
-        closed.iter().for_each(|(id, outcome)| self.leave_inbox(*id, outcome));
-        self.history_revision += 1;
+        closed.iter().for_each(|(waiting, outcome)| self.leave_inbox(waiting.request.id, outcome));
+        self.history_revision += u64::from(has_gap_changed || !news.is_empty());
 
         let of_this_invite = self.policy.rules().filter(|rule| rule.scope.invite == Some(sender.invite));
         let spent = of_this_invite.filter(|rule| ended.contains(&rule.scope.session));

@@ -24,7 +24,7 @@ use crate::state::State;
 use crate::store::{DeviceRow, Store};
 use crate::vault::{self, Place};
 use crate::waiting::Sender;
-use crate::{Approver, Error, Snapshot, control, enrol};
+use crate::{Approver, Error, Snapshot, control, enrol, switches};
 
 /// Time for gates to reconnect, and report the requests that were cancelled meanwhile.
 const RESTORED_PAUSE: Duration = Duration::from_millis(600);
@@ -122,6 +122,7 @@ impl Approver {
                 issued: now(),
                 fault: None,
                 history_revision: 0,
+                do_not_disturb: switches::do_not_disturb(home),
                 snapshots,
                 wake_timer: wake_timer.clone(),
             })

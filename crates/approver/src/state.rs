@@ -45,6 +45,7 @@ pub struct State {
     pub issued: Timestamp,
     pub fault: Option<String>,
     pub history_revision: u64,
+    pub do_not_disturb: bool,
     pub snapshots: watch::Sender<Snapshot>,
     pub wake_timer: Arc<Notify>,
 }
@@ -92,7 +93,11 @@ impl State {
     }
 
     pub fn fold(&mut self) {
+        let kept_for = self.policy.settings.history_seconds;
         self.policy = policy_for(&self.local, &self.logs);
+        if self.policy.settings.history_seconds != kept_for {
+            self.wake_timer.notify_one();
+        }
         self.rules = self.policy.rules().cloned().collect();
         self.update_links();
         self.publish_everywhere();
@@ -115,6 +120,8 @@ impl State {
             relay: self.policy.settings.relay.clone(),
             trouble: self.fault.clone().or(link_trouble),
             history_revision: self.history_revision,
+            stopped_since: self.policy.stopped_since(),
+            do_not_disturb: self.do_not_disturb,
         });
     }
 
@@ -127,10 +134,14 @@ impl State {
         }
         self.reopen_failed_links();
         self.close_overdue().await;
+        let pruned = self.prune().await;
+        let prune_after = self.note(pruned).unwrap_or(LONGEST_PAUSE);
+        let forgotten = self.forget_old_missed().await;
+        self.note(forgotten);
         self.show();
         let now = now();
         let moments = self.inbox.iter().flat_map(|waiting| [waiting.shown_from, waiting.deadline]);
         let next = moments.filter(|moment| *moment >= now).min().map_or(LONGEST_PAUSE, |next| next.since(now));
-        next.min(LONGEST_PAUSE).min(renew_after)
+        next.min(LONGEST_PAUSE).min(renew_after).min(prune_after)
     }
 }

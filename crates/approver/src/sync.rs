@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use countersign_core::device::is_vouched_for;
-use countersign_core::id::{InviteId, KeyId};
+use countersign_core::id::KeyId;
 use countersign_core::keys::{PublicKeys, Purpose};
-use countersign_core::message::{Authority, Decision, Record, ToApprover};
+use countersign_core::message::{Authority, Decision, ToApprover};
 use countersign_core::policy::{Change, Device, Route};
 use countersign_core::signed::{Signed, seal_letter};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::history::Filter;
+use crate::history::kept::{Kept, Received};
 use crate::state::State;
 use crate::waiting::Sender;
 
@@ -29,6 +31,8 @@ pub enum ToDevice {
         turn: u8,
     },
     History(Vec<Kept>),
+    /// Goes ahead of the history that a new device gets.
+    Received(Received),
     /// A letter from a gate on the writer's own relay.
     Forwarded {
         sandbox: KeyId,
@@ -40,20 +44,6 @@ pub enum ToDevice {
         to: KeyId,
         sealed: Vec<u8>,
     },
-}
-
-/// An entry of history, as it moves between devices and into backups.
-#[derive(Serialize, Deserialize)]
-pub struct Kept {
-    pub record: Record,
-    pub invite: Option<InviteId>,
-    pub sandbox: Option<KeyId>,
-}
-
-impl Kept {
-    pub fn new(record: Record, sender: Option<&Sender>) -> Self {
-        Self { record, invite: sender.map(|sender| sender.invite), sandbox: sender.map(|sender| sender.sandbox.id) }
-    }
 }
 
 /// Wraps a device's letter, so that it can never be read as a gate's.
@@ -97,12 +87,14 @@ impl State {
     }
 
     pub async fn send_history(&mut self, peer: PublicKeys) -> Result<(), Error> {
-        let mut after = 0;
+        let received = self.store.received().await?;
+        self.send_to_device(peer, ToDevice::Received(received));
+        let mut after = None;
         loop {
-            let (seqs, kept): (Vec<_>, Vec<_>) =
-                self.store.history(after, HISTORY_PER_LETTER).await?.into_iter().unzip();
-            let Some(last) = seqs.last() else { return Ok(()) };
-            after = *last;
+            let (positions, kept): (Vec<_>, Vec<_>) =
+                self.store.history(&Filter::default(), after, HISTORY_PER_LETTER).await?.into_iter().unzip();
+            let Some(last) = positions.last() else { return Ok(()) };
+            after = Some(*last);
             self.send_to_device(peer, ToDevice::History(kept));
         }
     }
@@ -145,8 +137,14 @@ impl State {
             }
             ToDevice::History(entries) => {
                 let mut transaction = self.store.begin().await?;
-                for kept in &entries {
-                    transaction.keep(kept, false).await?;
+                transaction.keep(&self.keys, entries, false).await?;
+                transaction.commit().await?;
+                self.history_revision += 1;
+            }
+            ToDevice::Received(received) => {
+                let mut transaction = self.store.begin().await?;
+                for (sandbox, events) in received {
+                    transaction.receive(&self.keys, sandbox, &(0..events)).await?;
                 }
                 transaction.commit().await?;
                 self.history_revision += 1;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use countersign_core::content::OnSecret;
-use countersign_core::policy::Unattended;
+use countersign_core::policy::{Setting, Unattended};
 use countersign_gate::agents::{AGENTS, Agent};
 use countersign_gate::install::Scope;
 
@@ -124,14 +124,11 @@ pub enum Command {
     #[command(subcommand)]
     Rules(RulesCommand),
     /// List past calls, oldest first
-    History {
-        /// Print one JSON object a line
-        #[arg(long)]
-        json: bool,
-        /// Only the latest N
-        #[arg(long, value_name = "N")]
-        limit: Option<u32>,
-    },
+    History(Box<crate::history::History>),
+    /// Make every gate refuse every call, until `resume`
+    Stop,
+    /// Let calls run again after `stop`
+    Resume,
     /// Stand between an editor and an agent that speak ACP
     Acp(crate::acp::Acp),
     /// Answer the permission requests of a PostHog Code cloud run, until it ends
@@ -177,6 +174,9 @@ pub struct Settings {
     /// How long a signed rule set lasts
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub rule_set: Option<Duration>,
+    /// How long history is kept
+    #[arg(long, value_name = "DURATION|forever", value_parser = history_life)]
+    pub history: Option<Setting>,
     /// What becomes of an allowed tool call whose arguments hold a secret
     #[arg(long, value_name = "ask|refuse|off", value_parser = by_name::<OnSecret>)]
     pub secrets: Option<OnSecret>,
@@ -222,6 +222,14 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let parsed = seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|duration| !duration.is_zero());
     parsed.ok_or_else(|| "give a length of time above zero, such as 90s, 30m or 2h".into())
+}
+
+/// It takes no bare number, since `90` for days would delete nearly everything.
+fn history_life(text: &str) -> Result<Setting, &'static str> {
+    let seconds = humantime::parse_duration(text).ok().map(|life| life.as_secs()).filter(|seconds| *seconds > 0);
+    (seconds.is_some() || text == "forever")
+        .then_some(Setting::HistorySeconds(seconds))
+        .ok_or("give a length of time such as 90d, or forever")
 }
 
 pub fn wait(text: &str) -> Result<Duration, String> {

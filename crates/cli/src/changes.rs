@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use countersign_approver::control::{self, Command};
+use countersign_approver::history::local_time;
 use countersign_core::policy::{self, Setting};
 use countersign_core::text::visible;
 use countersign_home::Home;
@@ -42,6 +43,7 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         wanted.defaults.map(Setting::Defaults),
         offline.map(Setting::OfflineSeconds),
         rule_set.map(Setting::RuleSetSeconds),
+        wanted.history.clone(),
         wanted.secrets.map(Setting::OnSecret),
         wanted.stop_answering.clone().map(|name| Setting::Caller { name, key: None }),
     ];
@@ -49,21 +51,39 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         changes.into_iter().flatten().try_for_each(|setting| send(home, &Command::Set(setting)))?;
         return wanted.let_answer.as_deref().map_or(Ok(()), |name| responses::let_answer(home, name));
     }
-    let policy::Settings { relay, defaults, offline_seconds, rule_set_seconds, on_secret, preflights, callers } =
-        rules::policy(home)?.settings;
+    let policy = rules::policy(home)?;
+    let stopped_since = policy.stopped_since();
+    let policy::Settings {
+        relay,
+        defaults,
+        offline_seconds,
+        rule_set_seconds,
+        history_seconds,
+        on_secret,
+        preflights,
+        callers,
+    } = policy.settings;
     if wanted.json {
         let all = json!({
             "relay": relay, "defaults": defaults, "offline_seconds": offline_seconds,
             "rule_set_seconds": rule_set_seconds, "secrets": on_secret, "preflights": preflights,
-            "callers": Vec::from_iter(callers.keys()),
+            "callers": Vec::from_iter(callers.keys()), "history_seconds": history_seconds,
+            "stopped": stopped_since.is_some(),
         });
         return Ok(output::json(&all)?);
+    }
+    if let Some(since) = stopped_since.map(local_time) {
+        output::line(format!(
+            "{:<10}  every call is refused since {since}; `countersign resume` ends that",
+            "stopped"
+        ))?;
     }
     let all = [
         ("relay", Setting::Relay(relay)),
         ("--defaults", Setting::Defaults(defaults)),
         ("--offline", Setting::OfflineSeconds(offline_seconds)),
         ("--rule-set", Setting::RuleSetSeconds(rule_set_seconds)),
+        ("--history", Setting::HistorySeconds(history_seconds)),
         ("--secrets", Setting::OnSecret(on_secret)),
     ];
     let preflight = |(server, preflight)| ("preflight", Setting::Preflight { server, preflight: Some(preflight) });

@@ -90,6 +90,7 @@ impl<'a> OutcomeJson<'a> {
                         Check::Content => "content_check",
                         Check::Preflight => "preflight",
                         Check::Upstream => "upstream",
+                        Check::Stop => "stop",
                     };
                     Self { reason: Some(cause), ..by(who) }
                 }

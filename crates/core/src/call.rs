@@ -151,7 +151,7 @@ impl Action {
         }
     }
 
-    fn texts_mut(&mut self) -> Vec<&mut String> {
+    pub(crate) fn texts_mut(&mut self) -> Vec<&mut String> {
         match self {
             Action::Mcp(McpTool { server, tool, .. }) => vec![server, tool],
             Action::Several { subjects, .. } => subjects.iter_mut().collect(),

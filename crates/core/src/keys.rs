@@ -39,6 +39,7 @@ pub enum Purpose {
     Admission,
     RelayHello,
     Notifiers,
+    History,
 }
 
 impl Purpose {

@@ -12,6 +12,7 @@ pub mod device;
 pub mod id;
 pub mod keys;
 pub mod log;
+pub mod masking;
 pub mod memory;
 pub mod message;
 pub mod part;

@@ -61,6 +61,7 @@ impl Request {
             call: self.call.abridged(),
             origin: self.origin.clone(),
             outcome,
+            rules: Vec::new(),
             trials: Vec::new(),
             preflight: None,
         }
@@ -178,6 +179,8 @@ pub enum Check {
     Preflight,
     /// The server's own approval state.
     Upstream,
+    /// The person has stopped everything.
+    Stop,
 }
 
 impl Check {
@@ -187,7 +190,14 @@ impl Check {
             Check::Content => "content check",
             Check::Preflight => "endpoint preflight",
             Check::Upstream => "check of the server's own approvals",
+            Check::Stop => "“Stop everything” switch",
         }
+    }
+}
+
+impl Authority {
+    pub fn stop() -> Self {
+        Authority::Check { check: Check::Stop, cause: "every call is refused until the user resumes".into() }
     }
 }
 
@@ -244,6 +254,9 @@ pub struct Record {
     pub call: Call,
     pub origin: Origin,
     pub outcome: Outcome,
+    /// The rules behind the verdicts of its parts. The outcome names one at most.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<RuleId>,
     /// The rules on trial that would have acted on it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trials: Vec<(RuleId, Effect)>,
@@ -289,18 +302,13 @@ impl Pass {
 #[serde(rename_all = "snake_case")]
 pub enum ToApprover {
     /// `sent` is the gate's clock, from which the approver works out the time left by its own.
-    Request {
-        pass: Pass,
-        request: std::sync::Arc<Request>,
-        sent: Timestamp,
-    },
+    Request { pass: Pass, request: std::sync::Arc<Request>, sent: Timestamp },
     Events {
         pass: Pass,
         events: Vec<Event>,
+        /// How many events the sandbox wrote before these. Any that the approver lacks are a gap.
+        after: u64,
     },
     /// From a device that holds a one-time code.
-    Join {
-        pass: Pass,
-        name: String,
-    },
+    Join { pass: Pass, name: String },
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::content::OnSecret;
 use crate::definition::Pin;
 use crate::device::Admission;
-use crate::id::{Digest, InviteId, KeyId, RuleId};
+use crate::id::{Digest, InviteId, KeyId, Nonce, RuleId};
 use crate::keys::PublicKeys;
 use crate::log::{Entry, Logs};
 use crate::preflight::Preflight;
@@ -34,6 +34,10 @@ pub enum Change {
         kept: u64,
     },
     Set(Setting),
+    /// Every gate refuses every call.
+    Stop(Nonce),
+    /// Lifts only the stops that the person saw, so one made meanwhile on any device stands.
+    Resume(Vec<Nonce>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +86,7 @@ pub enum Setting {
     Defaults(bool),
     OfflineSeconds(u64),
     RuleSetSeconds(u64),
+    HistorySeconds(Option<u64>),
     OnSecret(OnSecret),
     Preflight {
         server: String,
@@ -105,6 +110,10 @@ impl std::fmt::Display for Setting {
                 write!(f, "a sandbox honours an allow for {} after its last contact", time(seconds))
             }
             Setting::RuleSetSeconds(seconds) => write!(f, "a signed rule set lasts {}", time(seconds)),
+            Setting::HistorySeconds(None) => f.write_str("history is kept for good"),
+            Setting::HistorySeconds(Some(seconds)) => {
+                write!(f, "history is kept for {}, and older entries are deleted", time(seconds))
+            }
             Setting::OnSecret(OnSecret::Ask) => f.write_str("a tool call that holds a secret asks"),
             Setting::OnSecret(OnSecret::Refuse) => f.write_str("a tool call that holds a secret is refused"),
             Setting::OnSecret(OnSecret::Off) => f.write_str("a tool call that holds a secret is judged like any other"),
@@ -133,6 +142,8 @@ pub struct Settings {
     pub offline_seconds: u64,
     /// How long a signed rule set lasts.
     pub rule_set_seconds: u64,
+    /// How long history is kept; `None` for good.
+    pub history_seconds: Option<u64>,
     pub on_secret: OnSecret,
     /// By server.
     pub preflights: BTreeMap<String, Preflight>,
@@ -147,6 +158,7 @@ impl Default for Settings {
             defaults: true,
             offline_seconds: 15 * 60,
             rule_set_seconds: 7 * 24 * 3600,
+            history_seconds: None,
             on_secret: OnSecret::Ask,
             preflights: BTreeMap::new(),
             callers: BTreeMap::new(),
@@ -161,6 +173,7 @@ impl Settings {
             Setting::Defaults(on) => self.defaults = on,
             Setting::OfflineSeconds(seconds) => self.offline_seconds = seconds,
             Setting::RuleSetSeconds(seconds) => self.rule_set_seconds = seconds,
+            Setting::HistorySeconds(seconds) => self.history_seconds = seconds,
             Setting::OnSecret(what) => self.on_secret = what,
             Setting::Preflight { server, preflight: Some(preflight) } => {
                 drop(self.preflights.insert(server, preflight))
@@ -183,6 +196,8 @@ pub struct Policy {
     /// Every device ever admitted; `version` lists the revoked ones.
     pub devices: BTreeMap<KeyId, Device>,
     pub settings: Settings,
+    /// The stops that nobody has lifted, each with when it was made.
+    pub stops: BTreeMap<Nonce, Timestamp>,
 }
 
 impl Policy {
@@ -212,6 +227,9 @@ impl Policy {
                     Change::RevokeDevice { .. } => {}
                     Change::Pin(pin) => drop(pins.entry(pin.rule).or_insert(&pin.definition)),
                     Change::Set(setting) => policy.settings.set(setting.clone()),
+                    Change::Stop(stop) => drop(policy.stops.insert(*stop, entry.at)),
+                    // An entry sorts after every one that its device had seen.
+                    Change::Resume(lifted) => policy.stops.retain(|stop, _| !lifted.contains(stop)),
                 }
             }
         }
@@ -224,6 +242,11 @@ impl Policy {
 
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
         self.rules.iter().map(|(rule, _)| rule)
+    }
+
+    /// `None` unless everything is stopped.
+    pub fn stopped_since(&self) -> Option<Timestamp> {
+        self.stops.values().min().copied()
     }
 
     pub fn is_live(&self, invite: &Invite, now: Timestamp) -> bool {

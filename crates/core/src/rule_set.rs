@@ -51,6 +51,8 @@ pub struct Header {
     pub chain: Vec<Admission>,
     pub offline_seconds: u64,
     pub defaults: bool,
+    /// Every call is refused. Like a stricter rule, this never lapses.
+    pub is_stopped: bool,
     pub unattended: Option<Unattended>,
     /// The folders that stricter rules name, for a gate to see whether any is a link. Empty only if there are none.
     pub bound_folders: Vec<PathPattern>,
@@ -252,6 +254,7 @@ pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: 
         chain: policy.chain(keys.id()),
         offline_seconds: policy.settings.offline_seconds,
         defaults: policy.settings.defaults,
+        is_stopped: policy.stopped_since().is_some(),
         unattended: invite.unattended,
         bound_folders,
         on_secret: policy.settings.on_secret,

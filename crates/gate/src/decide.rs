@@ -15,6 +15,7 @@ use countersign_core::signed::Signed;
 use countersign_home::now;
 
 use crate::link::Contact;
+use crate::rulebook::Rulebook;
 use crate::standing::Standing;
 use crate::wait::{self, Answered, Waiting};
 use crate::{Refusal, Sandbox, journal, link, parts, paths, project, sessions};
@@ -209,11 +210,16 @@ impl Hearing {
     /// Records the outcome. The caller sees to it that a link is running, to send that on.
     pub fn close(self, sandbox: &Sandbox) -> Result<Approval, Refusal> {
         let Self { request, unscreened, standing, decision, waiting, preflight, is_recorded } = self;
-        let result = standing.settled.unwrap_or(Err(Refusal::Cancelled));
+        // A preflight or a slow server may have kept the call since it was allowed.
+        let result = standing.settled.unwrap_or(Err(Refusal::Cancelled)).and_then(|by| match Rulebook::of(sandbox)? {
+            Some(rulebook) if rulebook.header().is_stopped => Err(Refusal::Denied(Authority::stop())),
+            _ => Ok(by),
+        });
         let mut recorded = Ok(());
         if !is_recorded || result.is_err() || preflight.is_some() {
             let outcome = result.as_ref().map_or_else(Refusal::outcome, |by| Outcome::Allowed(by.clone()));
-            let record = Record { trials: standing.trials, preflight, ..request.record(outcome) };
+            let record =
+                Record { rules: standing.rules, trials: standing.trials, preflight, ..request.record(outcome) };
             recorded = journal::append(sandbox, &Event::Call(Box::new(record)));
         }
         if let Some(waiting) = waiting.filter(|_| recorded.is_ok()) {

@@ -1,5 +1,6 @@
 //! What the sandbox's copy of the rules says about a call at this moment.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +31,11 @@ pub(crate) struct Standing {
     pub turns_on_definition: bool,
     /// A rule denies this tool or server, whatever the arguments.
     pub is_denied_outright: bool,
+    /// The person has stopped everything, and that is what settles it.
+    pub is_stopped: bool,
+    /// The rules allow it, stopped or not.
+    pub is_allowed_by_rules: bool,
+    pub rules: Vec<RuleId>,
     pub trials: Vec<(RuleId, Effect)>,
     rulebook: Option<Arc<Rulebook>>,
 }
@@ -79,7 +85,7 @@ impl Standing {
             use_defaults: header.defaults,
         };
         let Some(found) = rulebook.find(sandbox, &case, request.sight.definition.as_ref())? else {
-            return Ok((Self { rulebook: Some(rulebook), ..Self::default() }, Vec::new()));
+            return Ok((Self { rulebook: Some(rulebook), ..Self::default() }.unless_stopped(), Vec::new()));
         };
         let judgement = case.judge(&found.rules);
         let by = || judgement.rule.map_or(Authority::Defaults, Authority::from);
@@ -98,7 +104,10 @@ impl Standing {
         };
         let deciding = || judgement.parts.iter().filter_map(|finding| finding.rule);
         let standing = Self {
+            is_stopped: false,
+            is_allowed_by_rules: matches!(settled, Some(Ok(_))),
             settled,
+            rules: Vec::from_iter(BTreeSet::from_iter(deciding().map(|rule| rule.id))),
             by_own_answer: deciding().any(|rule| rule.made_for == Some(request.id)),
             turns_on_definition: deciding().any(is_bound_to_definition),
             is_denied_outright: deciding().any(denies_outright),
@@ -106,7 +115,15 @@ impl Standing {
             rulebook: Some(rulebook.clone()),
         };
         let pins = if standing.settled.is_none() { found.pins.clone() } else { Vec::new() };
-        Ok((standing, pins))
+        Ok((standing.unless_stopped(), pins))
+    }
+
+    fn unless_stopped(self) -> Self {
+        if !self.header().is_some_and(|header| header.is_stopped) {
+            return self;
+        }
+        let settled = Some(Err(Refusal::Denied(Authority::stop())));
+        Self { settled, is_stopped: true, by_own_answer: false, rules: Vec::new(), trials: Vec::new(), ..self }
     }
 }
 

@@ -12,6 +12,9 @@ const CORRUPT: u32 = 11;
 const FULL: u32 = 13;
 const NOT_A_DATABASE: u32 = 26;
 
+/// Reading a larger file through would hold up the start. Damage in one is reported when it is met.
+const CHECKED_BYTES: u64 = 32 << 20;
+
 #[derive(Debug, thiserror::Error)]
 pub enum DatabaseError {
     #[error(
@@ -55,10 +58,12 @@ impl Database {
         };
         let options = SqliteConnectOptions::new().journal_mode(SqliteJournalMode::Wal).synchronous(synchronous);
         let database = Self::connect(path, options).await?;
-        let check = sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(&database.pool).await;
-        match check.map_err(|error| database.explain(error))? {
-            verdict if verdict == "ok" => {}
-            why => return Err(database.damaged(why.replace('\n', " "))),
+        if path.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES) {
+            let check = sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(&database.pool).await;
+            match check.map_err(|error| database.explain(error))? {
+                verdict if verdict == "ok" => {}
+                why => return Err(database.damaged(why.replace('\n', " "))),
+            }
         }
         migrations.run(&database.pool).await.map_err(|error| match error {
             MigrateError::VersionMissing(_) => DatabaseError::Newer(path.to_owned()),

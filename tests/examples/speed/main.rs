@@ -1,6 +1,7 @@
 //! The benchmark. Run it with `scripts/bench`; docs/performance.md has the method and the current figures.
 
 mod content;
+mod history;
 mod hook;
 mod mcp;
 mod rules;
@@ -13,13 +14,14 @@ fn main() {
     if wanted == [mcp::SERVE] {
         return mcp::serve();
     }
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); _] = [
         ("hook", hook::run),
         ("rules", rules::run),
         ("dialogs", rules::count_dialogs),
         ("screen", screen::run),
         ("mcp", mcp::run),
         ("content", content::run),
+        ("history", history::run),
     ];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {

@@ -13,6 +13,7 @@ use super::{Errand, checked_name};
 use crate::Error;
 use crate::control::Done;
 use crate::enrol::Backup;
+use crate::history::Filter;
 use crate::state::State;
 use crate::waiting::Sender;
 
@@ -69,14 +70,16 @@ impl Errand<'_> {
         )
         .await?;
         let state = self.approver.state.lock().await;
+        let (store, all) = (&state.store, Filter::default());
         let history =
-            state.store.history(state.store.before_latest(BACKED_UP_HISTORY).await?, BACKED_UP_HISTORY).await?;
+            store.history(&all, store.before_latest(&all, BACKED_UP_HISTORY).await?, BACKED_UP_HISTORY).await?;
         let backup = Backup {
             seed: state.seed.to_hex().to_string(),
             person: state.local.person,
             logs: state.logs.beyond(&BTreeMap::new()),
             relay_secrets: state.relay_secrets.clone(),
             history: history.into_iter().map(|(_, kept)| kept).collect(),
+            received: store.received().await?,
         };
         let sealed = to.seal(countersign_core::to_json(&backup).as_bytes(), &mut rand::rng())?;
         Ok(Done { output: hex::encode(sealed), ..Done::default() })

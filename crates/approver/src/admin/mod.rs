@@ -1,5 +1,6 @@
 //! Commands that change Countersign. Those that widen anything raise an admin request first, showing all of it.
 
+mod calls;
 mod devices;
 mod invites;
 mod notifiers;
@@ -46,6 +47,9 @@ impl Errand<'_> {
             Command::ApproveServers { project, servers } => self.approve_servers(&project, &servers).await,
             Command::RejectServers { project, names } => self.reject_servers(&project, names).await,
             Command::Set(setting) => self.set(setting).await,
+            Command::Stop => self.stop().await,
+            Command::Resume => self.resume().await,
+            Command::AllowOnRetry(id) => self.allow_on_retry(id).await,
             Command::Invite { name, lasts, unattended } => self.invite(&name, lasts, unattended).await,
             Command::RenameInvite(id, name) => self.rename_invite(id, &name).await,
             Command::MarkInvite(id, unattended) => self.mark_invite(id, unattended).await,

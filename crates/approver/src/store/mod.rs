@@ -1,7 +1,13 @@
 //! The approver's SQLite database.
 
+mod keep;
+mod missed;
+mod prune;
 mod reader;
+mod search;
+mod tallies;
 mod transaction;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -19,7 +25,6 @@ use sqlx::{query_as, query_scalar};
 
 pub use self::reader::Reader;
 pub use self::transaction::Transaction;
-use crate::sync::Kept;
 use crate::vault::Place;
 use crate::waiting::Sender;
 
@@ -42,7 +47,14 @@ impl Store {
     }
 
     pub async fn open(home: &Home) -> Result<Self> {
-        Database::open(&Self::path(home), &MIGRATIONS, Survives::PowerLoss).await.map(Self)
+        let store = Self(Database::open(&Self::path(home), &MIGRATIONS, Survives::PowerLoss).await?);
+        // The inbox holds requests unmasked, and pruned history is meant to be gone.
+        store.explained(sqlx::query("PRAGMA secure_delete = ON").execute(&store.0.pool).await)?;
+        Ok(store)
+    }
+
+    pub async fn close(self) {
+        self.0.pool.close().await;
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
@@ -112,26 +124,10 @@ impl Store {
             .collect()
     }
 
-    /// Where to start reading history so as to get only the latest `count` entries.
-    pub async fn before_latest(&self, count: u32) -> Result<i64> {
-        let seq = query_scalar("SELECT seq FROM history ORDER BY seq DESC LIMIT 1 OFFSET $1").bind(count);
-        Ok(self.explained(seq.fetch_optional(&self.0.pool).await)?.unwrap_or(0))
-    }
-
-    /// Up to `count` entries that follow the one numbered `after`, oldest first, each with its number.
-    pub async fn history(&self, after: i64, count: u32) -> Result<Vec<(i64, Kept)>> {
-        type Row = (i64, Option<String>, Option<String>, String);
-        let rows =
-            query_as::<_, Row>("SELECT seq, invite, sandbox, record FROM history WHERE seq > $1 ORDER BY seq LIMIT $2");
-        let kept = |(seq, invite, sandbox, record): Row| {
-            let (invite, sandbox) = (invite.and_then(|id| id.parse().ok()), sandbox.and_then(|id| id.parse().ok()));
-            Ok((seq, Kept { record: self.decode(&record)?, invite, sandbox }))
-        };
-        self.explained(rows.bind(after).bind(count).fetch_all(&self.0.pool).await)?.into_iter().map(kept).collect()
-    }
-
-    pub async fn is_in_history(&self, id: CallId) -> Result<bool> {
-        let exists = query_scalar("SELECT EXISTS (SELECT 1 FROM history WHERE id = $1)").bind(id.to_string());
-        self.explained(exists.fetch_one(&self.0.pool).await)
+    pub async fn is_settled(&self, id: CallId) -> Result<bool> {
+        let exists = query_scalar(
+            "SELECT EXISTS (SELECT 1 FROM history WHERE id = $1) OR EXISTS (SELECT 1 FROM answers WHERE id = $1)",
+        );
+        self.explained(exists.bind(id.to_string()).fetch_one(&self.0.pool).await)
     }
 }

@@ -8,11 +8,13 @@ use countersign_relay::database::Database;
 
 use super::{MIGRATIONS, Store};
 use crate::Error;
-use crate::history::Entry;
 use crate::state::policy_for;
 
 pub struct Reader {
-    store: Store,
+    pub(super) store: Store,
+    pub(super) home: Home,
+    pub(super) person: KeyId,
+    /// As it was when the reader was opened. History is read afresh for each question.
     pub policy: Policy,
     pub device: KeyId,
     /// The invite of this home's own gates.
@@ -39,21 +41,9 @@ impl Reader {
             policy: policy_for(&local, &store.logs().await?),
             device: device.id,
             local_invite: local.invite,
+            home: home.clone(),
+            person: local.person,
             store,
         })
-    }
-
-    /// Where to start reading history so as to get only the latest `count` entries.
-    pub async fn before_latest(&self, count: u32) -> Result<i64, Error> {
-        Ok(self.store.before_latest(count).await?)
-    }
-
-    /// Up to `count` entries that follow the one numbered `after`, oldest first.
-    pub async fn history(&self, after: i64, count: u32) -> Result<Vec<Entry>, Error> {
-        let invite = |id| self.policy.invites.get(&id).cloned();
-        let entries = self.store.history(after, count).await?.into_iter();
-        Ok(entries
-            .map(|(seq, kept)| Entry { seq, invite: kept.invite.and_then(invite), record: kept.record })
-            .collect())
     }
 }

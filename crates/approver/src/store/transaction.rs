@@ -1,4 +1,6 @@
-//! Every write to the store. Nothing counts until [`Transaction::commit`] returns.
+//! Writing to the store. Nothing counts until [`Transaction::commit`] returns.
+
+use std::collections::HashSet;
 
 use countersign_core::id::CallId;
 use countersign_core::log::Continuation;
@@ -11,12 +13,11 @@ use sqlx::sqlite::SqliteArguments;
 use sqlx::{Sqlite, query};
 
 use super::{DeviceRow, Result};
-use crate::sync::Kept;
 use crate::waiting::Sender;
 
 pub struct Transaction {
-    inner: sqlx::Transaction<'static, Sqlite>,
-    database: Database,
+    pub(super) inner: sqlx::Transaction<'static, Sqlite>,
+    pub(super) database: Database,
 }
 
 impl Transaction {
@@ -29,7 +30,7 @@ impl Transaction {
     }
 
     /// Returns whether a row changed.
-    async fn run(&mut self, query: Query<'_, Sqlite, SqliteArguments>) -> Result<bool> {
+    pub(super) async fn run(&mut self, query: Query<'_, Sqlite, SqliteArguments>) -> Result<bool> {
         let done = query.execute(&mut *self.inner).await.map_err(|error| self.database.explain(error))?;
         Ok(done.rows_affected() > 0)
     }
@@ -66,24 +67,14 @@ impl Transaction {
         self.run(insert.bind(to_json(sender)).bind(deadline.0).bind(to_json(decision))).await.map(drop)
     }
 
-    pub async fn remove_answer(&mut self, id: CallId) -> Result<()> {
-        self.run(query("DELETE FROM answers WHERE id = $1").bind(id.to_string())).await.map(drop)
+    /// Forgets the requests and answers of calls whose gate has reported their outcome.
+    pub async fn remove_received(&mut self, ids: &HashSet<CallId>) -> Result<()> {
+        self.run(query("DELETE FROM inbox WHERE id IN (SELECT value FROM json_each($1))").bind(to_json(ids))).await?;
+        let answers = query("DELETE FROM answers WHERE id IN (SELECT value FROM json_each($1))");
+        self.run(answers.bind(to_json(ids))).await.map(drop)
     }
 
     pub async fn remove_answers_due_before(&mut self, time: Timestamp) -> Result<()> {
         self.run(query("DELETE FROM answers WHERE deadline < $1").bind(time.0)).await.map(drop)
-    }
-
-    /// Adds an entry to history, and returns whether it was news.
-    ///
-    /// The first report from the call's own gate is `confirmed`, and replaces what the approver expected.
-    pub async fn keep(&mut self, kept: &Kept, confirmed: bool) -> Result<bool> {
-        let Kept { record, invite, sandbox } = kept;
-        let put = query(
-            "INSERT INTO history (id, at, invite, sandbox, confirmed, record) VALUES ($1, $2, $3, $4, $5, $6)
-             ON CONFLICT (id) DO UPDATE SET confirmed = 1, record = $6 WHERE $5 AND NOT confirmed AND sandbox = $4",
-        );
-        let put = put.bind(record.id.to_string()).bind(record.at.0).bind(invite.map(|id| id.to_string()));
-        self.run(put.bind(sandbox.map(|id| id.to_string())).bind(confirmed).bind(to_json(record))).await
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use countersign_approver::Reader;
-use countersign_approver::history::{Entry, local_time};
+use countersign_approver::history::{Entry, Filter, local_time};
 use countersign_core::call::{Call, Origin};
 use countersign_core::id::InviteId;
 use countersign_core::message::{Authority, Outcome};
@@ -164,7 +164,7 @@ async fn against_history(home: &Home, file: &std::path::Path, json: bool) -> Res
         (added.iter().map(|rule| rule.id).collect(), reader.policy.rules().cloned().collect());
     let judge = Judge::new(home, [stored, added].concat(), reader.policy.settings.defaults);
     let (mut seen, mut changed) = (0, 0);
-    history::each(&reader, 0, |entry| {
+    history::each(&reader, &Filter::default(), |entry| {
         let decided = |_: &Case<'_>, judgement: Judgement<'_>| {
             let is_new = |rule: &&Rule| from_file.contains(&rule.id);
             let mut deciding = judgement.parts.iter().filter(|finding| finding.verdict == judgement.verdict);

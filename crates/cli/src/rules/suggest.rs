@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use countersign_approver::Reader;
+use countersign_approver::history::{Filter, Kind};
 use countersign_core::id::{Nonce, RuleId};
+use countersign_core::masking::MASK;
 use countersign_core::memory::{self, Reach};
 use countersign_core::message::{Authority, Outcome};
 use countersign_core::rule::{Effect, Rule, Scope};
@@ -31,7 +33,9 @@ pub async fn run(home: &Home, json: bool) -> Result<(), Failure> {
     let reader = Reader::open(home).await?;
     let judge = Judge::new(home, reader.policy.rules().cloned().collect(), reader.policy.settings.defaults);
     let (salt, mut tally) = (Nonce::random(&mut rand::rng()), BTreeMap::<String, (Rule, usize, bool)>::new());
-    history::each(&reader, 0, |entry| {
+    let by_hand =
+        Filter { kinds: vec![Kind::AllowedByPerson, Kind::DryRun, Kind::DeniedByPerson], ..Filter::default() };
+    history::each(&reader, &by_hand, |entry| {
         let was_denied = match entry.record.outcome {
             Outcome::Allowed(Authority::Person { .. }) => false,
             Outcome::Denied(Authority::Person { .. }) => true,
@@ -45,7 +49,8 @@ pub async fn run(home: &Home, json: bool) -> Result<(), Failure> {
             project: (offer.reach == Reach::Project).then(|| entry.record.origin.project.id.clone()),
             ..Scope::default()
         };
-        for subject in offer.subjects {
+        // A rule for a masked command would match nothing.
+        for subject in offer.subjects.into_iter().filter(|subject| !countersign_core::to_json(subject).contains(MASK)) {
             let rule = Rule { scope: scope.clone(), ..Rule::new(RuleId([0; 8]), Effect::Allow, subject) };
             let (_, times, ever_denied) = tally.entry(countersign_core::to_json(&rule)).or_insert((rule, 0, false));
             *times += 1;

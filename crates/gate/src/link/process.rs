@@ -196,7 +196,7 @@ impl Link<'_> {
 
     fn send_journal(&mut self) {
         if let (Some(upload), Some(_)) = (&mut self.upload, &self.live)
-            && journal::has_news(self.sandbox)
+            && (journal::has_news(self.sandbox) || journal::written(self.sandbox) > upload.reported)
             && let Ok(batch) = journal::cut(self.sandbox)
         {
             self.last_busy = Instant::now();

@@ -31,6 +31,8 @@ pub struct Upload {
     pub readers: Vec<PublicKeys>,
     /// When these change, everything that is open is sent again.
     pub answerers: Vec<PublicKeys>,
+    /// The highest count of events that this connection has told the approver.
+    pub reported: u64,
     unconfirmed: HashMap<u64, Cargo>,
     next_tag: u64,
 }
@@ -43,6 +45,7 @@ impl Upload {
             pass,
             readers: Vec::new(),
             answerers: Vec::new(),
+            reported: 0,
             unconfirmed: HashMap::new(),
             next_tag: 0,
         }
@@ -58,13 +61,14 @@ impl Upload {
     }
 
     pub fn batch(&mut self, path: PathBuf) {
+        let written = journal::written_by(&path);
+        self.reported = self.reported.max(written);
         let Ok(events) = journal::read(&path) else { return };
-        if events.is_empty() {
-            let _ = files::remove(&path);
-        }
-        let cargo = Cargo::Batch(path);
-        for events in events.chunks(EVENTS_PER_LETTER) {
-            self.send(&ToApprover::Events { pass: self.pass.clone(), events: events.to_vec() }, &cargo);
+        let (mut after, cargo) = (written.saturating_sub(events.len() as u64), Cargo::Batch(path));
+        let only_the_count = events.is_empty().then_some(&[][..]);
+        for events in events.chunks(EVENTS_PER_LETTER).chain(only_the_count) {
+            self.send(&ToApprover::Events { pass: self.pass.clone(), events: events.to_vec(), after }, &cargo);
+            after += events.len() as u64;
         }
     }
 

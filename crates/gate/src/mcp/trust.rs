@@ -100,6 +100,15 @@ impl Trust {
             }
         };
         let is_same_entry = watched.digest == Some(declared.server.digest());
+        if hearing.standing.is_stopped {
+            // A running server is kept, since it gets no calls. Any other is heard anew when the person resumes.
+            if is_same_entry && matches!(self.state(), State::Trusted(_)) {
+                return;
+            }
+            watched.begin_anew(None);
+            drop(watched);
+            return self.conclude(gate, hearing, &declared);
+        }
         let stands = match (self.state(), &hearing.standing.settled) {
             (State::Asking, _) | (State::Trusted(_), Some(Ok(_))) | (State::Untrusted(_), None | Some(Err(_))) => true,
             (State::Trusted(_), None) => !watched.is_trusted_by_rule,
@@ -162,6 +171,7 @@ impl Watched {
 fn words(refusal: &Refusal) -> String {
     match refusal {
         Refusal::Denied(Authority::Unattended) => "nobody is watching this sandbox".into(),
+        Refusal::Denied(by) if *by == Authority::stop() => "the user has stopped everything".into(),
         Refusal::Denied(_) => "the user rejected it".into(),
         Refusal::Unanswered { .. } | Refusal::Cancelled => "the user has not answered".into(),
         Refusal::Unreachable(cause) | Refusal::BadInput(cause) | Refusal::Failed(cause) => cause.clone(),

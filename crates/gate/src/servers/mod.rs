@@ -229,10 +229,10 @@ impl Declared {
             return Ok(State::Own);
         }
         let standing = Hearing::open_offline(sandbox, Submission::new(asker.origin(), self.server.call()))?.standing;
-        Ok(match standing.settled {
-            Some(Ok(_)) => State::Approved,
-            _ if standing.is_denied_outright => State::Rejected,
-            _ => State::Pending,
+        Ok(match () {
+            () if standing.is_allowed_by_rules => State::Approved,
+            () if standing.is_denied_outright => State::Rejected,
+            () => State::Pending,
         })
     }
 }

@@ -1,19 +1,66 @@
-//! An entry of history, and its words.
+//! History: every call and what became of it, and the gaps where records are missing.
 
+pub(crate) mod chain;
+mod filter;
+mod keeping;
+pub(crate) mod kept;
+mod kind;
+pub(crate) mod terms;
+
+use countersign_core::id::KeyId;
 use countersign_core::message::{Authority, Outcome, Record};
 use countersign_core::policy::Invite;
 use countersign_core::preflight::Mode;
-use countersign_core::text::one_line;
+use countersign_core::text::{grouped, one_line};
 use countersign_core::time::Timestamp;
 
+pub use self::chain::{Flaw, Verification};
+pub use self::filter::{Day, Facet, Filter, Page, Position, RuleUse, Value};
+pub use self::keeping::fill;
+pub use self::kind::Kind;
 use crate::dialog;
 
+pub enum Item {
+    Call(Box<Entry>),
+    Gap(Box<Gap>),
+}
+
 pub struct Entry {
-    /// Its place in history.
-    pub seq: i64,
+    pub position: Position,
     /// `None` for a change to Countersign itself.
     pub invite: Option<Invite>,
+    /// With its secrets masked.
     pub record: Record,
+}
+
+/// Records that a sandbox wrote, and that did not arrive.
+pub struct Gap {
+    pub position: Position,
+    pub invite: Option<Invite>,
+    pub sandbox: KeyId,
+    /// Zero if all of them have come since.
+    pub missing: u64,
+}
+
+impl Item {
+    pub fn position(&self) -> Position {
+        match self {
+            Item::Call(entry) => entry.position,
+            Item::Gap(gap) => gap.position,
+        }
+    }
+}
+
+impl Gap {
+    pub fn explanation(&self) -> String {
+        let name = self.invite.as_ref().map_or("", |invite| &invite.name);
+        let sandbox = format!("the sandbox {} of “{}”", self.sandbox.fingerprint(), one_line(name, 64));
+        match self.missing {
+            0 => format!("Records from {sandbox} were late, and have all arrived"),
+            1 => format!("1 record from {sandbox} is missing"),
+            many => format!("{} records from {sandbox} are missing", grouped(many as usize)),
+        }
+    }
 }
 
 /// A time as `2026-01-31 14:05:09`, in this machine's zone.
@@ -26,11 +73,22 @@ pub fn utc_time(time: Timestamp) -> String {
     format!("{:.3}", instant(time))
 }
 
+/// A date, or a date and time. It is in this machine's zone unless it has an offset.
+pub fn parse_local_time(text: &str) -> Option<Timestamp> {
+    let local = || text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(jiff::tz::TimeZone::system()).ok();
+    let instant = text.parse::<jiff::Timestamp>().ok().or_else(|| Some(local()?.timestamp()))?;
+    Some(Timestamp(instant.as_millisecond()))
+}
+
 fn instant(time: Timestamp) -> jiff::Timestamp {
     jiff::Timestamp::from_millisecond(time.0).unwrap_or_default()
 }
 
 impl Entry {
+    pub fn kind(&self) -> Kind {
+        Kind::of(&self.record)
+    }
+
     pub fn asker(&self) -> String {
         dialog::asker_line(self.invite.as_ref().map(|invite| invite.name.as_str()), &self.record.origin)
     }

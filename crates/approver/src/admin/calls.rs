@@ -1,0 +1,46 @@
+//! Commands about calls: stopping all of them, resuming, and allowing a missed one.
+
+use countersign_core::id::CallId;
+use countersign_core::policy::Change;
+
+use super::Errand;
+use crate::control::Done;
+use crate::history::local_time;
+use crate::{Error, switches};
+
+impl Errand<'_> {
+    pub(super) async fn stop(&mut self) -> Result<Done, Error> {
+        let output = "Stopped. Every call is refused until you run `countersign resume`.".into();
+        Ok(Done { output, ..self.apply(vec![switches::stop()]).await? })
+    }
+
+    pub(super) async fn resume(&mut self) -> Result<Done, Error> {
+        let stops = self.approver.state.lock().await.policy.stops.clone();
+        let Some(since) = stops.values().min() else {
+            return Ok(Done { output: "Nothing is stopped.".into(), ..Done::default() });
+        };
+        self.confirm(format!(
+            "Resume: let calls run again.\nEverything has been stopped since {}.",
+            local_time(*since)
+        ))
+        .await?;
+        let done = self.apply(vec![Change::Resume(stops.into_keys().collect())]).await?;
+        if self.approver.state.lock().await.policy.stopped_since().is_some() {
+            return Err(Error::Failed("everything was stopped again meanwhile, and stays so; resume once more".into()));
+        }
+        Ok(Done { output: "Resumed.".into(), ..done })
+    }
+
+    pub(super) async fn allow_on_retry(&mut self, id: CallId) -> Result<Done, Error> {
+        let missed = self.approver.state.lock().await.one_missed(id).await?.waiting;
+        let summary = missed.request.call.action.summary();
+        self.confirm(format!(
+            "Allow once, on retry: {summary}\n{}\n\n{}",
+            missed.asker_line(),
+            missed.whole().concat()
+        ))
+        .await?;
+        self.approver.allow_on_retry(id).await?;
+        Ok(Done { output: format!("Allowed once, for the agent's next try: {summary}"), ..Done::default() })
+    }
+}

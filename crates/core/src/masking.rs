@@ -1,0 +1,198 @@
+//! Takes secrets out of what history keeps.
+//!
+//! History must still say what ran. So unlike [`crate::secrets`], this hides one value at a time and leaves the rest.
+
+use std::ops::Range;
+
+use crate::arguments::Arguments;
+use crate::content;
+use crate::message::{Authority, Outcome, Record};
+
+pub const MASK: &str = "•••";
+
+/// How the name of a secret ends, in lower case and without punctuation.
+const ENDINGS: &str = "password passwd passphrase secret token apikey secretkey accesskey privatekey credential \
+                       credentials authorization cookie signature";
+
+/// The programs that take a password after a short option: joined to it, or also as the next word.
+const SHORT_OPTIONS: [(&str, &str, bool); 3] =
+    [("mysql mysqldump mariadb", "-p", false), ("sshpass login mongosh", "-p", true), ("redis-cli", "-a", true)];
+
+/// How far to look around a name, so that the time taken grows only with the length of the text.
+const LONGEST_VALUE: usize = 4_096;
+
+/// What the content check puts in a secret's place.
+const SCREENED: &str = "[secret ";
+
+impl Record {
+    pub fn masked(mut self) -> Self {
+        self.call.args = in_arguments(&self.call.args);
+        let said = match &mut self.outcome {
+            Outcome::Allowed(by) | Outcome::Denied(by) => match by {
+                Authority::Person { reason, .. } | Authority::Caller { reason, .. } => reason.as_mut(),
+                Authority::Check { cause, .. } => Some(cause),
+                Authority::Rule { words, .. } => Some(words),
+                Authority::Defaults | Authority::Unattended => None,
+            },
+            Outcome::Unreachable { cause } | Outcome::Failed { cause } => Some(cause),
+            Outcome::Unanswered | Outcome::Cancelled => None,
+        };
+        for text in self.call.action.texts_mut().into_iter().chain(said).chain(&mut self.origin.task) {
+            let wrapped = Arguments::from_strings([("text", text.as_str())]).ok();
+            *text = wrapped.and_then(|args| in_arguments(&args).string("text")).unwrap_or_else(|| MASK.into());
+        }
+        self
+    }
+}
+
+fn in_arguments(args: &Arguments) -> Arguments {
+    let masked = content::screen(args, &[]).and_then(|screened| {
+        let args = screened.as_ref().map_or(args, |screened| &screened.shown);
+        let json = in_json(args.as_str());
+        if json == args.as_str() { Ok(args.clone()) } else { Arguments::parse(&json) }
+    });
+    masked.unwrap_or_default()
+}
+
+/// Goes over canonical JSON string by string, so that numbers keep their digits.
+fn in_json(json: &str) -> String {
+    let (mut out, mut rest, mut is_named) = (String::new(), json, false);
+    while let Some(start) = rest.find('"') {
+        let mut strings = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<String>();
+        let Some(Ok(text)) = strings.next() else { break };
+        let (before, after) = (&rest[..start], &rest[start + strings.byte_offset()..]);
+        let is_key = after.starts_with(':');
+        let is_secret = is_named && before == ":" && !text.is_empty() && !text.starts_with(SCREENED);
+        is_named = is_key && is_secret_name(&text);
+        let kept = match () {
+            () if is_key => text,
+            () if is_secret => MASK.to_owned(),
+            () => in_text(&text),
+        };
+        out.extend([before, &crate::to_json(&kept)]);
+        rest = after;
+    }
+    out + rest
+}
+
+fn in_text(text: &str) -> String {
+    let (mut out, mut copied, mut at, mut program) = (String::new(), 0, 0, "");
+    let is_piped_in = text.contains("--password-stdin") || text.contains("--with-token");
+    while let Some(start) = text[at..].find(is_in_name).map(|found| at + found) {
+        let end = end_of(text, start, is_in_name);
+        if text[at..start].contains(['\n', ';', '|', '&']) {
+            program = "";
+        }
+        let name = &text[start..end];
+        if name == "curl" || SHORT_OPTIONS.iter().any(|(programs, ..)| is_among(programs, name)) {
+            program = name;
+        }
+        let secret = match name {
+            "echo" | "printf" if is_piped_in => piped(text, end),
+            "-u" | "--user" if program == "curl" => after_user(text, value(text, end + 1)),
+            _ if text[end..].starts_with("://") => in_address(text, end + 3),
+            _ => after_short_option(text, program, start..end).or_else(|| after_name(text, start..end)),
+        };
+        at = end;
+        if let Some(secret) = secret.filter(|secret| is_literal(&text[secret.start..], secret.len())) {
+            out.extend([&text[copied..secret.start], MASK]);
+            (copied, at) = (secret.end, secret.end);
+        }
+    }
+    out + &text[copied..]
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|one| one == word)
+}
+
+fn end_of(text: &str, from: usize, belongs: impl Fn(char) -> bool) -> usize {
+    text[from..].find(|c| !belongs(c)).map_or(text.len(), |length| from + length)
+}
+
+/// A variable or a command that yields the secret is worth keeping, and gives nothing away.
+fn is_literal(from: &str, length: usize) -> bool {
+    let value = &from[..length];
+    length > 0
+        && !from.starts_with(SCREENED)
+        && !value.starts_with('$')
+        && !value.contains("$(")
+        && !value.contains('`')
+}
+
+fn is_secret_name(name: &str) -> bool {
+    if !(3..=64).contains(&name.len()) {
+        return false;
+    }
+    let plain = name.replace(['_', '-'], "").to_lowercase();
+    (ENDINGS.split(' ').any(|ending| plain.ends_with(ending)) && !plain.ends_with("pagetoken"))
+        || ["_KEY", "_PASS", "_PWD", "-pass"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// One word, or what is between a pair of quotes on one line.
+fn value(text: &str, from: usize) -> Option<Range<usize>> {
+    let first = text.get(from..)?.chars().next()?;
+    let text = &text[..text.floor_char_boundary(from + LONGEST_VALUE)];
+    if first != '"' && first != '\'' {
+        return Some(from..end_of(text, from, |c| !c.is_whitespace() && !"\"';&|<>()\\".contains(c)));
+    }
+    // A quote that closes an earlier one is followed by more of the command.
+    let opens = text[text.floor_char_boundary(from.saturating_sub(LONGEST_VALUE))..from]
+        .rsplit('\n')
+        .next()?
+        .matches(first)
+        .count()
+        % 2
+        == 0;
+    let end = end_of(text, from + 1, |c| c != first && c != '\n');
+    (opens && text[end..].starts_with(first)).then_some(from + 1..end)
+}
+
+/// As in `--password x`, `DB_PASSWORD=x`, `"password": "x"` and `Authorization: Bearer x`.
+fn after_name(text: &str, name: Range<usize>) -> Option<Range<usize>> {
+    let (word, rest) = (&text[name.clone()], &text[name.end..]);
+    let separator = ["\": ", "\":", "': ", " = ", ": ", "=", " "].into_iter().find(|one| rest.starts_with(one))?;
+    if !is_secret_name(word) {
+        return None;
+    }
+    let from = name.end + separator.len();
+    let scheme = ["Bearer ", "Basic ", "token "].into_iter().find(|scheme| text[from..].starts_with(scheme));
+    let found = value(text, from + scheme.map_or(0, str::len))?;
+    let is_secret = match separator {
+        "=" => !text[from..].starts_with('='),
+        " " => (word.starts_with("--") || word == "_authToken") && !text[from..].starts_with('-'),
+        // In source code and prose, what follows is mostly a type or a plain word.
+        _ => {
+            found.start > from
+                || text[found.clone()].contains(|c: char| c.is_ascii_digit() || c == '=')
+                || (word.contains('-') && separator == ": ")
+        }
+    };
+    is_secret.then_some(found)
+}
+
+fn after_short_option(text: &str, program: &str, word: Range<usize>) -> Option<Range<usize>> {
+    let (_, option, may_follow) = SHORT_OPTIONS.iter().find(|(programs, ..)| is_among(programs, program))?;
+    let from = text[word.clone()].starts_with(option).then_some(word.start + option.len())?;
+    value(text, from + usize::from(*may_follow && text[from..].starts_with(' ')))
+}
+
+fn piped(text: &str, from: usize) -> Option<Range<usize>> {
+    let flags = [" -n ", " %s ", " '%s' ", " "].into_iter().find(|flags| text[from..].starts_with(flags))?;
+    value(text, from + flags.len())
+        .filter(|found| text[found.end..].trim_start_matches(['"', '\'', ' ']).starts_with('|'))
+}
+
+fn after_user(text: &str, both: Option<Range<usize>>) -> Option<Range<usize>> {
+    let both = both?;
+    Some(both.start + text[both.clone()].find(':')? + 1..both.end)
+}
+
+fn in_address(text: &str, from: usize) -> Option<Range<usize>> {
+    let authority = &text[from..end_of(text, from, |c| !c.is_whitespace() && !"/\"';|".contains(c))];
+    after_user(text, authority.rfind('@').map(|length| from..from + length))
+}
