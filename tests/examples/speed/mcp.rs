@@ -17,7 +17,7 @@ use crate::Times;
 
 /// The argument that makes this program the server.
 pub const SERVE: &str = "--mcp-server";
-const ROUNDS: usize = 20;
+const ROUNDS: usize = 50;
 const CALLS_IN_A_ROUND: usize = 100;
 const LONG_RESULT: usize = 100_000_000;
 
