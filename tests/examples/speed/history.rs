@@ -1,4 +1,4 @@
-//! Questions to a history of 1,000,000 entries, through the reader that the window uses.
+//! How fast a call reaches history and a stop reaches a gate, and questions to a history of 1,000,000 entries.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -7,7 +7,7 @@ use countersign_approver::Reader;
 use countersign_approver::history::{Facet, Filter, Position};
 use countersign_home::{Home, now};
 use countersign_tests::console::Console;
-use countersign_tests::world::Machine;
+use countersign_tests::world::{Machine, Relay, rule_file};
 use serde_json::json;
 
 use crate::Times;
@@ -20,7 +20,33 @@ const DAY: i64 = 24 * 3600 * 1000;
 /// Names a home to fill once and use again, since filling takes minutes.
 const KEPT_HOME: &str = "BENCH_HISTORY_HOME";
 
+fn across_a_relay() {
+    let relay = Relay::start();
+    let (mut person, token) = Console::behind(&relay);
+    person.import(&rule_file(&[("allow", "shell", "make")]));
+    let (laptop, sandbox) = (person.machine.clone(), Machine::sandbox(&token));
+    let runs = |command: &str| sandbox.command(&["ask", "--shell", command]).output().unwrap().status.success();
+    let arrive = |number| {
+        let (started, target) = (Instant::now(), format!("goal{number}x"));
+        assert!(runs(&format!("make {target}")));
+        while laptop.command(&["history", "--search", &target]).output().unwrap().stdout.is_empty() {}
+        started.elapsed()
+    };
+    Times((0..ROUNDS).map(arrive).collect()).print("an allowed call in a sandbox to its entry", None);
+    let stop = |_| {
+        let (started, stopping) = (Instant::now(), laptop.start(&["stop"]));
+        while runs("make") {}
+        let took = started.elapsed();
+        stopping.end().exits(0);
+        person.approve(&["resume"]).exits(0);
+        while !runs("make") {}
+        took
+    };
+    Times((0..ROUNDS).map(stop).collect()).print("`stop` to a sandbox's first refusal", None);
+}
+
 pub fn run() {
+    across_a_relay();
     let mut machine = Machine::default();
     machine.home = std::env::var_os(KEPT_HOME).map_or(machine.home, PathBuf::from);
     if !machine.home.exists() {
