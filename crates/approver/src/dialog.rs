@@ -47,7 +47,7 @@ impl Waiting {
     }
 
     pub fn call_view(&self) -> CallView {
-        CallView::of(&self.request, &self.notes)
+        CallView::of(&self.request, &self.notes, &self.background)
     }
 
     /// All of the call, in pages.

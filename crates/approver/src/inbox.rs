@@ -50,8 +50,10 @@ impl State {
             offers.retain_mut(|offer| offer.limit_to(listed));
         }
         let notes = notes::on(&request, self.policy.rules().filter(|rule| rule.scope.holds(&case)));
+        let open = judgement.parts.iter().map(|finding| finding.verdict >= Verdict::Ask).collect();
+        let background = countersign_core::view::Background { open, is_first_use: false };
         let invite_name = self.policy.invites.get(&sender.invite).map(|invite| invite.name.clone());
-        Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers, notes }
+        Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers, notes, background }
     }
 
     /// How `waiting` ends without a person, if it does. Otherwise its verdict as the rules now stand.

@@ -11,7 +11,7 @@ use countersign_core::policy::Route;
 use countersign_core::rule::{Effect, Rule, Scope, Subject};
 use countersign_core::time::Timestamp;
 use countersign_core::verdict::Verdict;
-use countersign_core::view::Note;
+use countersign_core::view::{Background, Note};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, notes};
@@ -41,6 +41,7 @@ pub struct Waiting {
     /// The ways to remember an answer, the proposed one first.
     pub offers: Vec<Offer>,
     pub notes: Vec<Note>,
+    pub(crate) background: Background,
 }
 
 #[derive(Clone, Debug)]

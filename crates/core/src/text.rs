@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory};
+use icu_properties::props::{BidiClass, DefaultIgnorableCodePoint, GeneralCategory};
 use icu_properties::{CodePointMapData, CodePointSetData};
 
 /// More combining marks than this on one letter spill over the lines around it.
@@ -54,6 +54,23 @@ pub fn visible_json(json: &str) -> String {
 /// [`visible`] text with no line breaks, so that it cannot pose as another row.
 pub fn unbroken(text: &str) -> String {
     visible(text).replace('\n', "\\n").replace('\t', "\\t")
+}
+
+/// Keeps the words of a command or a path in their true order, where right-to-left ones would be drawn swapped.
+pub fn in_order(text: &str) -> String {
+    const LEFT_TO_RIGHT_MARK: char = '\u{200e}';
+    let classes = CodePointMapData::<BidiClass>::new();
+    let is_reversed = |c: char| {
+        !c.is_ascii()
+            && matches!(classes.get(c), BidiClass::RightToLeft | BidiClass::ArabicLetter | BidiClass::ArabicNumber)
+    };
+    if !text.contains(is_reversed) {
+        return text.to_owned();
+    }
+    let marked = text
+        .chars()
+        .flat_map(|c| [c.is_ascii().then_some(LEFT_TO_RIGHT_MARK), Some(c), (c == '\n').then_some(LEFT_TO_RIGHT_MARK)]);
+    std::iter::once(LEFT_TO_RIGHT_MARK).chain(marked.flatten()).collect()
 }
 
 /// [`unbroken`] text that keeps about `limit` characters from its head and tail.

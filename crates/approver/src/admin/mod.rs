@@ -184,5 +184,6 @@ fn admin_request(change: String) -> Result<Waiting, Error> {
         verdict: Verdict::AskEach,
         offers: Vec::new(),
         notes: Vec::new(),
+        background: Default::default(),
     })
 }

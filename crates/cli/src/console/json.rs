@@ -8,7 +8,7 @@ use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
 use countersign_core::id::CallId;
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
-use countersign_core::view::Note;
+use countersign_core::view::{CallView, Note, PartLine, Risk};
 use serde::{Deserialize, Serialize};
 
 use super::Screen;
@@ -28,6 +28,8 @@ enum Event<'a> {
         offers: Vec<OfferJson>,
         notes: &'a [Note],
         task: Option<String>,
+        risks: Vec<Risk>,
+        parts: Vec<PartLine>,
     },
     Closed {
         id: CallId,
@@ -73,6 +75,7 @@ impl Json {
 }
 
 fn request(waiting: &Waiting) -> Event<'_> {
+    let CallView { risks, parts, .. } = waiting.call_view();
     let offers = waiting.offers.iter().filter(|_| waiting.can_remember());
     Event::Request {
         id: waiting.request.id,
@@ -80,6 +83,8 @@ fn request(waiting: &Waiting) -> Event<'_> {
         choices: waiting.choices(),
         notes: &waiting.notes,
         task: waiting.request.origin.task_link().map(|(url, _)| url),
+        risks,
+        parts,
         invite: waiting.invite_name.as_deref(),
         expires: utc_time(waiting.deadline),
         offers: offers

@@ -9,7 +9,7 @@ use countersign_approver::queue::{Position, Queue};
 use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
 use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
-use countersign_core::view::Field;
+use countersign_core::view::{DiffLine, Field, LineKind};
 use countersign_home::now;
 
 use super::Screen;
@@ -17,6 +17,8 @@ use crate::output::line;
 
 const BOLD: &str = "1";
 const DIM: &str = "2";
+const RED: &str = "31";
+const GREEN: &str = "32";
 const YELLOW: &str = "33";
 
 const HELP: &str = "\
@@ -76,7 +78,28 @@ impl Terminal {
         line(format!("{}{}\n", asker.join("   "), task.unwrap_or_default()))?;
         let fields = || view.subject.iter().chain(&view.arguments);
         let width = fields().map(|field| field.name.chars().count()).max().unwrap_or(0);
-        fields().try_for_each(|field| self.draw_field(field, width))?;
+        if !view.risks.is_empty() {
+            let risks: Vec<_> = view.risks.iter().map(|risk| risk.label()).collect();
+            line(format!("  {}\n", self.styled(RED, &risks.join(" · "))))?;
+        }
+        view.subject.iter().try_for_each(|field| self.draw_field(field, width))?;
+        let row = |name: &str, style, text: &str| {
+            line(format!("  {name:>width$} {} {}", self.styled(DIM, "│"), self.styled(style, text)))
+        };
+        for part in &view.parts {
+            if part.needs_answer { row("asks", BOLD, &part.text) } else { row("allowed", DIM, &part.text) }?;
+        }
+        for DiffLine { kind, text } in &view.diff {
+            let style = match kind {
+                LineKind::Added => GREEN,
+                LineKind::Removed => RED,
+                LineKind::Gap => YELLOW,
+                LineKind::Heading => BOLD,
+                LineKind::Same => DIM,
+            };
+            row(kind.mark(), style, text)?;
+        }
+        view.arguments.iter().try_for_each(|field| self.draw_field(field, width))?;
         self.shown = Some(Shown { waiting, since: Instant::now(), memory: Memory::default() });
         self.prompt(true)
     }

@@ -228,7 +228,7 @@ impl Declared {
         if !self.source.needs_approval() {
             return Ok(State::Own);
         }
-        let standing = Hearing::open_offline(sandbox, Submission::new(asker.origin(), self.server.call()))?.standing;
+        let standing = Hearing::open(sandbox, Submission::new(asker.origin(), self.server.call()))?.standing;
         Ok(match () {
             () if standing.is_allowed_by_rules => State::Approved,
             () if standing.is_denied_outright => State::Rejected,

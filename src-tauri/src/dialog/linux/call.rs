@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use countersign_core::view::{CallView, Field};
+use countersign_core::text::in_order;
+use countersign_core::view::{CallView, DiffLine, Field, LineKind, PartLine};
 use gtk::gdk;
 use gtk::prelude::*;
 
@@ -16,27 +17,27 @@ const MARGIN: f64 = 12.0;
 
 pub fn shortened(view: &CallView) -> gtk::Widget {
     let grid = gtk::Grid::builder().column_spacing(14).row_spacing(5).margin(12).build();
-    let add = |row: i32, field: &Field, name_classes: &[&str], classes: &[&str]| {
-        let name = label(&field.name, name_classes);
+    let rows = Cell::new(0);
+    let add = |name: &str, name_classes: &[&str], value: gtk::Box| {
+        let name = label(name, name_classes);
         name.set_line_wrap(false);
         name.set_xalign(1.0);
-        let value = gtk::Box::builder().orientation(gtk::Orientation::Vertical).spacing(2).hexpand(true).build();
-        let (note, tail) = field.gap.clone().unwrap_or_default();
-        for (text, classes) in [(&field.head, classes), (&note, &["gap"]), (&tail, classes)] {
-            if !text.is_empty() {
-                value.add(&exact_label(text, classes));
-            }
-        }
-        grid.attach(&name, 0, row, 1, 1);
-        grid.attach(&value, 1, row, 1, 1);
+        grid.attach(&name, 0, rows.get(), 1, 1);
+        grid.attach(&value, 1, rows.replace(rows.get() + 1), 1, 1);
     };
-    (0..).zip(&view.subject).for_each(|(row, field)| add(row, field, &["dim-label"], &["value", "subject"]));
-    // The line keeps an argument that is named “Tool” from passing for the tool.
-    let line = view.subject.len() as i32;
-    if !view.arguments.is_empty() {
-        grid.attach(&gtk::Separator::builder().margin_top(3).margin_bottom(3).build(), 0, line, 2, 1);
+    view.subject.iter().for_each(|field| add(&field.name, &["dim-label"], value_of(field, &["value", "subject"])));
+    if !view.parts.is_empty() {
+        add("Parts", &["dim-label"], column(view.parts.iter().map(part_row)));
     }
-    (line + 1..).zip(&view.arguments).for_each(|(row, field)| add(row, field, &["dim-label", "value"], &["value"]));
+    // The line keeps an argument that is named “Tool” from passing for the tool.
+    if !view.arguments.is_empty() || !view.diff.is_empty() {
+        let line = gtk::Separator::builder().margin_top(3).margin_bottom(3).build();
+        grid.attach(&line, 0, rows.replace(rows.get() + 1), 2, 1);
+    }
+    if !view.diff.is_empty() {
+        add(view.diff_name, &["dim-label"], column(view.diff.iter().map(diff_row)));
+    }
+    view.arguments.iter().for_each(|field| add(&field.name, &["dim-label", "value"], value_of(field, &["value"])));
     let scroller = scroller();
     scroller.add(&grid);
     let (overlay, more) = (gtk::Overlay::new(), label("More below: scroll to read it", &["gap", "more"]));
@@ -51,6 +52,52 @@ pub fn shortened(view: &CallView) -> gtk::Widget {
     scroller.vadjustment().connect_changed(follow.clone());
     scroller.vadjustment().connect_value_changed(follow);
     overlay.upcast()
+}
+
+fn column(rows: impl Iterator<Item = impl IsA<gtk::Widget>>) -> gtk::Box {
+    let column = gtk::Box::builder().orientation(gtk::Orientation::Vertical).hexpand(true).build();
+    rows.for_each(|row| column.add(&row));
+    column
+}
+
+fn value_of(field: &Field, classes: &[&str]) -> gtk::Box {
+    let (note, tail) = field.gap.clone().unwrap_or_default();
+    let pieces =
+        [(&field.head, classes), (&note, &["gap"]), (&tail, classes)].into_iter().filter(|(text, _)| !text.is_empty());
+    let is_exact = classes.contains(&"subject");
+    let value = column(
+        pieces.map(|(text, classes)| exact_label(&if is_exact { in_order(text) } else { text.clone() }, classes)),
+    );
+    value.set_spacing(2);
+    value
+}
+
+/// The mark has a label of its own, so that no text can imitate it.
+fn marked(mark: &str, text: &str, class: &str) -> gtk::Box {
+    let (row, mark, text) =
+        (gtk::Box::builder().spacing(8).build(), label(mark, &["value"]), exact_label(&in_order(text), &["value"]));
+    mark.set_line_wrap(false);
+    text.set_width_chars(48);
+    row.style_context().add_class(class);
+    row.add(&mark);
+    row.pack_start(&text, true, true, 0);
+    row
+}
+
+fn part_row(part: &PartLine) -> gtk::Box {
+    let (mark, class) = if part.needs_answer { ("asks   ", "open") } else { ("allowed", "dim-label") };
+    marked(mark, &part.text, class)
+}
+
+fn diff_row(line: &DiffLine) -> gtk::Box {
+    let class = match line.kind {
+        LineKind::Same => "same",
+        LineKind::Removed => "removed",
+        LineKind::Added => "added",
+        LineKind::Heading => "subject",
+        LineKind::Gap => "skipped",
+    };
+    marked(line.kind.mark(), &line.text, class)
 }
 
 /// A hyphen that Pango adds where it breaks a word would read as part of a command.

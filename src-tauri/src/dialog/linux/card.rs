@@ -134,6 +134,14 @@ impl Card {
 
     fn add_call(self: &Rc<Self>) {
         let (view, holder) = (self.waiting.call_view(), gtk::Box::new(gtk::Orientation::Vertical, 0));
+        if !view.risks.is_empty() {
+            let risks = gtk::Box::builder().spacing(6).build();
+            for risk in view.risks.iter().map(|risk| label(risk.label(), &["risk"])) {
+                risk.set_line_wrap(false);
+                risks.add(&risk);
+            }
+            self.root.add(&risks);
+        }
         holder.pack_start(&call::shortened(&view), true, true, 0);
         self.root.pack_start(&holder, true, true, 0);
         if view.shortened {

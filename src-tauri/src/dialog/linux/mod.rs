@@ -28,6 +28,11 @@ const STYLE: &str = "
     .subject { font-weight: bold; }
     .gap { font-style: italic; background: alpha(@warning_color, 0.22); border-radius: 3px; padding: 1px 6px; }
     .more { background: mix(@theme_base_color, @warning_color, 0.45); font-weight: bold; }
+    .added { background: alpha(@success_color, 0.2); }
+    .removed { background: alpha(@error_color, 0.16); }
+    .skipped { font-style: italic; background: alpha(@warning_color, 0.22); }
+    .open { font-weight: bold; }
+    .risk { font-weight: bold; background: alpha(@error_color, 0.16); border: 1px solid alpha(@error_color, 0.6); border-radius: 10px; padding: 1px 9px; }
     .problem { color: @error_color; font-weight: bold; }
 ";
 

@@ -1,11 +1,16 @@
 //! A call laid out for reading. Every dialog, terminal and page draws this, and every string in it is safe to show.
 
-use serde::Serialize;
+mod diff;
+mod risk;
+
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use serde::Serialize;
 use serde_json::value::RawValue;
 
+pub use self::diff::{Diff, DiffLine, LineKind};
+pub use self::risk::Risk;
 use crate::call::{Access, Action, Call, Naming, Origin};
 use crate::message::Request;
 use crate::part::{Part, inside};
@@ -14,6 +19,8 @@ use crate::text::{Cut, grouped, one_line, visible};
 const SUBJECT_ALLOWANCE: (usize, usize) = (600, 9);
 /// The arguments share these lines, so that many long ones do not push the last out of sight.
 const ARGUMENT_LINES: usize = 14;
+const DIFF_LINES: usize = 15;
+const PART_LINES: usize = 6;
 const LINE_CHARACTERS: usize = 56;
 const FIRST_FIELDS: usize = 7;
 const LAST_FIELDS: usize = 3;
@@ -69,25 +76,72 @@ impl NoteKind {
     }
 }
 
+/// What the approver knows of a request, beyond what its sandbox says.
+#[derive(Clone, Debug, Default)]
+pub struct Background {
+    /// For each of the request's parts, whether it needs the answer.
+    pub open: Vec<bool>,
+    pub is_first_use: bool,
+}
+
+/// One of the things that a command line does.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PartLine {
+    pub text: String,
+    pub needs_answer: bool,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallView {
     /// What is asked for, in Countersign's words alone.
     pub question: &'static str,
+    pub risks: Vec<Risk>,
     /// The command, file, URL, or server and tool.
     pub subject: Vec<Field>,
+    /// Empty for a line that does only one thing.
+    pub parts: Vec<PartLine>,
+    /// It stands in for the arguments that describe an edit. [`Diff::shown`] gives a longer one.
+    pub diff: Vec<DiffLine>,
+    pub diff_name: &'static str,
     pub arguments: Vec<Field>,
     /// Whether anything was left out. [`whole`] has all of it.
     pub shortened: bool,
 }
 
+/// If there are many, those that need the answer come first.
+fn part_lines(request: &Request, open: &[bool]) -> Vec<PartLine> {
+    let parts =
+        request.parts.iter().zip(open.iter().copied()).filter(|(part, is_open)| *is_open || !part.needs_no_allow());
+    let mut parts: Vec<_> = parts.collect();
+    if !matches!(request.call.action, Action::Shell { .. }) || parts.len() < 2 {
+        return Vec::new();
+    }
+    if parts.len() > PART_LINES {
+        parts.sort_by_key(|(_, is_open)| !is_open);
+    }
+    let (shown, rest) = parts.split_at(if parts.len() > PART_LINES { PART_LINES - 1 } else { parts.len() });
+    let in_project = format!(" {}/", request.origin.project.root);
+    let line = |(part, is_open): &(&Part, bool)| {
+        let text =
+            if part.file().is_some() { part.to_string().replacen(&in_project, " ", 1) } else { part.to_string() };
+        PartLine { text, needs_answer: *is_open }
+    };
+    let more = rest
+        .first()
+        .map(|(_, is_open)| PartLine { text: format!("and {} more", grouped(rest.len())), needs_answer: *is_open });
+    shown.iter().map(line).chain(more).collect()
+}
+
 impl CallView {
-    pub fn of(request: &Request, notes: &[Note]) -> Self {
+    pub fn of(request: &Request, notes: &[Note], background: &Background) -> Self {
         let (call, (question, subject)) = (&request.call, subject(request, notes));
         // A change to Countersign is approved as a whole, so none of it may be out of sight.
         let allowance = if matches!(call.action, Action::Admin { .. }) { (PAGE_BYTES, 400) } else { SUBJECT_ALLOWANCE };
         let subject: Vec<_> = subject.iter().map(|(name, value)| Field::new(name, value, allowance)).collect();
 
-        let all = further_arguments(call);
+        let (edit, mut all) = (Diff::of(call), further_arguments(call));
+        let (diff, is_diff_cut) = edit.shown(DIFF_LINES, 3 * LINE_CHARACTERS);
+        all.retain(|(name, _)| diff.is_empty() || !edit.keys.contains(&name.as_str()));
         let lines = (ARGUMENT_LINES / all.len().max(1)).clamp(2, 9);
         let field =
             |(name, value): &(String, &RawValue)| Field::new(name, &readable(value), (lines * LINE_CHARACTERS, lines));
@@ -98,9 +152,15 @@ impl CallView {
             arguments.push(Field { name: String::new(), head: String::new(), gap: Some((note, String::new())) });
         }
         arguments.extend(all.iter().skip(FIRST_FIELDS + hidden).map(field));
-        let shortened = subject.iter().chain(&arguments).any(|field| field.gap.is_some())
+        let shortened = is_diff_cut
+            || subject.iter().chain(&arguments).any(|field| field.gap.is_some())
             || all.iter().any(|(name, _)| name.chars().count() > NAME_CHARACTERS);
-        Self { question, subject, arguments, shortened }
+        let further =
+            [edit.deletes_a_file().then_some(Risk::Deletes), background.is_first_use.then_some(Risk::FirstUse)];
+        let risks = Vec::from_iter(risk::of(request).chain(further.into_iter().flatten()).collect::<BTreeSet<_>>());
+        let (parts, diff_name) =
+            (part_lines(request, &background.open), if edit.replaces_file { "Content" } else { "Change" });
+        Self { question, risks, subject, parts, diff, diff_name, arguments, shortened }
     }
 }
 
@@ -133,6 +193,10 @@ fn subject<'a>(request: &'a Request, notes: &'a [Note]) -> (&'static str, Vec<(&
             rows.extend(leads_elsewhere(request, std::slice::from_ref(path)))
         }
         Action::Several { subjects, .. } => rows.extend(leads_elsewhere(request, subjects)),
+        Action::Mcp(_) => {
+            let place = request.sight.definition.as_ref().and_then(|definition| definition.shown.string("server"));
+            rows.splice(1..1, place.filter(|place| place.starts_with("http")).map(|url| ("At", url.into())));
+        }
         _ => {}
     }
     rows.extend(notes.iter().map(|note| (note.kind.label(), note.text.as_str().into())));

@@ -1,0 +1,204 @@
+//! Each agent's hook, fed what that agent sends.
+
+use std::fs;
+
+use countersign_tests::console::Console;
+use countersign_tests::process::{Ended, Running};
+use countersign_tests::world::{Machine, write};
+use serde_json::{Value, json};
+
+const AGENTS: [&str; 8] = ["claude", "codex", "gemini", "qwen", "hermes", "cursor", "copilot", "opencode"];
+
+fn payload(machine: &Machine, agent: &str, tool: &str, input: Value) -> Value {
+    let event = match agent {
+        "copilot" => {
+            return json!({ "sessionId": "s1", "cwd": machine.project, "toolName": tool, "toolArgs": input.to_string() });
+        }
+        "cursor" => "preToolUse",
+        "gemini" => "BeforeTool",
+        "hermes" => "pre_tool_call",
+        "opencode" => "tool.execute.before",
+        _ => "PreToolUse",
+    };
+    let session = if agent == "cursor" { "conversation_id" } else { "session_id" };
+    json!({ "hook_event_name": event, session: "s1", "cwd": machine.project, "tool_name": tool, "tool_input": input })
+}
+
+fn shell(machine: &Machine, agent: &str, input: Value) -> Value {
+    let tool = match agent {
+        "claude" | "codex" => "Bash",
+        "gemini" | "qwen" => "run_shell_command",
+        "hermes" => "terminal",
+        "cursor" => "Shell",
+        _ => "bash",
+    };
+    payload(machine, agent, tool, input)
+}
+
+fn hook(machine: &Machine, agent: &str, payload: &Value) -> Running {
+    Running::fed(&mut machine.command(&["hook", agent]), payload.to_string())
+}
+
+/// Whether the output is what stops this agent.
+#[track_caller]
+fn refuses(agent: &str, ended: Ended) -> bool {
+    let (pointer, word) = match agent {
+        "gemini" | "opencode" => ("/decision", "deny"),
+        "hermes" => ("/action", "block"),
+        "cursor" => ("/permission", "deny"),
+        "copilot" => ("/permissionDecision", "deny"),
+        _ => ("/hookSpecificOutput/permissionDecision", "deny"),
+    };
+    ended.exits(0).json_lines().first().is_some_and(|output| output.pointer(pointer) == Some(&word.into()))
+}
+
+#[test]
+fn a_rule_made_in_one_agent_holds_in_all() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let call = |agent, command| hook(&laptop, agent, &shell(&laptop, agent, json!({ "command": command })));
+    person.answers("always", call("codex", "make lint"));
+    person.answers_with(json!({ "answer": "deny", "remember": true }), call("hermes", "make deploy"));
+    for agent in AGENTS {
+        assert!(!refuses(agent, person.is_not_asked(call(agent, "make lint"))), "{agent}");
+        assert!(refuses(agent, person.is_not_asked(call(agent, "make deploy"))), "{agent}");
+    }
+}
+
+#[test]
+fn each_agents_tools_are_judged_by_what_they_touch() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let rules = [
+        ("deny", "write", "prod/**"),
+        ("deny", "read", "prod/**"),
+        ("deny", "fetch", "evil.example"),
+        ("allow", "write", "src/**"),
+    ];
+    person.import(&countersign_tests::world::rule_file(&rules));
+    let patch =
+        |heading: &str| format!("*** Begin Patch\n*** Update File: src/a\n@@\n-a\n+b\n*** {heading}\n*** End Patch");
+    for (agent, tool, input, is_refused) in [
+        ("codex", "apply_patch", json!({ "command": patch("Add File: src/b") }), false),
+        ("codex", "apply_patch", json!({ "command": patch("Delete File: prod/b") }), true),
+        ("codex", "apply_patch", json!({ "command": patch("Move to: prod/b") }), true),
+        ("codex", "view_image", json!({ "path": "prod/a.png" }), true),
+        ("gemini", "replace", json!({ "file_path": "prod/a" }), true),
+        ("gemini", "list_directory", json!({ "dir_path": "prod" }), true),
+        ("gemini", "run_shell_command", json!({ "command": "cat key", "dir_path": "prod" }), true),
+        ("gemini", "web_fetch", json!({ "prompt": "Compare https://a.example and https://evil.example/x" }), true),
+        ("gemini", "write_todos", json!({ "todos": [] }), false),
+        ("qwen", "glob", json!({ "pattern": "prod/*" }), true),
+        ("qwen", "edit", json!({ "file_path": "src/a" }), false),
+        ("hermes", "patch", json!({ "path": "src/a", "patch": patch("Move File: src/b -> prod/b") }), true),
+        ("hermes", "web_extract", json!({ "urls": ["https://a.example", "https://evil.example"] }), true),
+        ("cursor", "Delete", json!({ "file_path": "prod/a" }), true),
+        ("copilot", "grep", json!({ "pattern": "x", "paths": ["src", "prod"] }), true),
+        ("copilot", "view", json!({ "path": "src/a" }), false),
+        ("opencode", "apply_patch", json!({ "patchText": patch("Add File: prod/b") }), true),
+        ("opencode", "webfetch", json!({ "url": "https://evil.example" }), true),
+    ] {
+        let ended = person.is_not_asked(hook(&laptop, agent, &payload(&laptop, agent, tool, input.clone())));
+        assert_eq!(refuses(agent, ended), is_refused, "{agent} {tool} {input}");
+    }
+    let both = payload(&laptop, "codex", "apply_patch", json!({ "command": patch("Add File: docs/b") }));
+    person.answers("always", hook(&laptop, "codex", &both));
+    assert_eq!(laptop.verdict(&[], &["--write", "docs/b"]), "allow");
+    assert_eq!(laptop.verdict(&[], &["--write", "docs/c"]), "ask");
+}
+
+#[test]
+fn the_true_server_and_tool_are_recovered_and_a_name_with_two_meanings_asks() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let rule = |effect, tool| format!("[[rule]]\neffect = '{effect}'\nserver = 'crm.eu'\ntool = '{tool}'\n");
+    person.import(&(rule("allow", "search") + &rule("deny", "drop-all")));
+    for (agent, search, drop, twin) in [
+        ("codex", "mcp__crm_eu__search", "mcp__crm_eu__drop_all", "crm_eu"),
+        ("hermes", "mcp__crm_eu__search", "mcp__crm_eu__drop_all", "crm-eu"),
+        ("copilot", "crm-eu-search", "crm-eu-drop-all", "crm"),
+        ("opencode", "crm_eu_search", "crm_eu_drop-all", "crm"),
+    ] {
+        let call = |tool| hook(&laptop, agent, &payload(&laptop, agent, tool, json!({})));
+        laptop.give_servers(agent, &["crm.eu"]);
+        assert!(!refuses(agent, person.is_not_asked(call(search))), "{agent}");
+        assert!(refuses(agent, person.is_not_asked(call(drop))), "{agent}");
+        laptop.give_servers(agent, &["crm.eu", twin]);
+        assert_eq!(person.answers_with(json!({ "answer": "deny" }), call(search))["choices"], json!(["deny", "once"]));
+        assert!(refuses(agent, person.is_not_asked(call(drop))), "{agent}");
+    }
+}
+
+#[test]
+fn a_new_shape_asks_and_shows_what_came_whatever_is_allowed() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    person.import("[[rule]]\neffect = 'allow'\nagent_tool = '*'");
+    for agent in AGENTS {
+        let renamed = shell(&laptop, agent, json!({ "script": "rm -r drafts" }));
+        for novel in [renamed, json!({ "hook_event_name": "BeforeAction", "action": { "run": "rm -r drafts" } })] {
+            let (call, request) = (hook(&laptop, agent, &novel), person.request());
+            assert_eq!((&request["args"], &request["choices"]), (&novel, &json!(["deny", "once"])), "{agent}");
+            person.answer(&request, "deny");
+            assert!(refuses(agent, call.end()), "{agent}");
+        }
+        for broken in ["", "{\"tool_name\":", "{}", "[]"] {
+            assert!(
+                refuses(agent, Running::fed(&mut laptop.command(&["hook", agent]), broken).end()),
+                "{agent} {broken}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_was_allowed_for_a_conversation_ends_with_it() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    for (agent, end) in [
+        ("codex", json!({ "hook_event_name": "SessionEnd", "session_id": "s1", "reason": "other" })),
+        ("gemini", json!({ "hook_event_name": "SessionEnd", "session_id": "s1", "reason": "exit" })),
+        ("qwen", json!({ "hook_event_name": "SessionStart", "session_id": "s1", "source": "clear" })),
+        ("hermes", json!({ "hook_event_name": "on_session_finalize", "session_id": "s1", "tool_name": null })),
+        ("cursor", json!({ "hook_event_name": "sessionEnd", "conversation_id": "s1", "session_id": "s1" })),
+        ("copilot", json!({ "sessionId": "s1", "reason": "user_exit" })),
+        ("opencode", json!({ "hook_event_name": "session.deleted", "session_id": "s1" })),
+    ] {
+        let call = || hook(&laptop, agent, &shell(&laptop, agent, json!({ "command": "make" })));
+        person.answers("session", call());
+        assert!(!refuses(agent, person.is_not_asked(call())));
+        assert!(!refuses(agent, hook(&laptop, agent, &end).end()), "{agent}");
+        assert!(refuses(agent, person.answers("deny", call())));
+    }
+}
+
+#[test]
+fn several_hooks_for_one_call_are_one_request_and_the_next_call_is_another() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let mut call = shell(&laptop, "cursor", json!({ "command": "make deploy" }));
+    call["cursor_version"] = "3.0".into();
+    for (answer, is_refused) in [("once", false), ("deny", true), ("once", false)] {
+        let hooks = [&["hook", "cursor"][..], &["hook", "claude"], &["hook", "cursor", "--scope", "managed"]];
+        let hooks = hooks.map(|args| Running::fed(&mut laptop.command(args), call.to_string()));
+        let request = person.request();
+        person.answer(&request, answer);
+        hooks.into_iter().for_each(|hook| assert_eq!(refuses("cursor", person.is_not_asked(hook)), is_refused));
+    }
+}
+
+#[test]
+fn a_request_that_outlasts_its_hook_is_answered_once() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    laptop.run(&["install", "qwen"]).exits(0);
+    let settings = laptop.user_folder().join(".qwen/settings.json");
+    write(&settings, fs::read_to_string(&settings).unwrap().replace("60000", "8000"));
+    let call = || hook(&laptop, "qwen", &shell(&laptop, "qwen", json!({ "command": "make deploy" })));
+    let (first, request) = (call(), person.request());
+    assert!(refuses("qwen", first.end().says("Make the same call again")));
+    person.answer(&request, "once");
+    person.expect_closed(&request);
+    assert!(!refuses("qwen", person.is_not_asked(call())));
+    assert!(refuses("qwen", person.answers("deny", call())));
+}
