@@ -82,6 +82,33 @@ fn prepare(command: &mut Command, agent: &str, url: &str) {
 }
 
 impl Machine {
+    /// What `agent` sends its hook before a tool runs.
+    pub fn event(&self, agent: &str, tool: &str, input: Value) -> Value {
+        let event = match agent {
+            "copilot" => {
+                return json!({ "sessionId": "s1", "cwd": self.project, "toolName": tool, "toolArgs": input.to_string() });
+            }
+            "cursor" => "preToolUse",
+            "gemini" => "BeforeTool",
+            "hermes" => "pre_tool_call",
+            "opencode" => "tool.execute.before",
+            _ => "PreToolUse",
+        };
+        let session = if agent == "cursor" { "conversation_id" } else { "session_id" };
+        json!({ "hook_event_name": event, session: "s1", "cwd": self.project, "tool_name": tool, "tool_input": input })
+    }
+
+    pub fn shell_event(&self, agent: &str, input: Value) -> Value {
+        let tool = match agent {
+            "claude" | "codex" => "Bash",
+            "gemini" | "qwen" => "run_shell_command",
+            "hermes" => "terminal",
+            "cursor" => "Shell",
+            _ => "bash",
+        };
+        self.event(agent, tool, input)
+    }
+
     /// The file in which the person keeps `agent`'s servers, with these, each of which records its calls.
     pub fn give_servers(&self, agent: &str, names: &[&str]) -> PathBuf {
         let args = json!([rig("mock-mcp.mjs"), self.path("mcp-calls")]);

@@ -9,32 +9,6 @@ use serde_json::{Value, json};
 
 const AGENTS: [&str; 8] = ["claude", "codex", "gemini", "qwen", "hermes", "cursor", "copilot", "opencode"];
 
-fn payload(machine: &Machine, agent: &str, tool: &str, input: Value) -> Value {
-    let event = match agent {
-        "copilot" => {
-            return json!({ "sessionId": "s1", "cwd": machine.project, "toolName": tool, "toolArgs": input.to_string() });
-        }
-        "cursor" => "preToolUse",
-        "gemini" => "BeforeTool",
-        "hermes" => "pre_tool_call",
-        "opencode" => "tool.execute.before",
-        _ => "PreToolUse",
-    };
-    let session = if agent == "cursor" { "conversation_id" } else { "session_id" };
-    json!({ "hook_event_name": event, session: "s1", "cwd": machine.project, "tool_name": tool, "tool_input": input })
-}
-
-fn shell(machine: &Machine, agent: &str, input: Value) -> Value {
-    let tool = match agent {
-        "claude" | "codex" => "Bash",
-        "gemini" | "qwen" => "run_shell_command",
-        "hermes" => "terminal",
-        "cursor" => "Shell",
-        _ => "bash",
-    };
-    payload(machine, agent, tool, input)
-}
-
 fn hook(machine: &Machine, agent: &str, payload: &Value) -> Running {
     Running::fed(&mut machine.command(&["hook", agent]), payload.to_string())
 }
@@ -56,7 +30,7 @@ fn refuses(agent: &str, ended: Ended) -> bool {
 fn a_rule_made_in_one_agent_holds_in_all() {
     let mut person = Console::start();
     let laptop = person.machine.clone();
-    let call = |agent, command| hook(&laptop, agent, &shell(&laptop, agent, json!({ "command": command })));
+    let call = |agent, command| hook(&laptop, agent, &laptop.shell_event(agent, json!({ "command": command })));
     person.answers("always", call("codex", "make lint"));
     person.answers_with(json!({ "answer": "deny", "remember": true }), call("hermes", "make deploy"));
     for agent in AGENTS {
@@ -98,10 +72,10 @@ fn each_agents_tools_are_judged_by_what_they_touch() {
         ("opencode", "apply_patch", json!({ "patchText": patch("Add File: prod/b") }), true),
         ("opencode", "webfetch", json!({ "url": "https://evil.example" }), true),
     ] {
-        let ended = person.is_not_asked(hook(&laptop, agent, &payload(&laptop, agent, tool, input.clone())));
+        let ended = person.is_not_asked(hook(&laptop, agent, &laptop.event(agent, tool, input.clone())));
         assert_eq!(refuses(agent, ended), is_refused, "{agent} {tool} {input}");
     }
-    let both = payload(&laptop, "codex", "apply_patch", json!({ "command": patch("Add File: docs/b") }));
+    let both = laptop.event("codex", "apply_patch", json!({ "command": patch("Add File: docs/b") }));
     person.answers("always", hook(&laptop, "codex", &both));
     assert_eq!(laptop.verdict(&[], &["--write", "docs/b"]), "allow");
     assert_eq!(laptop.verdict(&[], &["--write", "docs/c"]), "ask");
@@ -119,7 +93,7 @@ fn the_true_server_and_tool_are_recovered_and_a_name_with_two_meanings_asks() {
         ("copilot", "crm-eu-search", "crm-eu-drop-all", "crm"),
         ("opencode", "crm_eu_search", "crm_eu_drop-all", "crm"),
     ] {
-        let call = |tool| hook(&laptop, agent, &payload(&laptop, agent, tool, json!({})));
+        let call = |tool| hook(&laptop, agent, &laptop.event(agent, tool, json!({})));
         laptop.give_servers(agent, &["crm.eu"]);
         assert!(!refuses(agent, person.is_not_asked(call(search))), "{agent}");
         assert!(refuses(agent, person.is_not_asked(call(drop))), "{agent}");
@@ -135,7 +109,7 @@ fn a_new_shape_asks_and_shows_what_came_whatever_is_allowed() {
     let laptop = person.machine.clone();
     person.import("[[rule]]\neffect = 'allow'\nagent_tool = '*'");
     for agent in AGENTS {
-        let renamed = shell(&laptop, agent, json!({ "script": "rm -r drafts" }));
+        let renamed = laptop.shell_event(agent, json!({ "script": "rm -r drafts" }));
         for novel in [renamed, json!({ "hook_event_name": "BeforeAction", "action": { "run": "rm -r drafts" } })] {
             let (call, request) = (hook(&laptop, agent, &novel), person.request());
             assert_eq!((&request["args"], &request["choices"]), (&novel, &json!(["deny", "once"])), "{agent}");
@@ -164,7 +138,7 @@ fn what_was_allowed_for_a_conversation_ends_with_it() {
         ("copilot", json!({ "sessionId": "s1", "reason": "user_exit" })),
         ("opencode", json!({ "hook_event_name": "session.deleted", "session_id": "s1" })),
     ] {
-        let call = || hook(&laptop, agent, &shell(&laptop, agent, json!({ "command": "make" })));
+        let call = || hook(&laptop, agent, &laptop.shell_event(agent, json!({ "command": "make" })));
         person.answers("session", call());
         assert!(!refuses(agent, person.is_not_asked(call())));
         assert!(!refuses(agent, hook(&laptop, agent, &end).end()), "{agent}");
@@ -176,7 +150,7 @@ fn what_was_allowed_for_a_conversation_ends_with_it() {
 fn several_hooks_for_one_call_are_one_request_and_the_next_call_is_another() {
     let mut person = Console::start();
     let laptop = person.machine.clone();
-    let mut call = shell(&laptop, "cursor", json!({ "command": "make deploy" }));
+    let mut call = laptop.shell_event("cursor", json!({ "command": "make deploy" }));
     call["cursor_version"] = "3.0".into();
     for (answer, is_refused) in [("once", false), ("deny", true), ("once", false)] {
         let hooks = [&["hook", "cursor"][..], &["hook", "claude"], &["hook", "cursor", "--scope", "managed"]];
@@ -194,7 +168,7 @@ fn a_request_that_outlasts_its_hook_is_answered_once() {
     laptop.run(&["install", "qwen"]).exits(0);
     let settings = laptop.user_folder().join(".qwen/settings.json");
     write(&settings, fs::read_to_string(&settings).unwrap().replace("60000", "8000"));
-    let call = || hook(&laptop, "qwen", &shell(&laptop, "qwen", json!({ "command": "make deploy" })));
+    let call = || hook(&laptop, "qwen", &laptop.shell_event("qwen", json!({ "command": "make deploy" })));
     let (first, request) = (call(), person.request());
     assert!(refuses("qwen", first.end().says("Make the same call again")));
     person.answer(&request, "once");

@@ -193,7 +193,7 @@ impl Hearing {
 
     /// Records nothing, so that the request stays in the inbox for a later hearing to attend.
     pub fn adjourn(self) {
-        self.waiting.map(Waiting::finish);
+        self.waiting.into_iter().for_each(Waiting::finish);
     }
 
     pub fn refuse(&mut self, refusal: Refusal) {

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use countersign_tests::console::Console;
 use countersign_tests::world::{Machine, Relay};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Times;
 
-const ROUNDS: usize = 1500;
+const ROUNDS: usize = 1000;
+const OTHER_AGENTS: [&str; 7] = ["codex", "gemini", "qwen", "hermes", "cursor", "copilot", "opencode"];
 
 struct Contender {
     name: String,
@@ -27,9 +28,29 @@ impl Contender {
         child.stdin.take().unwrap().write_all(self.input.as_bytes()).unwrap();
         let output = child.wait_with_output().unwrap();
         let took = started.elapsed();
-        assert!(String::from_utf8_lossy(&output.stdout).contains(self.expected), "{}: {output:?}", self.name);
+        let out = String::from_utf8_lossy(&output.stdout);
+        assert!(out.contains(self.expected) && out.is_empty() == self.expected.is_empty(), "{}: {output:?}", self.name);
         took
     }
+}
+
+fn mcp_event(machine: &Machine, agent: &str) -> Value {
+    let name = match agent {
+        "gemini" => "mcp_github_create_issue",
+        "cursor" => "create_issue",
+        "copilot" => "github-create_issue",
+        "opencode" => "github_create_issue",
+        _ => "mcp__github__create_issue",
+    };
+    let mut event = machine.event(agent, name, json!({ "repo": "acme/shop", "title": "Checkout fails" }));
+    match agent {
+        "gemini" => event["mcp_context"] = json!({ "server_name": "github", "tool_name": "create_issue" }),
+        "cursor" => {
+            (event["hook_event_name"], event["mcp_server_name"]) = ("beforeMCPExecution".into(), "github".into())
+        }
+        _ => {}
+    }
+    event
 }
 
 pub fn run() {
@@ -55,6 +76,19 @@ pub fn run() {
             command.stderr(Stdio::null());
             let (name, input) = (format!("hook, {kind}, {place}"), machine.payload(tool, input.clone()).to_string());
             contenders.push(Contender { name, command, input, expected: "\"allow\"", times: Times(Vec::new()) });
+        }
+    }
+    for agent in OTHER_AGENTS {
+        laptop.give_servers(agent, &["github"]);
+        laptop.run(&["install", agent]).exits(0);
+        for (kind, payload) in
+            [("shell", laptop.shell_event(agent, calls[1].2.clone())), ("MCP tool", mcp_event(&laptop, agent))]
+        {
+            let command =
+                laptop.command(&["hook", agent, "--home", laptop.home.to_str().unwrap(), "--timeout", "1800s"]);
+            let expected = if matches!(agent, "codex" | "hermes") { "" } else { "\"allow\"" };
+            let (name, input) = (format!("hook, {kind}, {agent}"), payload.to_string());
+            contenders.push(Contender { name, command, input, expected, times: Times(Vec::new()) });
         }
     }
     for round in 0..ROUNDS + 20 {

@@ -45,7 +45,7 @@ pub struct Turn<'a> {
 /// The same for every sighting of the same call in one session.
 pub fn note_path(sandbox: &Sandbox, request: &Request, extension: &str) -> Result<PathBuf, Refusal> {
     let Binding { session, action, arguments, .. } = request.binding(sandbox.id);
-    let call = Digest::of_json(&(session, action, arguments, &request.origin.directory));
+    let call = Digest::of_json(&(&request.origin.agent, session, action, arguments, &request.origin.directory));
     sandbox.path_in(NOTES, format!("{call}.{extension}"))
 }
 

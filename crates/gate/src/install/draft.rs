@@ -163,7 +163,9 @@ impl Draft {
             document::add_to_list(settings, &["hooks"], event, entry)?;
             let later =
                 settings["hooks"][event].as_array_mut().zip(place).and_then(|(list, place)| list.get_mut(place..));
-            later.filter(|later| !later.is_empty()).map(|later| later.rotate_right(1));
+            if let Some(later @ [_, ..]) = later {
+                later.rotate_right(1);
+            }
             Ok(())
         })
     }

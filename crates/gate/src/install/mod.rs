@@ -98,7 +98,11 @@ impl<'a> Installation<'a> {
     }
 
     fn draft(&self) -> Result<Draft, InstallError> {
-        Draft::open(self.agent, self.state.with_extension("receipt.json"))
+        Draft::open(self.agent, self.receipt_path())
+    }
+
+    fn receipt_path(&self) -> PathBuf {
+        self.state.with_extension("receipt.json")
     }
 
     fn choices_path(&self) -> PathBuf {
@@ -121,6 +125,7 @@ impl<'a> Installation<'a> {
         }
         let mut plan = draft.finish()?;
         plan.public.extend((self.scope != Scope::Own).then(|| paths::physical(&self.path)));
+        plan.public.extend((self.scope == Scope::Managed).then(|| self.receipt_path()));
         Ok(plan)
     }
 
