@@ -18,7 +18,7 @@ fn the_risky_is_named_and_the_ordinary_is_not() {
         (&["--shell", "sudo cp a /opt/b"], json!(["leaves_project", "runs_as_root"])),
         (&["--write", "src/a.rs"], json!([])),
         (&["--write", "../elsewhere"], json!(["leaves_project"])),
-        (&["--server", "crm", "--tool", "deleteContact"], json!(["deletes"])),
+        (&["--server", "crm", "--tool", "deleteContact"], json!(["deletes", "first_use"])),
         (&["--server", "crm", "--tool", "search"], json!([])),
     ] {
         assert_eq!(person.answers_with(json!({ "answer": "once" }), laptop.ask(call))["risks"], risks, "{call:?}");

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use countersign_core::call::Action;
 use countersign_core::id::{CallId, Nonce};
 use countersign_core::memory;
 use countersign_core::message::{Authority, Choice, Decision, MAX_REASON_CHARACTERS, Outcome, Request};
@@ -9,6 +10,7 @@ use countersign_core::policy::Change;
 use countersign_core::rule::Rule;
 use countersign_core::time::Timestamp;
 use countersign_core::verdict::{Case, Verdict};
+use countersign_core::view::Background;
 use countersign_home::now;
 
 use crate::history::kept::Kept;
@@ -51,7 +53,7 @@ impl State {
         }
         let notes = notes::on(&request, self.policy.rules().filter(|rule| rule.scope.holds(&case)));
         let open = judgement.parts.iter().map(|finding| finding.verdict >= Verdict::Ask).collect();
-        let background = countersign_core::view::Background { open, is_first_use: false };
+        let background = Background { open, is_first_use: false };
         let invite_name = self.policy.invites.get(&sender.invite).map(|invite| invite.name.clone());
         Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers, notes, background }
     }
@@ -87,7 +89,10 @@ impl State {
         deadline: Timestamp,
         shown_from: Timestamp,
     ) -> Result<(), Error> {
-        let waiting = self.waiting(request, sender.clone(), deadline, shown_from);
+        let mut waiting = self.waiting(request, sender.clone(), deadline, shown_from);
+        if let Action::Mcp(tool) = &waiting.request.call.action {
+            waiting.background.is_first_use = !self.store.knows_server(&tool.server).await?;
+        }
         if let Ok(outcome) = self.without_a_person(&waiting) {
             return self.close(&waiting, outcome, Vec::new()).await;
         }
@@ -187,8 +192,9 @@ impl State {
                     self.note(closed);
                 }
                 (Err(verdict), Some(sender)) if verdict != waiting.verdict => {
-                    let fresh =
+                    let mut fresh =
                         self.waiting(waiting.request.clone(), sender.clone(), waiting.deadline, waiting.shown_from);
+                    fresh.background.is_first_use = waiting.background.is_first_use;
                     let fresh = Arc::new(fresh);
                     self.inbox.iter_mut().filter(|old| Arc::ptr_eq(old, &waiting)).for_each(|old| *old = fresh.clone());
                 }

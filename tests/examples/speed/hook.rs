@@ -68,7 +68,7 @@ pub fn run() {
     let command = laptop.program("/bin/cat");
     let mut contenders =
         vec![Contender { name: "cat".into(), command, input, expected: "acme", times: Times(Vec::new()) }];
-    for (kind, tool, input) in calls {
+    for (kind, tool, input) in calls.clone() {
         person.answers("always", sandbox.hook(&sandbox.payload(tool, input.clone()))).decides("allow");
         for (place, machine) in [("local", &laptop), ("sandbox", &sandbox)] {
             let mut command =
