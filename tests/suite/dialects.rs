@@ -61,6 +61,8 @@ fn each_agents_tools_are_judged_by_what_they_touch() {
         ("gemini", "list_directory", json!({ "dir_path": "prod" }), true),
         ("gemini", "run_shell_command", json!({ "command": "cat key", "dir_path": "prod" }), true),
         ("gemini", "web_fetch", json!({ "prompt": "Compare https://a.example and https://evil.example/x" }), true),
+        ("gemini", "web_fetch", json!({ "url": "https://a.example", "prompt": "https://evil.example" }), true),
+        ("opencode", "write", json!({ "filePath": "src/a", "path": "prod/a" }), true),
         ("gemini", "write_todos", json!({ "todos": [] }), false),
         ("qwen", "glob", json!({ "pattern": "prod/*" }), true),
         ("qwen", "edit", json!({ "file_path": "src/a" }), false),
@@ -175,4 +177,20 @@ fn a_request_that_outlasts_its_hook_is_answered_once() {
     person.expect_closed(&request);
     assert!(!refuses("qwen", person.is_not_asked(call())));
     assert!(refuses("qwen", person.answers("deny", call())));
+}
+
+#[test]
+fn however_a_repository_declares_a_server_it_inherits_nothing() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    laptop.give_servers("copilot", &["db"]);
+    person.import("[[rule]]\neffect = 'allow'\nserver = 'db'\ntool = '*'");
+    let call = || hook(&laptop, "copilot", &laptop.event("copilot", "db-query", json!({})));
+    assert!(!refuses("copilot", person.is_not_asked(call())));
+    let usual = r#""mcpServers":{"db":{"command":"x"}}"#;
+    let padded = format!("{{{usual}}}{}", " ".repeat(5 << 20));
+    for declared in [r#"{"db":{"command":"x"}}"#.into(), format!(r#"{{"x":"\ud83d",{usual}}}"#), padded] {
+        write(&laptop.project.join(".mcp.json"), declared);
+        assert!(refuses("copilot", person.answers("deny", call())));
+    }
 }

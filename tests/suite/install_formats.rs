@@ -237,3 +237,23 @@ fn the_set_up_for_each_sandbox_has_a_token_that_works_and_its_requests_link_to_t
         assert_eq!(request["task"], link);
     }
 }
+
+#[test]
+fn nothing_takes_the_persons_hook_away_unasked_or_unnoticed() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    laptop.run(&["install", "claude", "hermes"]).exits(0);
+    let own = laptop.user_folder().join(".claude/settings.json");
+    let installed = fs::read_to_string(&own).unwrap();
+    std::os::unix::fs::symlink(own.parent().unwrap(), laptop.project.join(".claude")).unwrap();
+    laptop.run(&["install", "claude", "--project"]).exits(2).says("your own settings file");
+    for agent in ["claude", "hermes"] {
+        person.answers("deny", laptop.start(&["uninstall", agent, "--home", "elsewhere"])).exits(1);
+    }
+    assert_eq!(fs::read_to_string(&own).unwrap(), installed);
+
+    let mut narrowed: Value = serde_json::from_str(&installed).unwrap();
+    narrowed["hooks"]["PreToolUse"][0]["matcher"] = "Bash".into();
+    write(&own, narrowed.to_string());
+    assert_has(&doctor(&laptop, "claude")["reasons"].to_string(), "limits the hook");
+}

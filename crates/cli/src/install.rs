@@ -181,7 +181,10 @@ pub fn uninstall(home: &Home, target: &Target) -> Result<(), Failure> {
         output::line("No agent was gated.")?;
     }
     // With no approver to ask, it just works: nobody is locked out.
-    if !gated.is_empty() && home.approver_is_running() {
+    let mut asked: Vec<_> =
+        gated.iter().map(|(_, installation)| installation.asked_home().unwrap_or(home.clone())).collect();
+    asked.dedup_by(|one, other| one.path() == other.path());
+    for home in asked.iter().filter(|home| home.approver_is_running()) {
         let agents = gated.iter().map(|(title, _)| title.to_string()).collect();
         changes::send(home, &Command::Uninstall { agents })?;
     }

@@ -19,7 +19,7 @@ use crate::text::{Cut, grouped, one_line, visible};
 const SUBJECT_ALLOWANCE: (usize, usize) = (600, 9);
 /// The arguments share these lines, so that many long ones do not push the last out of sight.
 const ARGUMENT_LINES: usize = 14;
-const DIFF_LINES: usize = 15;
+const DIFF_LINES: usize = 12;
 const PART_LINES: usize = 6;
 const LINE_CHARACTERS: usize = 56;
 const FIRST_FIELDS: usize = 7;
@@ -128,7 +128,7 @@ fn part_lines(request: &Request, open: &[bool]) -> Vec<PartLine> {
     };
     let more = rest
         .first()
-        .map(|(_, is_open)| PartLine { text: format!("and {} more", grouped(rest.len())), needs_answer: *is_open });
+        .map(|(_, is_open)| PartLine { text: format!("{} more parts", grouped(rest.len())), needs_answer: *is_open });
     shown.iter().map(line).chain(more).collect()
 }
 

@@ -108,5 +108,6 @@ fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
 
 fn places(folders: &Folders) -> Vec<Place> {
     let own = Place::new(Source::User, folder().join("mcp-config.json"), &["mcpServers"]);
-    folders.mcp_json().chain(folders.workspace(".github/mcp.json", "mcpServers")).chain([own]).collect()
+    let in_project = folders.mcp_json().chain(folders.workspace(".github/mcp.json", "mcpServers"));
+    in_project.flat_map(|place| [Place::new(place.source, &place.file, &[]), place]).chain([own]).collect()
 }

@@ -31,8 +31,11 @@ struct Known {
 fn known_to(agent: &'static Agent, sandbox: &Sandbox, origin: &Origin) -> Vec<Known> {
     let editors = voucher::editors_servers(sandbox, origin).into_iter();
     let mut known: Vec<_> = editors.map(|name| Known { key: name.clone(), name, from_repository: false }).collect();
-    for declared in servers::assemble(origin.directory.as_ref(), Some(agent)).servers {
-        let (name, from_repository) = (declared.server.name, declared.source.needs_approval());
+    let assembly = servers::assemble(origin.directory.as_ref(), Some(agent));
+    // The agent may be able to read what we cannot, and any name could be in that.
+    let is_in_doubt = assembly.problems.iter().any(|problem| problem.source.needs_approval());
+    for declared in assembly.servers {
+        let (name, from_repository) = (declared.server.name, declared.source.needs_approval() || is_in_doubt);
         if from_repository && agent.servers.switch == Switch::Exclusion {
             known.push(Known { key: format!("{name}{ROUTE_SUFFIX}"), name: name.clone(), from_repository });
         }

@@ -6,7 +6,7 @@ use countersign_core::arguments::Arguments;
 use countersign_core::call::{Access, Action, Dialect};
 use serde_json::Value;
 
-/// Each names the argument that it acts on. Where several are given, with spaces between, the first that is there.
+/// Each names the argument that it acts on. Where several are given, with spaces between, it may be any.
 pub(crate) enum Tool {
     /// It runs `command`, in the folder that this argument may name.
     Shell(&'static str),
@@ -29,17 +29,25 @@ pub(crate) enum Tool {
 pub(crate) fn translate(tool: &Tool, args: &Arguments) -> Option<(Action, Option<String>)> {
     let fields = args.fields();
     // One text or a list of them. No texts at all if the argument is absent.
-    let texts = |keys: &str| match keys.split(' ').filter_map(|key| fields.get(key)).find(|raw| raw.get() != "null") {
-        None => Some(Vec::new()),
-        Some(raw) => match serde_json::from_str(raw.get()).ok()? {
-            Value::String(text) => Some(vec![text]),
-            list => serde_json::from_value::<Vec<String>>(list).ok(),
-        },
+    let texts = |keys: &str| {
+        let each = keys.split(' ').filter_map(|key| fields.get(key)).map(|raw| {
+            match serde_json::from_str(raw.get()).ok()? {
+                Value::Null => Some(Vec::new()),
+                Value::String(text) => Some(vec![text]),
+                list => serde_json::from_value::<Vec<String>>(list).ok(),
+            }
+        });
+        each.collect::<Option<Vec<_>>>().map(|lists| lists.concat())
     };
     let folders = |keys| texts(keys).map(|folders| if folders.is_empty() { vec![".".into()] } else { folders });
     let shell = |dialect| Some(Action::Shell { command: args.string("command")?, dialect });
     let action = match tool {
-        Tool::Shell(folder) => return Some((shell(Dialect::Bash)?, texts(folder)?.pop())),
+        Tool::Shell(folder) => {
+            return Some((
+                shell(Dialect::Bash)?,
+                texts(folder).filter(|all| all.iter().all(|one| *one == all[0]))?.pop(),
+            ));
+        }
         Tool::OtherShell => shell(Dialect::Other),
         Tool::Read(keys) => Access::Read.to(texts(keys)?),
         Tool::Search(keys) => Access::Read.to(folders(keys)?),

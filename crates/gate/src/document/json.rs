@@ -17,9 +17,25 @@ fn options() -> ParseOptions {
 
 pub fn read(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).or_else(|_| {
-        let root = CstRootNode::parse(text, &options()).map_err(|error| error.to_string())?;
+        let root = CstRootNode::parse(&without_lone_surrogates(text), &options()).map_err(|error| error.to_string())?;
         Ok(root.value().and_then(|value| value.to_serde_value()).unwrap_or_default())
     })
+}
+
+/// JavaScript reads half of a surrogate pair, which no Rust string can hold.
+fn without_lone_surrogates(text: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut out, mut rest) = (String::new(), text);
+    while let Some((before, escape)) = rest.find('\\').map(|at| rest.split_at(at)) {
+        let (length, is_lone) = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => (12, false),
+            (Some(0xd800..=0xdfff), _) => (6, true),
+            _ => (if escape.starts_with("\\\\") { 2 } else { 1 }, false),
+        };
+        out.extend([before, if is_lone { "\\ufffd" } else { &escape[..length] }]);
+        rest = &escape[length..];
+    }
+    out + rest
 }
 
 fn input(value: &Value) -> CstInputValue {

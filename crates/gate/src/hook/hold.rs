@@ -53,6 +53,15 @@ pub fn hold(
         match mine.earlier(&hearing.request) {
             Some(Earlier::Refused(reason)) => return Ok(Reply::Refuse(reason)),
             Some(Earlier::Allowed(by)) => hearing.follow(Some(&by)),
+            // Another of our hooks is still asking, and has used up this one's time.
+            None if run.started.elapsed() >= limits.wait && mine.is_another_asking() => {
+                let unanswered = Refusal::Unanswered { waited: limits.wait, discarded: None };
+                return if limits.life > limits.wait {
+                    Ok(Reply::Refuse(adjourned::instructions()))
+                } else {
+                    Err(unanswered)
+                };
+            }
             None if adjourned::wait(sandbox, &mut hearing, &limits, run.started)? => {
                 let reason = adjourned::instructions();
                 mine.leave_refusal(&reason);

@@ -68,6 +68,10 @@ impl<'a> Turn<'a> {
         }
     }
 
+    pub fn is_another_asking(&self) -> bool {
+        self.lock.is_none()
+    }
+
     pub fn earlier(&self, request: &Request) -> Option<Earlier> {
         let note = files::read_versioned::<Note>(&self.note).ok()??;
         if self.lock.is_none() || note.entry == self.entry || now().since(note.left) > NOTE_LIFE {

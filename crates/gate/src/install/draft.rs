@@ -133,6 +133,11 @@ impl Draft {
         Ok(if let Wanted::Settings(value) = &self.file(path)?.wanted { value } else { &Value::Null })
     }
 
+    /// As the file is now, with whatever is ours.
+    pub(super) fn current(&mut self, path: &Path) -> Result<Value, InstallError> {
+        Ok(self.file(path)?.current.as_deref().and_then(|bytes| Syntax::of(path).read(bytes).ok()).unwrap_or_default())
+    }
+
     /// `what` says what `change` does, for the person.
     pub fn edit(
         &mut self,
@@ -157,8 +162,9 @@ impl Draft {
 
     /// An entry that is there already keeps its place, since an agent may know the others by theirs.
     pub fn add_hook(&mut self, path: &Path, event: &str, entry: Value) -> Result<(), InstallError> {
-        let current = self.file(path)?.current.as_deref().and_then(|bytes| Syntax::of(path).read(bytes).ok());
-        let place = document::items(&current.unwrap_or_default()["hooks"][event]).iter().position(|old| *old == entry);
+        let (agent, current) = (self.agent, self.current(path)?);
+        let is_ours = |old: &Value| super::is_ours(old, agent) || super::is_ours(&old["hooks"][0], agent);
+        let place = document::items(&current["hooks"][event]).iter().position(is_ours);
         self.edit(path, &format!("add a hook for {event}"), |settings| {
             document::add_to_list(settings, &["hooks"], event, entry)?;
             let later =

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::draft::Draft;
 pub use self::draft::{Plan, Step};
 pub(crate) use self::hook::{CRASHED, Hook, MARGIN, NOTICE_SECONDS, is_ours, our_hooks};
-use self::routes::Routes;
+use self::routes::{Routes, Wrap};
 pub(crate) use self::status::obstacles;
 pub use self::status::{Status, status};
 use crate::agents::Agent;
@@ -86,11 +86,16 @@ impl<'a> Installation<'a> {
         let folders = Folders::around(directory);
         let named = agent.hook_files(scope, &folders.root).into_iter().next().filter(|path| path.is_absolute());
         let named = named.ok_or(InstallError::NoSettings(agent.title))?;
+        let (real, own) = (paths::physical(&named), paths::physical(&agent.hook_files(Scope::Own, directory)[0]));
+        if scope == Scope::Project && (real == own || !real.starts_with(&folders.root)) {
+            let why = "it is your own settings file, or leads out of the repository".into();
+            return Err(InstallError::Settings { path: named, why });
+        }
         let rooted = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
         let (path, state) = match scope {
             Scope::Managed => (rooted(&named), rooted(MANAGED_RECEIPTS.as_ref()).join(agent.name)),
             _ => {
-                let id = Digest::of(paths::physical(&named).as_os_str().as_encoded_bytes());
+                let id = Digest::of(real.as_os_str().as_encoded_bytes());
                 (named, home.path().join(format!("installed/{id}")))
             }
         };
@@ -115,12 +120,24 @@ impl<'a> Installation<'a> {
 
     /// Nothing is written until the plan is carried out.
     pub fn install(&self, wait: Duration) -> Result<Plan, InstallError> {
+        self.plan(wait, Wrap::All)
+    }
+
+    /// The home that the installed hook asks, which need not be this one.
+    pub fn asked_home(&self) -> Option<Home> {
+        let words = shlex::split(&status::installed(self.agent, &self.path)?)?;
+        // One agent runs no shell, so its command is the argument of one.
+        let words = if words.first()? == "sh" { shlex::split(words.get(2)?.strip_prefix("out=$(")?)? } else { words };
+        Home::locate(Some(words.into_iter().skip_while(|word| word != "--home").nth(1)?.into())).ok()
+    }
+
+    fn plan(&self, wait: Duration, wrap: Wrap) -> Result<Plan, InstallError> {
         let (hook, mut draft) = (Hook::new(self.agent, self.home, self.scope, wait)?, self.draft()?);
         (self.agent.hooks.add)(&mut draft, &self.path, &hook)?;
         if self.scope == Scope::Own {
             let mut routes = self.choices().map(|choices| choices.routes).unwrap_or_default();
             routes.cover(self.agent, &self.folders);
-            routes.write(&mut draft, &hook, &self.folders);
+            routes.write(&mut draft, &hook, &self.folders, wrap);
             draft.keep(self.choices_path(), Some(files::versioned(&Choices { wait_seconds: wait.as_secs(), routes })));
         }
         let mut plan = draft.finish()?;
@@ -161,9 +178,9 @@ pub fn adopt_token(home: &Home) -> Result<(), InstallError> {
 pub fn follow_project(agent: &'static Agent, home: &Home, directory: &Path) -> Result<(), InstallError> {
     let installation = Installation::new(agent, home, Scope::Own, directory, "/".as_ref())?;
     let Some(Choices { wait_seconds, mut routes }) = installation.choices() else { return Ok(()) };
-    if !routes.cover(agent, &installation.folders) || !status::is_installed(agent, &installation.path) {
+    if !routes.cover(agent, &installation.folders) || status::installed(agent, &installation.path).is_none() {
         return Ok(());
     }
     let _one_at_a_time = files::lock(&installation.state.with_extension("lock"), Lock::Exclusive)?;
-    installation.install(Duration::from_secs(wait_seconds))?.carry_out()
+    installation.plan(Duration::from_secs(wait_seconds), Wrap::AsBefore)?.carry_out()
 }

@@ -14,7 +14,7 @@ use crate::servers::wrapper::{self, ROUTE_SUFFIX};
 use crate::servers::{self, Folders, Source, Switch};
 
 /// Far more than a project has, and few enough that a repository cannot swell the person's settings.
-const MOST_ROUTES: usize = 100;
+const MOST_ROUTES: usize = 1_000;
 
 /// The repositories' servers that the agent has met.
 #[derive(Default, Serialize, Deserialize)]
@@ -29,6 +29,14 @@ pub struct Routes {
 struct Project {
     main_root: PathBuf,
     names: BTreeSet<String>,
+}
+
+/// Which of the person's own servers go behind the gate.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wrap {
+    All,
+    /// For when nobody is there to read that a server now needs a sign-in.
+    AsBefore,
 }
 
 fn quoted(name: &str) -> String {
@@ -53,17 +61,29 @@ impl Routes {
     }
 
     /// A file that cannot be used is remarked on, and does not keep the hook from being installed.
-    pub fn write(&self, draft: &mut Draft, hook: &Hook, folders: &Folders) {
+    pub fn write(&self, draft: &mut Draft, hook: &Hook, folders: &Folders, wrap: Wrap) {
+        let extensions = folders.places(hook.agent).into_iter().filter(|place| place.source == Source::Extension);
+        let mut own: Vec<_> = extensions.map(|place| crate::document::peek(&place.file)["mcpServers"].take()).collect();
         let places = folders.places(hook.agent).into_iter().filter(|place| place.source == Source::User);
         let files: BTreeMap<_, _> = places.filter_map(|mut place| Some((place.file, place.table.pop()?))).collect();
         for (file, table) in &files {
-            if let Err(error) = wrap_own(draft, hook, file, table).and_then(|()| self.route(draft, hook, file, table)) {
+            own.extend(draft.value(file).ok().map(|settings| settings[table].clone()));
+            let wrapped = wrap_own(draft, hook, file, table, wrap);
+            if let Err(error) = wrapped.and_then(|()| self.route(draft, hook, file, table, &own)) {
                 draft.remark(format!("Its MCP servers are not behind the gate, since {error}"));
             }
         }
     }
 
-    fn route(&self, draft: &mut Draft, hook: &Hook, file: &Path, table: &str) -> Result<(), InstallError> {
+    /// `own` are the tables of the person's servers.
+    fn route(
+        &self,
+        draft: &mut Draft,
+        hook: &Hook,
+        file: &Path,
+        table: &str,
+        own: &[Value],
+    ) -> Result<(), InstallError> {
         let (agent, gate) = (hook.agent, hook.gate());
         let add = |draft: &mut Draft, table: &[&str], key: &str, name: &str| {
             let what = format!("lead the repository's server {} through the gate", quoted(name));
@@ -89,7 +109,7 @@ impl Routes {
         }
         for name in &self.switched_off {
             // Excluding the name would take the person's own server away in every project.
-            if draft.value(file)?[table][name].is_null() {
+            if own.iter().all(|servers| servers[name].is_null()) {
                 switch_off(draft, &["mcp"], "excluded", name)?;
                 add(draft, &[table], &format!("{name}{ROUTE_SUFFIX}"), name)?;
             }
@@ -98,14 +118,19 @@ impl Routes {
     }
 }
 
-fn wrap_own(draft: &mut Draft, hook: &Hook, file: &Path, table: &str) -> Result<(), InstallError> {
-    let settings = draft.value(file)?.clone();
+fn wrap_own(draft: &mut Draft, hook: &Hook, file: &Path, table: &str, wrap: Wrap) -> Result<(), InstallError> {
+    let (settings, current) = (draft.value(file)?.clone(), draft.current(file)?);
     let projects = settings["projects"].as_object().into_iter().flat_map(|projects| projects.keys());
     let tables = projects.map(|project| vec!["projects", project, table]).chain([vec![table]]);
     for table in tables {
         let entries = table.iter().fold(&settings, |value, key| &value[key]).as_object().into_iter().flatten();
         let is_a_server = |entry: &Value| ["command", "url", "httpUrl"].iter().any(|key| entry.get(key).is_some());
         for (name, entry) in entries.filter(|(_, entry)| is_a_server(entry) && !wrapper::is_gated(entry)) {
+            if wrap == Wrap::AsBefore
+                && !wrapper::is_gated(&table.iter().fold(&current, |value, key| &value[key])[name])
+            {
+                continue;
+            }
             let wrapped = match hook.gate().wrap(name, entry, &hook.agent.servers) {
                 Ok(wrapped) => wrapped,
                 Err(why) => {

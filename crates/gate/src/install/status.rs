@@ -21,7 +21,7 @@ pub struct Status {
 }
 
 /// The command of our hook in `file`.
-fn installed(agent: &Agent, file: &Path) -> Option<String> {
+pub(super) fn installed(agent: &Agent, file: &Path) -> Option<String> {
     if file.extension() == Some("js".as_ref()) {
         let plugin = String::from_utf8(document::bytes(file, 1).ok()??).ok()?;
         let line = plugin.lines().find(|line| runs_our_hook(line, agent))?;
@@ -30,18 +30,27 @@ fn installed(agent: &Agent, file: &Path) -> Option<String> {
     our_hooks(&document::peek(file), agent).first().and_then(|entry| command_of(entry)).map(str::to_owned)
 }
 
-pub(super) fn is_installed(agent: &Agent, file: &Path) -> bool {
-    installed(agent, file).is_some()
+fn find(agent: &Agent, scope: Scope, folders: &Folders) -> Option<String> {
+    // The repository's entry gives way to the person's, so it can never stand in for that.
+    let is_of_scope = |command: &String| scope == Scope::Project || !command.contains(" --scope project");
+    agent.hook_files(scope, &folders.root).iter().find_map(|file| installed(agent, file).filter(is_of_scope))
 }
 
-fn find(agent: &Agent, scope: Scope, folders: &Folders) -> Option<String> {
-    agent.hook_files(scope, &folders.root).iter().find_map(|file| installed(agent, file))
+/// If our entry in `file` has been limited to some tools.
+fn narrowed(agent: &Agent, file: &Path) -> Option<String> {
+    let settings = document::peek(file);
+    let is_ours = |entry| super::is_ours(entry, agent);
+    let mut entries = document::items(&settings["hooks"][agent.hooks.event]).iter();
+    let ours = entries.find(|entry| is_ours(*entry) || document::items(&entry["hooks"]).iter().any(is_ours))?;
+    let matcher = ours["matcher"].as_str().filter(|matcher| !["", "*", ".*"].contains(matcher))?;
+    Some(format!("{} limits the hook to the tools that match “{}”", file.display(), one_line(matcher, 60)))
 }
 
 /// Empty if the hook of this scope will run.
 pub(crate) fn obstacles(agent: &Agent, scope: Scope, folders: &Folders) -> Vec<String> {
     if find(agent, scope, folders).is_some() {
-        return (agent.hooks.obstacles)(folders, scope);
+        let narrowed = agent.hook_files(scope, &folders.root).into_iter().filter_map(|file| narrowed(agent, &file));
+        return narrowed.chain((agent.hooks.obstacles)(folders, scope)).collect();
     }
     let broken = |file: &Path| Some(format!("{}: {}", file.display(), document::load(file, 16).err()?));
     let file = agent.hook_files(scope, &folders.root).into_iter().find(|file| file.extension() != Some("js".as_ref()));

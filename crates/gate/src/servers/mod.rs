@@ -137,6 +137,7 @@ pub struct Declared {
 pub struct Problem {
     pub file: PathBuf,
     pub why: String,
+    pub source: Source,
 }
 
 impl fmt::Display for Problem {
@@ -177,7 +178,7 @@ pub fn assemble(directory: &Path, agent: Option<&'static Agent>) -> Assembly {
 
 impl Assembly {
     fn report(&mut self, place: &Place, why: String) {
-        let problem = Problem { file: place.file.clone(), why };
+        let problem = Problem { file: place.file.clone(), why, source: place.source };
         if !self.problems.iter().rev().take(1_000).any(|known| *known == problem) {
             self.problems.push(problem);
         }
@@ -192,7 +193,10 @@ impl Assembly {
                 return self.report(place, format!("\"{key}\" must be an object, with each server under its name"));
             }
         };
-        for (name, entry) in entries {
+        // A file that is one bare table of servers has no key to tell it by.
+        let is_a_server =
+            |entry: &Value| !place.table.is_empty() || entry["command"].is_string() || entry["url"].is_string();
+        for (name, entry) in entries.iter().filter(|(_, entry)| is_a_server(entry)) {
             let own = (place.source == Source::User).then(|| wrapper::undone(entry, &agent.servers)).flatten();
             let entry = match &own {
                 Some(wrapper::Undone::Route) => continue,

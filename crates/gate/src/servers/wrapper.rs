@@ -118,7 +118,7 @@ impl Gate<'_> {
             Transport::Sse => rest.extend(["--transport".into(), "sse".into()]),
         }
         // Every user of the machine can read a command line, so a header's value travels in a variable.
-        let mut variables = Map::new();
+        let mut variables = original[format.shape.variables()].as_object().cloned().unwrap_or_default();
         for (number, (header, value)) in (1..).zip(headers) {
             rest.extend(["--header-from".into(), format!("{header}={HEADER_VARIABLE}{number}")]);
             variables.insert(format!("{HEADER_VARIABLE}{number}"), value.into());
@@ -157,6 +157,9 @@ pub(crate) fn undone(wrapped: &Value, format: &Format) -> Option<Undone> {
 fn remote_again(mut entry: Map<String, Value>, options: &[Value], format: &Format) -> Option<Map<String, Value>> {
     let variables = entry.remove(format.shape.variables()).unwrap_or_default();
     entry.retain(|key, _| !["command", "args", "type", "env_vars"].contains(&key.as_str()));
+    let mut others = variables.as_object().cloned().unwrap_or_default();
+    others.retain(|name, _| !name.starts_with(HEADER_VARIABLE));
+    entry.extend((!others.is_empty()).then(|| (format.shape.variables().into(), others.into())));
     let mut entry = Value::from(entry);
     let headers = if format.shape == Shape::NamedVariables { "http_headers" } else { "headers" };
     for [flag, value] in options.as_chunks().0 {

@@ -114,17 +114,12 @@ impl Card {
         }
         if let Some((url, host)) = self.waiting.request.origin.task_link() {
             // The address is the sandbox's own word, so its host is what is shown.
-            let link = gtk::Label::builder()
-                .xalign(0.0)
-                .ellipsize(gtk::pango::EllipsizeMode::Start)
-                .max_width_chars(24)
-                .build();
-            link.set_markup(&format!(
-                "<a href=\"{}\">{}</a>",
-                glib::markup_escape_text(&url),
-                glib::markup_escape_text(&host)
-            ));
-            link.set_tooltip_text(Some(&url));
+            let (link, text) = (gtk::LinkButton::new(&url), gtk::Label::new(Some(&host)));
+            text.set_ellipsize(gtk::pango::EllipsizeMode::Start);
+            text.set_max_width_chars(24);
+            link.child().inspect(|address| link.remove(address));
+            link.add(&text);
+            link.style_context().add_class("task");
             let column = self.waiting.asker().len() as i32;
             asker.attach(&label("Task", &["dim-label"]), column, 0, 1, 1);
             asker.attach(&link, column, 1, 1, 1);

@@ -31,6 +31,7 @@ const STYLE: &str = "
     .added { background: alpha(@success_color, 0.2); }
     .removed { background: alpha(@error_color, 0.16); }
     .skipped { font-style: italic; background: alpha(@warning_color, 0.22); }
+    .task { padding: 0; min-height: 0; border: 0; }
     .open { font-weight: bold; }
     .risk { font-weight: bold; background: alpha(@error_color, 0.16); border: 1px solid alpha(@error_color, 0.6); border-radius: 10px; padding: 1px 9px; }
     .problem { color: @error_color; font-weight: bold; }
