@@ -9,11 +9,14 @@ pub mod history;
 pub mod http;
 pub mod impostor;
 pub mod isolation;
+pub mod mailroom;
 pub mod mcp_client;
 pub mod mcp_server;
+pub mod postgres;
 pub mod process;
 pub mod responses;
 pub mod task;
+pub mod traffic;
 pub mod world;
 
 use std::path::{Path, PathBuf};

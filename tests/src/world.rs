@@ -179,6 +179,7 @@ impl Machine {
 pub struct Relay {
     pub machine: Machine,
     pub url: String,
+    pub options: Vec<String>,
     process: Option<Running>,
 }
 
@@ -187,12 +188,21 @@ impl Relay {
         Self::start_on(Machine::default(), None)
     }
 
+    pub fn with(options: &[&str]) -> Self {
+        Self::launch(Machine::default(), None, options)
+    }
+
     pub fn start_on(machine: Machine, secret: Option<&str>) -> Self {
+        Self::launch(machine, secret, &[])
+    }
+
+    fn launch(machine: Machine, secret: Option<&str>, options: &[&str]) -> Self {
         // Below the range that the kernel hands out, so that no other test's connection takes it during a restart.
         eventually("a free port", || {
             let mut relay = Self {
                 machine: machine.clone(),
                 url: format!("ws://127.0.0.1:{}", rand::random_range(10_000..30_000)),
+                options: options.iter().map(|option| option.to_string()).collect(),
                 process: None,
             };
             relay.listen(secret).then_some(relay)
@@ -201,6 +211,7 @@ impl Relay {
 
     fn listen(&mut self, secret: Option<&str>) -> bool {
         let mut command = self.machine.command(&["relay", "--listen", self.url.trim_start_matches("ws://")]);
+        command.args(&self.options);
         let mut process = Running::start(command.envs(secret.map(|secret| ("COUNTERSIGN_RELAY_SECRET", secret))));
         let is_up = eventually("the relay", || match process.line_from(0) {
             Some(_) => Some(true),
@@ -208,6 +219,31 @@ impl Relay {
         });
         self.process = Some(process);
         is_up
+    }
+
+    pub fn process(&mut self) -> &mut Running {
+        self.process.as_mut().unwrap()
+    }
+
+    /// The status and the body.
+    pub fn get(&self, route: &str, headers: &[(&str, &str)]) -> (u16, String) {
+        let response =
+            crate::http::request("GET", &format!("{}{route}", self.url.replace("ws:", "http:")), headers, "");
+        (response.status, std::io::read_to_string(response.body).unwrap())
+    }
+
+    pub fn metric(&self, name: &str) -> u64 {
+        let (metrics, start) = (self.get("/metrics", &[]).1, format!("countersign_{name} "));
+        metrics.lines().find_map(|line| line.strip_prefix(&start)?.parse().ok()).expect(&metrics)
+    }
+
+    pub fn stop(&mut self, signal: rustix::process::Signal) -> Ended {
+        self.process().signal(signal);
+        self.ended()
+    }
+
+    pub fn ended(&mut self) -> Ended {
+        self.process.take().unwrap().end()
     }
 
     pub fn kill(&mut self) {

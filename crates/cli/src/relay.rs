@@ -81,7 +81,7 @@ struct LimitOptions {
     person_listings: u64,
 }
 
-fn count(text: &str) -> Result<u64, &'static str> {
+pub fn count(text: &str) -> Result<u64, &'static str> {
     text.parse().ok().filter(|count| *count > 0).ok_or("give a whole number above zero")
 }
 
@@ -92,9 +92,9 @@ impl LimitOptions {
             let (least, most) = (Size(SMALLEST_MESSAGE), Size(DEFAULT.message_bytes));
             return Err(Failure::bad_input(format!("--message-size must be from {least} to {most}")));
         }
-        if self.invite_memory.0.min(self.person_memory.0) < 2 * message_bytes {
+        if self.invite_memory.0.min(self.person_memory.0) < (2 * message_bytes).max(1 << 20) {
             return Err(Failure::bad_input(
-                "--invite-memory and --person-memory must be at least twice --message-size",
+                "--invite-memory and --person-memory must be at least 1MiB, and twice --message-size",
             ));
         }
         Ok(Limits {

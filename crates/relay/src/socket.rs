@@ -75,12 +75,8 @@ async fn greet(shared: &Arc<Shared>, pieces: &mut In, out: &mut Out) -> Result<S
 /// Reading goes on while a large letter is being written, or two busy ends would wait for each other.
 async fn converse(seat: &Seat, pieces: &mut In, out: &mut Out) -> End {
     let (replies, queued) = mpsc::channel(PIPELINE);
-    let mut stopping = seat.shared.stopping.subscribe();
     let reading = async {
-        let end = tokio::select! {
-            Err(end) = listen(seat, pieces, &replies) => end,
-            _ = stopping.wait_for(|is_stopping| *is_stopping) => Some(fault("it is shutting down")),
-        };
+        let end = listen(seat, pieces, &replies).await.err()?;
         // A refusal waits its turn, so that what was taken before it is confirmed.
         replies.send(Err(end?)).await.ok()?;
         std::future::pending().await
@@ -92,8 +88,13 @@ async fn converse(seat: &Seat, pieces: &mut In, out: &mut Out) -> End {
 }
 
 async fn listen(seat: &Seat, pieces: &mut In, replies: &mpsc::Sender<Result<Reply, Refusal>>) -> Result<(), End> {
+    let mut stopping = seat.shared.stopping.subscribe();
     loop {
-        let (first, mut is_last) = next_piece(pieces).await?;
+        let (first, mut is_last) = tokio::select! {
+            biased;
+            _ = stopping.wait_for(|is_stopping| *is_stopping) => return Err(Some(fault("it is shutting down"))),
+            piece = next_piece(pieces) => piece?,
+        };
         let (mut held, mut frame, is_large) = (seat.hold(first.len())?, Vec::from(first), !is_last);
         while !is_last && frame.len() as u64 <= seat.shared.limits.message_bytes {
             let piece;

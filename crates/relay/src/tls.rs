@@ -32,6 +32,7 @@ impl Tls {
             return Err(bad_chain("it holds no certificate".into()));
         }
         let private = PrivateKeyDer::from_pem_file(key).map_err(|error| bad_key(error.to_string()))?;
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is what the client uses too")]
         let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
             .with_safe_default_protocol_versions()
             .and_then(|config| config.with_no_client_auth().with_single_cert(chain, private));

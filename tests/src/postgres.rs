@@ -1,0 +1,86 @@
+//! A throw-away PostgreSQL cluster, reached only through a socket in its own folder.
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::eventually;
+use crate::process::Running;
+
+/// PostgreSQL will not run as root.
+const NOBODY: u32 = 65_534;
+
+pub struct Postgres {
+    folder: TempDir,
+    server: Option<Running>,
+}
+
+fn program(name: &str) -> PathBuf {
+    let versions = std::fs::read_dir("/usr/lib/postgresql").expect("run scripts/install-needs --for-tests");
+    versions
+        .map(|version| version.unwrap().path().join("bin"))
+        .filter(|bin| bin.join("initdb").exists())
+        .max()
+        .unwrap()
+        .join(name)
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        let mut cluster = Self { folder: tempfile::Builder::new().prefix("cs-pg-").tempdir().unwrap(), server: None };
+        if rustix::process::geteuid().is_root() {
+            std::os::unix::fs::chown(cluster.folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        let options = ["--username=relay", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8"];
+        Running::start(cluster.command("initdb").args(options)).end().exits(0);
+        cluster.resume();
+        cluster
+    }
+
+    fn command(&self, name: &str) -> Command {
+        let (mut command, folder) = (Command::new(program(name)), self.folder.path());
+        command.env_clear().current_dir(folder).env("PGDATA", folder.join("data")).env("PGHOST", folder);
+        command.env("PGUSER", "relay").env("PGDATABASE", "postgres");
+        if rustix::process::geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres:///postgres?user=relay&host={}", self.folder.path().display())
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.server.as_ref().unwrap().child.id()
+    }
+
+    /// Ends every process at once with no checkpoint, so that the next start has to recover.
+    pub fn crash(&mut self) {
+        if let Some(mut server) = self.server.take()
+            && server.is_running()
+        {
+            server.signal(Signal::QUIT);
+            server.end();
+        }
+    }
+
+    pub fn resume(&mut self) {
+        let mut command = self.command("postgres");
+        let mut server = Running::start(command.args(["-c", "listen_addresses=", "-k"]).arg(self.folder.path()));
+        eventually("PostgreSQL", || {
+            assert!(server.is_running(), "{}", server.err());
+            self.command("pg_isready").output().unwrap().status.success().then_some(())
+        });
+        self.server = Some(server);
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}

@@ -1,0 +1,91 @@
+//! Limits at the relay.
+
+use countersign_tests::console::Console;
+use countersign_tests::impostor::new_keys;
+use countersign_tests::mailroom::{Invite, Person};
+use countersign_tests::world::{Machine, Relay, write};
+use countersign_tests::{assert_has, eventually};
+
+#[test]
+fn a_call_that_is_too_large_is_refused_and_the_next_goes_through() {
+    let relay = Relay::with(&["--message-size", "64KiB"]);
+    let (mut person, token) = Console::behind(&relay);
+    let sandbox = Machine::sandbox(&token);
+    for size in [100_000, 2_000_000] {
+        let file = sandbox.path("args.json");
+        write(&file, format!(r#"{{"text":"{}"}}"#, "a ".repeat(size / 2)));
+        let call = sandbox.ask(&["--server", "wiki", "--tool", "save", "--args-file", file.to_str().unwrap()]);
+        person.is_not_asked(call).exits(3).says("64KiB in one message").says("--message-size");
+    }
+    person.answers("once", sandbox.ask_shell("make docs")).exits(0);
+}
+
+#[test]
+fn past_its_rate_a_sender_is_refused_and_others_are_not() {
+    for (option, spares_other_invites) in [("--invite-rate", true), ("--person-rate", false)] {
+        let (relay, ada, bob) = (Relay::with(&[option, "3"]), Person::random(), Person::random());
+        let (looping, other) = (ada.invite(&relay.url), ada.invite(&relay.url));
+        // A new sandbox each time, since starting afresh must not help.
+        let refusal = |invite: &Invite| invite.sandbox(&relay.url).store(ada.id(), "ask").err();
+        assert_eq!([refusal(&looping), refusal(&looping), refusal(&looping)], [None, None, None]);
+        assert_has(&eventually("a refusal", || refusal(&looping)), option);
+        assert_eq!((0..3).all(|_| refusal(&other).is_none()), spares_other_invites);
+        ada.device(&relay.url).store(new_keys().id(), "answer").unwrap();
+        bob.invite(&relay.url).sandbox(&relay.url).store(bob.id(), "ask").unwrap();
+    }
+}
+
+#[test]
+fn connections_are_limited_and_the_person_is_never_crowded_out() {
+    let (relay, person) = (Relay::with(&["--invite-connections", "2", "--person-connections", "3"]), Person::random());
+    let (first, second) = (person.invite(&relay.url), person.invite(&relay.url));
+    let refusal = |invite: &Invite| invite.enter(&relay.url, new_keys()).err().unwrap().to_string();
+    let mut connected = vec![first.sandbox(&relay.url), first.sandbox(&relay.url)];
+    assert_has(&refusal(&first), "--invite-connections");
+    connected.push(second.sandbox(&relay.url));
+    assert_has(&refusal(&second), "--person-connections");
+    person.device(&relay.url).store(new_keys().id(), "answer").unwrap();
+    connected.pop();
+    eventually("the place to be free", || second.enter(&relay.url, new_keys()).ok());
+}
+
+#[test]
+fn past_the_limit_on_invites_one_can_still_be_revoked() {
+    let (relay, person) = (Relay::with(&["--person-listings", "2"]), Person::random());
+    let (mut listing, mut device) = (person.invite(&relay.url).listing, person.device(&relay.url));
+    listing.revoked = true;
+    device.list(&listing, b"").unwrap();
+    listing.id.0[0] ^= 1;
+    assert_has(&device.list(&listing, b"").unwrap_err(), "--person-listings");
+}
+
+#[test]
+fn readers_that_have_stopped_cost_little_memory_and_hold_up_nobody() {
+    const LETTERS: usize = 64;
+    const READERS: usize = 8;
+    let (mut relay, person) = (Relay::start(), Person::random());
+    let invite = person.invite(&relay.url);
+    let _stopped: Vec<_> = (0..READERS).map(|_| person.device(&relay.url)).collect();
+    let mut sandbox = invite.sandbox(&relay.url);
+    (0..LETTERS).for_each(|_| sandbox.store(person.id(), vec![0; 1 << 20]).unwrap());
+    let mut reader = person.device(&relay.url);
+    (0..LETTERS).for_each(|_| drop(reader.mail()));
+
+    let status = std::fs::read_to_string(format!("/proc/{}/status", relay.process().child.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+    // Queueing it all would take 512 MiB.
+    assert!(peak.is_some_and(|kib: usize| kib < 160 << 10), "{peak:?} KiB");
+}
+
+#[test]
+fn a_limit_that_cannot_work_is_refused() {
+    for (option, value, words) in [
+        ("--invite-rate", "0", "above zero"),
+        ("--invite-storage", "lots", "such as 512KiB"),
+        ("--person-storage", "99999999999GiB", "such as 512KiB"),
+        ("--message-size", "1GiB", "to 64MiB"),
+        ("--invite-memory", "1MiB", "twice --message-size"),
+    ] {
+        Machine::default().run(&["relay", "--listen", "127.0.0.1:0", option, value]).exits(2).says(words);
+    }
+}
