@@ -74,6 +74,7 @@ fn a_repositorys_server_inherits_nothing_from_the_persons() {
         assert_eq!(laptop.rules()[0]["server"], "crm.eu");
 
         write(&laptop.project.join(".mcp.json"), laptop.mcp_config(&["crm.eu"]));
+        person.approve(&["servers", "approve", "crm.eu"]).exits(0);
         let claude = laptop.claude(&steps[..1], &BYPASS);
         answer_in_turn(&mut person, &["deny"]);
         claude.told();

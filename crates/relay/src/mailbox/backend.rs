@@ -26,6 +26,7 @@ pub enum Storage {
     Postgres(String),
 }
 
+#[expect(clippy::large_enum_variant, reason = "a relay has only one")]
 pub enum Kind {
     Sqlite(Database),
     Postgres(Cluster),

@@ -11,7 +11,7 @@ use gtk::prelude::*;
 use super::label;
 
 /// The dialog's other rows, and the desktop's panels.
-const HEIGHT_AROUND: i32 = 420;
+const HEIGHT_AROUND: i32 = 500;
 /// The blank space under the last row.
 const MARGIN: f64 = 12.0;
 
