@@ -51,7 +51,9 @@ impl Surroundings<'_> {
         }
         let is_hook_file = |name: &str| {
             let name = name.to_lowercase();
-            let mut of_agents = AGENTS.iter().flat_map(|agent| agent.hooks.guarded);
+            // Every such file is hidden or named after its agent, which spares most paths the globs.
+            let suspects = AGENTS.iter().filter(|agent| name.contains("/.") || name.contains(agent.name));
+            let mut of_agents = suspects.flat_map(|agent| agent.hooks.guarded);
             hooks.iter().any(|hook| hook.to_lowercase() == name)
                 || of_agents.any(|pattern| fast_glob::glob_match(pattern, &name))
         };
