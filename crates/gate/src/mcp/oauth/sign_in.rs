@@ -114,6 +114,12 @@ async fn callback(listener: TcpListener, state: String) -> Option<HashMap<String
         let _ = arrived.try_send(answer);
         (StatusCode::OK, "You can close this page, and go back to Countersign.")
     };
-    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
-    answers.recv().await
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let serving = axum::serve(listener, axum::Router::new().fallback(handle));
+    let serving = tokio::spawn(serving.with_graceful_shutdown(async { _ = stopped.await }).into_future());
+    let answer = answers.recv().await;
+    // The browser gets its page before the command can end. One that keeps a spare connection is not waited for.
+    drop(stop);
+    let _ = tokio::time::timeout(Duration::from_secs(2), serving).await;
+    answer
 }
