@@ -10,5 +10,11 @@ export default typescript.config(
     files: ["ui/src/**/*.{ts,tsx}"],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      // An agent's text must never become markup.
+      "no-restricted-syntax": ["error", "JSXIdentifier[name=dangerouslySetInnerHTML]", "Identifier[name=/^(inner|outer|insertAdjacent)HTML$/]"],
+    },
   },
 );

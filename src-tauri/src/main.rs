@@ -3,6 +3,7 @@
 mod controller;
 mod dialog;
 mod notifications;
+mod shortcut;
 mod tray;
 mod window;
 
@@ -13,9 +14,10 @@ use clap::Parser;
 use countersign_approver::control::{self, Command};
 use countersign_approver::{Approver, Error, Front};
 use countersign_home::Home;
+use countersign_window::{Host, Preferences};
 use tauri::{RunEvent, async_runtime};
 
-use crate::controller::Controller;
+use crate::controller::{Controller, Input};
 
 /// The Countersign tray app.
 #[derive(Parser)]
@@ -27,6 +29,12 @@ struct Options {
     /// Never open the window at start; gates start the app this way
     #[arg(long)]
     background: bool,
+    /// Bring the oldest request forward, for a shortcut in the desktop's own settings
+    #[arg(long)]
+    oldest: bool,
+    /// Be the window's process; the tray app starts this itself
+    #[arg(long, hide = true)]
+    page: bool,
 }
 
 fn main() -> ExitCode {
@@ -44,6 +52,10 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
+    let context = tauri::generate_context!();
+    if options.page {
+        return window::run(context);
+    }
     let home = Home::locate(options.home.clone())?;
     if !dialog::has_display() {
         return Err(format!("there is no display here; use `{} console` instead", home.command("countersign")).into());
@@ -51,6 +63,9 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     let approver = match async_runtime::block_on(Approver::start(&home, Front::Desktop)) {
         Ok(started) => started.approver,
         Err(Error::AlreadyRunning(_)) if options.background => return Ok(()),
+        Err(Error::AlreadyRunning(_)) if options.oldest => {
+            return Ok(control::send(&home, &Command::ShowOldest, || {}).map(drop)?);
+        }
         Err(Error::AlreadyRunning(_)) if home.owner()? != Some(countersign_home::Owner::Console) => {
             control::send(&home, &Command::ShowWindow, || {})?;
             eprintln!("Countersign is already running for this home, and has opened its window.");
@@ -60,17 +75,20 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     };
 
     let (controller, inputs) = Controller::new(approver);
-    let app = tauri::Builder::default().manage(controller.clone()).invoke_handler(window::commands());
-    let app = app.build(tauri::generate_context!())?;
+    let app = tauri::Builder::default().build(context)?;
     let has_tray = tray::start(app.handle(), &controller);
-    if !has_tray && !options.background {
-        window::open(app.handle());
+    let preferences = Preferences::load(&home).unwrap_or_default();
+    if !(options.background || has_tray && preferences.is_set_up) {
+        controller.send(Input::OpenWindow);
+    }
+    if let Err(why) = controller.set_shortcut(preferences.shortcut.as_deref()) {
+        eprintln!("countersign-desktop: the shortcut does not work: {why}");
     }
     dialog::warm_up();
     async_runtime::spawn(notifications::announce(controller.clone()));
     async_runtime::spawn(controller.run(app.handle().clone(), inputs));
     app.run(|_, event| {
-        // Closing the window leaves the app running; only Quit gives an exit code.
+        // Only Quit gives an exit code.
         if let RunEvent::ExitRequested { code: None, api, .. } = event {
             api.prevent_exit();
         }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use countersign_approver::{Snapshot, Waiting};
 use countersign_core::id::CallId;
-use notify_rust::Notification;
+use countersign_window::Preferences;
+use notify_rust::{Hint, Notification};
 
 use crate::controller::{Controller, Input};
 
@@ -25,7 +26,11 @@ fn notification(summary: &str, body: &str) -> Notification {
 
 /// Returns whether the person could be told.
 pub fn report_failure(why: &str) -> bool {
-    notification("Countersign cannot start", why).icon("dialog-error").timeout(0).show().is_ok()
+    report("Countersign cannot start", why)
+}
+
+pub fn report(what: &str, why: &str) -> bool {
+    notification(what, why).icon("dialog-error").timeout(0).show().is_ok()
 }
 
 pub async fn announce(controller: Controller) {
@@ -41,8 +46,10 @@ pub async fn announce(controller: Controller) {
         let waiting = snapshots.borrow().waiting.clone();
         let new: Vec<_> = waiting.iter().filter(|one| !known.contains(&one.request.id)).cloned().collect();
         known = waiting.iter().map(|one| one.request.id).collect();
-        let Some(first) = new.first().map(|first| first.request.id) else { continue };
-        let Ok(message) = tokio::task::spawn_blocking(move || about(&new)).await else { continue };
+        let is_quiet = snapshots.borrow().do_not_disturb;
+        let Some(first) = new.first().map(|first| first.request.id).filter(|_| !is_quiet) else { continue };
+        let sound = Preferences::load(controller.approver.home()).is_ok_and(|preferences| preferences.sound);
+        let Ok(message) = tokio::task::spawn_blocking(move || about(&new, sound)).await else { continue };
         let Ok(shown) = message.show_async().await else { continue };
 
         let is_stale = |snapshot: &Snapshot| {
@@ -61,11 +68,12 @@ pub async fn announce(controller: Controller) {
 }
 
 /// The summary has none of the agent's text, since services differ in how they read it.
-fn about(new: &[Arc<Waiting>]) -> Notification {
+fn about(new: &[Arc<Waiting>], sound: bool) -> Notification {
     let summary = match new.len() {
         1 => "An agent is waiting for you".to_owned(),
         count => format!("{count} calls are waiting for you"),
     };
     let body = format!("{}\n{}", new[0].request.call.action.summary(), new[0].asker_line());
-    notification(&summary, &body).action("default", "Review").finalize()
+    let sound = if sound { Hint::SoundName("message-new-instant".into()) } else { Hint::SuppressSound(true) };
+    notification(&summary, &body).hint(sound).action("default", "Review").finalize()
 }

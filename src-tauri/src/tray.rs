@@ -1,22 +1,29 @@
-//! The tray icon: whether the app is connected, how many requests wait, and a list of them.
+//! The tray icon: whether the app is connected, how many requests wait, a list of them, and the two switches.
 
 use std::time::Duration;
 
-use countersign_approver::Snapshot;
+use countersign_approver::control::{self, Command};
+use countersign_approver::{Approver, Error, Snapshot};
 use countersign_core::text::one_line;
+use countersign_window::connection_words;
 use tauri::image::Image;
-use tauri::menu::{Menu, MenuBuilder, MenuItemBuilder};
+use tauri::menu::{CheckMenuItemBuilder, Menu, MenuBuilder, MenuItemBuilder};
 use tauri::tray::{TrayIcon, TrayIconBuilder};
 use tauri::{AppHandle, Wry, include_image};
 
 use crate::controller::{Controller, Input};
+use crate::notifications;
 
 const IDLE: Image<'_> = include_image!("../icons/tray-idle.png");
 const WAITING: Image<'_> = include_image!("../icons/tray-waiting.png");
+const STOPPED: Image<'_> = include_image!("../icons/tray-stopped.png");
 const OFFLINE: Image<'_> = include_image!("../icons/tray-offline.png");
 
 const LISTED: usize = 10;
 const OPEN: &str = "open";
+const STOP: &str = "stop";
+const RESUME: &str = "resume";
+const QUIET: &str = "quiet";
 const QUIT: &str = "quit";
 
 /// Lets the dialog be drawn first, and a burst of changes become one.
@@ -28,6 +35,9 @@ pub fn start(app: &AppHandle, controller: &Controller) -> bool {
     let tray = TrayIconBuilder::new().icon(IDLE).on_menu_event(move |_, event| match event.id().as_ref() {
         OPEN => clicked.send(Input::OpenWindow),
         QUIT => clicked.send(Input::Quit),
+        switch @ (STOP | RESUME | QUIET) => {
+            drop(tauri::async_runtime::spawn(flip(switch.to_owned(), clicked.approver.clone())))
+        }
         request => request.parse().into_iter().for_each(|id| clicked.send(Input::Show(id))),
     });
     let mut snapshots = controller.approver.snapshots();
@@ -47,21 +57,34 @@ pub fn start(app: &AppHandle, controller: &Controller) -> bool {
     has_host()
 }
 
+async fn flip(switch: String, approver: Approver) {
+    let is_quiet = approver.snapshots().borrow().do_not_disturb;
+    let flipped = match switch.as_str() {
+        STOP => approver.stop().await,
+        QUIET => approver.set_do_not_disturb(!is_quiet).await,
+        // Any program on the session bus can click a tray's menu, so the dialog asks before calls run again.
+        _ => {
+            let resume = move || control::send(approver.home(), &Command::Resume, || {}).map(drop);
+            tokio::task::spawn_blocking(resume).await.unwrap_or(Ok(()))
+        }
+    };
+    if let Err(error) = flipped
+        && !matches!(error, Error::Denied)
+    {
+        let _ =
+            tokio::task::spawn_blocking(move || notifications::report("That did not work", &error.to_string())).await;
+    }
+}
+
 #[derive(PartialEq)]
 struct Status {
     connection: String,
     is_connected: bool,
+    is_stopped: bool,
+    is_quiet: bool,
     count: usize,
     /// Each request's id and words.
     listed: Vec<(String, String)>,
-}
-
-pub fn connection_words(snapshot: &Snapshot) -> String {
-    match (&snapshot.trouble, &snapshot.relay) {
-        (Some(trouble), _) => format!("Not connected: {trouble}"),
-        (None, Some(relay)) => format!("Connected to {relay}"),
-        (None, None) => "Connected, on this computer only".into(),
-    }
 }
 
 impl Status {
@@ -70,6 +93,8 @@ impl Status {
         Self {
             connection: one_line(&connection_words(snapshot), 90),
             is_connected: snapshot.trouble.is_none(),
+            is_stopped: snapshot.stopped_since.is_some(),
+            is_quiet: snapshot.do_not_disturb,
             count: snapshot.waiting.len(),
             listed: listed.map(|request| (request.id.to_string(), request.call.action.summary())).collect(),
         }
@@ -77,6 +102,7 @@ impl Status {
 
     fn count_words(&self) -> String {
         match self.count {
+            _ if self.is_stopped => "Stopped: every call is refused".into(),
             0 => "No requests waiting".into(),
             1 => "1 request waiting".into(),
             count => format!("{count} requests waiting"),
@@ -95,12 +121,16 @@ impl Status {
         if self.count > LISTED {
             menu = menu.item(&note(&format!("and {} more", self.count - LISTED))?);
         }
+        let quiet = CheckMenuItemBuilder::with_id(QUIET, "Do not disturb").checked(self.is_quiet).build(app)?;
+        menu = menu.separator().item(&quiet);
+        menu = if self.is_stopped { menu.text(RESUME, "Resume…") } else { menu.text(STOP, "Stop everything") };
         menu.separator().text(OPEN, "Open Countersign").text(QUIT, "Quit").build()
     }
 
     fn draw(&self, tray: &TrayIcon) -> tauri::Result<()> {
         tray.set_menu(Some(self.menu(tray.app_handle())?))?;
         tray.set_icon(Some(match (self.count, self.is_connected) {
+            _ if self.is_stopped => STOPPED,
             (0, true) => IDLE,
             (0, false) => OFFLINE,
             _ => WAITING,

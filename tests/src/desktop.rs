@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use countersign_home::files;
+
 use crate::process::{Ended, Running};
 use crate::world::Machine;
 use crate::{binary, eventually, rig};
@@ -37,13 +39,24 @@ pub fn click(label: &str) {
 }
 
 pub fn launch(machine: &Machine) -> Running {
-    Running::start(&mut machine.program(binary("countersign-desktop")))
+    launch_with(machine, &[], &[])
 }
 
-/// Starts the app, and returns once gates can reach it.
+pub fn launch_with(machine: &Machine, args: &[&str], variables: &[(&str, &str)]) -> Running {
+    Running::start(machine.program(binary("countersign-desktop")).args(args).envs(variables.iter().copied()))
+}
+
+/// Starts the app for someone who has been through the first start, and returns once gates can reach it.
 #[track_caller]
 pub fn start(machine: &Machine) -> Running {
-    let mut app = launch(machine);
+    start_with(machine, &[])
+}
+
+#[track_caller]
+pub fn start_with(machine: &Machine, variables: &[(&str, &str)]) -> Running {
+    files::create_folder(&machine.home).unwrap();
+    files::create_once(&machine.home.join("preferences.json"), br#"{"format":1,"is_set_up":true}"#).unwrap();
+    let mut app = launch_with(machine, &[], variables);
     eventually("the desktop app", || {
         assert!(app.is_running(), "the app ended: {}", app.err());
         std::os::unix::net::UnixStream::connect(machine.home.join("approver.sock")).ok()
@@ -58,4 +71,16 @@ pub fn approve(machine: &Machine, args: &[&str]) -> Ended {
     dialog_shows("Make this change to Countersign?");
     click("Allow once");
     command.end().exits(0)
+}
+
+/// The processes that `id` has started, and those that they have.
+pub fn descendants(id: u32) -> Vec<u32> {
+    let children = Command::new("pgrep").args(["--parent", &id.to_string()]).output().unwrap().stdout;
+    let children = String::from_utf8(children).unwrap();
+    children
+        .lines()
+        .map(|child| child.parse().unwrap())
+        .flat_map(|child| [vec![child], descendants(child)])
+        .flatten()
+        .collect()
 }

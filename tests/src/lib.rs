@@ -17,6 +17,7 @@ pub mod process;
 pub mod responses;
 pub mod task;
 pub mod traffic;
+pub mod window;
 pub mod world;
 
 use std::path::{Path, PathBuf};

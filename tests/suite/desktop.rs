@@ -60,7 +60,8 @@ fn the_main_job() {
 
         laptop.history(|entries| entries.len() == 3);
         ui(&["tray-click", "Open Countersign"]);
-        assert_has(&sees(&["text", WINDOW], "Use delete_record on crm.eu"), "archive it instead");
+        ui(&["click", WINDOW, "History"]);
+        sees(&["text", WINDOW], "Use delete_record on crm.eu");
     });
 }
 
@@ -128,8 +129,7 @@ fn it_works_with_no_tray_and_no_notifications_and_runs_once_per_home() {
         ui(&["gone", DIALOG]);
         desktop::launch(&laptop).end().exits(0).says("already running");
         sees(&["text", WINDOW], "Run make <img src=x> docs");
-        ui(&["click", WINDOW, "Review"]);
-        click("Allow once");
+        ui(&["click", WINDOW, "Allow once"]);
         call.end().exits(0);
         assert!(app.is_running());
     });

@@ -27,7 +27,8 @@ fn still_waits(call: &mut Running) {
 fn keys_answer_nothing_until_the_person_goes_to_the_dialog() {
     with_app(|laptop| {
         ui(&["tray-click", "Open Countersign"]);
-        sees(&["text", WINDOW], "Nothing is waiting");
+        ui(&["click", WINDOW, "Settings"]);
+        sees(&["text", WINDOW], "Start at login");
         sees(&["focus"], "Countersign\n");
         let mut call = laptop.ask_shell("rm -r drafts");
         xdotool(&["type", "--delay", "60", "try 1 more\n"]);

@@ -46,3 +46,5 @@ mod shell_against_bash;
 mod stop;
 mod storage;
 mod terminal;
+mod window;
+mod window_by_hand;

@@ -1,102 +1,75 @@
-import { invoke } from "@tauri-apps/api/core";
 import { render, type JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 
-import type { HistoryRow, Overview, WaitingRow } from "./generated";
+import { AppContext, closeWindow, useFollowedStatus, type Notice, type PageName, type Place } from "./api";
+import type { Status } from "./generated";
+import { AccessPage } from "./pages/access";
+import { HistoryPage } from "./pages/history";
+import { InboxPage } from "./pages/inbox";
+import { RulesPage } from "./pages/rules";
+import { SettingsPage } from "./pages/settings";
+import { StartPage } from "./pages/start";
+import { Banners, PAGES, Sidebar, Toast } from "./parts/frame";
+import { Empty } from "./parts/layout";
 
-const RETRY_MS = 2000;
+const VIEWS: Record<PageName, () => JSX.Element> = {
+  inbox: InboxPage,
+  history: HistoryPage,
+  rules: RulesPage,
+  access: AccessPage,
+  start: StartPage,
+  settings: SettingsPage,
+};
 
-/** Follows the app's state. Each call returns only when something has changed. */
-function useOverview(): [Overview | undefined, string | undefined] {
-  const [overview, setOverview] = useState<Overview>();
-  const [problem, setProblem] = useState<string>();
+function Frame({ status }: { status: Status }): JSX.Element {
+  const [place, setPlace] = useState<Place>({ page: status.is_set_up || status.waiting > 0 ? "inbox" : "start" });
+  const [notice, tell] = useState<Notice>();
+  const main = useRef<HTMLElement>(null);
+  const go = (page: PageName, rule?: Place["rule"]): void => {
+    setPlace({ page, rule });
+    main.current?.focus();
+  };
   useEffect(() => {
-    const follow = (seen: string | null): void => {
-      invoke<Overview>("overview", { seen }).then(
-        (next) => {
-          setOverview(next);
-          setProblem(undefined);
-          follow(next.revision);
-        },
-        (error: unknown) => {
-          setProblem(String(error));
-          setTimeout(follow, RETRY_MS, null);
-        },
-      );
+    const onKey = (event: KeyboardEvent): void => {
+      if (!(event.ctrlKey || event.metaKey) || event.altKey || document.querySelector("dialog[open]")) return;
+      const wanted = PAGES[Number(event.key) - 1];
+      if (wanted) go(wanted.name);
+      else if (event.key === "f") document.querySelector<HTMLElement>("input[type=search]")?.focus();
+      else if (event.key === "w") closeWindow();
+      else return;
+      event.preventDefault();
     };
-    follow(null);
+    addEventListener("keydown", onKey);
+    return () => removeEventListener("keydown", onKey);
   }, []);
-  return [overview, problem];
-}
-
-function Waiting({ rows }: { rows: WaitingRow[] }): JSX.Element {
-  if (rows.length === 0) return <p class="empty">Nothing is waiting for you.</p>;
+  const View = VIEWS[place.page];
   return (
-    <ul>
-      {rows.map((row) => (
-        <li key={row.id}>
-          <div class="call">
-            <code>{row.summary}</code>
-            <small>
-              {row.asker} · until {row.until}
-            </small>
-          </div>
-          <button onClick={() => void invoke("review", { id: row.id })}>Review</button>
-        </li>
-      ))}
-    </ul>
-  );
-}
-
-function History({ rows }: { rows: HistoryRow[] }): JSX.Element {
-  if (rows.length === 0) {
-    return (
-      <p class="empty">
-        No calls yet. Run <code>countersign install claude</code> to hold an agent’s calls here.
-      </p>
-    );
-  }
-  return (
-    <ul>
-      {rows.map((row) => (
-        <li key={row.id}>
-          <span class={`outcome ${row.outcome}`}>{row.outcome}</span>
-          <div class="call">
-            <code>{row.summary}</code>
-            <small>{row.asker}</small>
-            <small>{row.explanation}</small>
-          </div>
-          <time>{row.time}</time>
-        </li>
-      ))}
-    </ul>
-  );
-}
-
-function App(): JSX.Element {
-  const [overview, problem] = useOverview();
-  return (
-    <>
-      <header>
-        <h1>Countersign</h1>
-        <p role="status" class={overview?.connected ? "connected" : "offline"}>
-          {overview?.connection}
-        </p>
-        <button onClick={() => void invoke("quit")}>Quit</button>
-      </header>
-      <main>
-        {problem && <p role="alert">{problem}</p>}
-        {overview && (
-          <>
-            <h2>Waiting</h2>
-            <Waiting rows={overview.waiting} />
-            <h2>History</h2>
-            <History rows={overview.history} />
-          </>
-        )}
+    <AppContext.Provider value={{ status, place, go, tell }}>
+      <Sidebar />
+      <main ref={main} tabIndex={-1} aria-labelledby="title">
+        <Banners />
+        <View />
+        <Toast notice={notice} dismiss={() => tell(undefined)} />
       </main>
-    </>
+    </AppContext.Provider>
   );
 }
 
+function App(): JSX.Element | null {
+  const { status, fault } = useFollowedStatus();
+  if (status) return <Frame status={status} />;
+  if (!fault) return null;
+  return (
+    <main aria-live="assertive">
+      <Empty icon="warning" title="Countersign cannot show its window">
+        {fault.message}
+      </Empty>
+    </main>
+  );
+}
+
+// The web view's own menu offers Back and Reload. Only copying and pasting make sense here.
+addEventListener("contextmenu", (event) => {
+  if (!(event.target instanceof HTMLInputElement) && getSelection()?.isCollapsed) event.preventDefault();
+});
 render(<App />, document.body);

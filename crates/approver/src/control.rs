@@ -34,6 +34,10 @@ pub enum Command {
         is_import: bool,
     },
     RemoveRule(RuleId),
+    ReplaceRules {
+        remove: Vec<RuleId>,
+        add: Vec<Rule>,
+    },
     /// Whole entries, so that the approver itself works out both what is shown and what is approved.
     ApproveServers {
         project: ProjectId,
@@ -67,6 +71,7 @@ pub enum Command {
         agents: Vec<String>,
     },
     ShowWindow,
+    ShowOldest,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -124,7 +129,7 @@ async fn attend(mut stream: UnixStream, approver: Approver) {
         return;
     }
     let result = match serde_json::from_slice(&line) {
-        Ok(command) => Errand { approver: &approver, caller: &mut stream }.run(command).await,
+        Ok(command) => Errand { approver: &approver, caller: Some(&mut stream) }.run(command).await,
         Err(_) => Err(Error::Failed("the running approver does not know this command; upgrade and restart it".into())),
     };
     let reply = match result {

@@ -27,6 +27,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::id::CallId;
+use countersign_core::policy::Policy;
 use countersign_core::time::Timestamp;
 use countersign_home::Home;
 use tokio::sync::{Mutex, Notify, watch};
@@ -60,6 +61,7 @@ pub struct Approver {
     state: Arc<Mutex<State>>,
     snapshots: watch::Receiver<Snapshot>,
     window_wanted: Arc<Notify>,
+    oldest_wanted: Arc<Notify>,
 }
 
 impl Approver {
@@ -86,6 +88,19 @@ impl Approver {
     /// Returns when someone starts the app a second time.
     pub async fn window_wanted(&self) {
         self.window_wanted.notified().await;
+    }
+
+    /// Returns when someone asks for the oldest request to be brought forward.
+    pub async fn oldest_wanted(&self) {
+        self.oldest_wanted.notified().await;
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub async fn with_policy<T>(&self, read: impl FnOnce(&Policy) -> T) -> T {
+        read(&self.state.lock().await.policy)
     }
 
     pub async fn reader(&self) -> Result<Reader, Error> {

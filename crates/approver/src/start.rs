@@ -145,7 +145,13 @@ impl Approver {
                 let _ = tokio::time::timeout(pause, wake_timer.notified()).await;
             }
         });
-        let approver = Self { home: home.clone(), state, snapshots: watcher, window_wanted: Arc::default() };
+        let approver = Self {
+            home: home.clone(),
+            state,
+            snapshots: watcher,
+            window_wanted: Arc::default(),
+            oldest_wanted: Arc::default(),
+        };
         approver.wait_until_published(&own_route, READY_PATIENCE).await;
         approver
     }

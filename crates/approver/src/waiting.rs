@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_core::id::{InviteId, RuleId};
+use countersign_core::id::{InviteId, KeyId, RuleId};
 use countersign_core::keys::PublicKeys;
 use countersign_core::memory::{Breadth, Life, Offer, Reach};
 use countersign_core::message::{Choice, Request};
@@ -68,6 +68,15 @@ impl From<Choice> for Answer {
 }
 
 impl Waiting {
+    /// `None` for an admin request, like [`invite`](Self::invite).
+    pub fn sandbox(&self) -> Option<KeyId> {
+        self.sender.as_ref().map(|sender| sender.sandbox.id)
+    }
+
+    pub fn invite(&self) -> Option<InviteId> {
+        self.sender.as_ref().map(|sender| sender.invite)
+    }
+
     pub fn choices(&self) -> &'static [Choice] {
         const ALL: [Choice; 4] = [Choice::Deny, Choice::Once, Choice::Session, Choice::Always];
         match self.verdict {

@@ -22,6 +22,7 @@ fn main() {
         ("mcp", mcp::run),
         ("content", content::run),
         ("history", history::run),
+        ("window", screen::window),
     ];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {

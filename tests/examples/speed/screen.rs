@@ -1,19 +1,23 @@
-//! From the start of a gate to the dialog's pixels being in the X server's frame buffer.
+//! Until the pixels of the dialog, or of the window, are in the X server's frame buffer.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use countersign_tests::PATIENCE;
-use countersign_tests::desktop::{self, DIALOG, dialog_shows, ui};
+use countersign_approver::control::{self, Command};
+use countersign_home::Home;
+use countersign_tests::desktop::{self, DIALOG, WINDOW, descendants, dialog_shows, sees, ui};
 use countersign_tests::world::Machine;
+use countersign_tests::{PATIENCE, history};
 
 use crate::Times;
 
 const ROW_BYTES: usize = 1280 * 4;
 const ROWS: usize = 800;
+const ENTRIES: u64 = 1_000_000;
 
 struct Screen(File);
 
@@ -26,35 +30,45 @@ impl Screen {
             .unwrap();
         pixels
     }
-}
 
-pub fn run() {
-    let session = PathBuf::from(std::env::var_os("DESKTOP_SESSION_DIR").expect("run this through scripts/bench"));
-    let (screen, laptop) = (Screen(File::open(session.join("Xvfb_screen0")).unwrap()), Machine::default());
-    let ask =
-        || laptop.ask(&["--server", "github", "--tool", "create_issue", "--args", r#"{"title":"Checkout fails"}"#]);
+    fn open() -> Self {
+        let session = PathBuf::from(std::env::var_os("DESKTOP_SESSION_DIR").expect("run this through scripts/bench"));
+        Self(File::open(session.join("Xvfb_screen0")).unwrap())
+    }
 
-    // The row with the most detail runs through the dialog's text.
-    let app = desktop::start(&laptop);
-    let call = ask();
-    dialog_shows("create_issue");
-    sleep(Duration::from_secs(1));
-    let detail = |pixels: &[u8]| pixels.windows(5).filter(|pair| pair[0] != pair[4]).count();
-    let (row, drawn) = (300..560).map(|row| (row, screen.row(row))).max_by_key(|(_, pixels)| detail(pixels)).unwrap();
-    drop(call);
-    ui(&["gone", DIALOG]);
-    drop(app);
+    /// Of these rows, the one with the most detail runs through text.
+    fn telling_row(&self, rows: Range<usize>) -> (usize, Vec<u8>) {
+        sleep(Duration::from_secs(1));
+        let detail = |pixels: &[u8]| pixels.windows(5).filter(|pair| pair[0] != pair[4]).count();
+        rows.map(|row| (row, self.row(row))).max_by_key(|(_, pixels)| detail(pixels)).unwrap()
+    }
 
-    let time = || {
+    fn time_to_draw<T>(&self, (row, drawn): &(usize, Vec<u8>), cause: impl FnOnce() -> T) -> Duration {
         sleep(Duration::from_millis(700));
-        assert!(screen.row(row) != drawn);
-        let (started, _call) = (Instant::now(), ask());
-        while screen.row(row) != drawn {
+        assert!(self.row(*row) != *drawn);
+        let (started, _cause) = (Instant::now(), cause());
+        while self.row(*row) != *drawn {
             assert!(started.elapsed() < PATIENCE);
             sleep(Duration::from_micros(500));
         }
         started.elapsed()
-    };
+    }
+}
+
+pub fn run() {
+    let (screen, laptop) = (Screen::open(), Machine::default());
+    let ask =
+        || laptop.ask(&["--server", "github", "--tool", "create_issue", "--args", r#"{"title":"Checkout fails"}"#]);
+
+    let app = desktop::start(&laptop);
+    let call = ask();
+    dialog_shows("create_issue");
+    let drawn = screen.telling_row(300..560);
+    drop(call);
+    ui(&["gone", DIALOG]);
+    drop(app);
+
+    let time = || screen.time_to_draw(&drawn, ask);
     let mut firsts = Vec::new();
     for _ in 0..5 {
         let _app = desktop::start(&laptop);
@@ -66,8 +80,45 @@ pub fn run() {
     Times(firsts).print("call to dialog drawn, first after start, no link", None);
 
     let app = desktop::start(&laptop);
-    sleep(Duration::from_secs(2));
-    let status = std::fs::read_to_string(format!("/proc/{}/status", app.child.id())).unwrap();
+    print_idle("idle in the tray", app.child.id());
     Times((0..41).map(|_| time()).skip(1).collect()).print("call to dialog drawn", None);
-    println!("idle in the tray: {}", status.lines().find(|line| line.starts_with("VmRSS")).unwrap());
+}
+
+fn print_idle(name: &str, app: u32) {
+    const WATCHED: Duration = Duration::from_secs(30);
+    let read = |file| std::fs::read_to_string(format!("/proc/{app}/{file}")).unwrap();
+    let ticks = || read("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>();
+    sleep(Duration::from_secs(3));
+    let before = ticks();
+    sleep(WATCHED);
+    let (status, busy) = (read("status"), (ticks() - before) * 10);
+    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap().trim();
+    println!(
+        "{name}: {resident} resident, {} child processes, {busy} ms of CPU in {WATCHED:?}",
+        descendants(app).len()
+    );
+}
+
+pub fn window() {
+    let (screen, laptop) = (Screen::open(), Machine::default());
+    let home = Home::locate(Some(laptop.home.clone())).unwrap();
+    drop(desktop::start(&laptop));
+    history::fill(&laptop.home, ENTRIES);
+    let app = desktop::start(&laptop);
+    let open = || control::send(&home, &Command::ShowWindow, || {}).unwrap();
+    let close = || (ui(&["key", "ctrl+w"]), ui(&["gone", WINDOW]));
+    let go_to_history = || desktop::xdotool(&["key", "--delay", "0", "ctrl+2"]);
+
+    open();
+    sees(&["text", WINDOW], "Nothing is waiting");
+    let inbox = screen.telling_row(300..560);
+    go_to_history();
+    sees(&["text", WINDOW], "allowed at once");
+    let history = screen.telling_row(400..560);
+    close();
+    let time = |_| (screen.time_to_draw(&inbox, open), screen.time_to_draw(&history, go_to_history), close());
+    let (opening, turning) = (0..10).map(time).map(|(opening, turning, _)| (opening, turning)).unzip();
+    Times(opening).print("window opened, with 1,000,000 entries", None);
+    Times(turning).print("from its inbox to its history drawn", None);
+    print_idle("idle in the tray, after the window", app.child.id());
 }

@@ -4,6 +4,7 @@ mod calls;
 mod devices;
 mod invites;
 mod notifiers;
+mod replace;
 mod rules;
 mod servers;
 
@@ -13,7 +14,7 @@ use std::time::Duration;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Origin, Project, ProjectId};
 use countersign_core::id::CallId;
-use countersign_core::message::{Outcome, Request};
+use countersign_core::message::{Authority, Choice, Outcome, Request};
 use countersign_core::policy::{Change, Route, Setting};
 use countersign_core::text::one_line;
 use countersign_core::time::Timestamp;
@@ -35,7 +36,15 @@ const MAX_NAME_CHARACTERS: usize = 64;
 /// One command, and the connection of the process that waits for it.
 pub(crate) struct Errand<'a> {
     pub approver: &'a Approver,
-    pub caller: &'a mut UnixStream,
+    /// `None` if the person gave the command themselves, and so need not be asked.
+    pub caller: Option<&'a mut UnixStream>,
+}
+
+impl Approver {
+    /// Like [`Approver::answer`], only for the person's own click: it widens without asking, and history records it.
+    pub async fn carry_out_for_the_person(&self, command: Command) -> Result<Done, Error> {
+        Errand { approver: self, caller: None }.run(command).await
+    }
 }
 
 impl Errand<'_> {
@@ -44,6 +53,7 @@ impl Errand<'_> {
             Command::Connect { address, secret } => self.connect(address, secret).await,
             Command::AddRules { rules, is_import } => self.add_rules(rules, is_import).await,
             Command::RemoveRule(id) => self.remove_rule(id).await,
+            Command::ReplaceRules { remove, add } => self.replace_rules(&remove, add).await,
             Command::ApproveServers { project, servers } => self.approve_servers(&project, &servers).await,
             Command::RejectServers { project, names } => self.reject_servers(&project, names).await,
             Command::Set(setting) => self.set(setting).await,
@@ -67,6 +77,10 @@ impl Errand<'_> {
                     .await?;
                 Ok(Done::default())
             }
+            Command::ShowOldest => {
+                self.approver.oldest_wanted.notify_one();
+                Ok(Done::default())
+            }
             Command::ShowWindow => {
                 self.approver.window_wanted.notify_one();
                 Ok(Done::default())
@@ -76,11 +90,18 @@ impl Errand<'_> {
 
     /// Returns once the person has allowed `change`. The request is withdrawn if the caller hangs up.
     async fn confirm(&mut self, change: String) -> Result<(), Error> {
+        let Some(caller) = &mut self.caller else {
+            let mut state = self.approver.state.lock().await;
+            let by = Authority::Person { device: state.keys.id(), choice: Choice::Once, reason: None };
+            state.close(&admin_request(change, "the window")?, Outcome::Allowed(by), Vec::new()).await?;
+            state.show();
+            return Ok(());
+        };
         let (waiting, answer) = self.approver.state.lock().await.raise(change)?;
-        let _ = self.caller.write_all(&socket::line(&Reply::Asking)).await;
+        let _ = caller.write_all(&socket::line(&Reply::Asking)).await;
         let outcome = tokio::select! {
             outcome = answer => outcome.unwrap_or(Outcome::Unanswered),
-            _ = self.caller.read_u8() => {
+            _ = caller.read_u8() => {
                 let mut state = self.approver.state.lock().await;
                 state.close(&waiting, Outcome::Cancelled, Vec::new()).await?;
                 state.show();
@@ -137,7 +158,7 @@ impl Errand<'_> {
 
 impl State {
     fn raise(&mut self, change: String) -> Result<(Waiting, oneshot::Receiver<Outcome>), Error> {
-        let (waiting, (answered, answer)) = (admin_request(change)?, oneshot::channel());
+        let (waiting, (answered, answer)) = (admin_request(change, "a command on this computer")?, oneshot::channel());
         self.admin_waiters.insert(waiting.request.id, answered);
         self.notifiers.tell(&waiting, None);
         self.enqueue(waiting.clone());
@@ -154,11 +175,11 @@ fn checked_name(name: &str) -> Result<String, Error> {
     Ok(name.to_owned())
 }
 
-fn admin_request(change: String) -> Result<Waiting, Error> {
+fn admin_request(change: String, from: &str) -> Result<Waiting, Error> {
     let args =
         Arguments::from_strings([("change", change.as_str())]).map_err(|error| Error::BadInput(error.to_string()))?;
     let origin = Origin {
-        agent: "a command on this computer".into(),
+        agent: from.into(),
         session: None,
         project: Project { id: ProjectId(String::new()), root: String::new(), branch: None },
         directory: String::new(),

@@ -78,6 +78,10 @@ impl Agent {
         AGENTS.iter().find(|agent| agent.name == name)
     }
 
+    pub fn settings_folder(&self) -> PathBuf {
+        (self.folder)()
+    }
+
     /// Whether it has settings or a program on this machine.
     pub fn is_present(&self) -> bool {
         let path = std::env::var_os("PATH").unwrap_or_default();

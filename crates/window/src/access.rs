@@ -1,0 +1,170 @@
+//! What is trusted and what is connected: servers, invites and devices.
+
+use countersign_approver::control::Command;
+use countersign_approver::history::{Filter, Item};
+use countersign_core::policy::{Invite, Policy, Route, Unattended};
+use countersign_core::rule::{Effect, Rule, Subject};
+use countersign_core::text::{one_line, visible};
+use countersign_home::now;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
+
+use crate::fault::parsed;
+use crate::program::shown;
+use crate::{Desk, Fault};
+
+/// How far back an invite's last call is looked for.
+const RECENT_CALLS: u32 = 500;
+
+#[derive(Serialize, TS)]
+pub struct Access {
+    servers: Vec<ServerRow>,
+    invites: Vec<InviteRow>,
+    devices: Vec<DeviceRow>,
+    /// Without one, only this computer can be reached.
+    has_relay: bool,
+}
+
+/// A repository's server that the person has decided on.
+#[derive(Serialize, TS)]
+struct ServerRow {
+    rule: String,
+    name: String,
+    project: String,
+    is_approved: bool,
+    entry: Option<String>,
+}
+
+/// A server in an agent's own settings.
+#[derive(Serialize, Deserialize, TS)]
+pub struct OwnServer {
+    name: String,
+    agent: String,
+    file: String,
+}
+
+#[derive(Serialize, TS)]
+struct InviteRow {
+    id: String,
+    name: String,
+    /// The invite of a device's own gates, which cannot be changed.
+    is_own: bool,
+    relay: Option<String>,
+    expires: Option<i64>,
+    last_call: Option<i64>,
+    waiting: usize,
+    #[ts(type = "\"allow\" | \"refuse\" | null")]
+    unattended: Option<Unattended>,
+}
+
+#[derive(Serialize, TS)]
+struct DeviceRow {
+    id: String,
+    name: String,
+    fingerprint: String,
+    is_this: bool,
+}
+
+#[derive(Deserialize, TS)]
+pub struct NewInvite {
+    name: String,
+    /// As `invite --for` takes it; empty for the token alone.
+    host: String,
+    /// 0 for until it is revoked.
+    lasts_seconds: u64,
+}
+
+fn server_row(rule: &Rule) -> Option<ServerRow> {
+    let Subject::Server { name, .. } = &rule.subject else { return None };
+    (!rule.scope.has_expired(now()) && !rule.trial && matches!(rule.effect, Effect::Allow | Effect::Deny)).then(|| {
+        ServerRow {
+            rule: rule.id.to_string(),
+            name: one_line(name, 60),
+            project: rule.scope.project.as_ref().map_or("every project".into(), |project| one_line(&project.0, 80)),
+            is_approved: rule.effect == Effect::Allow,
+            entry: rule.shown.as_ref().map(|shown| one_line(shown.as_str(), 200)),
+        }
+    })
+}
+
+fn live_invites(policy: &Policy) -> impl Iterator<Item = &Invite> {
+    policy.invites.values().filter(|invite| !invite.is_for_joining && policy.is_live(invite, now()))
+}
+
+impl Desk {
+    pub(crate) async fn access(&self) -> Result<Access, Fault> {
+        let (reader, waiting) = (self.reader().await?, self.approver.snapshots().borrow().waiting.clone());
+        let (policy, mut invites) = (&reader.policy, Vec::new());
+        let recent = reader.page(&Filter::default(), None, RECENT_CALLS).await?.items;
+        let last_call = |id| {
+            recent.iter().find_map(|item| match item {
+                Item::Call(entry) if entry.invite.as_ref()?.id == id => Some(entry.record.at.0),
+                _ => None,
+            })
+        };
+        for invite in live_invites(policy) {
+            invites.push(InviteRow {
+                id: invite.id.to_string(),
+                name: invite.name.clone(),
+                is_own: invite.id == reader.local_invite,
+                relay: if let Route::Url(url) = &invite.route { Some(visible(url)) } else { None },
+                expires: invite.expires.map(|expires| expires.0),
+                last_call: last_call(invite.id),
+                waiting: waiting.iter().filter(|waiting| waiting.invite() == Some(invite.id)).count(),
+                unattended: invite.unattended,
+            });
+        }
+        invites.sort_by_key(|invite| (!invite.is_own, invite.name.clone()));
+        let devices = policy.live_devices().map(|device| DeviceRow {
+            id: device.keys.id.to_string(),
+            name: visible(&device.name),
+            fingerprint: device.keys.id.fingerprint(),
+            is_this: device.keys.id == reader.device,
+        });
+        Ok(Access {
+            servers: policy.rules().filter_map(server_row).collect(),
+            invites,
+            devices: devices.collect(),
+            has_relay: policy.settings.relay.is_some(),
+        })
+    }
+
+    pub(crate) async fn own_servers(&self) -> Result<Vec<OwnServer>, Fault> {
+        let printed = self.program(["servers", "list", "--json"]).await?.succeeded()?;
+        let server = |line: &str| {
+            let listed: serde_json::Value = serde_json::from_str(line).ok()?;
+            let OwnServer { name, agent, file } = OwnServer::deserialize(&listed).ok()?;
+            (listed["state"] == "own").then(|| OwnServer {
+                name: one_line(&name, 60),
+                agent,
+                file: shown(file.as_ref()),
+            })
+        };
+        Ok(printed.out.lines().filter_map(server).collect())
+    }
+
+    /// Returns its set-up. A token is a credential, so the dialog says what it grants and asks first.
+    pub(crate) async fn make_invite(&self, invite: NewInvite) -> Result<String, Fault> {
+        let mut args = vec!["invite".to_owned(), format!("--name={}", invite.name)];
+        args.extend((!invite.host.is_empty()).then(|| format!("--for={}", invite.host)));
+        args.extend((invite.lasts_seconds > 0).then(|| format!("--expires={}s", invite.lasts_seconds)));
+        Ok(self.program(args).await?.succeeded()?.out.trim_end().to_owned())
+    }
+
+    pub(crate) async fn revoke_invite(&self, id: String) -> Result<(), Fault> {
+        self.carry_out(Command::RevokeInvite(parsed(&id)?)).await.map(drop)
+    }
+
+    /// Has an unattended invite ask again.
+    pub(crate) async fn attend_invite(&self, id: String) -> Result<(), Fault> {
+        self.carry_out(Command::MarkInvite(parsed(&id)?, None)).await.map(drop)
+    }
+
+    pub(crate) async fn device_code(&self) -> Result<String, Fault> {
+        Ok(format!("countersign devices join {}", self.carry_out(Command::MakeCode).await?.output))
+    }
+
+    pub(crate) async fn revoke_device(&self, id: String) -> Result<(), Fault> {
+        self.carry_out(Command::RevokeDevice(parsed(&id)?)).await.map(drop)
+    }
+}

@@ -1,0 +1,200 @@
+//! Past calls: pages of them, the filters' values, calls per day, and one call in full.
+
+use countersign_approver::history::{Entry, Facet, Filter, Item, Kind, Position, local_time};
+use countersign_core::id::RuleId;
+use countersign_core::message::{Authority, Outcome, Request};
+use countersign_core::text::one_line;
+use countersign_core::view::{self, Background, CallView};
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
+
+use crate::call::{Fact, Named, ShownCall, facts, named};
+use crate::fault::parsed;
+use crate::proposals::Proposal;
+use crate::{Desk, Fault};
+
+const PAGE: u32 = 100;
+const VALUES: u32 = 100;
+
+#[derive(Deserialize, TS)]
+pub struct Query {
+    search: String,
+    /// Counting today.
+    days: Option<u32>,
+    project: Option<String>,
+    agent: Option<String>,
+    server: Option<String>,
+    tool: Option<String>,
+    #[ts(type = "string | null")]
+    outcome: Option<Kind>,
+    conversation: Option<String>,
+    /// The calls that this rule decided, or on trial would have.
+    #[ts(type = "string | null")]
+    rule: Option<RuleId>,
+}
+
+#[derive(Serialize, TS)]
+pub struct EntryPage {
+    /// Newest first.
+    entries: Vec<EntryRow>,
+    /// What the next page comes `before`.
+    next: Option<i64>,
+}
+
+#[derive(Serialize, TS)]
+struct EntryRow {
+    position: i64,
+    /// `None` for a gap.
+    id: Option<String>,
+    at: i64,
+    summary: String,
+    asker: String,
+    outcome: &'static str,
+    tone: Tone,
+}
+
+#[derive(Serialize, TS)]
+#[serde(rename_all = "snake_case")]
+enum Tone {
+    Allowed,
+    Denied,
+    /// Nobody decided.
+    Asked,
+}
+
+#[derive(Serialize, TS)]
+pub struct Day {
+    date: String,
+    allowed: u64,
+    asked: u64,
+    denied: u64,
+}
+
+#[derive(Serialize, TS)]
+pub struct Facets {
+    projects: Vec<Named>,
+    agents: Vec<Named>,
+    servers: Vec<Named>,
+    tools: Vec<Named>,
+    outcomes: Vec<Named>,
+}
+
+#[derive(Serialize, TS)]
+pub struct EntryDetail {
+    explanation: String,
+    call: ShownCall,
+    /// All that history has of the call, if `call` is shortened.
+    whole: Option<String>,
+    facts: Vec<Fact>,
+    /// Those in force that decided it, or that its answer made.
+    rules: Vec<Named>,
+    proposals: Vec<Proposal>,
+    conversation: Option<String>,
+}
+
+fn row(item: &Item) -> EntryRow {
+    let (position, at) = (item.position().0, item.position().time().0);
+    let entry = match item {
+        Item::Call(entry) => entry,
+        Item::Gap(gap) => {
+            let (summary, asker) = ("A gap in history".into(), gap.explanation());
+            return EntryRow { position, id: None, at, summary, asker, outcome: Kind::Gap.label(), tone: Tone::Asked };
+        }
+    };
+    EntryRow {
+        position,
+        id: Some(entry.record.id.to_string()),
+        at,
+        summary: entry.record.call.action.summary(),
+        asker: entry.asker(),
+        outcome: entry.kind().label(),
+        tone: match entry.record.outcome {
+            Outcome::Allowed(_) => Tone::Allowed,
+            Outcome::Denied(_) => Tone::Denied,
+            _ => Tone::Asked,
+        },
+    }
+}
+
+/// History keeps a call, and not the parts that its gate saw.
+fn as_request(Entry { record, .. }: &Entry) -> Request {
+    let (call, origin) = (record.call.clone(), record.origin.clone());
+    Request {
+        id: record.id,
+        call,
+        parts: Vec::new(),
+        origin,
+        sight: Default::default(),
+        made: record.at,
+        expires: record.at,
+    }
+}
+
+impl Desk {
+    pub(crate) async fn history(&self, query: Query, before: Option<i64>) -> Result<EntryPage, Fault> {
+        let (reader, Query { search, days, project, agent, server, tool, outcome, conversation, rule }) =
+            (self.reader().await?, query);
+        let since = match days {
+            Some(days) => reader.days(days).await?.first().map(|day| day.start),
+            None => None,
+        };
+        let (kinds, session) = (Vec::from_iter(outcome), conversation);
+        let filter = Filter { text: search, since, project, agent, server, tool, session, kinds, rule, until: None };
+        let page = reader.page(&filter, before.map(Position), PAGE).await?;
+        Ok(EntryPage { entries: page.items.iter().map(row).collect(), next: page.older.map(|older| older.0) })
+    }
+
+    pub(crate) async fn chart(&self, days: u32) -> Result<Vec<Day>, Fault> {
+        let days = self.reader().await?.days(days).await?.into_iter();
+        Ok(days.map(|day| Day { date: day.date, allowed: day.allowed, asked: day.asked, denied: day.denied }).collect())
+    }
+
+    pub(crate) async fn facets(&self) -> Result<Facets, Fault> {
+        let reader = self.reader().await?;
+        let values = async |facet| -> Result<Vec<Named>, Fault> {
+            let mut values: Vec<_> = reader.values(facet, VALUES).await?.into_iter().map(|one| one.value).collect();
+            values.sort();
+            Ok(values.iter().map(|value| named(value, one_line(value, 60))).collect())
+        };
+        Ok(Facets {
+            projects: values(Facet::Project).await?,
+            agents: values(Facet::Agent).await?,
+            servers: values(Facet::Server).await?,
+            tools: values(Facet::Tool).await?,
+            outcomes: Kind::ALL.iter().map(|kind| named(kind, kind.label())).collect(),
+        })
+    }
+
+    pub(crate) async fn entry(&self, id: String) -> Result<EntryDetail, Fault> {
+        let reader = self.reader().await?;
+        let entry =
+            reader.entry(parsed(&id)?).await?.ok_or_else(|| Fault::failed("history no longer has this call"))?;
+        let (policy, record, request) = (&reader.policy, &entry.record, as_request(&entry));
+        let (decider, device) = match record.outcome.authority() {
+            Some(Authority::Rule { id, .. }) => (Some(*id), None),
+            Some(Authority::Person { device, .. }) => (None, policy.devices.get(device)),
+            _ => (None, None),
+        };
+        let rules = policy.rules().filter(|rule| Some(rule.id) == decider || rule.made_for == Some(record.id));
+        let on_trial = policy.rules().filter(|rule| record.trials.iter().any(|(id, _)| *id == rule.id));
+        let (view, origin) = (CallView::of(&request, &[], &Background::default()), &record.origin);
+        let short = |text: Option<&String>| one_line(text.map_or("", String::as_str), 120);
+        Ok(EntryDetail {
+            explanation: entry.explanation(),
+            whole: view.shortened.then(|| view::whole(&request, &[]).concat()),
+            call: ShownCall::new(view, &record.call),
+            facts: facts(vec![
+                ("When", local_time(record.at)),
+                ("Invite", short(entry.invite.as_ref().map(|invite| &invite.name))),
+                ("Agent", short(Some(&origin.agent))),
+                ("Project", short(Some(&origin.project.id.0))),
+                ("Branch", short(origin.project.branch.as_ref())),
+                ("Answered on", short(device.filter(|_| policy.devices.len() > 1).map(|device| &device.name))),
+                ("Would have been decided by", on_trial.map(ToString::to_string).collect::<Vec<_>>().join(". ")),
+            ]),
+            rules: rules.map(|rule| named(rule.id, rule.to_string())).collect(),
+            proposals: self.proposals_for(&entry, policy),
+            conversation: origin.session.as_ref().map(|session| session.id.clone()),
+        })
+    }
+}

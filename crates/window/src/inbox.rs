@@ -1,0 +1,262 @@
+//! Waiting requests, and answering them. Nothing can be allowed until it has been on show for the arming delay.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use countersign_approver::control::Command;
+use countersign_approver::dialog::{ARMING_DELAY, REASON_PROMPT, life_words};
+use countersign_approver::{Answer, Error, Memory, Missed, Waiting};
+use countersign_core::id::{CallId, Digest};
+use countersign_core::memory::{Breadth, Life, Reach};
+use countersign_core::message::Choice;
+use countersign_core::text::one_line;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
+
+use crate::call::{Fact, Named, ShownCall, facts, named};
+use crate::fault::parsed;
+use crate::{Code, Desk, Fault, locked};
+
+/// For each request, the version that the page drew, and when it first did.
+pub(crate) type Shown = HashMap<CallId, (String, Instant)>;
+
+#[derive(Serialize, TS)]
+pub struct Inbox {
+    groups: Vec<Group>,
+    missed: Vec<RequestRow>,
+}
+
+/// The requests of one sandbox in one project, oldest first.
+#[derive(Serialize, TS)]
+struct Group {
+    sandbox: String,
+    project: String,
+    requests: Vec<RequestRow>,
+}
+
+#[derive(Serialize, TS)]
+struct RequestRow {
+    id: String,
+    version: String,
+    summary: String,
+    agent: String,
+    deadline: i64,
+    state: State,
+}
+
+#[derive(Serialize, TS)]
+#[serde(rename_all = "snake_case")]
+enum State {
+    Waiting,
+    /// A change to Countersign, which is only ever answered alone.
+    Admin,
+    Missed,
+    AllowedOnRetry,
+}
+
+#[derive(Serialize, TS)]
+pub struct RequestDetail {
+    id: String,
+    version: String,
+    call: ShownCall,
+    asker: Vec<Fact>,
+    choices: Vec<Named>,
+    /// Empty if no answer can be remembered.
+    breadths: Vec<Named>,
+    reaches: Vec<Named>,
+    lives: Vec<Named>,
+    reason_prompt: &'static str,
+    /// How many pages the whole call has.
+    pages: usize,
+}
+
+#[derive(Serialize, TS)]
+pub struct Remembered {
+    /// Exactly what the buttons that remember would remember.
+    words: String,
+    #[ts(type = "string | null")]
+    reach: Option<Reach>,
+}
+
+#[derive(Clone, Copy, Deserialize, TS)]
+pub struct Remembering {
+    #[ts(type = "string | null")]
+    breadth: Option<Breadth>,
+    #[ts(type = "string | null")]
+    reach: Option<Reach>,
+    #[ts(type = "string | null")]
+    life: Option<Life>,
+}
+
+impl From<Remembering> for Memory {
+    fn from(Remembering { breadth, reach, life }: Remembering) -> Self {
+        Memory { breadth, reach, life: life.unwrap_or_default() }
+    }
+}
+
+#[derive(Deserialize, TS)]
+pub struct Reply {
+    #[ts(type = "string")]
+    choice: Choice,
+    reason: String,
+    remember_denial: bool,
+    memory: Remembering,
+}
+
+/// A request's call never changes, but what it offers does when the rules do.
+pub(crate) fn version(waiting: &Waiting) -> String {
+    let offers: Vec<_> = waiting.offers.iter().map(|offer| offer.words()).collect();
+    format!("{:.16}", Digest::of_json(&(waiting.request.id, waiting.choices(), offers, &waiting.notes)))
+}
+
+fn row(waiting: &Waiting, state: State) -> RequestRow {
+    RequestRow {
+        id: waiting.request.id.to_string(),
+        version: version(waiting),
+        summary: waiting.request.call.action.summary(),
+        agent: one_line(&waiting.request.origin.agent, 40),
+        deadline: waiting.deadline.0,
+        state,
+    }
+}
+
+impl Desk {
+    fn waiting(&self, id: &str) -> Result<Arc<Waiting>, Fault> {
+        let (id, snapshots) = (parsed::<CallId>(id)?, self.approver.snapshots());
+        let found = snapshots.borrow().waiting.iter().find(|waiting| waiting.request.id == id).cloned();
+        Ok(found.ok_or(Error::NotWaiting)?)
+    }
+
+    async fn waiting_or_missed(&self, id: &str) -> Result<Arc<Waiting>, Fault> {
+        if let Ok(waiting) = self.waiting(id) {
+            return Ok(waiting);
+        }
+        let (id, missed) = (parsed::<CallId>(id)?, self.approver.missed().await?);
+        let found = missed.into_iter().find(|missed| missed.waiting.request.id == id).ok_or(Error::NotWaiting)?;
+        Ok(Arc::new(found.waiting))
+    }
+
+    pub(crate) async fn inbox(&self) -> Result<Inbox, Fault> {
+        let missed = self.approver.missed().await?;
+        let all = self.approver.snapshots().borrow().waiting.clone();
+        let (mut groups, mut places) = (Vec::<Group>::new(), BTreeMap::new());
+        for waiting in &all {
+            let project = &waiting.request.origin.project.id.0;
+            let place = *places.entry((waiting.sandbox(), project)).or_insert(groups.len());
+            if place == groups.len() {
+                let sandbox = waiting.invite_name.clone().unwrap_or_else(|| "Changes to Countersign".into());
+                groups.push(Group { sandbox, project: one_line(project, 60), requests: Vec::new() });
+            }
+            groups[place]
+                .requests
+                .push(row(waiting, if waiting.sandbox().is_some() { State::Waiting } else { State::Admin }));
+        }
+        let missed_row = |missed: &Missed| {
+            row(&missed.waiting, if missed.is_allowed_on_retry { State::AllowedOnRetry } else { State::Missed })
+        };
+        Ok(Inbox { groups, missed: missed.iter().map(missed_row).collect() })
+    }
+
+    pub(crate) async fn watch(&self, on: bool) -> Result<(), Fault> {
+        self.host.watch(on && !self.is_driven);
+        Ok(())
+    }
+
+    pub(crate) async fn request(&self, id: String) -> Result<RequestDetail, Fault> {
+        let waiting = self.waiting_or_missed(&id).await?;
+        let offers = waiting.offers.iter().filter(|_| waiting.can_remember());
+        Ok(RequestDetail {
+            id,
+            version: version(&waiting),
+            call: ShownCall::new(waiting.call_view(), &waiting.request.call),
+            asker: facts(waiting.asker()),
+            choices: waiting.choices().iter().map(|choice| named(choice, choice.label())).collect(),
+            breadths: offers.map(|offer| named(offer.breadth, offer.label())).collect(),
+            reaches: Reach::ALL.map(|reach| named(reach, waiting.reach_words(reach))).into(),
+            lives: Life::ALL.into_iter().rev().map(|life| named(life, life_words(life))).collect(),
+            reason_prompt: REASON_PROMPT,
+            pages: waiting.whole().len(),
+        })
+    }
+
+    pub(crate) async fn request_page(&self, id: String, page: usize) -> Result<String, Fault> {
+        self.waiting_or_missed(&id)
+            .await?
+            .whole()
+            .into_iter()
+            .nth(page)
+            .ok_or_else(|| Fault::bad_input("there is no such page"))
+    }
+
+    pub(crate) async fn remembers(&self, id: String, memory: Remembering) -> Result<Remembered, Fault> {
+        let (waiting, memory) = (self.waiting(&id)?, memory.into());
+        Ok(Remembered { words: waiting.remembers(memory), reach: waiting.reach(memory) })
+    }
+
+    pub(crate) async fn shown(&self, id: String, version: String) -> Result<(), Fault> {
+        let (id, mut shown) = (parsed(&id)?, locked(&self.shown));
+        if shown.get(&id).is_none_or(|(earlier, _)| *earlier != version) {
+            shown.insert(id, (version, Instant::now()));
+        }
+        Ok(())
+    }
+
+    /// If one of the requests cannot be allowed, none is. Of several, those that are settled already are passed over.
+    pub(crate) async fn answer(&self, ids: Vec<String>, reply: Reply) -> Result<(), Fault> {
+        let all: Vec<_> = match &ids[..] {
+            [id] => vec![self.waiting(id)?],
+            _ => ids.iter().filter_map(|id| self.waiting(id).ok()).collect(),
+        };
+        if reply.choice != Choice::Deny {
+            if ids.len() > 1 && (reply.choice != Choice::Once || all.iter().any(|one| one.sandbox().is_none())) {
+                return Err(Fault::bad_input("answer these one at a time"));
+            }
+            all.iter().try_for_each(|waiting| self.may_allow(waiting))?;
+        }
+        let Reply { choice, reason, remember_denial, memory } = reply;
+        let answer = Answer { choice, reason: Some(reason), remember_denial, memory: memory.into() };
+        for waiting in all {
+            match self.approver.answer(waiting.request.id, answer.clone()).await {
+                Err(Error::NotWaiting) if ids.len() > 1 => {}
+                answered => answered?,
+            }
+            locked(&self.shown).remove(&waiting.request.id);
+        }
+        Ok(())
+    }
+
+    fn check_shown(&self, waiting: &Waiting) -> Result<(), Fault> {
+        let is_armed =
+            |(drawn, since): &(String, Instant)| *drawn == version(waiting) && since.elapsed() >= ARMING_DELAY;
+        if !locked(&self.shown).get(&waiting.request.id).is_some_and(is_armed) {
+            return Err(Fault::new(Code::NotShown, "this request is new or has changed; read it, then answer again"));
+        }
+        Ok(())
+    }
+
+    fn may_allow(&self, waiting: &Waiting) -> Result<(), Fault> {
+        self.check_shown(waiting)?;
+        if self.is_driven {
+            self.host.review(waiting.request.id);
+            return Err(Fault::new(
+                Code::NeedsDialog,
+                "another program can drive this window, so answer in the dialog",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn allow_on_retry(&self, id: String) -> Result<(), Fault> {
+        let missed = self.waiting_or_missed(&id).await?;
+        self.check_shown(&missed)?;
+        match self.is_driven {
+            true => self.carry_out(Command::AllowOnRetry(missed.request.id)).await.map(drop),
+            false => Ok(self.approver.allow_on_retry(missed.request.id).await?),
+        }
+    }
+
+    pub(crate) async fn dismiss_missed(&self, id: String) -> Result<(), Fault> {
+        Ok(self.approver.dismiss_missed(parsed(&id)?).await?)
+    }
+}

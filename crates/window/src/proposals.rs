@@ -1,0 +1,123 @@
+//! Rules that one click adds, and trying a call against the rules that there are.
+
+use countersign_approver::history::Entry;
+use countersign_core::id::{Nonce, RuleId};
+use countersign_core::masking::MASK;
+use countersign_core::memory::{self, Reach};
+use countersign_core::policy::Policy;
+use countersign_core::rule::{Effect, Rule, RuleIndex, Scope};
+use countersign_core::rule_file::{self, Written};
+use countersign_core::text::visible;
+use countersign_core::verdict::{Case, Verdict};
+use countersign_home::now;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use ts_rs::TS;
+
+use crate::rule_form::{Exact, Kind};
+use crate::rules::Changed;
+use crate::{Desk, Fault};
+
+const SUGGESTED: usize = 8;
+
+#[derive(Serialize, TS)]
+pub struct Proposal {
+    title: String,
+    /// Each rule, in words.
+    words: Vec<String>,
+    /// The same rules, for `accept`.
+    toml: String,
+}
+
+impl Proposal {
+    pub(crate) fn new(title: impl Into<String>, rules: &[Rule]) -> Self {
+        Self { title: title.into(), words: rules.iter().map(Rule::to_string).collect(), toml: rule_file::export(rules) }
+    }
+}
+
+/// As `rules check --json` prints it.
+#[derive(Serialize, Deserialize, TS)]
+pub struct Tried {
+    verdict: String,
+    because: String,
+    parts: Vec<TriedPart>,
+}
+
+#[derive(Serialize, Deserialize, TS)]
+struct TriedPart {
+    verdict: String,
+    part: String,
+    because: String,
+}
+
+impl Desk {
+    pub(crate) async fn accept(&self, toml: String) -> Result<Changed, Fault> {
+        self.replace(Vec::new(), rule_file::parse(&toml, &Exact).map_err(Fault::bad_input)?).await
+    }
+
+    pub(crate) async fn suggestions(&self) -> Result<Vec<Proposal>, Fault> {
+        let printed = self.program(["rules", "suggest", "--json"]).await?.succeeded()?;
+        let proposal = |line: &str| {
+            let mut keys: Map<String, Value> = serde_json::from_str(line).ok()?;
+            let times = keys.remove("description").and(keys.remove("times_allowed"))?;
+            let rule = serde_json::from_value::<Written>(keys.into()).ok()?.into_rule(RuleId([0; 8]), &Exact).ok()?;
+            Some(Proposal::new(format!("You allowed this {times} times"), &[rule]))
+        };
+        Ok(printed.out.lines().filter_map(proposal).take(SUGGESTED).collect())
+    }
+
+    pub(crate) async fn try_call(
+        &self,
+        kind: Kind,
+        subject: String,
+        tool: String,
+        folder: String,
+    ) -> Result<Tried, Fault> {
+        let mut args = vec!["rules".to_owned(), "check".into(), "--json".into()];
+        args.extend(match kind {
+            Kind::Shell => vec![format!("--shell={subject}")],
+            Kind::Read => vec![format!("--read={subject}")],
+            Kind::Write => vec![format!("--write={subject}")],
+            Kind::Fetch => vec![format!("--fetch={subject}")],
+            Kind::Server => vec![format!("--server={subject}"), format!("--tool={tool}")],
+            Kind::AgentTool => return Err(Fault::bad_input("an agent's own tool cannot be tried")),
+        });
+        // The program starts in the user's folder.
+        args.extend((!folder.is_empty()).then(|| format!("--project={}", folder.trim_start_matches("~/"))));
+        let printed = self.program(args).await?.succeeded()?;
+        let mut tried: Tried = serde_json::from_str(&printed.out).map_err(Fault::failed)?;
+        tried.parts.iter_mut().for_each(|part| part.part = visible(&part.part));
+        Ok(tried)
+    }
+
+    /// What the dialog would propose for this call today, to allow and to deny. Empty if a rule decides it already.
+    pub(crate) fn proposals_for(&self, entry: &Entry, policy: &Policy) -> Vec<Proposal> {
+        let (call, origin) = (&entry.record.call, &entry.record.origin);
+        let Ok(parts) = countersign_gate::parts::of(call, origin, self.approver.home()) else { return Vec::new() };
+        let (rules, use_defaults) = (RuleIndex::from_iter(policy.rules().cloned()), policy.settings.defaults);
+        let invite = entry.invite.as_ref().map(|invite| invite.id);
+        let case =
+            Case { call, parts: &parts, origin, invite, session: None, now: now(), honour_allow: true, use_defaults };
+        let judgement = case.judge(&rules);
+        let offer = memory::offers(&case, &judgement, Nonce::random(&mut rand::rng())).into_iter().next();
+        let Some(offer) = offer.filter(|_| judgement.verdict == Verdict::Ask) else {
+            return Vec::new();
+        };
+        // A rule for a masked command would match nothing.
+        if countersign_core::to_json(&offer.subjects).contains(MASK) {
+            return Vec::new();
+        }
+        let scope = Scope {
+            project: (offer.reach == Reach::Project).then(|| origin.project.id.clone()),
+            invite: invite.filter(|_| offer.reach == Reach::Invite),
+            ..Scope::default()
+        };
+        let proposal = |(title, effect)| {
+            let subjects =
+                offer.subjects.iter().map(|one| if effect == Effect::Allow { one.clone() } else { one.by_name() });
+            let rule = |subject| Rule { scope: scope.clone(), ..Rule::new(RuleId([0; 8]), effect, subject) };
+            Proposal::new(title, &subjects.map(rule).collect::<Vec<_>>())
+        };
+        [("Always allow", Effect::Allow), ("Always deny", Effect::Deny)].map(proposal).into()
+    }
+}

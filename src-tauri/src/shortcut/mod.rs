@@ -1,0 +1,7 @@
+//! The keys that bring the oldest request forward, from any program. Each platform has one file.
+
+#[cfg(target_os = "linux")]
+mod x11;
+
+#[cfg(target_os = "linux")]
+pub use self::x11::Shortcut;

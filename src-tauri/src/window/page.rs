@@ -1,0 +1,44 @@
+//! The window's own process: a web view, whose calls are passed on to the tray app.
+
+use std::sync::Arc;
+
+use countersign_window::Fault;
+use countersign_window::link::Client;
+use serde_json::Value;
+use tauri::webview::NewWindowResponse;
+use tauri::{AppHandle, Context, State, WebviewUrl, WebviewWindowBuilder, async_runtime};
+
+use super::channel;
+
+#[tauri::command]
+async fn call(client: State<'_, Arc<Client>>, call: Value) -> Result<Value, Fault> {
+    client.call(call).await
+}
+
+#[tauri::command]
+fn close(app: AppHandle) {
+    app.exit(0);
+}
+
+pub fn run(context: Context) -> Result<(), Box<dyn std::error::Error>> {
+    let (client, outgoing) = Client::new();
+    let (client, stream) = (Arc::new(client), async_runtime::block_on(async { channel::to_tray() })?);
+    let app = tauri::Builder::default().manage(client.clone()).invoke_handler(tauri::generate_handler![call, close]);
+    let app = app.build(context)?;
+    let window = WebviewWindowBuilder::new(&app, "main", WebviewUrl::default())
+        .title("Countersign")
+        .inner_size(1120.0, 700.0)
+        .min_inner_size(760.0, 540.0)
+        .prevent_overflow()
+        .center()
+        .on_navigation(|url| url.scheme() == "tauri" || cfg!(windows) && url.host_str() == Some("tauri.localhost"))
+        .on_new_window(|_, _| NewWindowResponse::Deny)
+        .build()?;
+    let handle = app.handle().clone();
+    async_runtime::spawn(async move {
+        client.run(stream, outgoing, || drop(window.unminimize().and_then(|()| window.set_focus()))).await;
+        handle.exit(0);
+    });
+    app.run(|_, _| {});
+    Ok(())
+}

@@ -1,0 +1,24 @@
+//! The window's process gets one end of a socket pair as its standard input. Unlike a pipe, that cannot be opened
+//! again through /proc.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net;
+
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+
+fn for_tokio(stream: net::UnixStream) -> io::Result<UnixStream> {
+    stream.set_nonblocking(true)?;
+    UnixStream::from_std(stream)
+}
+
+pub fn start_page() -> io::Result<(Child, UnixStream)> {
+    let (ours, theirs) = net::UnixStream::pair()?;
+    let process = Command::new(std::env::current_exe()?).arg("--page").stdin(OwnedFd::from(theirs)).spawn()?;
+    Ok((process, for_tokio(ours)?))
+}
+
+pub fn to_tray() -> io::Result<UnixStream> {
+    for_tokio(io::stdin().as_fd().try_clone_to_owned()?.into())
+}

@@ -1,0 +1,217 @@
+// Reading requests and answering them. A request counts as shown once its end has been on the screen.
+
+import type { JSX } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+
+import { call, useApp, useLoad } from "../api";
+import type { Remembering, RequestDetail, RequestRow } from "../generated";
+import { Call, Facts } from "../parts/call";
+import { AllowButton, Button, Check, Input, Select } from "../parts/controls";
+import { Await, Modal } from "../parts/layout";
+import { count } from "../words";
+
+const AS_PROPOSED: Remembering = { breadth: null, reach: null, life: null };
+
+function Whole({ request, close }: { request: RequestDetail; close: () => void }): JSX.Element {
+  const [page, setPage] = useState(0);
+  const text = useLoad(() => call("request_page", { id: request.id, page }), [page]);
+  return (
+    <Modal title="The whole call" close={close}>
+      <pre key={page} class="block whole" tabIndex={0} role="group" aria-label="The whole call">
+        <Await loaded={text}>{(value) => value}</Await>
+      </pre>
+      <div class="buttons">
+        {request.pages > 1 && (
+          <>
+            <p class="grow quiet">{`Page ${page + 1} of ${request.pages}`}</p>
+            <button onClick={() => setPage((page + request.pages - 1) % request.pages)}>Previous</button>
+            <button onClick={() => setPage((page + 1) % request.pages)}>Next</button>
+          </>
+        )}
+        <button onClick={close}>Close</button>
+      </div>
+    </Modal>
+  );
+}
+
+function Reading({ request, shown }: { request: RequestDetail; shown: () => void }): JSX.Element {
+  const end = useRef<HTMLDivElement>(null);
+  const [isWhole, setWhole] = useState(false);
+  useEffect(() => {
+    const observer = new IntersectionObserver((seen) => {
+      if (!seen.some((one) => one.isIntersecting)) return;
+      observer.disconnect();
+      void call("shown", { id: request.id, version: request.version }).then(shown);
+    });
+    if (end.current) observer.observe(end.current);
+    return () => observer.disconnect();
+  }, []);
+  return (
+    <article>
+      <h2 class="question">{request.call.question}</h2>
+      <Facts facts={request.asker} />
+      <Call shown={request.call} />
+      <div ref={end} class="end" />
+      {request.call.shortened && <button onClick={() => setWhole(true)}>Show all of it</button>}
+      {isWhole && <Whole request={request} close={() => setWhole(false)} />}
+    </article>
+  );
+}
+
+function Answering({ request }: { request: RequestDetail }): JSX.Element {
+  const { status } = useApp();
+  const [isShown, setShown] = useState(false);
+  const [reason, setReason] = useState("");
+  const [memory, setMemory] = useState(AS_PROPOSED);
+  const [rememberDenial, setRememberDenial] = useState(false);
+  const remembered = useLoad(() => call("remembers", { id: request.id, memory }), [memory]).value;
+  const canRemember = request.breadths.length > 0;
+  const answer = (choice: string) => () =>
+    call("answer", { ids: [request.id], reply: { choice, reason, memory, remember_denial: rememberDenial } });
+  const content = JSON.stringify([remembered, status.is_stopped, status.is_connected]);
+  return (
+    <>
+      <div class="scroll padded" tabIndex={0} role="group" aria-label="The request">
+        <Reading request={request} shown={() => setShown(true)} />
+      </div>
+      <div class="answer">
+        {canRemember && (
+          <div class="line wrap">
+            <span class="quiet">Remember</span>
+            <Select
+              label="What to remember"
+              value={memory.breadth}
+              among={request.breadths}
+              set={(breadth) => setMemory({ ...memory, breadth })}
+            />
+            <Select
+              label="Where"
+              value={remembered?.reach ?? null}
+              among={request.reaches}
+              set={(reach) => setMemory({ ...memory, reach })}
+            />
+            <Select
+              label="For how long"
+              value={memory.life}
+              among={request.lives}
+              set={(life) => setMemory({ ...memory, life })}
+            />
+          </div>
+        )}
+        <p class="quiet">{remembered?.words}</p>
+        <div class="line">
+          <Input label={request.reason_prompt} hint={request.reason_prompt} value={reason} set={setReason} />
+          {canRemember && <Check label="Remember the denial" on={rememberDenial} set={setRememberDenial} />}
+        </div>
+        <div class="buttons">
+          <Button look="danger" does={answer("deny")}>
+            Deny
+          </Button>
+          <p class="grow quiet late">{!isShown && "Scroll to the end to allow it"}</p>
+          {request.choices.slice(1).map(({ value, label }) => (
+            <AllowButton
+              key={value}
+              content={content}
+              isHeld={!isShown || !remembered}
+              look={value === "once" ? "primary" : undefined}
+              does={answer(value)}
+            >
+              {label}
+            </AllowButton>
+          ))}
+        </div>
+      </div>
+    </>
+  );
+}
+
+function Retrying({ request, isAllowed }: { request: RequestDetail; isAllowed: boolean }): JSX.Element {
+  const [isShown, setShown] = useState(false);
+  const { id } = request;
+  return (
+    <>
+      <div class="scroll padded" tabIndex={0} role="group" aria-label="The request">
+        <Reading request={request} shown={() => setShown(true)} />
+      </div>
+      <div class="answer">
+        <p class="quiet">
+          {isAllowed
+            ? "If the agent tries this exact call again within a day, it runs once."
+            : "This ran out of time, and did not run. You can allow this exact call once, for the agent’s next try."}
+        </p>
+        <div class="buttons">
+          <Button does={() => call("dismiss_missed", { id })}>{isAllowed ? "Take it back" : "Dismiss"}</Button>
+          <p class="grow quiet late">{!isShown && !isAllowed && "Scroll to the end to allow it"}</p>
+          {!isAllowed && (
+            <AllowButton look="primary" content="" isHeld={!isShown} does={() => call("allow_on_retry", { id })}>
+              Allow on retry
+            </AllowButton>
+          )}
+        </div>
+      </div>
+    </>
+  );
+}
+
+export function OneRequest({ row }: { row: RequestRow }): JSX.Element | null {
+  const request = useLoad(() => call("request", { id: row.id }), []);
+  if (request.fault?.code === "not_waiting") return null;
+  const isWaiting = row.state === "waiting" || row.state === "admin";
+  return (
+    <Await loaded={request}>
+      {(value) =>
+        isWaiting ? (
+          <Answering request={value} />
+        ) : (
+          <Retrying request={value} isAllowed={row.state === "allowed_on_retry"} />
+        )
+      }
+    </Await>
+  );
+}
+
+function OneOfSeveral({ row, shown }: { row: RequestRow; shown: () => void }): JSX.Element {
+  const request = useLoad(() => call("request", { id: row.id }), []);
+  return <Await loaded={request}>{(value) => <Reading request={value} shown={shown} />}</Await>;
+}
+
+export function SeveralRequests({ rows, clear }: { rows: RequestRow[]; clear: () => void }): JSX.Element {
+  const [shown, setShown] = useState<string[]>([]);
+  const [reason, setReason] = useState("");
+  const unread = rows.filter((row) => !shown.includes(row.version)).length;
+  const ids = rows.map((row) => row.id);
+  const answer = (choice: string) => () =>
+    call("answer", { ids, reply: { choice, reason, memory: AS_PROPOSED, remember_denial: false } });
+  return (
+    <>
+      <div class="scroll padded" tabIndex={0} role="group" aria-label="The selected requests">
+        {rows.map((row) => (
+          <OneOfSeveral key={row.version} row={row} shown={() => setShown((before) => [...before, row.version])} />
+        ))}
+      </div>
+      <div class="answer">
+        <Input
+          label="Tell the agents what to do instead"
+          hint="Tell the agents what to do instead (sent with Deny)"
+          value={reason}
+          set={setReason}
+        />
+        <div class="buttons">
+          <Button look="danger" does={answer("deny")}>{`Deny all ${rows.length}`}</Button>
+          <p class="grow quiet" role="status">
+            {unread > 0 && `Scroll to see ${count(unread, "more request")}`}
+          </p>
+          <button onClick={clear}>Clear selection</button>
+          <AllowButton
+            look="primary"
+            content={rows.map((row) => row.version).join()}
+            isHeld={unread > 0}
+            does={answer("once")}
+          >
+            {`Allow all ${rows.length} once`}
+          </AllowButton>
+        </div>
+      </div>
+    </>
+  );
+}

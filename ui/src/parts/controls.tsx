@@ -1,0 +1,219 @@
+import type { ComponentChildren, JSX } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+
+import { useAction, useApp, type Notice } from "../api";
+import { Modal } from "./layout";
+
+/** False for the arming delay after `content` changes or the window comes to the front. */
+function useArmed(content: string): boolean {
+  const delay = useApp().status.arming_ms;
+  const [arrivals, setArrivals] = useState(0);
+  const [armedFor, setArmedFor] = useState<string>();
+  const now = `${arrivals} ${content}`;
+  useEffect(() => {
+    const arrive = (): void => setArrivals((before) => before + 1);
+    addEventListener("focus", arrive);
+    document.addEventListener("visibilitychange", arrive);
+    return () => {
+      removeEventListener("focus", arrive);
+      document.removeEventListener("visibilitychange", arrive);
+    };
+  }, []);
+  useEffect(() => {
+    setArmedFor(undefined);
+    const timer = setTimeout(setArmedFor, delay, now);
+    return () => clearTimeout(timer);
+  }, [now]);
+  return armedFor === now;
+}
+
+interface ButtonProps {
+  children: ComponentChildren;
+  does: () => Promise<Notice | null | undefined>;
+  /** For a screen reader, where several buttons have the same words. */
+  label?: string;
+  look?: "primary" | "danger" | "plain";
+  isHeld?: boolean;
+}
+
+/** It stays in the tab order while it is inert, so that the keyboard is not lost. */
+export function Button({ children, does, label, look, isHeld }: ButtonProps): JSX.Element {
+  const [run, isBusy] = useAction();
+  const isInert = isBusy || isHeld === true;
+  const wasInertAtPress = useRef(false);
+  const press = (): void => {
+    wasInertAtPress.current = isInert;
+  };
+  const onKeyDown = (event: KeyboardEvent): void => {
+    if (!event.repeat) press();
+    else if (event.key === "Enter") event.preventDefault();
+  };
+  const onClick = (): void => {
+    if (!isInert && !wasInertAtPress.current) run(does);
+    wasInertAtPress.current = false;
+  };
+  return (
+    <button
+      type="button"
+      class={look}
+      aria-label={label}
+      aria-disabled={isInert}
+      onMouseDown={press}
+      onKeyDown={onKeyDown}
+      onClick={onClick}
+    >
+      {children}
+    </button>
+  );
+}
+
+/** A button that lets something through. `content` names everything whose change could move it or change its meaning. */
+export function AllowButton({ content, ...props }: ButtonProps & { content: string }): JSX.Element {
+  const isArmed = useArmed(`${String(props.isHeld)} ${content}`);
+  return <Button {...props} isHeld={props.isHeld === true || !isArmed} />;
+}
+
+/** For what cannot be undone. */
+export function Confirmed(props: {
+  verb: string;
+  what: string;
+  warning: string;
+  does: () => Promise<null>;
+}): JSX.Element {
+  const [isAsking, setAsking] = useState(false);
+  const close = (): void => setAsking(false);
+  const does = (): Promise<null> => {
+    close();
+    return props.does();
+  };
+  return (
+    <>
+      <button class="plain" aria-label={`${props.verb} ${props.what}`} onClick={() => setAsking(true)}>
+        {props.verb}
+      </button>
+      {isAsking && (
+        <Modal title={`${props.verb} ${props.what}?`} close={close}>
+          <p>{props.warning}</p>
+          <div class="buttons">
+            <button onClick={close}>Cancel</button>
+            <Button look="danger" does={does}>
+              {props.verb}
+            </Button>
+          </div>
+        </Modal>
+      )}
+    </>
+  );
+}
+
+export function Switch({
+  label,
+  on,
+  set,
+}: {
+  label: string;
+  on: boolean;
+  set: (on: boolean) => Promise<null>;
+}): JSX.Element {
+  const [run] = useAction();
+  return (
+    <button class="switch" role="switch" aria-checked={on} aria-label={label} onClick={() => run(() => set(!on))} />
+  );
+}
+
+export interface Option<T> {
+  value: T;
+  label: string;
+}
+
+export function options<T>(...pairs: [T, string][]): Option<T>[] {
+  return pairs.map(([value, label]) => ({ value, label }));
+}
+
+export function Select<T>(props: {
+  label: string;
+  value: T;
+  among: Option<T>[];
+  set: (value: T) => void;
+  isFixed?: boolean;
+}): JSX.Element {
+  const onChange = (event: { currentTarget: HTMLSelectElement }): void => {
+    const chosen = props.among[event.currentTarget.selectedIndex];
+    if (chosen) props.set(chosen.value);
+  };
+  const index = Math.max(
+    0,
+    props.among.findIndex((option) => option.value === props.value),
+  );
+  return (
+    <span class="select">
+      <select aria-label={props.label} value={index} disabled={props.isFixed} onChange={onChange}>
+        {props.among.map((option, at) => (
+          <option key={at} value={at}>
+            {option.label}
+          </option>
+        ))}
+      </select>
+    </span>
+  );
+}
+
+interface InputProps {
+  label: string;
+  value: string;
+  set: (value: string) => void;
+  hint?: string;
+  isCode?: boolean;
+}
+
+export function Input({ label, value, set, hint, isCode }: InputProps): JSX.Element {
+  return (
+    <input
+      type="text"
+      class={isCode ? "code" : undefined}
+      aria-label={label}
+      placeholder={hint}
+      value={value}
+      spellcheck={false}
+      onInput={(event) => set(event.currentTarget.value)}
+    />
+  );
+}
+
+export function Search({ label, value, set }: InputProps): JSX.Element {
+  return (
+    <input
+      type="search"
+      aria-label={label}
+      placeholder={label}
+      value={value}
+      spellcheck={false}
+      onInput={(event) => set(event.currentTarget.value)}
+    />
+  );
+}
+
+export function Check({ label, on, set }: { label: string; on: boolean; set: (on: boolean) => void }): JSX.Element {
+  return (
+    <label class="check">
+      <input type="checkbox" checked={on} onChange={(event) => set(event.currentTarget.checked)} />
+      {label}
+    </label>
+  );
+}
+
+export function Labelled({ label, children }: { label: string; children: ComponentChildren }): JSX.Element {
+  return (
+    <label class="labelled">
+      <span>{label}</span>
+      {children}
+    </label>
+  );
+}
+
+export function submitting(work: () => void): (event: Event) => void {
+  return (event) => {
+    event.preventDefault();
+    work();
+  };
+}
