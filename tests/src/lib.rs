@@ -13,6 +13,7 @@ pub mod mailroom;
 pub mod mcp_client;
 pub mod mcp_server;
 pub mod postgres;
+pub mod network;
 pub mod process;
 pub mod responses;
 pub mod task;

@@ -29,6 +29,12 @@ pub enum Command {
         address: Option<String>,
         secret: Option<String>,
     },
+    Tunnel {
+        address: String,
+        port: u16,
+    },
+    /// What the tray would show as wrong, as a remark.
+    ShowTrouble,
     AddRules {
         rules: Vec<Rule>,
         is_import: bool,

@@ -20,6 +20,7 @@ mod state;
 mod store;
 mod switches;
 mod sync;
+pub mod tunnel;
 mod vault;
 mod waiting;
 

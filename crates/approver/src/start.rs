@@ -116,6 +116,8 @@ impl Approver {
                 rules: Default::default(),
                 links: Default::default(),
                 relay_secrets,
+                tunnel: None,
+                tunnel_port: None,
                 inbox: Vec::new(),
                 admin_waiters: Default::default(),
                 codes_in_use: Default::default(),
@@ -129,6 +131,8 @@ impl Approver {
         });
         let own_route = {
             let mut state = state.lock().await;
+            let resumed = state.resume_tunnel().await;
+            state.note(resumed);
             state.fold();
             for (request, sender, deadline) in inbox {
                 let waiting = state.waiting(Arc::new(request), sender, deadline, now() + RESTORED_PAUSE);

@@ -18,6 +18,7 @@ use tokio::sync::{Mutex, Notify, oneshot, watch};
 use crate::notify::Notifiers;
 use crate::relays::Link;
 use crate::store::{Store, Transaction};
+use crate::tunnel::{Port, Tunnel};
 use crate::{Error, Snapshot, Waiting};
 
 /// The longest sleep between looks at the clock, which may jump while the machine sleeps.
@@ -36,6 +37,8 @@ pub struct State {
     pub rules: RuleIndex,
     pub links: BTreeMap<Route, Link>,
     pub relay_secrets: BTreeMap<String, String>,
+    pub tunnel: Option<Tunnel>,
+    pub(crate) tunnel_port: Option<Port>,
     pub inbox: Vec<Arc<Waiting>>,
     pub notifiers: Notifiers,
     pub admin_waiters: HashMap<CallId, oneshot::Sender<Outcome>>,
@@ -133,6 +136,8 @@ impl State {
             self.publish_everywhere();
         }
         self.reopen_failed_links();
+        let resumed = self.resume_tunnel().await;
+        self.note(resumed);
         self.close_overdue().await;
         let pruned = self.prune().await;
         let prune_after = self.note(pruned).unwrap_or(LONGEST_PAUSE);

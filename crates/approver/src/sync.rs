@@ -61,7 +61,7 @@ impl State {
     /// The relay that a device joined through, as this device reaches it.
     pub fn meeting_route(&self, device: KeyId) -> Option<Route> {
         let url = self.policy.devices.get(&device)?.joined_through.clone()?;
-        Some(if url == self.local.relay { self.own_route() } else { Route::Url(url) })
+        Some(if self.is_own_relay(&url) { self.own_route() } else { Route::Url(url) })
     }
 
     pub fn send_to_device(&mut self, peer: PublicKeys, letter: ToDevice) {

@@ -51,6 +51,9 @@ pub enum Command {
     Connect {
         /// A ws, wss, http or https address, or "local" for the approver's own relay
         url: String,
+        /// The address is a tunnel to this port of this computer, where the app is to serve its own relay
+        #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+        tunnel: Option<u16>,
     },
     /// Print a token that lets sandboxes ask you; give it to them as COUNTERSIGN_TOKEN
     Invite {
@@ -101,7 +104,7 @@ pub enum Command {
     Install(Install),
     /// Stop holding an agent's calls
     Uninstall(Target),
-    /// Say for each agent whether it is gated in a project; exits 1 if one is not
+    /// Check the way to the approver and each agent's hook; names the first thing wrong, and then exits 1
     Doctor {
         /// [default: the current folder]
         #[arg(long, value_name = "DIR")]

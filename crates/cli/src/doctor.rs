@@ -1,44 +1,55 @@
-//! `countersign doctor`: for each agent, whether it is gated in this project, and if not, why.
+//! `countersign doctor`: walks the way from an agent to the person, and names the first thing wrong.
+
+mod finding;
+mod path;
 
 use std::path::Path;
 
 use countersign_core::text::visible;
 use countersign_gate::agents::AGENTS;
 use countersign_gate::install::{self, Scope, Status};
-use countersign_gate::{Sandbox, TOKEN_VARIABLE};
 use countersign_home::Home;
 use serde_json::json;
 
+use self::finding::Check;
 use crate::call_args::project_folder;
 use crate::failure::Failure;
 use crate::output;
 
-/// Who answers, or why nobody can.
-fn approver(home: &Home) -> Result<&'static str, String> {
-    if !Sandbox::has_token(home) {
-        return Err(format!(
-            "nobody can answer; start `{}`, or set {TOKEN_VARIABLE}",
-            home.command("countersign-desktop")
-        ));
+pub async fn run(home: &Home, project: Option<&Path>, json: bool) -> Result<(), Failure> {
+    let directory = project_folder(project)?;
+    let mut findings = path::walk(home).await;
+    Check::BEFORE_HOOKS.into_iter().try_for_each(|check| finding::print(check, findings.get(&check), json))?;
+    if let Some(wrong) = print_agents(home, &directory, json)? {
+        findings.insert(Check::Hooks, Err(wrong));
     }
-    match Sandbox::open(home).map_err(|refusal| refusal.to_string())?.is_remote() {
-        true => Ok("requests go to the relay of this sandbox's invite"),
-        false if home.approver_is_running() => Ok("the approver of this home is running"),
-        false => Err("the approver of this home is not running".into()),
-    }
+    let first = findings.into_iter().find_map(|(check, finding)| Some((check, finding.err()?)));
+    match (&first, json) {
+        (None, true) => output::json(&json!({ "check": "all", "ok": true })),
+        (None, false) => output::line("\nNothing is wrong."),
+        (Some((check, wrong)), true) => output::json(
+            &json!({ "check": "all", "ok": false, "first": check, "detail": wrong, "fix": finding::fix(wrong) }),
+        ),
+        (Some((check, wrong)), false) => {
+            output::line(visible(&format!("\nFix this first. {}: {wrong}", check.title())))
+        }
+    }?;
+    first.map_or(Ok(()), |_| Err(Failure::quiet(1)))
 }
 
-pub fn run(home: &Home, project: Option<&Path>, json: bool) -> Result<(), Failure> {
-    let (directory, approver) = (project_folder(project)?, approver(home));
-    let (words, mut is_well) = (approver.clone().map_or_else(|why| why, str::to_owned), approver.is_ok());
-    match json {
-        true => output::json(&json!({ "check": "approver", "ok": is_well, "detail": words }))?,
-        false => output::line(visible(&format!("{:<12} {words}", "Approver")))?,
-    }
+/// Says for each agent whether it is gated in this project, and returns what is wrong with the first that is not.
+fn print_agents(home: &Home, directory: &Path, json: bool) -> Result<Option<String>, Failure> {
+    let mut wrong = None;
     for agent in AGENTS {
-        let (Status { gated_by, reasons, gaps }, found) = (install::status(agent, &directory), agent.is_present());
+        let (Status { gated_by, reasons, gaps }, found) = (install::status(agent, directory), agent.is_present());
         let gated = !gated_by.is_empty();
-        is_well &= gated || !found;
+        if found && !gated {
+            let (title, program) = (agent.title, home.command("countersign"));
+            wrong.get_or_insert(format!(
+                "{title} is not gated; run `{program} install {}`, and see its line",
+                agent.name
+            ));
+        }
         if json {
             let (name, by) = (agent.name, gated_by);
             output::json(
@@ -61,5 +72,5 @@ pub fn run(home: &Home, project: Option<&Path>, json: bool) -> Result<(), Failur
             .filter(|_| gated || found)
             .try_for_each(|gap| output::line(visible(&format!("{:12} - {gap}", ""))))?;
     }
-    if is_well { Ok(()) } else { Err(Failure::quiet(1)) }
+    Ok(wrong)
 }

@@ -12,7 +12,7 @@ use countersign_home::Home;
 use url::Url;
 
 use crate::failure::Failure;
-use crate::{changes, output, rules};
+use crate::{changes, output};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Host {
@@ -43,6 +43,10 @@ struct Recipe {
 }
 
 impl Host {
+    fn passes_only_https(self) -> bool {
+        matches!(self, Host::ClaudeWeb | Host::CodexCloud)
+    }
+
     fn recipe(self) -> Recipe {
         let open = "If outbound traffic is restricted, allow";
         let recipe = |variable, script, network| Recipe { variable, script, network, install: Some(""), commit: None };
@@ -118,10 +122,8 @@ pub fn invite_for(home: &Home, invite: &Command, host: Host, program: Option<&Ur
         ))?;
     }
     done.remarks.iter().for_each(output::remark);
-    if rules::policy(home)?.settings.relay.is_none() {
-        output::remark(
-            "This invite is for the app's own relay, which only this computer reaches. Run `countersign connect` first.",
-        );
+    if host.passes_only_https() && (relay.scheme() != "wss" || relay.port().is_some()) {
+        output::remark("This sandbox may reach only HTTPS on port 443. Connect to a relay or a tunnel that is there.");
     }
     Ok(())
 }

@@ -47,7 +47,10 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
     match command {
         Command::Console { json } => block_on(console::run(home, json)),
         Command::Relay(options) => block_on(relay::run(home, &options)),
-        Command::Connect { url } => changes::connect(home, url),
+        Command::Connect { url, tunnel: None } => changes::connect(home, url),
+        Command::Connect { url, tunnel: Some(port) } => {
+            changes::send(home, &control::Command::Tunnel { address: url, port })
+        }
         Command::Invite { name, expires, unattended, host, download } => {
             let invite = control::Command::Invite { name, lasts: expires, unattended };
             host.map_or_else(
@@ -63,7 +66,7 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Ask(ask) => ask::run(home, &ask),
         Command::Install(wanted) => install::install(home, &wanted),
         Command::Uninstall(target) => install::uninstall(home, &target),
-        Command::Doctor { project, json } => doctor::run(home, project.as_deref(), json),
+        Command::Doctor { project, json } => block_on(doctor::run(home, project.as_deref(), json)),
         Command::Mcp(mcp) => mcp::run(home, *mcp),
         Command::Responses(wanted) => responses::run(home, wanted),
         Command::Servers(command) => servers::run(home, command),

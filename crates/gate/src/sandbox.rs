@@ -103,6 +103,10 @@ impl Sandbox {
         !self.is_local
     }
 
+    pub fn token(&self) -> &Token {
+        &self.token
+    }
+
     pub(crate) fn keys(&self) -> Keys {
         Keys::new(&self.seed)
     }

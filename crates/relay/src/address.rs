@@ -4,6 +4,8 @@ use url::Url;
 
 /// The route of the WebSocket, below a relay's address.
 pub const SOCKET_ROUTE: &str = "/v1/socket";
+/// The route of long polling.
+pub const POLL_ROUTE: &str = "/v1/poll";
 
 #[derive(Debug, thiserror::Error)]
 #[error("that is not a relay's address ({0}); give one such as wss://relay.example.com or http://127.0.0.1:7465")]
@@ -23,4 +25,14 @@ pub fn normalize(address: &str) -> Result<String, BadAddress> {
     }
     url.set_scheme(scheme).map_err(|()| bad("it has no host"))?;
     Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
+/// The same address as `http` or `https`, which is how it is dialled.
+pub fn web_url(address: &str) -> Result<Url, BadAddress> {
+    Url::parse(&normalize(address)?.replacen("ws", "http", 1)).map_err(|error| BadAddress(error.to_string()))
+}
+
+/// Whether only this machine can reach it.
+pub fn is_loopback(address: &str) -> bool {
+    web_url(address).is_ok_and(|url| crate::http::is_loopback(&url))
 }

@@ -125,12 +125,19 @@ pub enum Refusal {
     WrongSecret,
     #[error("this relay is part of someone else's Countersign app and serves only them")]
     NotOwner,
-    #[error("the relay speaks protocol {protocols:?} and this program speaks {PROTOCOL}; upgrade the older of the two")]
+    #[error(
+        "the relay speaks protocol {protocols:?} and this program speaks {PROTOCOL}; upgrade {}",
+        older_side(protocols)
+    )]
     Protocol { protocols: Vec<u32> },
     #[error("{0}")]
     Limit(Exceeded),
     #[error("the relay could not go on: {why}")]
     Fault { why: String },
+}
+
+fn older_side(relays: &[u32]) -> &'static str {
+    if relays.iter().any(|protocol| *protocol > PROTOCOL) { "Countersign on this machine" } else { "the relay" }
 }
 
 pub fn encode(head: &impl Serialize, body: &[u8]) -> Bytes {

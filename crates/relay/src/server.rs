@@ -21,14 +21,14 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
-use crate::address::SOCKET_ROUTE;
+use crate::address::{POLL_ROUTE, SOCKET_ROUTE};
 use crate::database::{DatabaseError, Survives};
 use crate::limits::Limits;
 use crate::mailbox::{Mailbox, Storage};
 use crate::monitor::Monitor;
 use crate::session::{Registration, Shared};
-use crate::socket;
 use crate::tls::Tls;
+use crate::{poll_routes, socket};
 
 const TIDY_EVERY: Duration = Duration::from_secs(600);
 const RELOAD_TLS_EVERY: Duration = Duration::from_secs(60);
@@ -79,6 +79,7 @@ impl Relay {
     fn routes(&self) -> Router {
         let routes = Router::new()
             .route(SOCKET_ROUTE, get(socket::upgrade))
+            .route(POLL_ROUTE, get(poll_routes::challenge).post(poll_routes::errand))
             .layer(from_fn(refuse_web_pages))
             .route("/", get(|| ready("This is a Countersign relay.\n")));
         // An approver's own relay may be put behind a tunnel, and must then offer nothing but what an invite can do.

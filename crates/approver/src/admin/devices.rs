@@ -113,7 +113,7 @@ impl State {
     async fn finish_joining(&mut self, joiner: Sender, allowed_as: Option<String>) -> Result<(), Error> {
         let mut changes = vec![Change::RevokeInvite(joiner.invite)];
         let Some(name) = allowed_as else { return self.change(changes).await };
-        let (keys, joined_through) = (joiner.sandbox, self.address(&joiner.route));
+        let (keys, joined_through) = (joiner.sandbox, self.public_address(&joiner.route));
         changes.push(Change::PutDevice(Device {
             keys,
             name,

@@ -7,6 +7,7 @@ use countersign_core::policy::{Change, Invite, Route, Unattended};
 use countersign_core::time::in_words;
 use countersign_core::token::Token;
 use countersign_home::now;
+use countersign_relay::address;
 
 use super::{Errand, checked_name};
 use crate::Error;
@@ -44,12 +45,12 @@ impl Errand<'_> {
     pub(super) async fn draft_invite(&self, name: String) -> (Invite, Token) {
         let state = self.approver.state.lock().await;
         let (invite, token) = new_invite(state.local.person, name, state.current_route());
-        let relay = state.address(&invite.route).unwrap_or_default();
+        let relay = state.public_address(&invite.route).unwrap_or_default();
         (invite, Token { relay, ..token })
     }
 
     pub(super) async fn issue_invite(&mut self, invite: Invite, token: Token) -> Result<Done, Error> {
-        let is_only_here = matches!(invite.route, Route::Device(_));
+        let is_only_here = matches!(invite.route, Route::Device(_)) && address::is_loopback(&token.relay);
         let mut done = self.apply(vec![Change::PutInvite(invite)]).await?;
         let rules_floor = self.approver.state.lock().await.policy.version.total();
         done.output = Token { rules_floor, ..token }.encode().to_string();

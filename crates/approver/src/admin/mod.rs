@@ -7,6 +7,7 @@ mod notifiers;
 mod replace;
 mod rules;
 mod servers;
+mod tunnel;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,6 +52,11 @@ impl Errand<'_> {
     pub async fn run(&mut self, command: Command) -> Result<Done, Error> {
         match command {
             Command::Connect { address, secret } => self.connect(address, secret).await,
+            Command::Tunnel { address, port } => self.tunnel(&address, port).await,
+            Command::ShowTrouble => Ok(Done {
+                remarks: Vec::from_iter(self.approver.snapshots.borrow().trouble.clone()),
+                ..Done::default()
+            }),
             Command::AddRules { rules, is_import } => self.add_rules(rules, is_import).await,
             Command::RemoveRule(id) => self.remove_rule(id).await,
             Command::ReplaceRules { remove, add } => self.replace_rules(&remove, add).await,
@@ -151,6 +157,7 @@ impl Errand<'_> {
             }
             state.open_link(Route::Url(address.clone()));
         }
+        self.leave_tunnel().await?;
         let done = self.apply(vec![Change::Set(Setting::Relay(address))]).await?;
         Ok(Done { output: format!("Connected. New invites use {relay}."), ..done })
     }

@@ -3,38 +3,22 @@
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use countersign_core::text::one_line;
+pub use countersign_relay::http::{cause, is_loopback};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Response, StatusCode};
-use rustls::{ClientConfig, RootCertStore};
-use url::{Host, Url};
+use url::Url;
 
 use crate::Refusal;
 use crate::mcp::wire::payload::{Collector, Payload};
 use crate::mcp::wire::reply::Envelope;
 use crate::mcp::wire::sse::{Event, Parser};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
 const LONGEST_DOCUMENT: usize = 1 << 20;
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
 
 /// A redirect is followed only if it keeps the origin, the method and the body, so credentials go nowhere else.
 pub fn client(url: &Url, follows_redirects: bool) -> Result<Client, Refusal> {
-    let mut roots = RootCertStore::empty();
-    if url.scheme() == "https" {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
     let origin = url.origin();
     let redirects = Policy::custom(move |attempt| {
         let keeps_request = matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
@@ -43,26 +27,8 @@ pub fn client(url: &Url, follows_redirects: bool) -> Result<Client, Refusal> {
             false => attempt.stop(),
         }
     });
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is what the link uses too")]
-    let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let tls = tls.with_safe_default_protocol_versions().map_err(|error| Refusal::Failed(error.to_string()))?;
-    let builder = Client::builder()
-        .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
-        .user_agent(concat!("countersign/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirects)
-        .retry(reqwest::retry::never())
-        .connect_timeout(CONNECT_PATIENCE)
-        // Less than the five seconds after which Node.js and Uvicorn hang up, since a call is never sent twice.
-        .pool_idle_timeout(Duration::from_secs(4));
-    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
-    builder.build().map_err(|error| Refusal::Failed(cause(error)))
-}
-
-/// Without the URL, which may hold a secret.
-pub fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    one_line(&chain.last().map(ToString::to_string).unwrap_or_default(), 200)
+    let builder = countersign_relay::http::builder(url).map_err(Refusal::Failed)?;
+    builder.redirect(redirects).build().map_err(|error| Refusal::Failed(cause(error)))
 }
 
 pub async fn body(response: Response, spool: &Arc<Path>) -> Result<Payload, String> {

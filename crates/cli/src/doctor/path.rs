@@ -1,0 +1,174 @@
+//! The way from this machine to the person: network, invite, clock, approver and rules.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_approver::Reader;
+use countersign_approver::control::{self, Command};
+use countersign_approver::tunnel::Tunnel;
+use countersign_core::keys::{Keys, Seed};
+use countersign_core::message::Pass;
+use countersign_core::rule_set::{Header, RuleSet};
+use countersign_core::time::in_words;
+use countersign_core::token::Token;
+use countersign_gate::{Sandbox, TOKEN_VARIABLE};
+use countersign_home::{Home, RuleCopy, RuleCopyError, now};
+use countersign_relay::address;
+use countersign_relay::client::{Caller, Failure, Step, Survey};
+use countersign_relay::http::ProxySetting;
+use countersign_relay::protocol::Role;
+
+use super::finding::{Check, Finding};
+
+const TOLERATED_SKEW: Duration = Duration::from_secs(5 * 60);
+/// A running approver signs the rules anew every hour.
+const SURELY_AWAY: Duration = Duration::from_secs(2 * 3600);
+
+pub type Findings = BTreeMap<Check, Finding>;
+
+pub async fn walk(home: &Home) -> Findings {
+    if !Sandbox::has_token(home) {
+        let desktop = home.command("countersign-desktop");
+        return [(Check::Approver, Err(format!("nobody can answer; start `{desktop}`, or set {TOKEN_VARIABLE}")))]
+            .into();
+    }
+    match Sandbox::open(home) {
+        Ok(sandbox) if sandbox.is_remote() => from_a_sandbox(sandbox.token()).await,
+        Ok(sandbox) => from_the_approvers_home(home, sandbox.token()).await,
+        Err(refusal) => [Check::Invite, Check::Approver].map(|check| (check, Err(refusal.to_string()))).into(),
+    }
+}
+
+async fn from_a_sandbox(token: &Token) -> Findings {
+    let mut findings = Findings::new();
+    findings.insert(Check::Approver, Ok("requests go to the relay of this sandbox's invite".into()));
+    let Some(survey) = reach(&token.relay, &mut findings).await else { return findings };
+    // With a key of its own, the doctor is sent none of the sandbox's mail.
+    let (invite_keys, keys) = (Keys::new(&token.seed), Arc::new(Keys::new(&Seed::random(&mut rand::rng()))));
+    let role = Role::Sandbox { pass: Pass::new(token.invite, &invite_keys, keys.public()) };
+    let sealed = match survey.rules(&Caller { address: token.relay.clone(), person: token.person, keys, role }).await {
+        Ok(sealed) => sealed,
+        Err(failure) => {
+            findings.insert(check_of(&failure, Check::Invite), Err(failure.to_string()));
+            return findings;
+        }
+    };
+    findings.insert(Check::Invite, Ok(format!("the relay accepts the invite {}", token.invite)));
+    let opened = invite_keys.unseal(&sealed);
+    let rules = match opened.and_then(|bytes| Ok(RuleSet::open(&bytes[..], token.person, token.invite)?.header)) {
+        Ok(header) if header.version.total() < token.rules_floor => Err(RuleCopyError::OlderThanToken.to_string()),
+        Ok(header) => {
+            let away = now().since(header.issued);
+            if away > SURELY_AWAY {
+                let seen =
+                    format!("last heard from {} ago; requests wait at the relay until it is back", in_words(away));
+                findings.insert(Check::Approver, Ok(seen));
+            }
+            freshness(&header)
+        }
+        Err(error) => Err(format!("the relay's copy is unusable ({error}); restart the approver to send a new one")),
+    };
+    findings.insert(Check::Rules, rules);
+    findings
+}
+
+async fn from_the_approvers_home(home: &Home, token: &Token) -> Findings {
+    let mut findings = Findings::new();
+    findings.insert(Check::Invite, Ok("this computer's own".into()));
+    let approver = match relay_for_sandboxes(home).await {
+        Ok(Some(address)) => {
+            reach(&address, &mut findings).await;
+            own_approver(home)
+        }
+        Ok(None) => {
+            let unneeded = [Check::Name, Check::Proxy, Check::Tls, Check::Clock];
+            findings.extend(unneeded.map(|check| (check, Ok("not needed".into()))));
+            findings.insert(Check::Relay, Ok("the app's own, which only this computer reaches".into()));
+            own_approver(home)
+        }
+        Err(why) => Err(why),
+    };
+    findings.insert(Check::Approver, approver);
+    let rules = match RuleCopy::new(home, token).open() {
+        Ok(Some(set)) => freshness(&set.header),
+        Ok(None) => Err("there is no copy of the rules; restart the approver".into()),
+        Err(error) => Err(format!("{error}; restart the approver")),
+    };
+    findings.insert(Check::Rules, rules);
+    findings
+}
+
+async fn relay_for_sandboxes(home: &Home) -> Result<Option<String>, String> {
+    let relay = Reader::open(home).await.map_err(|error| error.to_string())?.policy.settings.relay;
+    let tunnel = Tunnel::of(home).map_err(|error| error.to_string())?.filter(|tunnel| tunnel.is_current);
+    Ok(relay.or(tunnel.map(|tunnel| tunnel.address)))
+}
+
+fn own_approver(home: &Home) -> Finding {
+    if !home.approver_is_running() {
+        let (desktop, console) = (home.command("countersign-desktop"), home.command("countersign"));
+        return Err(format!("the approver of this home is not running; start `{desktop}`, or `{console} console`"));
+    }
+    // It has an environment of its own, so it may fail to reach a relay that this command reaches.
+    match control::send(home, &Command::ShowTrouble, || ()).map_err(|error| error.to_string())?.remarks.first() {
+        Some(trouble) => Err(format!("the approver of this home is running, but {trouble}")),
+        None => Ok("the approver of this home is running".into()),
+    }
+}
+
+fn freshness(header: &Header) -> Finding {
+    let (age, left) = (in_words(now().since(header.issued)), header.expires.since(now()));
+    match left.is_zero() {
+        true => Err(format!("they were signed {age} ago and have lapsed, so every call asks; start the approver")),
+        false => Ok(format!("signed {age} ago, and good for {}", in_words(left))),
+    }
+}
+
+fn check_of(failure: &Failure, if_refused: Check) -> Check {
+    let Failure::Obstacle(obstacle) = failure else { return if_refused };
+    match obstacle.step {
+        Step::Name => Check::Name,
+        Step::Proxy => Check::Proxy,
+        Step::Tls => Check::Tls,
+        Step::Relay => Check::Relay,
+    }
+}
+
+/// Dials the relay once, as a gate does. What lies before the step that failed has worked.
+async fn reach(relay: &str, findings: &mut Findings) -> Option<Survey> {
+    let url = address::web_url(relay).inspect_err(|error| drop(findings.insert(Check::Name, Err(error.to_string()))));
+    let url = url.ok()?;
+    let (host, proxy) = (url.host_str().unwrap_or_default(), ProxySetting::for_url(&url));
+    let survey = Survey::of(relay).await;
+    let failed = survey.as_ref().err().map(|failure| check_of(failure, Check::Relay));
+    // A connection that was never made has shown nothing about TLS.
+    let has_connected = !matches!(&survey, Err(Failure::Obstacle(obstacle)) if obstacle.is_below_http);
+    let (name, proxy) = match proxy {
+        Ok(Some(proxy)) => (format!("{host} is left to the proxy"), format!("{proxy}, from {}", proxy.variable)),
+        Ok(None) => (format!("{host} is found"), "none".into()),
+        Err(error) => {
+            findings.insert(Check::Proxy, Err(error.to_string()));
+            return None;
+        }
+    };
+    let tls = if url.scheme() == "https" { "the certificate is trusted" } else { "none, but mail is sealed anyway" };
+    let passed = [(Check::Name, name), (Check::Proxy, proxy), (Check::Tls, tls.into())].into_iter();
+    let passed = passed.filter(|(check, _)| failed.is_none_or(|failed| *check < failed));
+    findings.extend(passed.filter(|(check, _)| has_connected || *check != Check::Tls).map(|(at, seen)| (at, Ok(seen))));
+    findings.extend(failed.zip(survey.as_ref().err().map(|failure| Err(failure.to_string()))));
+
+    let survey = survey.ok()?;
+    let how = if survey.is_polling() { "long polling, since no WebSocket gets through" } else { "WebSocket" };
+    findings.insert(Check::Relay, Ok(format!("{relay} answers, by {how}")));
+    if let Ok(theirs) = survey.relay_time().await {
+        let (ahead, behind) = (now().since(theirs), theirs.since(now()));
+        let (skew, way) = if ahead > behind { (ahead, "ahead of") } else { (behind, "behind") };
+        let clock = match skew > TOLERATED_SKEW {
+            true => Err(format!("this machine is {} {way} the relay; set whichever clock is wrong", in_words(skew))),
+            false => Ok("agrees with the relay's".into()),
+        };
+        findings.insert(Check::Clock, clock);
+    }
+    Some(survey)
+}

@@ -1,0 +1,199 @@
+//! The relay's long-polling transport. Nothing of a client stays in this process between two requests.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream};
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use tokio::time::{sleep, timeout};
+
+use crate::delivery::Cursor;
+use crate::poll::{BATCH_BYTES, BATCH_FRAMES, Challenge, Errand, Receipt};
+use crate::protocol::{FromRelay, HEARTBEAT, PROTOCOL, Refusal, SILENCE, encode};
+use crate::session::{MAX_HELLO_BYTES, Reply, Seat, Shared, fault};
+
+const MAX_ERRAND_BYTES: usize = 1024;
+/// For all that is read from someone who has not yet shown who they are.
+const ERRAND_PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn challenge(State(shared): State<Arc<Shared>>) -> Response {
+    let challenge = Challenge { protocols: vec![PROTOCOL], nonce: shared.challenge(), time: shared.mailbox.now() };
+    ([(header::CACHE_CONTROL, "no-store")], encode(&challenge, &[])).into_response()
+}
+
+pub async fn errand(State(shared): State<Arc<Shared>>, body: Body) -> Response {
+    let (mut input, mut answer) = (Input { chunks: body.into_data_stream(), unread: Bytes::new() }, Answer::default());
+    let seated = timeout(ERRAND_PATIENCE, seat(&shared, &mut input)).await;
+    let (seat, done) = match seated.unwrap_or_else(|_| Err(fault("the request took too long"))) {
+        Ok((seat, errand)) => {
+            let done = run(&seat, errand, &mut input, &mut answer).await;
+            (Some(seat), done)
+        }
+        Err(refusal) => (None, Err(refusal)),
+    };
+    if let Err(refusal) = done {
+        answer.add(&shared.refuse(seat.as_ref().map(|seat| seat.client), refusal), Bytes::new());
+    }
+    answer.into_response(seat)
+}
+
+async fn seat(shared: &Arc<Shared>, input: &mut Input) -> Result<(Seat, Errand), Refusal> {
+    let errand = serde_json::from_slice(&input.line().await?).map_err(|_| unreadable())?;
+    let seat = match &errand {
+        Errand::Enter { nonce } => {
+            let length = input.length().await?.filter(|length| *length <= MAX_HELLO_BYTES).ok_or_else(unreadable)?;
+            shared.admit_challenged(&input.exactly(length).await?.into(), *nonce).await?
+        }
+        Errand::Post { ticket } | Errand::Collect { ticket, .. } => shared.redeem(ticket).await?,
+    };
+    Ok((seat, errand))
+}
+
+async fn run(seat: &Seat, errand: Errand, input: &mut Input, answer: &mut Answer) -> Result<(), Refusal> {
+    match errand {
+        Errand::Enter { .. } => {
+            answer.receipt.ticket = Some(seat.ticket());
+            Ok(())
+        }
+        Errand::Post { .. } => {
+            // What was taken before a refusal is still confirmed.
+            let mut replies = Vec::new();
+            let taken = take_all(seat, input, &mut replies).await;
+            for reply in replies {
+                seat.settle(reply).await?.inspect(|head| answer.add(head, Bytes::new()));
+            }
+            taken
+        }
+        Errand::Collect { cursor, wait_ms, .. } => collect(seat, cursor, Duration::from_millis(wait_ms), answer).await,
+    }
+}
+
+async fn take_all(seat: &Seat, input: &mut Input, replies: &mut Vec<Reply>) -> Result<(), Refusal> {
+    while let Some(length) = input.length().await? {
+        if replies.len() == BATCH_FRAMES {
+            return Err(fault(format!("one request may hold {BATCH_FRAMES} frames")));
+        }
+        // Of a frame that is too large, only enough is kept to turn it down.
+        let kept = length.min(seat.shared.limits.message_bytes as usize + 1);
+        let held = seat.hold(kept)?;
+        let frame = input.exactly(kept).await?;
+        drop(held);
+        let reply = seat.take(frame.into()).await?;
+        replies.push(if length > BATCH_BYTES { reply.finished().await } else { reply });
+        input.pass(length - kept, |_| ()).await?;
+    }
+    Ok(())
+}
+
+async fn collect(seat: &Seat, cursor: Cursor, wait: Duration, answer: &mut Answer) -> Result<(), Refusal> {
+    let (mut delivery, mut stopping) = (seat.delivery(cursor), seat.shared.stopping.subscribe());
+    answer.receipt.cursor = Some(cursor);
+    let mut next = delivery.ready().await?;
+    if next.is_none() {
+        next = tokio::select! {
+            frame = delivery.next() => Some(frame?),
+            () = sleep(wait.min(HEARTBEAT)) => None,
+            _ = stopping.wait_for(|is_stopping| *is_stopping) => None,
+        };
+    }
+    while let Some((head, body)) = next.take() {
+        answer.add(&head, body);
+        answer.receipt.cursor = Some(delivery.cursor);
+        if answer.bytes < BATCH_BYTES && answer.frames.len() < BATCH_FRAMES {
+            next = delivery.ready().await?;
+        }
+    }
+    Ok(())
+}
+
+fn unreadable() -> Refusal {
+    fault("the request cannot be read")
+}
+
+/// A request's body, read only as far as it is wanted.
+struct Input {
+    chunks: BodyDataStream,
+    unread: Bytes,
+}
+
+impl Input {
+    async fn has_more(&mut self) -> Result<bool, Refusal> {
+        while self.unread.is_empty() {
+            match timeout(SILENCE, self.chunks.next()).await {
+                Ok(Some(Ok(chunk))) => self.unread = chunk,
+                Ok(None) => return Ok(false),
+                _ => return Err(unreadable()),
+            }
+        }
+        Ok(true)
+    }
+
+    async fn pass(&mut self, mut length: usize, mut to: impl FnMut(&[u8])) -> Result<(), Refusal> {
+        while length > 0 {
+            self.has_more().await?.then_some(()).ok_or_else(unreadable)?;
+            let piece = self.unread.split_to(length.min(self.unread.len()));
+            length -= piece.len();
+            to(&piece);
+        }
+        Ok(())
+    }
+
+    async fn exactly(&mut self, length: usize) -> Result<Vec<u8>, Refusal> {
+        let mut bytes = Vec::new();
+        self.pass(length, |piece| bytes.extend_from_slice(piece)).await.map(|()| bytes)
+    }
+
+    async fn line(&mut self) -> Result<Vec<u8>, Refusal> {
+        let mut line = Vec::new();
+        while line.last() != Some(&b'\n') && line.len() < MAX_ERRAND_BYTES && self.has_more().await? {
+            let end = self.unread.iter().position(|byte| *byte == b'\n').map_or(self.unread.len(), |at| at + 1);
+            line.extend_from_slice(&self.unread.split_to(end.min(MAX_ERRAND_BYTES)));
+        }
+        Ok(line)
+    }
+
+    /// That of the next frame; `None` at the end.
+    async fn length(&mut self) -> Result<Option<usize>, Refusal> {
+        if !self.has_more().await? {
+            return Ok(None);
+        }
+        Ok(self.exactly(4).await?.first_chunk().map(|length| u32::from_be_bytes(*length) as usize))
+    }
+}
+
+#[derive(Default)]
+struct Answer {
+    receipt: Receipt,
+    /// Each frame's length and head, then its body, which is not copied and so still counts against its reader.
+    frames: Vec<[Bytes; 2]>,
+    bytes: usize,
+}
+
+impl Answer {
+    fn add(&mut self, head: &FromRelay, body: Bytes) {
+        let head = encode(head, &[]);
+        let length = head.len() + body.len();
+        self.bytes += 4 + length;
+        self.frames.push([[&(length as u32).to_be_bytes(), &head[..]].concat().into(), body]);
+    }
+
+    fn into_response(self, seat: Option<Seat>) -> Response {
+        let receipt = encode(&self.receipt, &[]);
+        // With the length stated, no proxy can pass off part of an answer, whose cursor would skip mail, as the whole.
+        let headers = [
+            (header::CONTENT_LENGTH, (receipt.len() + self.bytes).to_string()),
+            (header::CONTENT_TYPE, "application/octet-stream".into()),
+            (header::CACHE_CONTROL, "no-store".into()),
+        ];
+        let pieces = std::iter::once(receipt).chain(self.frames.into_iter().flatten()).map(move |piece| {
+            let _counts_as_a_connection_until_it_has_read = &seat;
+            Ok::<_, Infallible>(piece)
+        });
+        (headers, Body::from_stream(stream::iter(pieces))).into_response()
+    }
+}
