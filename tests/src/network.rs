@@ -15,6 +15,7 @@ use crate::process::{Ended, Running};
 use crate::world::{Machine, write};
 
 pub const SERVERS: &str = "10.77.0.1";
+pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
 pub const PROXY_USER: &str = "agent";
 /// As the proxy knows it, and as a URL has to spell it.
 pub const PROXY_PASSWORD: (&str, &str) = ("hunter2@/x", "hunter2%40%2Fx");
@@ -105,6 +106,7 @@ impl Internet {
                    server {{
                      listen {SERVERS}:{port} ssl; ssl_certificate {folder}relay.pem; ssl_certificate_key {folder}relay.key;
                      location /team/countersign/ {{ proxy_pass http://relays/; proxy_http_version 1.1; {directives} }}
+                     include {DEPLOY}/nginx-location.conf;
                      location / {{ return 404; }}
                    }}
                  }}"

@@ -31,6 +31,7 @@ mod memory;
 mod network;
 mod notify;
 mod posthog;
+mod protocol;
 mod real_agents;
 mod relay;
 mod relay_limits;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use countersign_core::token::Token;
 use countersign_tests::console::Console;
 use countersign_tests::isolation::isolated;
-use countersign_tests::network::{Host, Internet, SERVERS};
+use countersign_tests::network::{DEPLOY, Host, Internet, SERVERS};
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, Relay, holds, write};
 use countersign_tests::{assert_has, eventually};
@@ -222,5 +222,27 @@ fn a_tunnel_to_the_apps_own_relay_serves_its_invites_and_nobody_else() {
         person.approve(&["connect", "local"]).exits(0);
         person.approve(&["invite"]).exits(0).says("only on this machine");
         keeps_every_promise(&mut person, &internet.attach(Machine::sandbox(&token)));
+    });
+}
+
+#[test]
+fn the_units_command_serves_behind_the_shipped_nginx_location() {
+    isolated(|| {
+        let (mut internet, server, mut person) = (Internet::default(), Machine::default(), Console::start());
+        let secret = ("COUNTERSIGN_RELAY_SECRET", "open-sesame");
+        let unit = std::fs::read_to_string(format!("{DEPLOY}/countersign-relay.service")).unwrap();
+        let words = unit.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/countersign ")).unwrap();
+        let words = words.replace("%S", server.home.to_str().unwrap());
+        let relay = Running::start(server.command(&Vec::from_iter(words.split(' '))).envs([secret]));
+        eventually("the relay", || relay.line_from(0));
+        internet.nginx(443, &["127.0.0.1:9"], "");
+
+        let connect = ["connect", "https://relay.test/countersign"];
+        person.approve(&connect).exits(1).says("registration secret");
+        let with_secret = Running::start(person.machine.command(&connect).envs([secret]));
+        person.answers("once", with_secret).exits(0);
+        let sandbox = internet.attach(Machine::sandbox(&person.invite(&[])));
+        sandbox.run(&["doctor"]).says("by WebSocket");
+        person.answers("once", ask(&sandbox, "make docs")).exits(0);
     });
 }

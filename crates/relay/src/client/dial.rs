@@ -57,7 +57,7 @@ impl Dialer {
     pub fn new(address: &str) -> Result<Self, Obstacle> {
         let base = address::web_url(address).map_err(|_| Obstacle::not_a_relay())?;
         let unusable = |why: String| {
-            let (what, fix) = why.split_once("; ").unwrap_or((&why, "check the proxy's address"));
+            let (what, fix) = why.split_once("; ").unwrap_or((why.as_str(), "check the proxy's address"));
             Obstacle::new(Step::Proxy, what, fix)
         };
         let client = http::builder(&base).and_then(|builder| builder.build().map_err(http::cause)).map_err(unusable)?;
