@@ -138,5 +138,5 @@ assert.deepEqual(binding, {
   arguments: hex(sha256(json(call.args))),
   expires: request.expires,
 });
-await write({ events: { pass, events: [{ call: { id: request.id, at: made, call, origin, outcome } }] } });
+await write({ events: { pass, after: 0, events: [{ call: { id: request.id, at: made, call, origin, outcome } }] } });
 console.log(json(outcome));

@@ -14,6 +14,7 @@ pub mod mcp_client;
 pub mod mcp_server;
 pub mod postgres;
 pub mod network;
+pub mod postgres;
 pub mod process;
 pub mod responses;
 pub mod task;

@@ -101,7 +101,7 @@ impl Internet {
             format!(
                 "daemon off; master_process off; pid {folder}nginx-{port}.pid; events {{}}
                  http {{
-                   {temporary} log_format brief '$remote_addr $request_method $uri $status $upstream_addr';
+                   {temporary} log_format brief '$remote_addr $request_method $request_uri $status $upstream_addr';
                    access_log {folder}nginx-{port}.log brief; upstream relays {{ {relays} }}
                    server {{
                      listen {SERVERS}:{port} ssl; ssl_certificate {folder}relay.pem; ssl_certificate_key {folder}relay.key;

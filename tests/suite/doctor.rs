@@ -90,8 +90,15 @@ fn a_bad_invite_lapsed_rules_and_a_stopped_approver_are_named() {
     person.machine.run(&["invites", "revoke", "Old"]).exits(0);
     eventually("the revocation", || (first_wrong(&Machine::sandbox(&revoked).run(DOCTOR)) == "invite").then_some(()));
 
+    person.machine.run(&["stop"]).exits(0);
+    assert_finds(&person.machine.run(DOCTOR), "rules", "countersign resume");
+    person.approve(&["resume"]).exits(0);
+
     person.approve(&["settings", "--rule-set", "2s"]).exits(0);
-    let (laptop, sandbox) = (person.kill(), Machine::sandbox(&token));
+    let sandbox = Machine::sandbox(&token);
+    let is_short = |line: &Value| line["check"] == "rules" && !line["detail"].to_string().contains("days");
+    eventually("the short rule set", || sandbox.run(DOCTOR).json_lines().iter().any(is_short).then_some(()));
+    let laptop = person.kill();
     assert_finds(&laptop.run(DOCTOR), "approver", "countersign console");
     let lapsed =
         eventually("the rules to lapse", || Some(sandbox.run(DOCTOR)).filter(|ran| first_wrong(ran) == "rules"));

@@ -10,6 +10,7 @@ use countersign_core::token::Token;
 use countersign_tests::console::Console;
 use countersign_tests::isolation::isolated;
 use countersign_tests::network::{DEPLOY, Host, Internet, SERVERS};
+use countersign_tests::postgres::Postgres;
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, Relay, holds, write};
 use countersign_tests::{assert_has, eventually};
@@ -93,6 +94,34 @@ fn where_upgrades_are_refused_both_ends_poll_with_the_same_promises() {
         person.answers("once", ask_with_megabytes(&sandbox, 2)).exits(0);
         assert_ne!(ask_with_megabytes(&sandbox, 4).end().says("client_max_body_size").code, Some(0));
         person.answers("once", ask(&sandbox, "make again")).exits(0);
+    });
+}
+
+#[test]
+fn polling_needs_no_stickiness_and_outlives_a_node() {
+    isolated(|| {
+        let (mut internet, database, server) = (Internet::default(), Postgres::start(), Machine::default());
+        let addresses = ["127.0.0.1:7001", "127.0.0.1:7002"];
+        let [first, _second] = addresses.map(|address| {
+            let node = server.start(&["relay", "--listen", address, "--database", &database.url()]);
+            eventually("a node", || node.line_from(0));
+            node
+        });
+        let address = internet.nginx(443, &addresses, NO_UPGRADES);
+        let (_laptop, mut person, token) = person_at(&mut internet, &address);
+        let sandbox = internet.attach(Machine::sandbox(&token));
+        keeps_every_promise(&mut person, &sandbox);
+        let log = internet.log("nginx-443.log");
+        for node in addresses {
+            assert_has(&log, &format!("10.77.2.2 POST /team/countersign/v1/poll 200 {node}"));
+        }
+
+        let sandbox = internet.attach(Machine::sandbox(&person.invite(&[])));
+        let waiting = ask(&sandbox, "make test");
+        let request = person.request();
+        drop(first);
+        person.answer(&request, "once");
+        waiting.end().exits(0);
     });
 }
 

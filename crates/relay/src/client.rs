@@ -141,6 +141,7 @@ async fn stay_connected(caller: impl Fn() -> Caller, events: mpsc::Sender<Event>
         tokio::select! {
             () = sleep(pause.mul_f64(rand::random_range(0.5..1.0))) => pause = (pause * 2).min(slowest),
             () = hurry.notified() => pause = FIRST_RETRY,
+            () = surroundings.changed(), if !is_local => pause = FIRST_RETRY,
         }
     }
 }

@@ -118,6 +118,9 @@ fn own_approver(home: &Home) -> Finding {
 }
 
 fn freshness(header: &Header) -> Finding {
+    if header.is_stopped {
+        return Err("everything is stopped, so every call is refused; run `countersign resume` on your computer".into());
+    }
     let (age, left) = (in_words(now().since(header.issued)), header.expires.since(now()));
     match left.is_zero() {
         true => Err(format!("they were signed {age} ago and have lapsed, so every call asks; start the approver")),
