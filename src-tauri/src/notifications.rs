@@ -46,8 +46,9 @@ pub async fn announce(controller: Controller) {
         let waiting = snapshots.borrow().waiting.clone();
         let new: Vec<_> = waiting.iter().filter(|one| !known.contains(&one.request.id)).cloned().collect();
         known = waiting.iter().map(|one| one.request.id).collect();
-        let is_quiet = snapshots.borrow().do_not_disturb;
-        let Some(first) = new.first().map(|first| first.request.id).filter(|_| !is_quiet) else { continue };
+        let do_not_disturb = snapshots.borrow().do_not_disturb;
+        let Some(first) = new.iter().find(|one| !one.is_quiet && !do_not_disturb) else { continue };
+        let first = first.request.id;
         let sound = Preferences::load(controller.approver.home()).is_ok_and(|preferences| preferences.sound);
         let Ok(message) = tokio::task::spawn_blocking(move || about(&new, sound)).await else { continue };
         let Ok(shown) = message.show_async().await else { continue };

@@ -84,6 +84,7 @@ pub struct Impostor {
     pub wire: Wire,
     pub token: String,
     pub invite: Invite,
+    pub clock_ahead_ms: i64,
     logs: Logs,
 }
 
@@ -104,10 +105,14 @@ impl Impostor {
         let role = Role::Device { chain: Vec::new(), secret: None };
         let wire = Wire::open(Caller { address: relay.into(), person, keys, role }).unwrap();
         let token = Token { person, invite: id, seed, rules_floor: 1, relay: relay.into() }.encode().to_string();
-        let mut impostor = Self { wire, token, invite: invite.clone(), logs: Logs::default() };
+        let mut impostor = Self { wire, token, invite: invite.clone(), clock_ahead_ms: 0, logs: Logs::default() };
         let rules = impostor.change(vec![Change::PutDevice(device), Change::PutInvite(invite)]);
         impostor.publish(&rules);
         impostor
+    }
+
+    pub fn now(&self) -> Timestamp {
+        Timestamp(now().0 + self.clock_ahead_ms)
     }
 
     pub fn policy(&self) -> Policy {
@@ -116,8 +121,8 @@ impl Impostor {
 
     /// Logs the changes, and returns the rule set that results, without sending it.
     pub fn change(&mut self, changes: Vec<Change>) -> Vec<u8> {
-        self.logs.add(self.logs.write(&self.wire.keys, changes, now()));
-        rule_set::issue(&self.wire.keys, self.wire.keys.id(), &self.policy(), &self.invite, now())
+        self.logs.add(self.logs.write(&self.wire.keys, changes, self.now()));
+        rule_set::issue(&self.wire.keys, self.wire.keys.id(), &self.policy(), &self.invite, self.now())
     }
 
     /// Has the relay serve `rules` as the latest, whatever they are.

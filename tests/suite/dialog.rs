@@ -169,6 +169,22 @@ fn ten_requests_are_one_queue_that_empties_by_itself() {
 }
 
 #[test]
+fn an_agent_in_a_loop_cannot_keep_opening_the_dialog() {
+    with_app(|laptop| {
+        let in_session = |session, command| laptop.ask(&["--shell", command, "--session", session]);
+        let flood: Vec<_> = (0..20).map(|_| in_session("looping", "make again")).collect();
+        dialog_shows("1 of 20");
+        drop(flood);
+        ui(&["gone", DIALOG]);
+
+        let _quiet = in_session("looping", "make noise");
+        sees(&["tray"], "Run make noise");
+        let _other = in_session("calm", "make docs");
+        assert!(!dialog_shows("make docs").contains("make noise"));
+    });
+}
+
+#[test]
 fn closing_the_dialog_is_no_answer_and_hides_no_later_request() {
     with_app(|laptop| {
         let mut clean = laptop.ask_shell("make clean");

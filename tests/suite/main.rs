@@ -4,6 +4,7 @@ mod acp;
 mod answers;
 mod bad_input;
 mod claude;
+mod clocks;
 mod crashes;
 mod decisions;
 mod desktop;

@@ -1,9 +1,11 @@
-//! Limits at the relay.
+//! Limits at the relay and at the approver.
+
+use std::path::PathBuf;
 
 use countersign_tests::console::Console;
 use countersign_tests::impostor::new_keys;
 use countersign_tests::mailroom::{Invite, Person};
-use countersign_tests::world::{Machine, Relay, write};
+use countersign_tests::world::{Machine, Relay, files_in, write};
 use countersign_tests::{assert_has, eventually};
 
 #[test]
@@ -88,4 +90,40 @@ fn a_limit_that_cannot_work_is_refused() {
     ] {
         Machine::default().run(&["relay", "--listen", "127.0.0.1:0", option, value]).exits(2).says(words);
     }
+}
+
+#[test]
+fn only_so_many_requests_wait_for_one_invite_and_in_all() {
+    let mut person = Console::start();
+    person.approve(&["settings", "--waiting", "2"]).exits(0);
+    person.approve(&["settings", "--waiting-in-all", "3"]).exits(0);
+    let [looping, other] = [(); 2].map(|()| Machine::sandbox(&person.invite(&[])));
+    let _waiting = [(); 2].map(|()| (looping.ask_shell("make docs"), person.request()));
+    person
+        .is_not_asked(looping.ask_shell("make docs"))
+        .exits(3)
+        .says("2 requests from this invite are already waiting");
+    let (call, request) = (other.ask_shell("make lint"), person.request());
+    person.is_not_asked(other.ask_shell("make test")).exits(3).says("--waiting-in-all");
+    person.answer(&request, "once");
+    call.end().exits(0);
+    person.answers("once", other.ask_shell("make test")).exits(0);
+}
+
+#[test]
+fn a_looping_agent_cannot_fill_the_persons_disk() {
+    let mut person = Console::start();
+    person.approve(&["settings", "--daily-mib", "1"]).exits(0);
+    person.import("[[rule]]\neffect = 'allow'\nserver = 'wiki'\ntool = 'save'");
+    let [looping, other] = [(); 2].map(|()| Machine::sandbox(&person.invite(&[])));
+    let args = format!(r#"{{"text":"{}"}}"#, "a ".repeat(15_000));
+    let call = |tool| looping.ask(&["--server", "wiki", "--tool", tool, "--args", &args]);
+    (0..60).for_each(|_| drop(call("save").end().exits(0)));
+    let is_unsent = |file: &PathBuf| file.ends_with("journal-1") || file.parent().unwrap().ends_with("outbox-1");
+    eventually("history to be sent", || (!files_in(&looping.home).iter().any(is_unsent)).then_some(()));
+    person.is_not_asked(call("delete")).exits(3).says("has used its 1 MiB for today");
+
+    person.answers("once", other.ask_shell("make docs")).exits(0);
+    let history = person.machine.history(|calls| calls.iter().any(|call| call["kind"] == "shell"));
+    assert!(history.iter().filter(|call| call["tool"] == "save").count() <= 35);
 }

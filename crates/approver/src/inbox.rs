@@ -55,7 +55,7 @@ impl State {
         let open = judgement.parts.iter().map(|finding| finding.verdict >= Verdict::Ask).collect();
         let background = Background { open, is_first_use: false };
         let invite_name = self.policy.invites.get(&sender.invite).map(|invite| invite.name.clone());
-        Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers, notes, background }
+        Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers, notes, background, is_quiet: false }
     }
 
     /// How `waiting` ends without a person, if it does. Otherwise its verdict as the rules now stand.
@@ -102,6 +102,7 @@ impl State {
         let mut transaction = self.store.begin().await?;
         transaction.add_to_inbox(&waiting.request, &sender, deadline).await?;
         transaction.commit().await?;
+        waiting.is_quiet = self.flood.is_quiet(&waiting, &sender);
         self.notifiers.tell(&waiting, None);
         self.enqueue(waiting);
         Ok(())
@@ -137,6 +138,7 @@ impl State {
             reason: answer.reason.filter(|_| is_denial),
         };
         self.close(&waiting, if is_denial { Outcome::Denied(by) } else { Outcome::Allowed(by) }, rules).await?;
+        waiting.sender.iter().for_each(|sender| self.flood.answered(sender.invite));
         if changes_rules {
             self.settle_covered().await;
         }
@@ -195,7 +197,7 @@ impl State {
                     let mut fresh =
                         self.waiting(waiting.request.clone(), sender.clone(), waiting.deadline, waiting.shown_from);
                     fresh.background.is_first_use = waiting.background.is_first_use;
-                    let fresh = Arc::new(fresh);
+                    let fresh = Arc::new(Waiting { is_quiet: waiting.is_quiet, ..fresh });
                     self.inbox.iter_mut().filter(|old| Arc::ptr_eq(old, &waiting)).for_each(|old| *old = fresh.clone());
                 }
                 _ => {}

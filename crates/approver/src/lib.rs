@@ -7,6 +7,7 @@ pub mod control;
 pub mod dialog;
 pub mod enrol;
 mod error;
+mod flood;
 pub mod history;
 mod inbox;
 mod mail;

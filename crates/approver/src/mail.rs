@@ -19,8 +19,6 @@ use crate::sync::Letter;
 use crate::waiting::Sender;
 use crate::{Error, missed};
 
-/// Twice the burst that an invite is promised.
-const MAX_WAITING_PER_INVITE: usize = 2_000;
 const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Mail older than this is a backlog, whose requests are shown only after [`BACKLOG_PAUSE`].
@@ -111,14 +109,8 @@ impl State {
             }
             return Ok(());
         }
-        let same_invite = self
-            .inbox
-            .iter()
-            .filter_map(|waiting| waiting.sender.as_ref())
-            .filter(|other| other.invite == sender.invite);
-        if same_invite.count() >= MAX_WAITING_PER_INVITE {
-            return refuse("2,000 requests from this invite are already waiting; answer some first");
-        }
+        self.check_room_to_wait(sender)?;
+        self.check_room_on_disk(sender, request)?;
         // Without its pins, a rule that the gate found outdated would settle the request by name.
         let pins = request.sight.pins.iter().filter_map(|pin| self.pinning(pin, sender)).collect();
         self.change(pins).await?;
@@ -138,7 +130,11 @@ impl State {
         (is_live && is_its_rule && pinned != *rule).then(|| Change::Pin(pin.clone()))
     }
 
-    async fn take_events(&mut self, events: Vec<Event>, after: u64, sender: &Sender) -> Result<(), Error> {
+    async fn take_events(&mut self, mut events: Vec<Event>, after: u64, sender: &Sender) -> Result<(), Error> {
+        if self.check_room_on_disk(sender, &events).is_err() {
+            // What closes a request or ends a session must still get through. The rest shows as a gap.
+            events.retain(|event| !matches!(event, Event::Call(record) if self.find(record.id).is_none()));
+        }
         let mut transaction = self.store.begin().await?;
         let numbers = after..after.saturating_add(events.len() as u64);
         let has_gap_changed = transaction.account_for(&self.keys, sender, numbers).await?;

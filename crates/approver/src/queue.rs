@@ -26,9 +26,13 @@ impl Queue {
     /// Takes in the inbox, and returns the requests that are new. A new one never displaces the one on show.
     pub fn update(&mut self, inbox: Vec<Arc<Waiting>>) -> Vec<Arc<Waiting>> {
         let known: HashSet<_> = self.inbox.iter().map(|waiting| waiting.request.id).collect();
-        let arrived = inbox.iter().filter(|waiting| !known.contains(&waiting.request.id)).cloned().collect();
+        let arrived: Vec<_> = inbox.iter().filter(|waiting| !known.contains(&waiting.request.id)).cloned().collect();
         let present: HashSet<_> = inbox.iter().map(|waiting| waiting.request.id).collect();
         self.set_aside.retain(|id| present.contains(id));
+        // A flood joins a dialog that is open anyway, but does not open one.
+        if self.current.is_none() && arrived.iter().all(|waiting| waiting.is_quiet) {
+            self.set_aside.extend(arrived.iter().map(|waiting| waiting.request.id));
+        }
         self.inbox = inbox;
         self.current = self.position().map(|position| position.waiting.request.id);
         arrived

@@ -119,6 +119,7 @@ impl Approver {
                 tunnel: None,
                 tunnel_port: None,
                 inbox: Vec::new(),
+                flood: Default::default(),
                 admin_waiters: Default::default(),
                 codes_in_use: Default::default(),
                 issued: now(),

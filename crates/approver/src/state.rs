@@ -15,6 +15,7 @@ use countersign_core::token::Token;
 use countersign_home::{Home, now};
 use tokio::sync::{Mutex, Notify, oneshot, watch};
 
+use crate::flood::Flood;
 use crate::notify::Notifiers;
 use crate::relays::Link;
 use crate::store::{Store, Transaction};
@@ -40,6 +41,7 @@ pub struct State {
     pub tunnel: Option<Tunnel>,
     pub(crate) tunnel_port: Option<Port>,
     pub inbox: Vec<Arc<Waiting>>,
+    pub flood: Flood,
     pub notifiers: Notifiers,
     pub admin_waiters: HashMap<CallId, oneshot::Sender<Outcome>>,
     /// One-time codes that a device has come with.

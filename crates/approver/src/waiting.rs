@@ -42,6 +42,8 @@ pub struct Waiting {
     pub offers: Vec<Offer>,
     pub notes: Vec<Note>,
     pub(crate) background: Background,
+    /// One of a flood, which neither opens the dialog nor notifies.
+    pub is_quiet: bool,
 }
 
 #[derive(Clone, Debug)]

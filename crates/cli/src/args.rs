@@ -183,6 +183,15 @@ pub struct Settings {
     /// What becomes of an allowed tool call whose arguments hold a secret
     #[arg(long, value_name = "ask|refuse|off", value_parser = by_name::<OnSecret>)]
     pub secrets: Option<OnSecret>,
+    /// How many requests from one invite may wait at once
+    #[arg(long, value_name = "N", value_parser = crate::relay::count)]
+    pub waiting: Option<u64>,
+    /// How many requests may wait at once
+    #[arg(long, value_name = "N", value_parser = crate::relay::count)]
+    pub waiting_in_all: Option<u64>,
+    /// How many MiB of requests and history one invite may send in a day
+    #[arg(long, value_name = "N", value_parser = crate::relay::count)]
+    pub daily_mib: Option<u64>,
     /// Let a caller of `countersign responses` answer for itself, and print its key
     #[arg(long, value_name = "NAME", conflicts_with = "stop_answering")]
     pub let_answer: Option<String>,

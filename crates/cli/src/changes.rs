@@ -45,6 +45,9 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         rule_set.map(Setting::RuleSetSeconds),
         wanted.history.clone(),
         wanted.secrets.map(Setting::OnSecret),
+        wanted.waiting.map(Setting::WaitingPerInvite),
+        wanted.waiting_in_all.map(Setting::WaitingInAll),
+        wanted.daily_mib.map(Setting::DailyMib),
         wanted.stop_answering.clone().map(|name| Setting::Caller { name, key: None }),
     ];
     if changes.iter().any(Option::is_some) || wanted.let_answer.is_some() {
@@ -60,6 +63,9 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         rule_set_seconds,
         history_seconds,
         on_secret,
+        waiting_per_invite,
+        waiting_in_all,
+        daily_mib,
         preflights,
         callers,
     } = policy.settings;
@@ -67,6 +73,7 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         let all = json!({
             "relay": relay, "defaults": defaults, "offline_seconds": offline_seconds,
             "rule_set_seconds": rule_set_seconds, "secrets": on_secret, "preflights": preflights,
+            "waiting": waiting_per_invite, "waiting_in_all": waiting_in_all, "daily_mib": daily_mib,
             "callers": Vec::from_iter(callers.keys()), "history_seconds": history_seconds,
             "stopped": stopped_since.is_some(),
         });
@@ -85,11 +92,14 @@ pub fn settings(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         ("--rule-set", Setting::RuleSetSeconds(rule_set_seconds)),
         ("--history", Setting::HistorySeconds(history_seconds)),
         ("--secrets", Setting::OnSecret(on_secret)),
+        ("--waiting", Setting::WaitingPerInvite(waiting_per_invite)),
+        ("--waiting-in-all", Setting::WaitingInAll(waiting_in_all)),
+        ("--daily-mib", Setting::DailyMib(daily_mib)),
     ];
     let preflight = |(server, preflight)| ("preflight", Setting::Preflight { server, preflight: Some(preflight) });
     let caller = |(name, key)| ("caller", Setting::Caller { name, key: Some(key) });
     let mut all = all.into_iter().chain(preflights.into_iter().map(preflight)).chain(callers.into_iter().map(caller));
-    Ok(all.try_for_each(|(name, setting)| output::line(visible(&format!("{name:<10}  {setting}"))))?)
+    Ok(all.try_for_each(|(name, setting)| output::line(visible(&format!("{name:<16}  {setting}"))))?)
 }
 
 pub fn unpin(home: &Home) -> Result<(), Failure> {

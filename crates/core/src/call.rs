@@ -241,7 +241,7 @@ pub struct Session {
 }
 
 /// A session, bound to its sandbox and agent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SessionKey(Digest);
 
 impl SessionKey {

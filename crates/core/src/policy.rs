@@ -88,6 +88,9 @@ pub enum Setting {
     RuleSetSeconds(u64),
     HistorySeconds(Option<u64>),
     OnSecret(OnSecret),
+    WaitingPerInvite(u64),
+    WaitingInAll(u64),
+    DailyMib(u64),
     Preflight {
         server: String,
         preflight: Option<Preflight>,
@@ -114,6 +117,9 @@ impl std::fmt::Display for Setting {
             Setting::HistorySeconds(Some(seconds)) => {
                 write!(f, "history is kept for {}, and older entries are deleted", time(seconds))
             }
+            Setting::WaitingPerInvite(count) => write!(f, "{count} requests from one invite may wait at once"),
+            Setting::WaitingInAll(count) => write!(f, "{count} requests in all may wait at once"),
+            Setting::DailyMib(size) => write!(f, "one invite may send {size} MiB of requests and history a day"),
             Setting::OnSecret(OnSecret::Ask) => f.write_str("a tool call that holds a secret asks"),
             Setting::OnSecret(OnSecret::Refuse) => f.write_str("a tool call that holds a secret is refused"),
             Setting::OnSecret(OnSecret::Off) => f.write_str("a tool call that holds a secret is judged like any other"),
@@ -145,6 +151,10 @@ pub struct Settings {
     /// How long history is kept; `None` for good.
     pub history_seconds: Option<u64>,
     pub on_secret: OnSecret,
+    pub waiting_per_invite: u64,
+    pub waiting_in_all: u64,
+    /// What one invite may add to a device's disk in a day.
+    pub daily_mib: u64,
     /// By server.
     pub preflights: BTreeMap<String, Preflight>,
     /// The Responses callers that answer for themselves, each with the digest of its key.
@@ -160,6 +170,9 @@ impl Default for Settings {
             rule_set_seconds: 7 * 24 * 3600,
             history_seconds: None,
             on_secret: OnSecret::Ask,
+            waiting_per_invite: 2_000,
+            waiting_in_all: 10_000,
+            daily_mib: 1_024,
             preflights: BTreeMap::new(),
             callers: BTreeMap::new(),
         }
@@ -175,6 +188,9 @@ impl Settings {
             Setting::RuleSetSeconds(seconds) => self.rule_set_seconds = seconds,
             Setting::HistorySeconds(seconds) => self.history_seconds = seconds,
             Setting::OnSecret(what) => self.on_secret = what,
+            Setting::WaitingPerInvite(count) => self.waiting_per_invite = count,
+            Setting::WaitingInAll(count) => self.waiting_in_all = count,
+            Setting::DailyMib(size) => self.daily_mib = size,
             Setting::Preflight { server, preflight: Some(preflight) } => {
                 drop(self.preflights.insert(server, preflight))
             }

@@ -15,9 +15,8 @@ use countersign_core::policy::Unattended;
 use countersign_core::rule::{Effect, Rule, Subject};
 use countersign_core::rule_set::Header;
 use countersign_core::verdict::{Case, Verdict};
-use countersign_home::now;
 
-use crate::link::Contact;
+use crate::link::{Clocks, Contact};
 use crate::rulebook::Rulebook;
 use crate::{Refusal, Sandbox, parts};
 
@@ -72,7 +71,8 @@ impl Standing {
     ) -> Result<(Self, Vec<Pin>), Refusal> {
         let header = rulebook.header();
         let in_contact = || Contact::of(sandbox).is_within(Duration::from_secs(header.offline_seconds));
-        let is_fresh = now() < header.expires && (sandbox.is_local || in_contact());
+        let clocks = Clocks::of(sandbox);
+        let is_fresh = clocks.later() < header.expires && (sandbox.is_local || in_contact());
         let real = unscreened.map(|args| Call { action: request.call.action.clone(), args: args.clone() });
         let case = Case {
             call: real.as_ref().unwrap_or(&request.call),
@@ -80,14 +80,14 @@ impl Standing {
             origin: &request.origin,
             invite: Some(sandbox.token.invite),
             session: request.origin.session_key(sandbox.id),
-            now: now(),
+            now: clocks.later(),
             honour_allow: is_fresh,
             use_defaults: header.defaults,
         };
         let Some(found) = rulebook.find(sandbox, &case, request.sight.definition.as_ref())? else {
             return Ok((Self { rulebook: Some(rulebook), ..Self::default() }.unless_stopped(), Vec::new()));
         };
-        let judgement = case.judge(&found.rules);
+        let judgement = clocks.judge(&case, &found.rules);
         let by = || judgement.rule.map_or(Authority::Defaults, Authority::from);
         let secret = request.parts.iter().find(|part| matches!(part, Part::Secret { .. }));
         let settled = match (judgement.verdict, header.unattended.filter(|_| is_fresh), secret) {

@@ -18,6 +18,7 @@ fn main() {
         ("hook", hook::run),
         ("rules", rules::run),
         ("dialogs", rules::count_dialogs),
+        ("relay", countersign_tests::relay_speed::run),
         ("screen", screen::run),
         ("mcp", mcp::run),
         ("content", content::run),

@@ -196,6 +196,7 @@ fn admin_request(change: String, from: &str) -> Result<Waiting, Error> {
     let (id, deadline) = (CallId::random(&mut rand::rng()), now() + ADMIN_WAIT);
     let call = Call { action: Action::Admin { change }, args };
     Ok(Waiting {
+        is_quiet: false,
         request: Arc::new(Request {
             id,
             call,

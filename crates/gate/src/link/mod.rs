@@ -3,6 +3,7 @@
 //! It fetches the rules, carries requests and answers, and uploads the journal. Gates start it on demand, and it
 //! ends when idle. It is not trusted to decide: a gate checks every signature itself.
 
+mod clock;
 mod contact;
 mod line;
 mod process;
@@ -11,6 +12,7 @@ mod upload;
 use countersign_core::signed::Signed;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::clock::Clocks;
 pub(crate) use self::contact::Contact;
 pub use self::line::hand_over;
 pub(crate) use self::line::{Line, ensure_running, fetch_rules};

@@ -18,6 +18,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 
+use super::clock::Reckoning;
 use super::contact::Live;
 use super::upload::{Cargo, Upload};
 use super::{LOCK, News, SOCKET};
@@ -63,6 +64,9 @@ struct Link<'a> {
     live: Option<Live>,
     /// The latest rule set, if it was turned down or could not be written. Each new gate tries it again.
     untaken_rules: Option<Bytes>,
+    /// When the latest rule set came, and how long the relay had then held it.
+    rules_came: (Instant, Duration),
+    reckoning: Option<Reckoning>,
     /// Why there is no connection, and since when some gate has been waiting to hear.
     down: Option<News>,
     kept_waiting_since: Option<Instant>,
@@ -85,6 +89,8 @@ async fn serve(sandbox: &Sandbox) -> Result<bool, Refusal> {
         upload,
         live,
         untaken_rules,
+        rules_came: (Instant::now(), Duration::ZERO),
+        reckoning: None,
         down,
         kept_waiting_since,
         last_busy: Instant::now(),
@@ -219,7 +225,10 @@ impl Link<'_> {
             Event::Up(outbox) => self.upload = Some(Upload::new(outbox, self.keys.clone(), self.pass.clone())),
             Event::Down(trouble) => self.went_down(&trouble),
             Event::Frame(frame, body) => {
-                self.live.iter().for_each(Live::touch);
+                // This machine's clock may have been set since. If that cannot be noted, contact lapses.
+                if self.reckoning.as_mut().is_none_or(|reckoning| reckoning.write(self.sandbox).is_ok()) {
+                    self.live.iter().for_each(Live::touch);
+                }
                 self.receive(frame, &body);
             }
         }
@@ -251,7 +260,10 @@ impl Link<'_> {
     fn receive(&mut self, frame: FromRelay, body: &Bytes) {
         let Some(upload) = &mut self.upload else { return };
         match frame {
-            FromRelay::Rules { .. } => self.offer_rules(body.clone()),
+            FromRelay::Rules { age_ms } => {
+                self.rules_came = (Instant::now(), Duration::from_millis(age_ms));
+                self.offer_rules(body.clone());
+            }
             FromRelay::Mail { seq, .. } => {
                 // If this process dies now, the gate asks again and the approver repeats its stored answer.
                 upload.acknowledge(seq);
@@ -290,6 +302,8 @@ impl Link<'_> {
 
     fn take_rules(&mut self, sealed: &[u8]) -> Result<(), RuleCopyError> {
         let header = self.sandbox.rules().accept(&Keys::new(&self.sandbox.token.seed).unseal(sealed)?)?;
+        let (came, age) = self.rules_came;
+        self.reckoning.insert(Reckoning::new(self.sandbox, header.issued + age, came)).write(self.sandbox)?;
         if self.live.is_none() {
             self.live = Some(Live::begin(self.sandbox)?);
             (self.down, self.kept_waiting_since) = (None, None);

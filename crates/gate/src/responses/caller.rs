@@ -6,11 +6,10 @@ use countersign_core::arguments::Arguments;
 use countersign_core::call::Call;
 use countersign_core::id::Digest;
 use countersign_core::verdict::{Case, Verdict};
-use countersign_home::now;
 
 use crate::Sandbox;
 use crate::decide::Hearing;
-use crate::link::Contact;
+use crate::link::{Clocks, Contact};
 use crate::rulebook::Rulebook;
 
 /// The person's name for the holder of `key`, if it may answer in their place.
@@ -21,19 +20,20 @@ pub fn entitled(sandbox: &Sandbox, key: Digest, hearing: &Hearing, args: &Argume
     let (header, request) = (rulebook.header(), &hearing.request);
     let (name, _) = header.callers.iter().find(|(_, granted)| **granted == key)?;
     let in_contact = || Contact::of(sandbox).is_within(Duration::from_secs(header.offline_seconds));
-    let is_fresh = now() < header.expires && (sandbox.is_local || in_contact());
+    let clocks = Clocks::of(sandbox);
+    let is_fresh = clocks.later() < header.expires && (sandbox.is_local || in_contact());
     let case = Case {
         call: &Call { action: request.call.action.clone(), args: args.clone() },
         parts: &request.parts,
         origin: &request.origin,
         invite: Some(sandbox.token.invite),
         session: request.origin.session_key(sandbox.id),
-        now: now(),
+        now: clocks.later(),
         honour_allow: false,
         use_defaults: false,
     };
     let found = rulebook.find(sandbox, &case, request.sight.definition.as_ref()).ok()??;
-    let judgement = case.judge(&found.rules);
+    let judgement = clocks.judge(&case, &found.rules);
     let is_open = hearing.needs_a_person() && judgement.verdict == Verdict::Ask && !judgement.needs_a_person();
     (is_fresh && is_open).then(|| name.clone())
 }
