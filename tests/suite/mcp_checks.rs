@@ -111,6 +111,7 @@ fn the_checks_run_in_one_order_and_each_refusal_is_its_own_event() {
         [0, 1, 2, 3].map(|n| recorded(&person, n)["decided_by"].take()),
         ["rule", "person", "content_check", "preflight"]
     );
+    assert_eq!([2, 3].map(|n| recorded(&person, n)["outcome_kind"].take()), ["content_check", "preflight"]);
     assert_has(&client.ask("tools/list", json!({}))["error"].to_string(), "endpoint preflight");
     // A gate that cannot read the rules cannot tell whether there is a preflight.
     let mut gate = gate_command(&person.machine, &["--header", "X-Key: FAKE"], &server);
@@ -168,6 +169,7 @@ fn enforcing_refuses_all_but_clear_and_a_dry_run_only_records() {
             );
             let entry = recorded(&person, n);
             assert_eq!(entry["outcome"], if enforces { "denied" } else { "allowed" });
+            assert_eq!(entry["outcome_kind"], if enforces { "preflight" } else { "dry_run" });
             assert_eq!(
                 (&entry["preflight"]["evidence"], &entry["preflight"]["would_refuse"]),
                 (&json!(evidence), &json!(true))

@@ -2,10 +2,10 @@
 
 use countersign_tests::acp::{Wire, request};
 use countersign_tests::console::Console;
-use countersign_tests::mcp_client::{Client, tool_rules};
+use countersign_tests::mcp_client::{Client, Front, GREETING, tool_rules};
 use countersign_tests::mcp_server::{Server, Upstream};
 use countersign_tests::responses::{Scene, call, text};
-use countersign_tests::world::{Machine, Relay, rule_file};
+use countersign_tests::world::{Machine, Relay, rule_file, write};
 use countersign_tests::{assert_has, eventually};
 use serde_json::json;
 
@@ -87,6 +87,27 @@ fn the_mcp_and_acp_gates_refuse_and_then_go_on_as_before() {
     client.runs("echo", json!({}));
     wire.agent_says(terminal(3, "make"));
     assert_eq!(wire.editor.hears(), terminal(3, "make"));
+}
+
+#[test]
+fn a_repositorys_server_stays_approved_and_starts_only_on_resuming() {
+    let mut person = Console::start();
+    let (laptop, server) = (person.machine.clone(), Server::start(Upstream::Stdio));
+    let entry = json!({ "command": server.target()[1], "args": server.target()[2..] });
+    write(&laptop.project.join(".mcp.json"), json!({ "mcpServers": { "crm": entry } }).to_string());
+    person.answers("once", laptop.start(&["servers", "approve", "crm"])).exits(0);
+
+    stop(&mut person);
+    assert_eq!(laptop.run(&["servers", "list", "--json"]).json_lines()[0]["state"], "approved");
+    let mut gate = laptop.command(&["mcp", "--name", "crm", "--from-repository"]);
+    let mut client = Client::of(&mut gate, Front::Stdio, GREETING).greeted();
+    assert_has(&client.is_refused("echo", json!({})), "stopped everything");
+    assert!(server.received().is_empty());
+
+    person.approve(&["resume"]).exits(0);
+    eventually("the server's tools", || (!client.tools().is_empty()).then_some(()));
+    client.asks(&mut person, "echo", json!({}), "once");
+    assert_eq!(server.calls(), ["echo"]);
 }
 
 #[test]
