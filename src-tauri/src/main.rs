@@ -39,7 +39,8 @@ struct Options {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    if options.background {
+    // An AppImage is unmounted once a descriptor that it gave its program is closed.
+    if options.background && countersign_home::program::app_image().is_none() {
         countersign_home::socket::detach();
     }
     let Err(why) = run(&options) else { return ExitCode::SUCCESS };
@@ -73,6 +74,10 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
         }
         Err(error) => return Err(error.into()),
     };
+
+    if let Err(fault) = countersign_window::follow_the_app(&home) {
+        eprintln!("countersign-desktop: hooks may run an older program: {}", fault.message);
+    }
 
     let (controller, inputs) = Controller::new(approver);
     let app = tauri::Builder::default().build(context)?;

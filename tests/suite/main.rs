@@ -31,6 +31,7 @@ mod mcp_waiting;
 mod memory;
 mod network;
 mod notify;
+mod packages;
 mod posthog;
 mod protocol;
 mod real_agents;

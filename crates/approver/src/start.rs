@@ -82,7 +82,7 @@ impl Approver {
         files::replace(&home.local_token(), device.local_token.as_bytes())?;
         home.set_owner(&match front {
             Front::Desktop => {
-                Owner::Desktop { program: std::env::current_exe().doing("find", "this program".as_ref())? }
+                Owner::Desktop { program: countersign_home::program::launcher().doing("find", "this program".as_ref())? }
             }
             Front::Console => Owner::Console,
         })?;

@@ -69,7 +69,7 @@ pub enum Command {
         /// Print the whole set-up for this kind of sandbox
         #[arg(long = "for", value_name = "SANDBOX")]
         host: Option<Host>,
-        /// Where you have put a copy of this program, for the set-up script to fetch
+        /// What the set-up script fetches: a release's install.sh, or a copy of this very program
         #[arg(long, value_name = "URL", requires = "host")]
         download: Option<url::Url>,
     },
@@ -143,6 +143,10 @@ pub enum Command {
     Notify(crate::notify::NotifyCommand),
     /// Forget whose tokens this home trusts, so that it takes the next person's
     Unpin,
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder, such as ~/.local/share/man/man1
+    Manual { folder: PathBuf },
     /// Hold a sandbox's connection to its relay; gates start this themselves
     #[command(hide = true)]
     Link {

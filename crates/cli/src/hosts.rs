@@ -1,5 +1,6 @@
 //! `countersign invite --for`: the set-up for each kind of hosted sandbox.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 
@@ -91,19 +92,39 @@ impl Host {
     }
 }
 
-/// The sandbox runs the download only if it is this very program.
+/// The install script of the release that this program was built for, if any.
+fn own_release() -> Option<Url> {
+    Url::parse(&format!("{}/install.sh", option_env!("COUNTERSIGN_RELEASE_URL")?.trim_end_matches('/'))).ok()
+}
+
+fn quoted(word: &str) -> Result<Cow<'_, str>, Failure> {
+    shlex::try_quote(word).map_err(Failure::bad_input)
+}
+
 fn download(url: &Url) -> Result<Vec<String>, Failure> {
+    let Some(release) = url.as_str().strip_suffix("/install.sh") else { return download_copy(url) };
+    // In a pipe, a download that failed would pass for an empty script.
+    Ok(vec![format!("script=$(curl -fsSL {})", quoted(url.as_str())?), format!("sh -c \"$script\" install.sh {}", quoted(release)?)])
+}
+
+/// The sandbox runs the download only if it is this very program, so it need not trust the host.
+fn download_copy(url: &Url) -> Result<Vec<String>, Failure> {
+    if !cfg!(target_os = "linux") {
+        return Err(Failure::bad_input("a sandbox cannot run this program; give the address of a release's install.sh"));
+    }
     let mut program = Vec::new();
     let read = std::env::current_exe().and_then(File::open).and_then(|mut file| file.read_to_end(&mut program));
     read.map_err(|error| Failure::failed(format!("cannot read this program: {error}")))?;
     Ok(vec![
-        format!("curl -fsSL {} -o /tmp/countersign", shlex::try_quote(url.as_str()).map_err(Failure::bad_input)?),
+        format!("curl -fsSL {} -o /tmp/countersign", quoted(url.as_str())?),
         format!("echo '{}  /tmp/countersign' | sha256sum -c", Digest::of(program)),
         "$(command -v sudo) install -m 755 /tmp/countersign /usr/local/bin/".into(),
     ])
 }
 
 pub fn invite_for(home: &Home, invite: &Command, host: Host, program: Option<&Url>) -> Result<(), Failure> {
+    let release = own_release();
+    let program = program.or(release.as_ref());
     let in_image =
         || Ok(vec!["countersign --version  # put the program on the PATH first, or see --download".to_owned()]);
     let (recipe, mut script) = (host.recipe(), program.map_or_else(in_image, download)?);
@@ -112,6 +133,8 @@ pub fn invite_for(home: &Home, invite: &Command, host: Host, program: Option<&Ur
     let relay = Url::parse(&Token::decode(&done.output).map_err(Failure::failed)?.relay).map_err(Failure::failed)?;
     let mut hosts: Vec<_> = [Some(&relay), program].into_iter().flatten().filter_map(Url::host_str).collect();
     hosts.dedup();
+    // A release there is only a redirect.
+    hosts.extend(hosts.contains(&"github.com").then_some("release-assets.githubusercontent.com"));
 
     output::line(format!("1. {}:\n\n   {TOKEN_VARIABLE}={}\n", recipe.variable, done.output))?;
     output::line(format!("2. {}:\n\n   set -e\n   {}\n", recipe.script, script.join("\n   ")))?;

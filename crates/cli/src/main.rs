@@ -9,6 +9,7 @@ mod console;
 mod devices;
 mod doctor;
 mod failure;
+mod help;
 mod history;
 mod hosts;
 mod install;
@@ -78,6 +79,8 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Posthog(options) => posthog::run(home, &options),
         Command::Notify(command) => notify::run(home, command),
         Command::Unpin => changes::unpin(home),
+        Command::Completions { shell } => help::completions(shell),
+        Command::Manual { folder } => help::manual(&folder),
         Command::Link { detached: false } => link::hand_over(home).map_err(Failure::failed),
         Command::Link { detached: true } => link::run(home).map_err(Failure::failed),
         Command::Hook { .. } => unreachable!("a hook ends the process itself"),

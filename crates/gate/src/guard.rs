@@ -28,7 +28,7 @@ impl Guarded {
         let real = |path: &Path| paths::text(&paths::physical(path));
         let settings = AGENTS.iter().map(|agent| (agent.folder)().join(agent.hooks.own_file));
         let settings = settings.map(|path| if path.exists() { real(&path) } else { paths::text(&path) });
-        let program = std::env::current_exe().map(|path| paths::text(&path));
+        let program = countersign_home::program::current().map(|path| paths::text(&path));
         Self { state: real(home), hooks: settings.chain(program).collect() }
     }
 }

@@ -6,6 +6,7 @@ pub mod files;
 pub mod keyring;
 mod owner;
 mod pin;
+pub mod program;
 mod rule_copy;
 pub mod socket;
 pub mod text_file;
@@ -71,9 +72,13 @@ impl Home {
         self.0.join(format!("sandboxes/{invite}"))
     }
 
+    /// Whether a command with no `--home` would use it.
+    pub fn is_default(&self) -> bool {
+        Home::locate(None).is_ok_and(|default| default.0 == self.0)
+    }
+
     /// The start of a command line that works on this home, for messages.
     pub fn command(&self, program: &str) -> String {
-        let is_default = Home::locate(None).is_ok_and(|default| default.0 == self.0);
-        if is_default { program.to_owned() } else { format!("{program} --home {}", self.0.display()) }
+        if self.is_default() { program.to_owned() } else { format!("{program} --home {}", self.0.display()) }
     }
 }

@@ -29,6 +29,7 @@ use countersign_core::id::CallId;
 
 pub use self::fault::{Code, Fault};
 pub use self::preferences::Preferences;
+pub use self::program::follow_the_app;
 pub use self::status::connection_words;
 pub use self::types::typescript;
 

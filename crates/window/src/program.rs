@@ -1,4 +1,4 @@
-//! Runs the `countersign` program that lies beside the app. Hooks must name that one, so it does the installing.
+//! Runs the `countersign` program that comes with the app. Hooks must name that one, so it does the installing.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -6,8 +6,9 @@ use std::process::Stdio;
 
 use countersign_core::text::{one_line, visible};
 use countersign_gate::TOKEN_VARIABLE;
+use countersign_home::{Home, program};
 
-use crate::{Code, Desk, Fault};
+use crate::{Code, Desk, Fault, platform};
 
 pub(crate) struct Printed {
     pub code: Option<i32>,
@@ -15,9 +16,22 @@ pub(crate) struct Printed {
     pub err: String,
 }
 
-pub(crate) fn path() -> Result<PathBuf, Fault> {
+pub(crate) fn path(home: &Home) -> Result<PathBuf, Fault> {
+    if program::can_move() { Ok(home.kept_program()) } else { beside_the_app() }
+}
+
+/// At each start, so that hooks and the next login follow an app that was moved or upgraded.
+pub fn follow_the_app(home: &Home) -> Result<(), Fault> {
+    if !program::can_move() {
+        return Ok(());
+    }
+    home.keep_program(&beside_the_app()?)?;
+    if home.is_default() && platform::starts_at_login() { platform::set_start_at_login(true, home) } else { Ok(()) }
+}
+
+fn beside_the_app() -> Result<PathBuf, Fault> {
     let name = format!("countersign{}", std::env::consts::EXE_SUFFIX);
-    let path = std::env::current_exe().map_err(Fault::failed)?.with_file_name(name);
+    let path = program::current().map_err(Fault::failed)?.with_file_name(name);
     match path.is_file() {
         true => Ok(path),
         false => Err(Fault::failed(format!("{} is missing; put it beside the app", path.display()))),
@@ -53,7 +67,7 @@ impl Printed {
 
 impl Desk {
     pub(crate) async fn program(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Printed, Fault> {
-        let mut command = tokio::process::Command::new(path()?);
+        let mut command = tokio::process::Command::new(path(self.approver.home())?);
         command.arg("--home").arg(self.approver.home().path()).args(args);
         let output = command.env_remove(TOKEN_VARIABLE).current_dir(user_folder()?).stdin(Stdio::null()).output().await;
         let output = output.map_err(|error| Fault::failed(format!("cannot run countersign: {error}")))?;

@@ -4,6 +4,7 @@ use countersign_approver::control::Command;
 use countersign_core::content::OnSecret;
 use countersign_core::policy::Setting;
 use countersign_core::text::visible;
+use countersign_home::Home;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
@@ -52,10 +53,11 @@ pub enum Change {
     StopCaller(String),
 }
 
-fn command_line() -> Result<CommandLine, Fault> {
-    let (program, own_folder) = (program::path()?, platform::command_folder()?);
+fn command_line(home: &Home) -> Result<CommandLine, Fault> {
+    let (program, own_folder) = (program::path(home)?, platform::command_folder()?);
     let name = program.file_name().unwrap_or_default();
-    let has_it = |folder: &std::path::Path| folder.join(name).canonicalize().is_ok_and(|found| found == program);
+    let real = program.canonicalize().map_err(Fault::failed)?;
+    let has_it = |folder: &std::path::Path| folder.join(name).canonicalize().is_ok_and(|found| found == real);
     let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).find(|folder| has_it(folder));
     let (is_linked, words) = match on_path {
         Some(folder) => (true, format!("On your PATH, in {}", program::shown(&folder))),
@@ -77,7 +79,7 @@ impl Desk {
             start_at_login: platform::starts_at_login(),
             sound,
             shortcut,
-            command: command_line().unwrap_or_else(|fault| CommandLine { is_linked: false, words: fault.message }),
+            command: command_line(self.approver.home()).unwrap_or_else(|fault| CommandLine { is_linked: false, words: fault.message }),
             relay: shared.relay.as_deref().map(visible),
             wait_seconds,
             offline_seconds: shared.offline_seconds,
@@ -94,7 +96,7 @@ impl Desk {
         let filled = |text: String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
         let command = match change {
             Change::SetUp => return Ok(Preferences::change(home, |all| all.is_set_up = true)?),
-            Change::LinkCommand => return platform::link_command(&program::path()?),
+            Change::LinkCommand => return platform::link_command(&program::path(home)?),
             Change::StartAtLogin(on) => return platform::set_start_at_login(on, home),
             Change::Sound(on) => return Ok(Preferences::change(home, |all| all.sound = on)?),
             Change::Shortcut(keys) => {

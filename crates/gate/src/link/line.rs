@@ -39,7 +39,7 @@ pub fn hand_over(home: &Home) -> Result<(), Refusal> {
 
 fn spawn(home: &Home, args: &[&str], errors: Stdio) -> Result<(), Refusal> {
     let spawn = || {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(countersign_home::program::current()?);
         command.args(args).arg("--home").arg(home.path()).current_dir("/");
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors).spawn()
     };

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use countersign_home::{Home, files};
+use countersign_home::{Home, files, program};
 
 use crate::Fault;
 use crate::program::user_folder;
@@ -34,7 +34,7 @@ pub fn set_start_at_login(on: bool, home: &Home) -> Result<(), Fault> {
     if !on {
         return Ok(files::remove(&folder.join(ENTRY))?);
     }
-    let (app, home) = (quoted(&std::env::current_exe().map_err(Fault::failed)?), quoted(home.path()));
+    let (app, home) = (quoted(&program::launcher().map_err(Fault::failed)?), quoted(home.path()));
     let entry = format!("[Desktop Entry]\nType=Application\nName=Countersign\nExec={app} --background --home {home}\n");
     files::create_folder(&folder)?;
     Ok(files::replace(&folder.join(ENTRY), entry.as_bytes())?)

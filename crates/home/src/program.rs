@@ -1,0 +1,53 @@
+//! Where this program is, for whatever starts it later: a hook, a gate, the next login.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::Home;
+use crate::files::{self, FileContext, FileError};
+
+/// This program's file or, once an upgrade has replaced that, its successor.
+pub fn current() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    // Linux adds this to the name of a file that was replaced while it ran.
+    let replaced = path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from);
+    Ok(replaced.unwrap_or(path))
+}
+
+/// The AppImage that this program runs from. Its files are mounted somewhere new at each start.
+pub fn app_image() -> Option<PathBuf> {
+    // The variables may be inherited from an editor that is an AppImage itself.
+    let mount = Path::new(&std::env::var_os("APPDIR")?).canonicalize().ok()?;
+    std::env::var_os("APPIMAGE").filter(|_| current().is_ok_and(|path| path.starts_with(mount))).map(PathBuf::from)
+}
+
+/// What starts this program again after it has ended.
+pub fn launcher() -> io::Result<PathBuf> {
+    app_image().map_or_else(current, Ok)
+}
+
+/// Whether this program is in a package that the person may move: an AppImage, or a bundle on macOS.
+pub fn can_move() -> bool {
+    let is_in_bundle = |path: PathBuf| path.parent().is_some_and(|folder| folder.ends_with("Contents/MacOS"));
+    app_image().is_some() || current().is_ok_and(is_in_bundle)
+}
+
+impl Home {
+    /// Where the command line of a package that [`can_move`] is kept, for hooks to name.
+    pub fn kept_program(&self) -> PathBuf {
+        self.0.join("bin/countersign")
+    }
+
+    /// A hook that starts meanwhile runs the old copy or the new.
+    pub fn keep_program(&self, original: &Path) -> Result<(), FileError> {
+        let (kept, bytes) = (self.kept_program(), std::fs::read(original).doing("read", original)?);
+        if files::read(&kept)?.is_some_and(|earlier| earlier == bytes) {
+            return Ok(());
+        }
+        let staged = kept.with_extension("new");
+        files::create_folder(&self.0.join("bin"))?;
+        files::replace(&staged, &bytes)?;
+        let permissions = original.metadata().doing("read", original)?.permissions();
+        std::fs::set_permissions(&staged, permissions).and_then(|()| std::fs::rename(&staged, &kept)).doing("write", &kept)
+    }
+}
