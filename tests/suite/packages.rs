@@ -9,7 +9,7 @@ use std::process::Command;
 
 use countersign_tests::console::Console;
 use countersign_tests::desktop::{WINDOW, click, dialog_shows, sees, ui};
-use countersign_tests::isolation::on_a_desktop;
+use countersign_tests::isolation::{isolated, on_a_desktop};
 use countersign_tests::process::{Ended, Running};
 use countersign_tests::world::{Machine, Relay, files_in, write};
 use countersign_tests::{assert_has, binary, eventually, rig};
@@ -131,7 +131,10 @@ fn installed_hook(machine: &Machine, command: &str) -> Running {
     let settings = fs::read(machine.user_folder().join(".claude/settings.json")).unwrap();
     let settings: Value = serde_json::from_slice(&settings).unwrap();
     let hook = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
-    Running::fed(machine.program("sh").args(["-c", hook]), machine.payload("Bash", json!({ "command": command })).to_string())
+    Running::fed(
+        machine.program("sh").args(["-c", hook]),
+        machine.payload("Bash", json!({ "command": command })).to_string(),
+    )
 }
 
 #[test]
@@ -159,6 +162,31 @@ fn the_set_up_for_a_sandbox_installs_a_release_and_gates_its_agent() {
 }
 
 #[test]
+fn the_program_asks_from_an_empty_container_and_loads_none_of_its_modules() {
+    isolated(|| {
+        let mut relay = Relay::start();
+        relay.url = relay.url.replace("127.0.0.1", "localhost");
+        let (mut person, token) = Console::behind(&relay);
+        let sandbox = Machine::sandbox(&token);
+        let root = sandbox.path("root");
+        put_program(&sandbox, &binary("countersign"), &root.join("countersign"));
+        let ask = || {
+            let enter = r#"mkdir -p proc dev; mount --rbind /proc proc
+                for name in null random urandom; do touch dev/$name; mount --bind /dev/$name dev/$name; done
+                exec env -u HOME -u COUNTERSIGN_HOME /usr/sbin/chroot . /countersign ask --shell make"#;
+            Running::start(sandbox.program("unshare").args(["--mount", "sh", "-ec", enter]).current_dir(&root))
+        };
+        ask().end().exits(2).says("set COUNTERSIGN_HOME");
+
+        write(&root.join("etc/nsswitch.conf"), "hosts: mdns4\npasswd: systemd\n");
+        write(&root.join("etc/hosts"), "127.0.0.1 localhost\n");
+        write(&root.join("etc/passwd"), format!("agent:x:{}:0::/agent:/\n", rustix::process::getuid().as_raw()));
+        person.answers("once", ask()).exits(0);
+        assert!(root.join("agent/.local/share/countersign").is_dir());
+    });
+}
+
+#[test]
 fn hooks_and_the_login_entry_follow_an_app_image_that_is_upgraded_and_moved() {
     on_a_desktop(&["notifications"], || {
         let laptop = Machine::default();
@@ -168,7 +196,11 @@ fn hooks_and_the_login_entry_follow_an_app_image_that_is_upgraded_and_moved() {
         }
         // As the real runtime does, it shows its files in a new place, and only while the app runs.
         let mount = r#"export APPIMAGE=$0 APPDIR=${0%/*}/mount$$; mv "${0%/*}/content" "$APPDIR""#;
-        put_script(&laptop, &first, &format!(r#"{mount}; "$APPDIR/countersign-desktop" "$@"; mv "$APPDIR" "${{0%/*}}/content""#));
+        put_script(
+            &laptop,
+            &first,
+            &format!(r#"{mount}; "$APPDIR/countersign-desktop" "$@"; mv "$APPDIR" "${{0%/*}}/content""#),
+        );
         let quit = || {
             ui(&["tray-click", "Quit"]);
             eventually("the unmount", || content.exists().then_some(()));

@@ -55,7 +55,18 @@ impl State {
         let open = judgement.parts.iter().map(|finding| finding.verdict >= Verdict::Ask).collect();
         let background = Background { open, is_first_use: false };
         let invite_name = self.policy.invites.get(&sender.invite).map(|invite| invite.name.clone());
-        Waiting { request, sender: Some(sender), invite_name, deadline, shown_from, verdict, offers, notes, background, is_quiet: false }
+        Waiting {
+            request,
+            sender: Some(sender),
+            invite_name,
+            deadline,
+            shown_from,
+            verdict,
+            offers,
+            notes,
+            background,
+            is_quiet: false,
+        }
     }
 
     /// How `waiting` ends without a person, if it does. Otherwise its verdict as the rules now stand.

@@ -81,9 +81,9 @@ impl Approver {
         }
         files::replace(&home.local_token(), device.local_token.as_bytes())?;
         home.set_owner(&match front {
-            Front::Desktop => {
-                Owner::Desktop { program: countersign_home::program::launcher().doing("find", "this program".as_ref())? }
-            }
+            Front::Desktop => Owner::Desktop {
+                program: countersign_home::program::launcher().doing("find", "this program".as_ref())?,
+            },
             Front::Console => Owner::Console,
         })?;
 

@@ -104,13 +104,18 @@ fn quoted(word: &str) -> Result<Cow<'_, str>, Failure> {
 fn download(url: &Url) -> Result<Vec<String>, Failure> {
     let Some(release) = url.as_str().strip_suffix("/install.sh") else { return download_copy(url) };
     // In a pipe, a download that failed would pass for an empty script.
-    Ok(vec![format!("script=$(curl -fsSL {})", quoted(url.as_str())?), format!("sh -c \"$script\" install.sh {}", quoted(release)?)])
+    Ok(vec![
+        format!("script=$(curl -fsSL {})", quoted(url.as_str())?),
+        format!("sh -c \"$script\" install.sh {}", quoted(release)?),
+    ])
 }
 
 /// The sandbox runs the download only if it is this very program, so it need not trust the host.
 fn download_copy(url: &Url) -> Result<Vec<String>, Failure> {
     if !cfg!(target_os = "linux") {
-        return Err(Failure::bad_input("a sandbox cannot run this program; give the address of a release's install.sh"));
+        return Err(Failure::bad_input(
+            "a sandbox cannot run this program; give the address of a release's install.sh",
+        ));
     }
     let mut program = Vec::new();
     let read = std::env::current_exe().and_then(File::open).and_then(|mut file| file.read_to_end(&mut program));

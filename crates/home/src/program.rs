@@ -48,6 +48,8 @@ impl Home {
         files::create_folder(&self.0.join("bin"))?;
         files::replace(&staged, &bytes)?;
         let permissions = original.metadata().doing("read", original)?.permissions();
-        std::fs::set_permissions(&staged, permissions).and_then(|()| std::fs::rename(&staged, &kept)).doing("write", &kept)
+        std::fs::set_permissions(&staged, permissions)
+            .and_then(|()| std::fs::rename(&staged, &kept))
+            .doing("write", &kept)
     }
 }

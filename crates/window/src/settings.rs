@@ -79,7 +79,8 @@ impl Desk {
             start_at_login: platform::starts_at_login(),
             sound,
             shortcut,
-            command: command_line(self.approver.home()).unwrap_or_else(|fault| CommandLine { is_linked: false, words: fault.message }),
+            command: command_line(self.approver.home())
+                .unwrap_or_else(|fault| CommandLine { is_linked: false, words: fault.message }),
             relay: shared.relay.as_deref().map(visible),
             wait_seconds,
             offline_seconds: shared.offline_seconds,

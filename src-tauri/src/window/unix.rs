@@ -15,7 +15,8 @@ fn for_tokio(stream: net::UnixStream) -> io::Result<UnixStream> {
 
 pub fn start_page() -> io::Result<(Child, UnixStream)> {
     let (ours, theirs) = net::UnixStream::pair()?;
-    let process = Command::new(countersign_home::program::current()?).arg("--page").stdin(OwnedFd::from(theirs)).spawn()?;
+    let process =
+        Command::new(countersign_home::program::current()?).arg("--page").stdin(OwnedFd::from(theirs)).spawn()?;
     Ok((process, for_tokio(ours)?))
 }
 

@@ -45,7 +45,8 @@ fn variable(name: &str, value: &str) -> Value {
 impl Wrapper<'_> {
     /// A server that cannot be put behind a gate is left out.
     pub fn wrap_all(&self, entries: Vec<Value>) -> Result<Vec<Value>, String> {
-        let program = countersign_home::program::current().map_err(|error| format!("it cannot find its own program ({error})"))?;
+        let program = countersign_home::program::current()
+            .map_err(|error| format!("it cannot find its own program ({error})"))?;
         let wrap = |entry: Value| {
             let name = one_line(entry["name"].as_str().unwrap_or(""), 60);
             let left_out = |why| super::log(format_args!("the agent does not get the MCP server “{name}”: {why}"));

@@ -31,7 +31,8 @@ pub(crate) struct Hook {
 
 impl Hook {
     pub(super) fn new(agent: &'static Agent, home: &Home, scope: Scope, wait: Duration) -> Result<Self, InstallError> {
-        let program = countersign_home::program::current().map_err(|error| InstallError::Unnameable(error.to_string()))?;
+        let program =
+            countersign_home::program::current().map_err(|error| InstallError::Unnameable(error.to_string()))?;
         let text = |path: &Path| {
             let text = path.to_str().map(str::to_owned);
             text.ok_or_else(|| InstallError::Unnameable(format!("{} is not UTF-8", path.display())))
