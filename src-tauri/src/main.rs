@@ -41,7 +41,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     // An AppImage is unmounted once a descriptor that it gave its program is closed.
     if options.background && countersign_home::program::app_image().is_none() {
-        countersign_home::socket::detach();
+        countersign_home::background::detach();
     }
     let Err(why) = run(&options) else { return ExitCode::SUCCESS };
     eprintln!("countersign-desktop: {why}");

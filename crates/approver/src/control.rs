@@ -14,7 +14,6 @@ use countersign_core::server::ServerEntry;
 use countersign_home::{Home, socket};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
 
 use crate::admin::Errand;
 use crate::notify::Notifier;
@@ -104,7 +103,7 @@ pub fn send(home: &Home, command: &Command, asking: impl Fn()) -> Result<Done, E
     let lost = || Error::Failed("the approver stopped before it had answered; start it and try again".into());
     let mut stream = socket::connect(&home.control_socket()).map_err(|_| lost())?;
     stream.write_all(&socket::line(command)).map_err(|_| lost())?;
-    for line in std::io::BufReader::new(&stream).lines().map_while(Result::ok) {
+    for line in std::io::BufReader::new(stream).lines().map_while(Result::ok) {
         match serde_json::from_str(&line).map_err(|_| lost())? {
             Reply::Asking => asking(),
             Reply::Done(done) => return Ok(done),
@@ -115,16 +114,16 @@ pub fn send(home: &Home, command: &Command, asking: impl Fn()) -> Result<Done, E
     Err(lost())
 }
 
-pub(crate) async fn serve(listener: UnixListener, approver: Approver) {
+pub(crate) async fn serve(mut listener: socket::Listener, approver: Approver) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(attend(stream, approver.clone()))),
+            Ok(stream) => drop(tokio::spawn(attend(stream, approver.clone()))),
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
 }
 
-async fn attend(mut stream: UnixStream, approver: Approver) {
+async fn attend(mut stream: socket::Peer, approver: Approver) {
     let mut line = Vec::new();
     // Gates connect and say nothing, to see whether the approver is running.
     if !BufReader::new((&mut stream).take(MAX_COMMAND_BYTES))

@@ -48,7 +48,7 @@ pub(crate) fn new_invite(person: KeyId, name: String, route: Route) -> (Invite, 
 }
 
 fn machine_name() -> String {
-    countersign_core::text::one_line(&rustix::system::uname().nodename().to_string_lossy(), 60)
+    countersign_core::text::one_line(&countersign_home::process::host_name(), 60)
 }
 
 /// A device that is not stored yet.

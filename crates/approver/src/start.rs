@@ -16,7 +16,7 @@ use countersign_home::files::{self, FileContext, Lock};
 use countersign_home::{Home, Owner, now, socket};
 use countersign_relay::Relay;
 use countersign_relay::database::DatabaseError;
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::TcpListener;
 use tokio::sync::{Mutex, Notify, watch};
 
 use crate::notify::Notifiers;
@@ -89,7 +89,7 @@ impl Approver {
 
         let approver = Self::resume(home, store, stored, seed, local, lock).await;
         let path = home.control_socket();
-        let listener = socket::listen(&path).and_then(UnixListener::from_std).doing("listen on", &path)?;
+        let listener = socket::listen(&path).doing("listen on", &path)?;
         tokio::spawn(control::serve(listener, approver.clone()));
         Ok(Started { approver, key_file: (device.key_place == Place::File).then(|| vault::file(home)) })
     }

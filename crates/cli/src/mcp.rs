@@ -3,7 +3,6 @@
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
@@ -210,8 +209,7 @@ fn visit(page: &str, no_browser: bool) {
     output::remark("Sign in on this page:");
     let _ = output::line(page);
     if !no_browser {
-        let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-        let _ = Command::new(opener).arg(page).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let _ = countersign_home::process::open_page(page);
     }
 }
 

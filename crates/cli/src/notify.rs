@@ -1,8 +1,5 @@
 //! `countersign notify`.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-
 use clap::Subcommand;
 use countersign_approver::control::{self, Command};
 use countersign_approver::notify::{Listed, Notifier, When};
@@ -49,15 +46,7 @@ pub fn run(home: &Home, command: NotifyCommand) -> Result<(), Failure> {
 
 /// The approver has another folder and another PATH, and what the person allows must be what runs.
 fn locate(program: &str) -> Result<String, Failure> {
-    let places: Vec<PathBuf> = match program.contains('/') {
-        true => vec![program.into()],
-        false => std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-            .map(|folder| folder.join(program))
-            .collect(),
-    };
-    let can_run =
-        |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    let found = places.into_iter().find(|path| can_run(path)).and_then(|path| std::path::absolute(path).ok());
+    let found = countersign_home::process::find(program.as_ref()).and_then(|path| std::path::absolute(path).ok());
     found.and_then(|path| path.into_os_string().into_string().ok()).ok_or_else(|| {
         Failure::bad_input(format!(
             "“{program}” is not a program that can be run; give its path, and its arguments apart"

@@ -9,7 +9,6 @@ use countersign_relay::database::Survives;
 use countersign_relay::limits::{Limits, Share, Size};
 use countersign_relay::{Registration, Relay, SECRET_VARIABLE, Storage, Tls};
 use tokio::net::TcpSocket;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::Failure;
 use crate::{args, changes, output};
@@ -146,20 +145,14 @@ pub async fn run(home: &Home, options: &Options) -> Result<(), Failure> {
 
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
+        // On Windows this would let two programs have the port at once.
+        socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
         std::io::Result::Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
     };
     let (address, listener) =
         listen().map_err(|error| Failure::failed(format!("cannot listen on {address}: {error}")))?;
-    let mut terminate = signal(SignalKind::terminate()).map_err(Failure::failed)?;
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(Failure::failed)?;
-    let stop = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
+    let stop = countersign_home::process::end_wanted().map_err(Failure::failed)?;
     let _ = output::line(format!("listening on {}://{address}", if tls.is_some() { "wss" } else { "ws" }));
     relay.serve_until(listener, tls, stop).await;
     Ok(())

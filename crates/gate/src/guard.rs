@@ -4,6 +4,7 @@ use std::path::Path;
 
 use countersign_core::part::{Part, inside};
 use countersign_core::rule::program_name;
+use countersign_home::process;
 
 use crate::agents::AGENTS;
 use crate::parts::Surroundings;
@@ -65,13 +66,12 @@ impl Surroundings<'_> {
         let mut arguments = words.iter().skip(1).copied();
         let names_us = |word: &str| word.to_lowercase().contains("countersign");
         let is_our_process = |pid: &str| {
-            pid.parse::<i32>().is_ok_and(|pid| {
-                std::fs::read_to_string(format!("/proc/{}/comm", pid.abs())).is_ok_and(|name| names_us(&name))
-            })
+            let name = pid.parse::<i32>().ok().and_then(|pid| process::name_of(pid.unsigned_abs()));
+            name.is_some_and(|name| names_us(&name))
         };
         match program {
             _ if PROGRAMS.contains(&program) => guarded("command"),
-            "kill" => guarded("processes").filter(|_| {
+            "kill" | "taskkill" | "tskill" => guarded("processes").filter(|_| {
                 words.last() == Some(&"-1") || arguments.any(|word| names_us(word) || is_our_process(word))
             }),
             // Their argument is a pattern, and any piece of the name matches.
@@ -82,7 +82,7 @@ impl Surroundings<'_> {
                             && !word.starts_with('-')
                 })
             }),
-            "secret-tool" | "security" | "systemctl" | "xdotool" => {
+            "secret-tool" | "security" | "cmdkey" | "systemctl" | "launchctl" | "xdotool" | "osascript" => {
                 guarded("key or processes").filter(|_| arguments.any(names_us))
             }
             _ => guarded("state")

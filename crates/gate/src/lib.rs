@@ -13,7 +13,6 @@ mod handover;
 pub mod hook;
 pub mod install;
 mod journal;
-mod later;
 pub mod link;
 mod locked;
 pub mod mcp;

@@ -1,13 +1,15 @@
 //! Private folders, files that are replaced whole or not at all, and errors that name the file and the fix.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::system::files as system;
+pub use crate::system::files::{Stamp, is_remote, make_public, private, stamp, sync_folder_of, true_name};
 
 /// The version of every small JSON file in a home.
 const FORMAT: u32 = 1;
@@ -47,26 +49,11 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 pub fn create_folder(path: &Path) -> Result<(), FileError> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
-}
-
-/// Options for a file that only its owner may read.
-pub fn private() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true).mode(0o600);
-    options
+    system::create_folder(path).doing("create", path)
 }
 
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
     optional(fs::read(path)).doing("read", path)
-}
-
-/// Tells one version of a file from another without reading it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp(u64, u64, i64, i64);
-
-pub fn stamp(path: &Path) -> Option<Stamp> {
-    fs::metadata(path).ok().map(|file| Stamp(file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 pub fn remove(path: &Path) -> Result<(), FileError> {
@@ -76,10 +63,7 @@ pub fn remove(path: &Path) -> Result<(), FileError> {
 /// Replaces `path` durably. A reader or a crash sees the old content or the new, never a mixture.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     let write = || {
-        let permissions = optional(fs::metadata(path))?.map(|metadata| metadata.permissions());
-        let file = staged(path, bytes)?;
-        permissions.map_or(Ok(()), |permissions| file.as_file().set_permissions(permissions))?;
-        file.persist(path)?;
+        system::put_in_place(staged(path, bytes)?, path)?;
         sync_folder_of(path)
     };
     write().doing("write", path)
@@ -96,14 +80,10 @@ pub fn create_once(path: &Path, bytes: &[u8]) -> Result<bool, FileError> {
 }
 
 fn staged(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    let mut file = system::stage(path)?;
     file.as_file_mut().write_all(bytes)?;
     file.as_file().sync_all()?;
     Ok(file)
-}
-
-pub fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -168,5 +148,5 @@ pub fn is_locked(file: &File) -> bool {
 
 /// For errors from a library that does not say so itself.
 pub fn is_disk_full(path: &Path) -> bool {
-    rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < 64 << 10)
+    system::free_bytes(path).is_some_and(|free| free < 64 << 10)
 }

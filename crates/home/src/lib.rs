@@ -1,6 +1,6 @@
 //! The state folder that the gates and the approver of one machine share: where things are, and how they are written.
 //!
-//! It knows files, locks and local sockets, and nothing of the network or of what a verdict is.
+//! It knows files, locks, local sockets and processes on each system, and nothing of the network or of what a verdict is.
 
 pub mod files;
 pub mod keyring;
@@ -9,6 +9,7 @@ mod pin;
 pub mod program;
 mod rule_copy;
 pub mod socket;
+mod system;
 pub mod text_file;
 
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ pub use self::files::FileError;
 pub use self::owner::{NoApprover, Owner};
 pub use self::pin::PinError;
 pub use self::rule_copy::{RuleCopy, RuleCopyError, RuleFile};
+pub use self::system::{background, process, stdio};
 
 pub const HOME_VARIABLE: &str = "COUNTERSIGN_HOME";
 

@@ -1,37 +1,14 @@
 //! Which kind of approver a home belongs to, and starting the desktop when a gate or a command needs it.
 
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, FileError};
-use crate::{Home, socket};
+use crate::{Home, background, socket};
 
 const START_PATIENCE: Duration = Duration::from_secs(10);
-
-/// The last line of the log of a desktop that ended badly.
-const FAILED: &str = "FAILED";
-
-/// All that a started desktop inherits. The rest of the environment may be a repository's.
-const SESSION_VARIABLES: [&str; 14] = [
-    "DBUS_SESSION_BUS_ADDRESS",
-    "DISPLAY",
-    "GDK_BACKEND",
-    "GDK_SCALE",
-    "HOME",
-    "LANG",
-    "LC_ALL",
-    "TZ",
-    "USER",
-    "WAYLAND_DISPLAY",
-    "XAUTHORITY",
-    "XDG_CURRENT_DESKTOP",
-    "XDG_RUNTIME_DIR",
-    "XDG_SESSION_TYPE",
-];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "owner", rename_all = "snake_case")]
@@ -94,26 +71,13 @@ impl Home {
         }
         let log = self.0.join("desktop.log");
         let errors = files::private().create(true).truncate(true).open(&log).map_err(|error| error.to_string())?;
-        // The shell ends at once, so the app is no descendant of a hook, whose whole tree an agent may kill.
-        Command::new("/bin/sh")
-            .args(["-c", &format!(r#"("$0" "$@" || echo {FAILED} >&2) &"#)])
-            .arg(program)
-            .args(["--background", "--home"])
-            .arg(&self.0)
-            .env_clear()
-            .envs(SESSION_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-            .current_dir("/")
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(errors)
-            .process_group(0)
-            .status()
-            .map_err(|error| format!("{}: {error}", program.display()))?;
+        let args = ["--background".as_ref(), "--home".as_ref(), self.0.as_os_str()];
+        background::start_desktop(program, &args, errors).map_err(|error| format!("{}: {error}", program.display()))?;
         let started = Instant::now();
         while !self.approver_is_running() {
             let said = std::fs::read_to_string(&log).unwrap_or_default();
-            if let Some(why) = said.trim_end().strip_suffix(FAILED) {
-                return Err(why.lines().last().unwrap_or("it ended at once").to_owned());
+            if let Some(why) = background::why_desktop_ended(&said).filter(|_| !self.approver_is_running()) {
+                return Err(why.to_owned());
             }
             if started.elapsed() > START_PATIENCE {
                 return Err("it did not come up in time".into());

@@ -1,7 +1,5 @@
 //! A sandbox's signed copy of the rules, on disk. It only ever moves forward.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use countersign_core::id::{InviteId, KeyId};
@@ -11,6 +9,7 @@ use countersign_core::token::Token;
 
 use crate::Home;
 use crate::files::{self, FileContext, FileError, Lock};
+use crate::system::files::Opened;
 
 /// No part of a rule set that a relay will carry is longer.
 const MAX_READ_BYTES: usize = 64 << 20;
@@ -25,12 +24,11 @@ pub enum RuleCopyError {
     File(#[from] FileError),
 }
 
-pub struct RuleFile(File);
+pub struct RuleFile(Opened);
 
 impl Source for RuleFile {
     fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; Some(length).filter(|length| *length <= MAX_READ_BYTES)?];
-        self.0.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+        self.0.read(offset, Some(length).filter(|length| *length <= MAX_READ_BYTES)?)
     }
 }
 
@@ -52,7 +50,7 @@ impl RuleCopy {
     }
 
     pub fn open(&self) -> Result<Option<RuleSet<RuleFile>>, RuleCopyError> {
-        let file = files::optional(File::open(&self.path)).doing("read", &self.path)?;
+        let file = files::optional(Opened::open(&self.path)).doing("read", &self.path)?;
         file.map(|file| self.check(RuleFile(file))).transpose()
     }
 

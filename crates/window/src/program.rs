@@ -69,6 +69,7 @@ impl Desk {
     pub(crate) async fn program(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Printed, Fault> {
         let mut command = tokio::process::Command::new(path(self.approver.home())?);
         command.arg("--home").arg(self.approver.home().path()).args(args);
+        countersign_home::process::unseen(&mut command);
         let output = command.env_remove(TOKEN_VARIABLE).current_dir(user_folder()?).stdin(Stdio::null()).output().await;
         let output = output.map_err(|error| Fault::failed(format!("cannot run countersign: {error}")))?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();

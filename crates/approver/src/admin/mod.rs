@@ -23,7 +23,6 @@ use countersign_core::verdict::Verdict;
 use countersign_home::{now, socket};
 use countersign_relay::address;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
 use crate::control::{Command, Done, Reply};
@@ -38,7 +37,7 @@ const MAX_NAME_CHARACTERS: usize = 64;
 pub(crate) struct Errand<'a> {
     pub approver: &'a Approver,
     /// `None` if the person gave the command themselves, and so need not be asked.
-    pub caller: Option<&'a mut UnixStream>,
+    pub caller: Option<&'a mut socket::Peer>,
 }
 
 impl Approver {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_home::now;
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use countersign_home::process::Group;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
@@ -61,16 +61,16 @@ async fn run(words: &[String], event: &str) -> Result<(), String> {
         command.env_remove(name);
     }
     // A group of its own, so that the limit also ends what it has started.
-    let mut child =
-        command.process_group(0).kill_on_drop(true).spawn().map_err(|error| format!("it would not start ({error})"))?;
-    let (group, input) = (child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child.stdin.take());
+    let (mut child, group) =
+        Group::spawn(command.kill_on_drop(true)).map_err(|error| format!("it would not start ({error})"))?;
+    let input = child.stdin.take();
     let finished = async {
         if let Some(mut input) = input {
             // It need not read the event.
             let _ = input.write_all(event.as_bytes()).await;
         }
         let status = child.wait().await;
-        while group.is_some_and(|group| test_kill_process_group(group).is_ok()) {
+        while group.is_running() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         status
@@ -80,7 +80,7 @@ async fn run(words: &[String], event: &str) -> Result<(), String> {
         Ok(Ok(status)) => Err(format!("it ended with {status}")),
         Ok(Err(error)) => Err(error.to_string()),
         Err(_) => {
-            let _ = group.map(|group| kill_process_group(group, Signal::KILL));
+            group.kill();
             Err("it was stopped after 10 seconds".into())
         }
     }

@@ -10,7 +10,7 @@ use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
 use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
 use countersign_core::view::{DiffLine, Field, LineKind};
-use countersign_home::now;
+use countersign_home::{now, stdio};
 
 use super::Screen;
 use crate::output::line;
@@ -46,7 +46,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn start() -> io::Result<Self> {
         line("Countersign is ready. Requests appear here; Ctrl-D quits.")?;
-        let has_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        let has_colour = stdio::shows_colour() && std::env::var_os("NO_COLOR").is_none();
         Ok(Self { queue: Queue::default(), shown: None, trouble: None, has_colour })
     }
 
@@ -65,7 +65,7 @@ impl Terminal {
             (None, _) => {}
         }
         // What was typed for the last request must not answer this one.
-        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        stdio::discard_typed_input();
         self.shown = None;
         let Some(Position { waiting, number, total }) = position else { return Ok(()) };
         let view = waiting.call_view();

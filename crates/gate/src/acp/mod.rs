@@ -28,8 +28,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use countersign_core::text::{one_line, visible};
-use countersign_home::Home;
-use rustix::process::{Pid, Signal, kill_process};
+use countersign_home::{Home, process};
 
 use self::proxy::Proxy;
 use self::wire::ToAgent;
@@ -42,7 +41,8 @@ const TICK: Duration = Duration::from_millis(50);
 /// Runs until the editor leaves or the agent ends, and returns the exit code. A call waits for `patience`.
 pub fn run(home: &Home, program: &OsString, args: &[OsString], patience: Duration) -> Result<u8, Refusal> {
     countersign_home::socket::allow_many_connections();
-    let spawned = Command::new(program).args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+    let spawned =
+        Command::new(process::runnable(program)).args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
     let mut agent = spawned.map_err(|error| {
         Refusal::BadInput(format!("cannot start the agent {}: {error}", one_line(&program.to_string_lossy(), 200)))
     })?;
@@ -63,9 +63,10 @@ pub fn run(home: &Home, program: &OsString, args: &[OsString], patience: Duratio
 
     while matches!(agent.try_wait(), Ok(None)) && hang_ups.recv_timeout(TICK).is_err() {}
     proxy.shut_down();
-    for signal in [Signal::TERM, Signal::KILL] {
+    if !happens_in_grace(|| !matches!(agent.try_wait(), Ok(None))) {
+        process::ask_to_end(&agent);
         if !happens_in_grace(|| !matches!(agent.try_wait(), Ok(None))) {
-            let _ = kill_process(Pid::from_child(&agent), signal);
+            let _ = agent.kill();
         }
     }
     // Something that the agent started may keep its output open.

@@ -13,14 +13,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
+use countersign_home::process::later;
+use countersign_home::stdio::Reader;
 use countersign_home::{Home, text_file};
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::FileType;
 
 use crate::agents::{Agent, HookEvent, Payload, Reply};
 use crate::install::{self, Scope};
 use crate::servers::Folders;
-use crate::{Refusal, Sandbox, cloud, later, link, sessions};
+use crate::{Refusal, Sandbox, cloud, link, sessions};
 
 /// Marks calls that the person has just allowed, so that the agent's own prompt need not ask again.
 pub(crate) const JUST_APPROVED: &str = "just-approved";
@@ -51,8 +51,8 @@ pub fn run(run: Run, home: Option<PathBuf>) -> ! {
         run.reply(&Refusal::Failed(format!("it crashed ({panic})")).into());
         process::exit(REFUSED);
     }));
-    let parent = rustix::process::getppid();
-    if let Err(error) = later::spawn(WATCH_EVERY, move || run.watch(parent)) {
+    let reader = Reader::find();
+    if let Err(error) = later(WATCH_EVERY, move || run.watch(&reader)) {
         panic!("its watchdog would not start: {error}");
     }
     run.reply(&run.answer(home).unwrap_or_else(Reply::from));
@@ -134,16 +134,10 @@ impl Run {
     }
 
     /// Refuses if the main thread has not by the last moment, and gives the call up if the agent has.
-    fn watch(self, parent: Option<rustix::process::Pid>) {
+    fn watch(self, reader: &Reader) {
         let last_moment = self.limits().last_moment;
-        let out = io::stdout();
-        let kind = rustix::fs::fstat(&out).map(|stat| FileType::from_raw_mode(stat.st_mode));
-        let agent_reads_output = matches!(kind, Ok(FileType::Fifo | FileType::Socket));
         while self.started.elapsed() < last_moment {
-            let mut polled = [PollFd::new(&out, PollFlags::empty())];
-            let has_hung_up = rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok_and(|ready| ready > 0);
-            // An agent that cancels may signal only the shell that started this process.
-            if agent_reads_output && (has_hung_up || rustix::process::getppid() != parent) {
+            if reader.has_left() {
                 HAS_REPLIED.store(true, Ordering::SeqCst);
                 process::exit(REFUSED);
             }

@@ -4,8 +4,6 @@
 //! leaves nothing of an earlier installation behind.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use countersign_home::files::{self, FileContext};
@@ -245,8 +243,7 @@ impl Plan {
             files::create_folder(path.parent().unwrap_or(path))?;
             files::replace(path, bytes)?;
             for path in new.into_iter().filter(|_| is_public) {
-                let mode = if path.is_dir() { 0o755 } else { 0o644 };
-                fs::set_permissions(path, Permissions::from_mode(mode)).doing("write", path)?;
+                files::make_public(path).doing("write", path)?;
             }
         }
         Ok(())

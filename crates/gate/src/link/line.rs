@@ -1,14 +1,13 @@
 //! A gate's side of the link: starting it, and talking to it.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
-use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use countersign_core::message::Request;
 use countersign_home::files::{self, FileContext};
-use countersign_home::{Home, socket};
+use countersign_home::{Home, background, socket};
 
 use super::{LOCK, News, SOCKET};
 use crate::{Refusal, Sandbox};
@@ -28,22 +27,19 @@ fn start(sandbox: &Sandbox) -> Result<bool, Refusal> {
     }
     let log = sandbox.path(LOG);
     let errors = files::private().create(true).truncate(true).open(&log).doing("write", &log)?;
-    spawn(&sandbox.home, &["link"], errors.into()).map(|()| true)
+    spawn(&sandbox.home, &["link"], Some(errors)).map(|()| true)
 }
 
 /// Hands over to a process that is no descendant of the gate, since an agent that cancels a hook kills its whole tree.
 pub fn hand_over(home: &Home) -> Result<(), Refusal> {
-    socket::detach();
-    spawn(home, &["link", "--detached"], Stdio::inherit())
+    background::detach();
+    spawn(home, &["link", "--detached"], None)
 }
 
-fn spawn(home: &Home, args: &[&str], errors: Stdio) -> Result<(), Refusal> {
-    let spawn = || {
-        let mut command = Command::new(countersign_home::program::current()?);
-        command.args(args).arg("--home").arg(home.path()).current_dir("/");
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors).spawn()
-    };
-    spawn().map(drop).map_err(|error| Refusal::Failed(format!("cannot start the link to the relay: {error}")))
+fn spawn(home: &Home, args: &[&str], errors: Option<File>) -> Result<(), Refusal> {
+    let args: Vec<_> = args.iter().chain(&["--home"]).map(OsStr::new).chain([home.path().as_os_str()]).collect();
+    background::start_self(&args, errors)
+        .map_err(|error| Refusal::Failed(format!("cannot start the link to the relay: {error}")))
 }
 
 /// Gives the link up to a second to bring the copy of the rules up to date.
@@ -55,7 +51,7 @@ pub fn fetch_rules(sandbox: &Sandbox) {
 }
 
 pub struct Line {
-    reader: BufReader<UnixStream>,
+    reader: BufReader<socket::Stream>,
     partial: Vec<u8>,
 }
 

@@ -15,7 +15,6 @@ use countersign_home::{Home, RuleCopyError, socket};
 use countersign_relay::client::{Caller, Connection, Event, Trouble};
 use countersign_relay::protocol::{self, FromRelay, Role};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 
 use super::clock::Reckoning;
@@ -76,7 +75,7 @@ struct Link<'a> {
 /// Returns whether the journal held news at the end.
 async fn serve(sandbox: &Sandbox) -> Result<bool, Refusal> {
     let path = sandbox.path(SOCKET);
-    let listener = socket::listen(&path).and_then(UnixListener::from_std).doing("listen on", &path)?;
+    let mut listener = socket::listen(&path).doing("listen on", &path)?;
     let keys = Arc::new(sandbox.keys());
     let pass = Pass::new(sandbox.token.invite, &Keys::new(&sandbox.token.seed), keys.public());
     let (connection, mut events) = Connection::open(caller(sandbox, &keys, &pass));
@@ -105,7 +104,7 @@ async fn serve(sandbox: &Sandbox) -> Result<bool, Refusal> {
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            Ok((stream, _)) = listener.accept() => {
+            Ok(stream) = listener.accept() => {
                 gates_seen += 1;
                 let (news, queued) = mpsc::unbounded_channel();
                 tokio::spawn(talk_to_gate(gates_seen, stream, queued, from_gates.clone()));
@@ -140,11 +139,11 @@ fn caller(sandbox: &Sandbox, keys: &Arc<Keys>, pass: &Pass) -> impl Fn() -> Call
 
 async fn talk_to_gate(
     gate: u64,
-    stream: UnixStream,
+    stream: socket::Peer,
     mut news: mpsc::UnboundedReceiver<News>,
     link: mpsc::UnboundedSender<FromGate>,
 ) {
-    let (reader, mut writer) = stream.into_split();
+    let (reader, mut writer) = tokio::io::split(stream);
     let mut lines = BufReader::with_capacity(64 << 10, reader).lines();
     loop {
         tokio::select! {

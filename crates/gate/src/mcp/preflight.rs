@@ -9,7 +9,7 @@ use countersign_core::arguments::Arguments;
 use countersign_core::content;
 use countersign_core::preflight::{Evidence, Mode, Observation, Preflight, Provider};
 use countersign_core::text::one_line;
-use rustix::process::{Pid, Signal, kill_process_group};
+use countersign_home::process::{BARE_VARIABLES, Group, runnable};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
@@ -105,18 +105,19 @@ async fn ask_url(provider: &str, question: String) -> Result<Value, String> {
 /// The command gets none of the gate's environment, which holds credentials.
 async fn ask_command(words: &[String], question: String) -> Result<Value, String> {
     let (program, args) = words.split_first().ok_or("its command is empty")?;
-    let mut command = tokio::process::Command::new(program);
-    command.args(args).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir("/");
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).spawn();
-    let mut child = spawned.map_err(|error| format!("it cannot be started: {error}"))?;
-    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+    let mut command = tokio::process::Command::new(runnable(program));
+    let environment = BARE_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+    command.args(args).env_clear().envs(environment).current_dir("/");
+    let spawned = Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
+    let (mut child, group) = spawned.map_err(|error| format!("it cannot be started: {error}"))?;
+    let mut unfinished = Unfinished(Some(group));
     let (mut input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
     let _ = input.write_all((question + "\n").as_bytes()).await;
     drop(input);
     let mut answer = Vec::new();
     output.take(LONGEST_ANSWER).read_to_end(&mut answer).await.map_err(|error| error.to_string())?;
     let status = child.wait().await.map_err(|error| error.to_string())?;
-    group.0 = None;
+    unfinished.0 = None;
     match status {
         status if status.success() => serde_json::from_slice(&answer).map_err(|_| "its answer is not JSON".into()),
         status => Err(format!("it ended with {status}")),
@@ -124,10 +125,10 @@ async fn ask_command(words: &[String], question: String) -> Result<Value, String
 }
 
 /// Ends a provider that has run out of time, with all that it started.
-struct Group(Option<Pid>);
+struct Unfinished(Option<Group>);
 
-impl Drop for Group {
+impl Drop for Unfinished {
     fn drop(&mut self) {
-        self.0.map(|group| kill_process_group(group, Signal::KILL));
+        self.0.iter().for_each(Group::kill);
     }
 }

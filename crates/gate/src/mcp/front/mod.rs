@@ -7,7 +7,7 @@ mod stdio;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use tokio::signal::unix::{SignalKind, signal};
+use countersign_home::process;
 
 use super::gate::Gate;
 use crate::Refusal;
@@ -17,9 +17,9 @@ pub const SECRET_VARIABLE: &str = "COUNTERSIGN_MCP_SECRET";
 
 /// Returns the exit code.
 pub async fn serve(gate: Arc<Gate>, listen: Option<SocketAddr>) -> Result<u8, Refusal> {
-    let on = |kind| signal(kind).map_err(|error| Refusal::Failed(error.to_string()));
-    let (mut interrupt, mut terminate, mut hang_up) =
-        (on(SignalKind::interrupt())?, on(SignalKind::terminate())?, on(SignalKind::hangup())?);
+    let failed = |error: std::io::Error| Refusal::Failed(error.to_string());
+    let (end_wanted, terminal_closed) =
+        (process::end_wanted().map_err(failed)?, process::terminal_closed().map_err(failed)?);
     // A task of its own, which goes on while the gate shuts down and so keeps its sessions alive until then.
     let serving = tokio::spawn(async move {
         match listen {
@@ -29,8 +29,7 @@ pub async fn serve(gate: Arc<Gate>, listen: Option<SocketAddr>) -> Result<u8, Re
     });
     tokio::select! {
         served = serving => served.unwrap_or_else(|error| Err(Refusal::Failed(error.to_string()))),
-        _ = interrupt.recv() => Ok(0),
-        _ = terminate.recv() => Ok(0),
-        _ = hang_up.recv() => Ok(0),
+        () = end_wanted => Ok(0),
+        () = terminal_closed => Ok(0),
     }
 }

@@ -1,14 +1,12 @@
 //! A client on standard input and output.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
-use rustix::fs::FileType;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::{UnixStream, unix::pipe};
+use countersign_home::stdio::{input, output};
+use tokio::io::{AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 use crate::Refusal;
@@ -71,31 +69,4 @@ async fn write(
         output.flush().await?;
     }
     Ok(())
-}
-
-// Tokio's own standard streams hand each read and write to another thread, which would double a call's cost.
-fn input() -> io::Result<Box<dyn AsyncRead + Unpin + Send>> {
-    Ok(match kind_of(io::stdin())? {
-        (FileType::Fifo, fd) => Box::new(pipe::Receiver::from_owned_fd(fd)?),
-        (FileType::Socket, fd) => Box::new(socket(fd)?),
-        _ => Box::new(tokio::io::stdin()),
-    })
-}
-
-fn output() -> io::Result<Box<dyn AsyncWrite + Unpin + Send>> {
-    Ok(match kind_of(io::stdout())? {
-        (FileType::Fifo, fd) => Box::new(pipe::Sender::from_owned_fd(fd)?),
-        (FileType::Socket, fd) => Box::new(socket(fd)?),
-        _ => Box::new(tokio::io::stdout()),
-    })
-}
-
-fn kind_of(stream: impl AsFd) -> io::Result<(FileType, OwnedFd)> {
-    Ok((FileType::from_raw_mode(rustix::fs::fstat(&stream)?.st_mode), stream.as_fd().try_clone_to_owned()?))
-}
-
-fn socket(fd: OwnedFd) -> io::Result<UnixStream> {
-    let socket = std::os::unix::net::UnixStream::from(fd);
-    socket.set_nonblocking(true)?;
-    UnixStream::from_std(socket)
 }

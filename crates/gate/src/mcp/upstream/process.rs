@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use countersign_core::text::one_line;
-use rustix::process::{Pid, Signal, kill_process_group};
+use countersign_home::process::{Group, runnable};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
 use tokio::sync::{mpsc, oneshot};
@@ -29,14 +29,14 @@ pub fn start(
     board: Arc<Switchboard>,
     exited: impl FnOnce(u8) + Send + 'static,
 ) -> Result<Channel, Refusal> {
-    let mut process = Command::new(&command.program);
+    let mut process = Command::new(runnable(&command.program));
     process.args(&command.args).env_remove(TOKEN_VARIABLE).env_remove(front::SECRET_VARIABLE).envs(environment);
     if let Some(directory) = &command.directory {
         process.current_dir(directory);
     }
     // A group of its own, so that stopping a launcher such as npx stops the server too.
-    let spawned = process.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).kill_on_drop(true).spawn();
-    let mut child = spawned.map_err(|error| {
+    let spawned = Group::spawn(process.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true));
+    let (mut child, group) = spawned.map_err(|error| {
         Refusal::Failed(format!("cannot start the server's program {}: {error}", one_line(&command.program, 200)))
     })?;
     let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
@@ -56,7 +56,7 @@ pub fn start(
             _ = stopped => timeout(GRACE, reading).await.ok().and(None),
         };
         writer.abort();
-        let code = end(&mut child, if by_itself.is_some() { GRACE } else { GRACE / 8 }).await;
+        let code = end(&mut child, &group, if by_itself.is_some() { GRACE } else { GRACE / 8 }).await;
         board.fail_all(&match &by_itself {
             Some(Err(error)) => format!("The MCP server was stopped, since its output could not be read: {error}."),
             Some(Ok(())) => format!("The MCP server ended (exit code {code}) before it answered."),
@@ -76,11 +76,11 @@ async fn write(mut queued: mpsc::Receiver<Bytes>, mut input: ChildStdin) -> std:
     Ok(())
 }
 
-async fn end(child: &mut Child, patience: Duration) -> u8 {
-    let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-    for (patience, signal) in [(patience, Signal::TERM), (GRACE, Signal::KILL)] {
-        if timeout(patience, child.wait()).await.is_err() {
-            group.map(|group| kill_process_group(group, signal));
+async fn end(child: &mut Child, group: &Group, patience: Duration) -> u8 {
+    if timeout(patience, child.wait()).await.is_err() {
+        group.ask_to_end();
+        if timeout(GRACE, child.wait()).await.is_err() {
+            group.kill();
         }
     }
     child.wait().await.ok().and_then(|status| u8::try_from(status.code()?).ok()).unwrap_or(1)

@@ -1,5 +1,12 @@
 //! Announces requests. A desktop with no notification service loses only the announcement.
 
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(windows)]
+mod windows;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,21 +14,23 @@ use std::time::Duration;
 use countersign_approver::{Snapshot, Waiting};
 use countersign_core::id::CallId;
 use countersign_window::Preferences;
-use notify_rust::{Hint, Notification};
 
+#[cfg(target_os = "linux")]
+use self::linux as service;
+#[cfg(target_os = "macos")]
+use self::macos as service;
+#[cfg(windows)]
+use self::windows as service;
 use crate::controller::{Controller, Input};
 
 /// Requests that come within this time of each other get one notification.
 const GATHER: Duration = Duration::from_millis(120);
 
-/// Some notification services read the body as markup.
-fn as_text(body: &str) -> String {
-    let has_markup = notify_rust::get_capabilities().map_or(true, |all| all.iter().any(|one| one == "body-markup"));
-    if has_markup { body.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;") } else { body.to_owned() }
-}
-
-fn notification(summary: &str, body: &str) -> Notification {
-    Notification::new().appname("Countersign").icon("dialog-question").summary(summary).body(&as_text(body)).finalize()
+struct Announcement {
+    summary: String,
+    /// Text, never markup.
+    body: String,
+    sound: bool,
 }
 
 /// Returns whether the person could be told.
@@ -30,7 +39,7 @@ pub fn report_failure(why: &str) -> bool {
 }
 
 pub fn report(what: &str, why: &str) -> bool {
-    notification(what, why).icon("dialog-error").timeout(0).show().is_ok()
+    service::report(what, why)
 }
 
 pub async fn announce(controller: Controller) {
@@ -50,31 +59,20 @@ pub async fn announce(controller: Controller) {
         let Some(first) = new.iter().find(|one| !one.is_quiet && !do_not_disturb) else { continue };
         let first = first.request.id;
         let sound = Preferences::load(controller.approver.home()).is_ok_and(|preferences| preferences.sound);
-        let Ok(message) = tokio::task::spawn_blocking(move || about(&new, sound)).await else { continue };
-        let Ok(shown) = message.show_async().await else { continue };
-
         let is_stale = |snapshot: &Snapshot| {
             has_new(snapshot, &known) || !snapshot.waiting.iter().any(|one| one.request.id == first)
         };
-        tokio::select! {
-            () = shown.wait_for_action_async(|response| {
-                if !matches!(response, notify_rust::NotificationResponse::Closed(_)) {
-                    controller.send(Input::Show(first));
-                }
-            }) => {}
-            () = async { drop(snapshots.wait_for(is_stale).await) } => {}
-        }
-        shown.close_async().await;
+        let (stale, clicked) = (async { drop(snapshots.wait_for(is_stale).await) }, controller.clone());
+        service::show(about(&new, sound), move || clicked.send(Input::Show(first)), stale).await;
     }
 }
 
 /// The summary has none of the agent's text, since services differ in how they read it.
-fn about(new: &[Arc<Waiting>], sound: bool) -> Notification {
+fn about(new: &[Arc<Waiting>], sound: bool) -> Announcement {
     let summary = match new.len() {
         1 => "An agent is waiting for you".to_owned(),
         count => format!("{count} calls are waiting for you"),
     };
     let body = format!("{}\n{}", new[0].request.call.action.summary(), new[0].asker_line());
-    let sound = if sound { Hint::SoundName("message-new-instant".into()) } else { Hint::SuppressSound(true) };
-    notification(&summary, &body).hint(sound).action("default", "Review").finalize()
+    Announcement { summary, body, sound }
 }

@@ -1,0 +1,77 @@
+//! Modes, inodes and `rename`.
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::files::optional;
+
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Options for a file that only its owner may read.
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).mode(0o600);
+    options
+}
+
+/// Lets everyone read a file or folder that was made private.
+pub fn make_public(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, PermissionsExt::from_mode(if path.is_dir() { 0o755 } else { 0o644 }))
+}
+
+/// Tells one version of a file from another without reading it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp(u64, u64, i64, i64);
+
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    fs::metadata(path).ok().map(|file| Stamp(file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
+
+/// A private file beside `path`, to take its place.
+pub fn stage(path: &Path) -> io::Result<NamedTempFile> {
+    NamedTempFile::new_in(path.parent().unwrap_or(path))
+}
+
+/// A file that is replaced keeps its permissions.
+pub fn put_in_place(file: NamedTempFile, path: &Path) -> io::Result<()> {
+    optional(fs::metadata(path))?.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
+    Ok(file.persist(path).map(drop)?)
+}
+
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
+    File::open(path.parent().unwrap_or(path))?.sync_all()
+}
+
+/// A file as it was when it was opened, however it has been replaced since.
+pub struct Opened(File);
+
+impl Opened {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        File::open(path).map(Self)
+    }
+
+    pub fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.0.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    }
+}
+
+pub fn free_bytes(path: &Path) -> Option<u64> {
+    rustix::fs::statvfs(path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// The one name of a file whose links have been followed already.
+pub fn true_name(path: PathBuf) -> PathBuf {
+    path
+}
+
+/// Whether even to look at `path` may reach another machine or a device.
+pub fn is_remote(_: &Path) -> bool {
+    false
+}
