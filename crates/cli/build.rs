@@ -22,6 +22,11 @@ fn has_archive(name: &str) -> bool {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let target = env::var("TARGET")?;
+    // Windows gives the main thread an eighth of the stack that the limits on nesting are made for.
+    if target.contains("-windows-") {
+        let flag = if target.ends_with("-msvc") { "/STACK:" } else { "-Wl,--stack," };
+        println!("cargo::rustc-link-arg-bins={flag}{}", 8 << 20);
+    }
     let is_native_gnu = target.ends_with("-linux-gnu") && target == env::var("HOST")?;
     if is_native_gnu && ["libc.a", "libm.a", "libgcc_eh.a"].into_iter().all(has_archive) {
         let folder = PathBuf::from(env::var("OUT_DIR")?);

@@ -150,11 +150,11 @@ fn advise(home: &Home, exposed: &[&str]) -> Result<(), Failure> {
     if !exposed.is_empty() {
         let program = std::env::current_exe().unwrap_or_else(|_| "countersign".into());
         let (program, home) = (program.to_string_lossy(), home.path().to_string_lossy());
-        let words =
-            ["sudo", &program, "install", "--managed", "--home", &home].into_iter().chain(exposed.iter().copied());
-        let command = shlex::try_join(words).unwrap_or_default();
+        let words = [&program, "install", "--managed", "--home", &home].into_iter().chain(exposed.iter().copied());
+        let (place, sudo) = if cfg!(windows) { (" in an administrator's PowerShell", "") } else { ("", "sudo ") };
+        let command = countersign_gate::install::Shell::NATIVE.call(words);
         output::remark(format!(
-            "A repository's settings can switch your own hooks off. To prevent that, also run:\n  {command}"
+            "A repository's settings can switch your own hooks off. To prevent that, also run{place}:\n  {sudo}{command}"
         ));
     }
     if home.pinned().map_err(Failure::failed)?.is_none() {

@@ -98,7 +98,7 @@ fn provider(text: &str) -> Result<Provider, &'static str> {
     let words = shlex::split(text)
         .filter(|words| !words.is_empty())
         .ok_or("give a URL, or a command with its quotes closed")?;
-    match words[0].contains('/') && !words[0].starts_with('/') {
+    match words[0].contains(std::path::is_separator) && std::path::Path::new(&words[0]).is_relative() {
         true => Err("give the command's full path, since it runs in no project's folder"),
         false => Ok(Provider::Command(words)),
     }

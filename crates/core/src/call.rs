@@ -89,6 +89,11 @@ pub enum Dialect {
     Other,
 }
 
+impl Dialect {
+    /// That of an agent which uses whatever shell the platform has.
+    pub const NATIVE: Dialect = if cfg!(windows) { Dialect::Other } else { Dialect::Bash };
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct McpTool {
     pub server: String,

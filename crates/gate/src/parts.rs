@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use countersign_core::call::{Access, Action, Call, Dialect, McpTool, Naming, Origin};
 use countersign_core::part::{Command, FilePath, Part, Word, inside};
 use countersign_core::rule::{PathPattern, normal_url};
-use countersign_home::Home;
+use countersign_core::spelling::Spelling;
+use countersign_home::{Home, files};
 
 use crate::guard::Guarded;
-use crate::paths::{self, text};
+use crate::paths::{self, native, text};
 use crate::{Refusal, shell};
 
 /// Several times what the longest line that is parsed has in real use. It keeps a request within a relay's limit.
@@ -57,9 +58,12 @@ pub fn add_aliases(parts: &mut [Part], bound_folders: &[PathPattern], origin: &O
         return;
     }
     let link = |folder: &PathPattern| {
-        let start = Path::new(folder.anchor.folder(origin)?);
-        let (spelt, real) = (start.join(&folder.glob), paths::physical_from(start.into(), folder.glob.as_ref()));
-        (real != spelt).then(|| (text(&real), spelt))
+        let from_root = format!("/{}/", folder.glob);
+        let start = native(folder.anchor.folder(origin)?);
+        // On Windows the drive is the first step below the root.
+        let rest = native(if cfg!(windows) && start == Path::new("/") { &from_root } else { &folder.glob });
+        let (spelt, real) = (start.join(rest), text(&paths::physical_from(start.into(), rest)));
+        (real != text(&paths::lexical(&spelt))).then_some((real, spelt))
     };
     let links: Vec<_> = bound_folders.iter().filter_map(link).collect();
     for file in files {
@@ -102,8 +106,8 @@ impl Surroundings<'_> {
 
     fn access(&self, access: Access, subject: &str) -> Vec<Part> {
         match access {
-            Access::Read => self.file_parts(&self.absolute(subject), Part::Read),
-            Access::Write => self.file_parts(&self.absolute(subject), Part::Write),
+            Access::Read => self.named_file(subject, Part::Read),
+            Access::Write => self.named_file(subject, Part::Write),
             Access::Fetch => match normal_url(subject) {
                 Some(url) => vec![Part::Fetch(url.into())],
                 None => vec![Part::Unknown("it is not an http or https URL".into())],
@@ -111,10 +115,24 @@ impl Surroundings<'_> {
         }
     }
 
+    fn named_file(&self, name: &str, kind: fn(FilePath) -> Part) -> Vec<Part> {
+        let mut parts = self.file_parts(&self.absolute(name), kind);
+        // Some agents on Windows take `/c/work` as Git Bash does, and some as a folder on the current drive.
+        if cfg!(windows)
+            && name.starts_with('/')
+            && let Some(other) = Spelling::NATIVE.in_bash(name)
+        {
+            parts.extend(self.file_parts(other.as_ref(), kind));
+        }
+        parts
+    }
+
     pub fn absolute(&self, path: &str) -> PathBuf {
         match (path.strip_prefix('~'), &self.origin.user_home) {
-            (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}").into(),
-            _ => Path::new(&self.origin.directory).join(path),
+            (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with(std::path::is_separator) => {
+                native(&format!("{home}{rest}")).into()
+            }
+            _ => native(&self.origin.directory).join(native(path)),
         }
     }
 
@@ -127,13 +145,14 @@ impl Surroundings<'_> {
             real.dedup();
         }
         let mut parts = Vec::new();
+        let is_remote = real.iter().any(|real| files::is_remote(real));
         for real in real {
-            let part =
-                kind(FilePath { aliases: Vec::from_iter((real != spelt).then(|| text(&spelt))), real: text(&real) });
+            let (alias, real) = ((real != spelt).then(|| text(&spelt)), text(&real));
+            let part = kind(FilePath { aliases: Vec::from_iter(alias.filter(|alias| *alias != real)), real });
             parts.extend(self.guard_file(&part));
             parts.push(part);
         }
-        if PER_PROCESS.iter().any(|folder| spelt.starts_with(folder)) || text(path).contains('\0') {
+        if is_remote || PER_PROCESS.iter().any(|folder| spelt.starts_with(folder)) || text(path).contains('\0') {
             parts.push(Part::Unknown("the file is only known when it is opened".into()));
         }
         parts
@@ -141,8 +160,9 @@ impl Surroundings<'_> {
 
     /// The call's folder has had its links followed already.
     fn physical(&self, path: &Path) -> PathBuf {
-        match path.strip_prefix(&self.origin.directory) {
-            Ok(rest) => paths::physical_from(self.origin.directory.clone().into(), rest),
+        let directory = native(&self.origin.directory);
+        match path.strip_prefix(directory) {
+            Ok(rest) => paths::physical_from(directory.into(), rest),
             Err(_) => paths::physical(path),
         }
     }

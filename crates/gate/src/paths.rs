@@ -4,10 +4,16 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use countersign_core::spelling::Spelling;
+use countersign_home::files::{is_remote, true_name};
 
 /// The form in which rules see a path.
 pub fn text(path: &Path) -> String {
     Spelling::NATIVE.portable(&path.to_string_lossy())
+}
+
+/// The way back from [`text`]. Any other path stays as it is.
+pub fn native(path: &str) -> &Path {
+    Path::new(Spelling::NATIVE.native(path))
 }
 
 /// The kernel gives up after this many links.
@@ -30,6 +36,7 @@ pub fn physical_from(mut real: PathBuf, path: &Path) -> PathBuf {
         } else if step != "." {
             real.push(step);
             if links < MAX_LINKS
+                && !is_remote(&real)
                 && let Ok(target) = real.read_link()
             {
                 links += 1;
@@ -38,7 +45,7 @@ pub fn physical_from(mut real: PathBuf, path: &Path) -> PathBuf {
             }
         }
     }
-    real
+    true_name(real)
 }
 
 /// `path` with `.` and `..` applied as text, as many programs do before they open it.

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use countersign_core::call::{Project, ProjectId};
+use countersign_home::files::{is_remote, true_name};
 
 use crate::paths::text;
 
@@ -18,7 +19,7 @@ pub fn find(directory: &Path, fallback: Option<&Path>) -> Project {
     let main_root = shared.as_deref().map_or(root, checkout_of);
     let remote = read(&shared.as_deref().unwrap_or(&git).join("config")).and_then(|config| remote(&config));
     let id = match remote {
-        Some(path) if path.starts_with(['/', '.']) => {
+        Some(path) if path.starts_with('.') || (Path::new(&path).has_root() && !is_remote(path.as_ref())) => {
             let origin = main_root.join(path);
             ProjectId::of_remote(&text(&origin.canonicalize().unwrap_or(origin)))
         }
@@ -35,7 +36,7 @@ pub(crate) fn main_checkout(root: &Path) -> PathBuf {
 
 /// A worktree keeps its own HEAD, and shares everything else with the main checkout.
 fn shared_folder(git: &Path) -> Option<PathBuf> {
-    git.join(read(&git.join("commondir"))?.trim()).canonicalize().ok()
+    git.join(read(&git.join("commondir"))?.trim()).canonicalize().ok().map(true_name)
 }
 
 fn checkout_of(git: &Path) -> &Path {

@@ -1,6 +1,6 @@
 //! The console for a person: one request at a time, answered with a letter and Enter.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 

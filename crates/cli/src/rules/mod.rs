@@ -16,6 +16,7 @@ use countersign_core::id::{Digest, InviteId, RuleId};
 use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, Rule};
 use countersign_core::rule_file::{self, MAX_FILE_BYTES, Names, Written};
+use countersign_core::spelling::Spelling;
 use countersign_core::text::one_line;
 use countersign_gate::Asker;
 use countersign_home::{Home, now, text_file};
@@ -181,11 +182,11 @@ impl Names for Here<'_> {
     fn project(&self, name: &str) -> ProjectId {
         let folder = match (name.strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
-            _ => PathBuf::from(name),
+            _ => PathBuf::from(Spelling::NATIVE.native(name)),
         };
-        match name.starts_with(['/', '~', '.']) {
+        match name.starts_with(['/', '~', '.']) || folder.is_absolute() {
             true if folder.is_dir() => project_of(folder),
-            true => ProjectId(name.trim_end_matches('/').to_owned()),
+            true => ProjectId(Spelling::NATIVE.portable(name).trim_end_matches('/').to_owned()),
             false => ProjectId::of_remote(name),
         }
     }

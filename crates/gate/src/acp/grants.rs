@@ -47,12 +47,14 @@ pub struct Earlier {
 
 /// The real files of a read or a write.
 fn files_of(request: &Request) -> impl Iterator<Item = PathBuf> {
-    request.parts.iter().filter_map(Part::file).map(|file| PathBuf::from(&file.real))
+    request.parts.iter().filter_map(Part::file).map(|file| paths::native(&file.real).into())
 }
 
 fn steps_of(request: &Request, edits: &[Edit]) -> Vec<Step> {
     let folder = request.origin.directory.clone();
-    let is_to = |edit: &Edit, file: &Path| paths::physical(&Path::new(&folder).join(&edit.path)) == file;
+    let is_to = |edit: &Edit, file: &Path| {
+        paths::text(&paths::physical(&paths::native(&folder).join(&edit.path))) == paths::text(file)
+    };
     let edits_to = |file: &Path| edits.iter().filter(|edit| is_to(edit, file)).cloned().collect();
     match (&request.call.action, request.call.action.kind()) {
         (Action::Shell { command, .. }, _) => vec![Step::Run { command: command.clone(), folder }],

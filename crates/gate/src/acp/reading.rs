@@ -1,6 +1,5 @@
 //! What Countersign takes one of the agent's requests to mean.
 
-use std::path::Path;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Dialect, Origin};
@@ -52,7 +51,7 @@ impl Reading {
     }
 
     pub fn shell(command: String, folder: Option<String>, args: Arguments) -> Self {
-        Self { folder, ..Self::new(Action::Shell { command, dialect: Dialect::Bash }, args) }
+        Self { folder, ..Self::new(Action::Shell { command, dialect: Dialect::NATIVE }, args) }
     }
 
     pub fn doubted(self, why: &'static str) -> Self {
@@ -61,7 +60,7 @@ impl Reading {
 
     pub fn submission(&self, mut origin: Origin) -> Submission<'static> {
         if let Some(folder) = &self.folder {
-            origin.directory = paths::text(&paths::physical(&Path::new(&origin.directory).join(folder)));
+            origin.directory = paths::text(&paths::physical(&paths::native(&origin.directory).join(folder)));
         }
         let further_part = self.other_meaning.clone().or(self.doubt.map(|why| Part::Unknown(why.into())));
         Submission { further_part, ..Submission::new(origin, self.call.clone()) }

@@ -50,7 +50,7 @@ impl Wrapper<'_> {
         let wrap = |entry: Value| {
             let name = one_line(entry["name"].as_str().unwrap_or(""), 60);
             let left_out = |why| super::log(format_args!("the agent does not get the MCP server “{name}”: {why}"));
-            self.wrap(&paths::text(&program), entry).map_err(left_out).ok()
+            self.wrap(&program.to_string_lossy(), entry).map_err(left_out).ok()
         };
         Ok(entries.into_iter().filter_map(wrap).collect())
     }
@@ -69,13 +69,10 @@ impl Wrapper<'_> {
         }
         let mut args = vec![
             "mcp".to_owned(),
-            format!(
-                "--home={}",
-                paths::text(&std::path::absolute(self.home.path()).unwrap_or(self.home.path().into()))
-            ),
+            format!("--home={}", self.home.path().display()),
             format!("--name={}", entry.name),
             format!("--session={}", self.setup.session_for_gates()),
-            format!("--project={}", paths::text(&self.setup.directory)),
+            format!("--project={}", self.setup.directory.display()),
             format!("--timeout={}ms", self.patience.as_millis().max(1)),
         ];
         args.extend(self.peer.is_hooked().then(|| format!("--agent={}", self.peer.name)));

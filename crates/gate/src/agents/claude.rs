@@ -10,7 +10,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, Reply, Sighting, grouped, in_home, names, switched_off, variable};
+use super::{
+    Agent, HookEvent, Hooks, Payload, Reply, Sighting, by_system, grouped, in_home, names, switched_off, variable,
+    with_shell,
+};
 use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
@@ -23,7 +26,7 @@ const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 const CONVERSATION_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 
 const TOOLS: &[(&str, Tool)] = &[
-    ("Bash", Tool::Shell("")),
+    ("Bash", Tool::Bash("")),
     ("PowerShell", Tool::OtherShell),
     ("Read NotebookRead", Tool::Read("file_path notebook_path")),
     ("Glob", Tool::Glob("path")),
@@ -42,9 +45,22 @@ pub const AGENT: Agent = Agent {
     spelling: None,
     hooks: Hooks {
         own_file: "settings.json",
-        managed_file: Some("/etc/claude-code/managed-settings.json"),
+        managed_file: Some(by_system(
+            "/etc/claude-code/managed-settings.json",
+            "/Library/Application Support/ClaudeCode/managed-settings.json",
+            r"C:\Program Files\ClaudeCode\managed-settings.json",
+        )),
         project_files: &[".claude/settings.json", ".claude/settings.local.json"],
-        guarded: &["/**/.claude", "/**/.claude/settings*.json", "/**/.claude.json", "/etc/claude-code{,/**}"],
+        guarded: &[
+            "/**/.claude",
+            "/**/.claude/settings*.json",
+            "/**/.claude.json",
+            by_system(
+                "/etc/claude-code{,/**}",
+                "/library/application support/claudecode{,/**}",
+                "/c:/program files/claudecode{,/**}",
+            ),
+        ],
         event: "PreToolUse",
         timeout: super::seconds,
         // Current releases wait ten minutes, older ones this long.
@@ -91,9 +107,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
 fn call(payload: &Payload<'_>) -> Option<Box<Sighting>> {
     let (tool, server) = (payload.tool()?, payload.get::<Server>("mcp_server"));
     match (tool.strip_prefix("mcp__"), &server) {
-        (None, None) if tool == "Monitor" => {
-            payload.call(&[("Monitor", Tool::Shell(""))]).or_else(|| payload.call(&[]))
-        }
+        (None, None) if tool == "Monitor" => payload.call(&[("Monitor", Tool::Bash(""))]).or_else(|| payload.call(&[])),
         (None, None) => payload.call(TOOLS),
         (joined, _) => payload.call_of(Action::Mcp(mcp_tool(joined.unwrap_or(&tool), server))),
     }
@@ -128,9 +142,15 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     if hook.scope != Scope::Project && draft.value(file)?["disableAllHooks"] == true {
         return Err(refuse("it sets \"disableAllHooks\", so no hook would run; remove that line".into()));
     }
-    draft.add_hook(file, "PreToolUse", grouped(hook.refusing_command(), hook.agent_limit().as_secs()))?;
+    draft.add_hook(
+        file,
+        "PreToolUse",
+        with_shell(grouped(hook.refusing_command(), hook.agent_limit().as_secs()), hook),
+    )?;
     let notices = ["PermissionRequest", "SessionStart", "SessionEnd"];
-    notices.iter().try_for_each(|event| draft.add_hook(file, event, grouped(hook.notifying_command(), NOTICE_SECONDS)))
+    notices.iter().try_for_each(|event| {
+        draft.add_hook(file, event, with_shell(grouped(hook.notifying_command(), NOTICE_SECONDS), hook))
+    })
 }
 
 /// Why Claude Code passes over `file`, with every hook in it. It says nothing when it does.
@@ -162,10 +182,19 @@ fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
 
 fn places(folders: &Folders) -> Vec<Place> {
     let own = variable(FOLDER_VARIABLE).unwrap_or_else(|| in_home("")).join(".claude.json");
+    let project = folders.main_root.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
     let others = [
-        Place::new(Source::User, &own, &["projects", &folders.main_root.to_string_lossy(), "mcpServers"]),
+        Place::new(Source::User, &own, &["projects", &project, "mcpServers"]),
         Place::new(Source::User, &own, &["mcpServers"]),
-        Place::new(Source::System, "/etc/claude-code/managed-mcp.json", &["mcpServers"]),
+        Place::new(
+            Source::System,
+            by_system(
+                "/etc/claude-code/managed-mcp.json",
+                "/Library/Application Support/ClaudeCode/managed-mcp.json",
+                r"C:\Program Files\ClaudeCode\managed-mcp.json",
+            ),
+            &["mcpServers"],
+        ),
     ];
     folders.mcp_json().chain(others).collect()
 }

@@ -7,7 +7,9 @@ use countersign_core::id::Digest;
 use serde_json::{Value, json};
 
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, Reply, claude, grouped, in_home, names, switched_off, variable};
+use super::{
+    Agent, HookEvent, Hooks, Payload, Reply, by_system, claude, grouped, in_home, names, switched_off, variable,
+};
 use crate::document::{self, items, table_at};
 use crate::install::{Draft, Hook, InstallError, Scope, is_ours};
 use crate::servers::placeholders::Dialect;
@@ -37,9 +39,17 @@ pub const AGENT: Agent = Agent {
     spelling: Some(names::UNDERSCORED),
     hooks: Hooks {
         own_file: "hooks.json",
-        managed_file: Some("/etc/codex/requirements.toml"),
+        managed_file: Some(by_system(
+            "/etc/codex/requirements.toml",
+            "/etc/codex/requirements.toml",
+            r"C:\ProgramData\OpenAI\Codex\requirements.toml",
+        )),
         project_files: &[".codex/hooks.json"],
-        guarded: &["/**/.codex", "/**/.codex/{hooks.json,*.toml}", "/etc/codex{,/**}"],
+        guarded: &[
+            "/**/.codex",
+            "/**/.codex/{hooks.json,*.toml}",
+            by_system("/etc/codex{,/**}", "/etc/codex{,/**}", "/c:/programdata/openai/codex{,/**}"),
+        ],
         event: "PreToolUse",
         timeout: super::seconds,
         default_limit: Duration::from_secs(600),
@@ -58,7 +68,8 @@ pub const AGENT: Agent = Agent {
 };
 
 fn folder() -> PathBuf {
-    let named = variable("CODEX_HOME").map(|folder| folder.canonicalize().unwrap_or(folder));
+    let named =
+        variable("CODEX_HOME").map(|folder| folder.canonicalize().map_or(folder, countersign_home::files::true_name));
     named.unwrap_or_else(|| in_home(".codex"))
 }
 
@@ -133,6 +144,10 @@ fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
 
 fn places(folders: &Folders) -> Vec<Place> {
     let own = Place::new(Source::User, config(), &["mcp_servers"]);
-    let system = Place::new(Source::System, "/etc/codex/config.toml", &["mcp_servers"]);
+    let system = Place::new(
+        Source::System,
+        by_system("/etc/codex/config.toml", "/etc/codex/config.toml", r"C:\ProgramData\OpenAI\Codex\config.toml"),
+        &["mcp_servers"],
+    );
     folders.workspace(".codex/config.toml", "mcp_servers").chain([own, system]).collect()
 }

@@ -8,15 +8,15 @@ use serde_json::json;
 
 use super::names::{Spelling, dashed};
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, Reply, in_home, switched_off, variable};
-use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope};
+use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, in_home, switched_off, variable};
+use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, Shell};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
 
 /// With the names that it gives the same tools when it runs Claude Code's hooks.
 const TOOLS: &[(&str, Tool)] = &[
-    ("bash Bash", Tool::Shell("")),
+    ("bash Bash", Tool::Bash("")),
     ("powershell", Tool::OtherShell),
     ("view Read", Tool::Read("path file_path")),
     ("glob Glob", Tool::Glob("paths path")),
@@ -40,12 +40,16 @@ pub const AGENT: Agent = Agent {
     }),
     hooks: Hooks {
         own_file: "hooks/countersign.json",
-        managed_file: Some("/etc/github-copilot/policy.d/countersign.json"),
+        managed_file: Some(by_system(
+            "/etc/github-copilot/policy.d/countersign.json",
+            "/etc/github-copilot/policy.d/countersign.json",
+            r"C:\ProgramData\GitHub\Copilot\policy.d\countersign.json",
+        )),
         project_files: &[".github/hooks/countersign.json"],
         guarded: &[
             "/**/.copilot{,/hooks,/hooks/**,/*.json}",
             "/**/.github/{hooks,hooks/**,copilot/settings*.json}",
-            "/etc/github-copilot{,/**}",
+            by_system("/etc/github-copilot{,/**}", "/etc/github-copilot{,/**}", "/c:/programdata/github/copilot{,/**}"),
         ],
         event: "preToolUse",
         timeout: |entry| entry["timeoutSec"].as_f64(),
@@ -91,7 +95,8 @@ fn render(reply: &Reply) -> String {
 }
 
 fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
-    let entry = |command, seconds: u64| json!({ "type": "command", "bash": command, "timeoutSec": seconds });
+    let shell = if hook.shell == Shell::PowerShell { "powershell" } else { "bash" };
+    let entry = |command, seconds: u64| json!({ "type": "command", shell: command, "timeoutSec": seconds });
     draft.set(file, &[], "version", 1.into())?;
     draft.add_hook(file, "preToolUse", entry(hook.refusing_command(), hook.agent_limit().as_secs()))?;
     let notices = ["sessionStart", "sessionEnd"];

@@ -8,9 +8,9 @@ use countersign_core::call::{Action, Dialect as Shell, McpTool, Naming};
 use serde_json::json;
 
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, Reply, in_home};
+use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, in_home};
 use crate::document::{self, items};
-use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, is_ours};
+use crate::install::{self, Draft, Hook, InstallError, NOTICE_SECONDS, Scope, is_ours};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
@@ -35,9 +35,17 @@ pub const AGENT: Agent = Agent {
     spelling: None,
     hooks: Hooks {
         own_file: "hooks.json",
-        managed_file: Some("/etc/cursor/hooks.json"),
+        managed_file: Some(by_system(
+            "/etc/cursor/hooks.json",
+            "/Library/Application Support/Cursor/hooks.json",
+            r"C:\ProgramData\Cursor\hooks.json",
+        )),
         project_files: &[".cursor/hooks.json"],
-        guarded: &["/**/.cursor", "/**/.cursor/{hooks,mcp}.json", "/etc/cursor{,/**}"],
+        guarded: &[
+            "/**/.cursor",
+            "/**/.cursor/{hooks,mcp}.json",
+            by_system("/etc/cursor{,/**}", "/library/application support/cursor{,/**}", "/c:/programdata/cursor{,/**}"),
+        ],
         event: "preToolUse",
         timeout: super::seconds,
         // Its documentation names none.
@@ -106,8 +114,13 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     }
     // A teammate who has no Countersign gives no output, which `failClosed` would take for a failure.
     let (timeout, fails_closed) = (hook.agent_limit().as_secs(), hook.scope != Scope::Project);
-    let holding = json!({ "command": hook.refusing_command(), "timeout": timeout, "failClosed": fails_closed });
-    let notice = json!({ "command": hook.notifying_command(), "timeout": NOTICE_SECONDS });
+    // On Windows it pipes the event into the command, which must then be one call. `failClosed` covers a crash.
+    let (holding, notice) = match hook.shell {
+        install::Shell::Posix => (hook.refusing_command(), hook.notifying_command()),
+        install::Shell::PowerShell => (hook.holding_command(), hook.command.clone()),
+    };
+    let holding = json!({ "command": holding, "timeout": timeout, "failClosed": fails_closed });
+    let notice = json!({ "command": notice, "timeout": NOTICE_SECONDS });
     let entries = [("preToolUse", &holding), (MCP_EVENT, &holding), ("sessionStart", &notice), ("sessionEnd", &notice)];
     entries.into_iter().try_for_each(|(event, entry)| draft.add_hook(file, event, entry.clone()))
 }

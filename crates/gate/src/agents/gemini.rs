@@ -10,14 +10,18 @@ use serde_json::{Value, json};
 
 use super::names::Spelling;
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, Reply, grouped, in_home, switched_off, variable};
+use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, grouped, in_home, switched_off, variable};
 use crate::document::{self, items};
 use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, our_hooks};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
 
-const SYSTEM_FILE: &str = "/etc/gemini-cli/settings.json";
+const SYSTEM_FILE: &str = by_system(
+    "/etc/gemini-cli/settings.json",
+    "/Library/Application Support/GeminiCli/settings.json",
+    r"C:\ProgramData\gemini-cli\settings.json",
+);
 
 const TOOLS: &[(&str, Tool)] = &[
     ("run_shell_command", Tool::Shell("dir_path directory")),
@@ -45,7 +49,15 @@ pub const AGENT: Agent = Agent {
         own_file: "settings.json",
         managed_file: Some(SYSTEM_FILE),
         project_files: &[".gemini/settings.json"],
-        guarded: &["/**/.gemini", "/**/.gemini/{settings.json,.env}", "/etc/gemini-cli{,/**}"],
+        guarded: &[
+            "/**/.gemini",
+            "/**/.gemini/{settings.json,.env}",
+            by_system(
+                "/etc/gemini-cli{,/**}",
+                "/library/application support/geminicli{,/**}",
+                "/c:/programdata/gemini-cli{,/**}",
+            ),
+        ],
         event: "BeforeTool",
         timeout: |entry| Some(super::seconds(entry)? / 1000.0),
         default_limit: Duration::from_secs(60),

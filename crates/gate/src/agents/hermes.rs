@@ -8,7 +8,7 @@ use serde_json::json;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, in_home, names, variable};
 use crate::document::{self, add_to_list, items};
-use crate::install::{CRASHED, Draft, Hook, InstallError, NOTICE_SECONDS, Scope, our_hooks};
+use crate::install::{CRASHED, Draft, Hook, InstallError, NOTICE_SECONDS, Scope, Shell, our_hooks};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
@@ -17,7 +17,7 @@ const EVENT: &str = "pre_tool_call";
 const CEILING: Duration = Duration::from_secs(300);
 
 const TOOLS: &[(&str, Tool)] = &[
-    ("terminal", Tool::Shell("workdir")),
+    ("terminal", Tool::Bash("workdir")),
     ("read_file", Tool::Read("path")),
     ("search_files", Tool::Search("path")),
     ("write_file", Tool::Write("path")),
@@ -38,7 +38,12 @@ pub const AGENT: Agent = Agent {
         // No repository has a say in its settings.
         managed_file: None,
         project_files: &[],
-        guarded: &["/**/.hermes", "/**/.hermes/{config.yaml,.env,shell-hooks-allowlist.json}", "/etc/hermes{,/**}"],
+        guarded: &[
+            "/**/.hermes",
+            "/**/.hermes/{config.yaml,.env,shell-hooks-allowlist.json}",
+            "/etc/hermes{,/**}",
+            "/**/appdata/local/hermes{,/config.yaml,/.env,/shell-hooks-allowlist.json}",
+        ],
         event: EVENT,
         timeout: super::seconds,
         default_limit: Duration::from_secs(60),
@@ -57,7 +62,10 @@ pub const AGENT: Agent = Agent {
 };
 
 fn folder() -> PathBuf {
-    variable("HERMES_HOME").unwrap_or_else(|| in_home(".hermes"))
+    variable("HERMES_HOME").unwrap_or_else(|| match variable("LOCALAPPDATA") {
+        Some(local) if cfg!(windows) => local.join("hermes"),
+        _ => in_home(".hermes"),
+    })
 }
 
 fn consent_file() -> PathBuf {
@@ -83,10 +91,20 @@ fn render(reply: &Reply) -> String {
 fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
     // It runs no shell, takes no exit code for a refusal, and ignores output that is not one JSON object.
     let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
-    let crashed = quoted(render(&Reply::Refuse(CRASHED.into())).trim());
-    let script = format!("out=$({}) && printf %s \"$out\" || {{ echo {crashed}; exit 2; }}", hook.holding_command());
-    let holding = json!({ "command": format!("sh -c {}", quoted(&script)), "timeout": hook.agent_limit().as_secs(), "fail_closed": true });
-    let notice = json!({ "command": hook.command, "timeout": NOTICE_SECONDS });
+    let crashed = render(&Reply::Refuse(CRASHED.into()));
+    let (crashed, ask) = (hook.shell.quoted(crashed.trim()), hook.holding_command());
+    let (holding, notice) = match hook.shell {
+        Shell::Posix => {
+            let script = format!("out=$({ask}) && printf %s \"$out\" || {{ echo {crashed}; exit 2; }}");
+            (format!("sh -c {}", quoted(&script)), hook.command.clone())
+        }
+        Shell::PowerShell => {
+            let run = |script: &str| format!("powershell -NoProfile -NonInteractive -Command {}", quoted(script));
+            (run(&format!("try {{ {ask}; if ($?) {{ exit 0 }} }} catch {{}}; {crashed}; exit 2")), run(&hook.command))
+        }
+    };
+    let holding = json!({ "command": holding, "timeout": hook.agent_limit().as_secs(), "fail_closed": true });
+    let notice = json!({ "command": notice, "timeout": NOTICE_SECONDS });
     for (event, entry) in [(EVENT, holding), ("on_session_start", notice.clone()), ("on_session_finalize", notice)] {
         let consent = json!({ "event": event, "command": entry["command"] });
         draft.add_hook(file, event, entry)?;

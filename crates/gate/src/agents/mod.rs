@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use self::names::Spelling;
 pub(crate) use self::payload::Payload;
-use crate::install::{Draft, Hook, InstallError, Scope};
+use crate::install::{Draft, Hook, InstallError, Scope, Shell};
 use crate::servers::{self, Folders};
 use crate::{Asker, document};
 
@@ -85,7 +85,9 @@ impl Agent {
     /// Whether it has settings or a program on this machine.
     pub fn is_present(&self) -> bool {
         let path = std::env::var_os("PATH").unwrap_or_default();
-        (self.folder)().is_dir() || std::env::split_paths(&path).any(|folder| folder.join(self.name).is_file())
+        let endings: &[&str] = if cfg!(windows) { &[".exe", ".cmd"] } else { &[""] };
+        let has_it = |folder: PathBuf| endings.iter().any(|end| folder.join(format!("{}{end}", self.name)).is_file());
+        (self.folder)().is_dir() || std::env::split_paths(&path).any(has_it)
     }
 
     pub fn takes(&self, scope: Scope) -> bool {
@@ -141,6 +143,14 @@ pub(crate) enum Reply {
     SkipPrompt,
 }
 
+pub(crate) const fn by_system(linux: &'static str, macos: &'static str, windows: &'static str) -> &'static str {
+    match (cfg!(target_os = "macos"), cfg!(windows)) {
+        (true, _) => macos,
+        (_, true) => windows,
+        _ => linux,
+    }
+}
+
 fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
@@ -154,6 +164,14 @@ fn switched_off(files: impl IntoIterator<Item = PathBuf>, pointer: &str, value: 
     let says_so = |file: &PathBuf| document::peek(file).pointer(pointer) == Some(&Value::Bool(value));
     let key = pointer[1..].replace('/', ".");
     files.into_iter().filter(says_so).map(|file| format!("{} sets {key} to {value}", file.display())).collect()
+}
+
+/// For an agent whose choice of shell on Windows depends on what is installed, unless the entry names one.
+fn with_shell(mut group: Value, hook: &Hook) -> Value {
+    if hook.shell == Shell::PowerShell {
+        group["hooks"][0]["shell"] = "powershell".into();
+    }
+    group
 }
 
 /// An entry of the kind that Claude Code brought in.

@@ -15,7 +15,10 @@ const waiting = new Set();
  * @returns {Promise<void>}
  */
 async function tell(event, session, cwd, call) {
-  const hook = spawn("/bin/sh", ["-c", COMMAND]);
+  // The person's own hook on Windows is written for PowerShell.
+  const hook = COMMAND.startsWith("try {")
+    ? spawn("powershell.exe", ["-NoProfile", "-NonInteractive", "-Command", COMMAND], { windowsHide: true })
+    : spawn(process.platform === "win32" ? "sh" : "/bin/sh", ["-c", COMMAND]);
   const held = { session, stop: () => void hook.kill("SIGKILL") };
   let out = "";
   let err = "";

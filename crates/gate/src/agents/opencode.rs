@@ -8,7 +8,7 @@ use countersign_core::rule::rewritten;
 
 use super::names::Spelling;
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, gemini, in_home, variable};
+use super::{Agent, HookEvent, Hooks, Payload, by_system, gemini, in_home, variable};
 use crate::install::{Draft, Hook, InstallError};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
@@ -45,7 +45,11 @@ pub const AGENT: Agent = Agent {
         guarded: &[
             "/**/{.opencode,.config/opencode}{,/plugin*,/plugin*/**}",
             "/**/opencode.json{,c}",
-            "/etc/opencode{,/**}",
+            by_system(
+                "/etc/opencode{,/**}",
+                "/library/application support/opencode{,/**}",
+                "/c:/programdata/opencode{,/**}",
+            ),
         ],
         event: "tool.execute.before",
         timeout: super::seconds,
@@ -88,7 +92,12 @@ fn places(folders: &Folders) -> Vec<Place> {
     for name in ["opencode.jsonc", "opencode.json"] {
         places.extend(folders.workspace(&format!(".opencode/{name}"), "mcp").chain(folders.workspace(name, "mcp")));
         places.push(Place::new(Source::User, folder().join(name), &["mcp"]));
-        places.push(Place::new(Source::System, Path::new("/etc/opencode").join(name), &["mcp"]));
+        places.push(Place::new(
+            Source::System,
+            Path::new(by_system("/etc/opencode", "/Library/Application Support/opencode", r"C:\ProgramData\opencode"))
+                .join(name),
+            &["mcp"],
+        ));
     }
     places
 }

@@ -8,14 +8,20 @@ use countersign_core::rule::rewritten;
 
 use super::names::Spelling;
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, claude, gemini, grouped, in_home, switched_off, variable};
+use super::{
+    Agent, HookEvent, Hooks, Payload, by_system, claude, gemini, grouped, in_home, switched_off, variable, with_shell,
+};
 use crate::document;
 use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Switch, Transport};
 
-const SYSTEM_FILE: &str = "/etc/qwen-code/settings.json";
+const SYSTEM_FILE: &str = by_system(
+    "/etc/qwen-code/settings.json",
+    "/Library/Application Support/QwenCode/settings.json",
+    r"C:\ProgramData\qwen-code\settings.json",
+);
 
 /// After this it runs the tool, whatever its settings say.
 const CEILING: Duration = Duration::from_secs(60);
@@ -43,7 +49,15 @@ pub const AGENT: Agent = Agent {
         own_file: "settings.json",
         managed_file: Some(SYSTEM_FILE),
         project_files: &[".qwen/settings.json"],
-        guarded: &["/**/.qwen", "/**/.qwen/{settings.json,.env}", "/etc/qwen-code{,/**}"],
+        guarded: &[
+            "/**/.qwen",
+            "/**/.qwen/{settings.json,.env}",
+            by_system(
+                "/etc/qwen-code{,/**}",
+                "/library/application support/qwencode{,/**}",
+                "/c:/programdata/qwen-code{,/**}",
+            ),
+        ],
         event: "PreToolUse",
         timeout: |entry| super::seconds(entry).map(|number| if number < 1000.0 { number } else { number / 1000.0 }),
         default_limit: CEILING,
@@ -111,9 +125,13 @@ fn guess(server: &str, rest: &str) -> Option<(String, Naming)> {
 }
 
 fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
-    draft.add_hook(file, "PreToolUse", grouped(hook.refusing_command(), hook.agent_limit().as_secs() * 1000))?;
+    draft.add_hook(
+        file,
+        "PreToolUse",
+        with_shell(grouped(hook.refusing_command(), hook.agent_limit().as_secs() * 1000), hook),
+    )?;
     for event in ["PermissionRequest", "SessionStart", "SessionEnd"] {
-        draft.add_hook(file, event, grouped(hook.notifying_command(), NOTICE_SECONDS * 1000))?;
+        draft.add_hook(file, event, with_shell(grouped(hook.notifying_command(), NOTICE_SECONDS * 1000), hook))?;
     }
     if hook.scope == Scope::Managed { draft.set(file, &[], "disableAllHooks", false.into()) } else { Ok(()) }
 }

@@ -10,6 +10,8 @@ use serde_json::Value;
 pub(crate) enum Tool {
     /// It runs `command`, in the folder that this argument may name.
     Shell(&'static str),
+    /// The same, from an agent that runs Bash on Windows too.
+    Bash(&'static str),
     /// The same in a dialect that is not parsed.
     OtherShell,
     Read(&'static str),
@@ -42,11 +44,9 @@ pub(crate) fn translate(tool: &Tool, args: &Arguments) -> Option<(Action, Option
     let folders = |keys| texts(keys).map(|folders| if folders.is_empty() { vec![".".into()] } else { folders });
     let shell = |dialect| Some(Action::Shell { command: args.string("command")?, dialect });
     let action = match tool {
-        Tool::Shell(folder) => {
-            return Some((
-                shell(Dialect::Bash)?,
-                texts(folder).filter(|all| all.iter().all(|one| *one == all[0]))?.pop(),
-            ));
+        Tool::Shell(folder) | Tool::Bash(folder) => {
+            let dialect = if matches!(tool, Tool::Bash(_)) { Dialect::Bash } else { Dialect::NATIVE };
+            return Some((shell(dialect)?, texts(folder).filter(|all| all.iter().all(|one| *one == all[0]))?.pop()));
         }
         Tool::OtherShell => shell(Dialect::Other),
         Tool::Read(keys) => Access::Read.to(texts(keys)?),
@@ -68,6 +68,7 @@ pub(crate) fn translate(tool: &Tool, args: &Arguments) -> Option<(Action, Option
 
 /// The folder that a glob lists.
 fn glob_start(folder: &str, pattern: &str) -> String {
+    let pattern = if cfg!(windows) { &pattern.replace('\\', "/") } else { pattern };
     let (fixed, varying) = pattern.split_at(pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len()));
     if varying.contains("..") || (fixed.is_empty() && (varying.contains("{/") || varying.contains(",/"))) {
         return "/".into();

@@ -1,6 +1,6 @@
 //! One call, from what the hook saw of it to the reply.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Origin};
@@ -27,7 +27,9 @@ fn submission(
     if let Some(folder) = folder {
         let in_home =
             folder.strip_prefix('~').zip(origin.user_home.as_ref()).map(|(rest, home)| format!("{home}{rest}"));
-        origin.directory = paths::text(&paths::physical(&Path::new(&origin.directory).join(in_home.unwrap_or(folder))));
+        origin.directory = paths::text(&paths::physical(
+            &paths::native(&origin.directory).join(paths::native(&in_home.unwrap_or(folder))),
+        ));
     }
     let has_gate = match &mut call.action {
         Action::Mcp(tool) => handover::consult_gate(sandbox, &origin.project.id, tool),

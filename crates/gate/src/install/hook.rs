@@ -6,7 +6,7 @@ use std::time::Duration;
 use countersign_home::Home;
 use serde_json::Value;
 
-use super::{InstallError, Scope};
+use super::{InstallError, Scope, Shell};
 use crate::TOKEN_VARIABLE;
 use crate::agents::Agent;
 use crate::document::items;
@@ -23,6 +23,7 @@ pub(crate) const CRASHED: &str = "Countersign could not check this call, so it d
 pub(crate) struct Hook {
     pub agent: &'static Agent,
     pub scope: Scope,
+    pub shell: Shell,
     pub command: String,
     program: String,
     home: String,
@@ -44,8 +45,9 @@ impl Hook {
             Scope::Managed => vec![&program, "hook", agent.name, "--home", &home, "--scope", "managed"],
             Scope::Project => vec!["countersign", "hook", agent.name, "--scope", "project"],
         };
-        let command = shlex::try_join(words).map_err(|error| InstallError::Unnameable(error.to_string()))?;
-        Ok(Self { agent, scope, command, program, home, wait })
+        let shell = Shell::of(scope);
+        let command = shell.call(words);
+        Ok(Self { agent, scope, shell, command, program, home, wait })
     }
 
     pub fn holding_command(&self) -> String {
@@ -54,6 +56,10 @@ impl Hook {
 
     /// For the event that holds a call: if the program crashes or is gone, the shell refuses for it.
     pub fn refusing_command(&self) -> String {
+        if self.shell == Shell::PowerShell {
+            let refuse = format!("[Console]::Error.WriteLine('{CRASHED}'); exit 2");
+            return format!("try {{ {}; if ($?) {{ exit 0 }} }} catch {{}}; {refuse}", self.holding_command());
+        }
         let refusing = format!("{} || {{ echo '{CRASHED}' >&2; exit 2; }}", self.holding_command());
         match self.scope {
             // A teammate who has neither the program nor a token is left alone.
@@ -66,7 +72,10 @@ impl Hook {
 
     /// For events that decide nothing.
     pub fn notifying_command(&self) -> String {
-        format!("{} 2>/dev/null || true # Countersign", self.command)
+        match self.shell {
+            Shell::Posix => format!("{} 2>/dev/null || true # Countersign", self.command),
+            Shell::PowerShell => format!("try {{ {} }} catch {{}}; exit 0", self.command),
+        }
     }
 
     pub fn agent_limit(&self) -> Duration {
@@ -83,7 +92,7 @@ pub(super) fn runs_our_hook(command: &str, agent: &Agent) -> bool {
 }
 
 pub(super) fn command_of(entry: &Value) -> Option<&str> {
-    entry["command"].as_str().or(entry["bash"].as_str())
+    ["command", "bash", "powershell"].iter().find_map(|key| entry[key].as_str())
 }
 
 pub(crate) fn is_ours(entry: &Value, agent: &Agent) -> bool {

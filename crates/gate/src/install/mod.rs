@@ -3,10 +3,11 @@
 mod draft;
 mod hook;
 mod routes;
+mod shell;
 mod status;
 mod undo;
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use countersign_core::id::Digest;
@@ -18,14 +19,15 @@ pub(crate) use self::draft::Draft;
 pub use self::draft::{Plan, Step};
 pub(crate) use self::hook::{CRASHED, Hook, MARGIN, NOTICE_SECONDS, is_ours, our_hooks};
 use self::routes::{Routes, Wrap};
+pub use self::shell::Shell;
 pub(crate) use self::status::obstacles;
 pub use self::status::{Status, status};
-use crate::agents::Agent;
+use crate::agents::{Agent, by_system};
 use crate::servers::{Folders, Source};
 use crate::{Refusal, Sandbox, paths};
 
 /// Where the administrator's installations are remembered, since they belong to no one home.
-const MANAGED_RECEIPTS: &str = "/etc/countersign";
+const MANAGED_RECEIPTS: &str = by_system("/etc/countersign", "/etc/countersign", r"C:\ProgramData\Countersign");
 
 /// Whose settings name a hook.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,7 +93,12 @@ impl<'a> Installation<'a> {
             let why = "it is your own settings file, or leads out of the repository".into();
             return Err(InstallError::Settings { path: named, why });
         }
-        let rooted = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
+        let rooted = |path: &Path| match root.parent() {
+            Some(_) => {
+                root.join(PathBuf::from_iter(path.components().filter(|step| matches!(step, Component::Normal(_)))))
+            }
+            None => path.to_owned(),
+        };
         let (path, state) = match scope {
             Scope::Managed => (rooted(&named), rooted(MANAGED_RECEIPTS.as_ref()).join(agent.name)),
             _ => {
@@ -125,7 +132,7 @@ impl<'a> Installation<'a> {
 
     /// The home that the installed hook asks, which need not be this one.
     pub fn asked_home(&self) -> Option<Home> {
-        let words = shlex::split(&status::installed(self.agent, &self.path)?)?;
+        let words = Shell::words(&status::installed(self.agent, &self.path)?)?;
         // One agent runs no shell, so its command is the argument of one.
         let words = if words.first()? == "sh" { shlex::split(words.get(2)?.strip_prefix("out=$(")?)? } else { words };
         Home::locate(Some(words.into_iter().skip_while(|word| word != "--home").nth(1)?.into())).ok()

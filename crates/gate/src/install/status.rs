@@ -5,7 +5,7 @@ use std::path::Path;
 use countersign_core::text::one_line;
 
 use super::hook::{command_of, runs_our_hook};
-use super::{Scope, our_hooks};
+use super::{Scope, Shell, our_hooks};
 use crate::agents::Agent;
 use crate::document;
 use crate::servers::wrapper::{self, ROUTE_SUFFIX};
@@ -68,8 +68,10 @@ pub fn status(agent: &'static Agent, directory: &Path) -> Status {
             obstacles if command.is_some() || scope == Scope::Own => status.reasons.extend(obstacles),
             _ => {}
         }
-        let program = command.and_then(|command| shlex::split(&command)?.into_iter().next());
-        if let Some(program) = program.filter(|program| program.starts_with('/') && !Path::new(program).exists()) {
+        let program = command.and_then(|command| Shell::words(&command)?.into_iter().next());
+        if let Some(program) =
+            program.filter(|program| Path::new(program).is_absolute() && !Path::new(program).exists())
+        {
             status
                 .gaps
                 .push(format!("every call is refused, since {program} is gone; run `countersign install` again"));

@@ -46,6 +46,7 @@ impl Declared {
     pub fn launch(&self, project_root: Option<&str>) -> Result<Launch, String> {
         let entry = serde_json::from_str(self.server.entry.as_str()).map_err(|error| error.to_string())?;
         let Some(root) = project_root else { return read(&entry, &self.agent.servers, &str::to_owned) };
+        let root = countersign_core::spelling::Spelling::NATIVE.native(root);
         let mut launch = read(&entry, &self.agent.servers, &|text| self.agent.servers.placeholders.fill(text, root))?;
         match &mut launch {
             Launch::Program { program, .. } => {

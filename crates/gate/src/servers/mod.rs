@@ -97,7 +97,8 @@ pub(crate) struct Folders {
 impl Folders {
     pub fn around(directory: &Path) -> Self {
         let directory = paths::physical(&std::path::absolute(directory).unwrap_or_else(|_| directory.into()));
-        let root = PathBuf::from(project::find(&directory, None).root);
+        let root = project::find(&directory, None).root;
+        let root = directory.ancestors().find(|folder| paths::text(folder) == root).unwrap_or(&directory).to_owned();
         Self { main_root: project::main_checkout(&root), root, directory }
     }
 

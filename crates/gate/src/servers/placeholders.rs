@@ -31,7 +31,7 @@ impl Dialect {
     pub fn fill(self, text: &str, project_root: &str) -> String {
         let variable = |name: &str| match name {
             "workspaceFolder" | "CLAUDE_PROJECT_DIR" => Some(project_root.to_owned()),
-            "userHome" => std::env::var("HOME").ok(),
+            "userHome" => dirs::home_dir()?.into_os_string().into_string().ok(),
             _ => std::env::var(name.strip_prefix("env:").unwrap_or(name)).ok(),
         };
         let braced = match self {

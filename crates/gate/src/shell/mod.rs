@@ -41,7 +41,7 @@ pub fn parts(line: &str, surroundings: &Surroundings<'_>) -> Vec<Part> {
     if line.len() > MAX_LINE_BYTES {
         analysis.unknown("the command line is longer than 2 MiB");
     } else {
-        analysis.script(line, &Folders::Among(vec![surroundings.origin.directory.clone().into()]));
+        analysis.script(line, &Folders::Among(vec![crate::paths::native(&surroundings.origin.directory).into()]));
     }
     if analysis.parts.is_empty() {
         analysis.unknown("it starts no program");

@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 
 use countersign_core::defaults;
 use countersign_core::part::Part;
+use countersign_core::spelling::Spelling;
+use countersign_home::files::is_remote;
 
 use super::words::ShellWord;
 use super::{Analysis, Folders};
+use crate::paths::native;
 
 /// No system takes a longer path.
 const MAX_PATH_BYTES: usize = 4096;
@@ -25,9 +28,10 @@ impl Analysis<'_> {
     pub(super) fn locate(&self, name: &str, starts_at_home: bool, at: &Folders) -> Option<Vec<PathBuf>> {
         match at {
             _ if starts_at_home => {
-                Some(vec![format!("{}{}", self.surroundings.origin.user_home.as_ref()?, &name[1..]).into()])
+                Some(vec![native(&format!("{}{}", self.surroundings.origin.user_home.as_ref()?, &name[1..])).into()])
             }
-            _ if name.starts_with('/') => Some(vec![name.into()]),
+            _ if name.starts_with('/') => Some(vec![Spelling::NATIVE.in_bash(name)?.into()]),
+            _ if is_remote(name.as_ref()) => None,
             Folders::Among(folders) => Some(folders.iter().map(|folder| folder.join(name)).collect()),
             Folders::Anywhere => None,
         }
@@ -36,6 +40,10 @@ impl Analysis<'_> {
     /// The files that a glob matches now.
     pub(super) fn expand(&mut self, word: &ShellWord, at: &Folders) -> Option<Vec<PathBuf>> {
         if word.is_run_time || word.pattern.contains("[[") || word.pattern.contains("[:") {
+            return None;
+        }
+        // A pattern that names a drive would be followed from the wrong folder.
+        if cfg!(windows) && word.text.contains([':', '\\']) {
             return None;
         }
         let start = if word.starts_at_home {

@@ -218,7 +218,7 @@ impl Analysis<'_> {
         let root = &self.surroundings.origin.project.root;
         let is_elsewhere = match at {
             Folders::Among(folders) => {
-                folders.iter().any(|folder| inside(root, &paths::physical(folder).to_string_lossy()).is_none())
+                folders.iter().any(|folder| inside(root, &paths::text(&paths::physical(folder))).is_none())
             }
             Folders::Anywhere => true,
         };
@@ -336,6 +336,7 @@ fn stores_a_count(format: &str) -> bool {
 /// Ordinary files can make a folder a repository of its own, whose configuration has git run any program.
 fn may_be_in_bare_repository(at: &Folders, root: &str) -> bool {
     let Folders::Among(folders) = at else { return true };
-    let mut below_root = folders.iter().flat_map(|folder| folder.ancestors().take_while(|folder| *folder != root));
+    let mut below_root =
+        folders.iter().flat_map(|folder| folder.ancestors().take_while(|folder| paths::text(folder) != root));
     below_root.any(|folder| folder.join("HEAD").exists())
 }
