@@ -1,5 +1,7 @@
 //! The tray app. It draws what the approver holds, and passes the person's answers back; it decides nothing.
 
+#![cfg_attr(windows, windows_subsystem = "windows")]
+
 mod controller;
 mod dialog;
 mod notifications;
@@ -38,7 +40,10 @@ struct Options {
 }
 
 fn main() -> ExitCode {
-    let options = Options::parse();
+    let options = Options::try_parse().unwrap_or_else(|usage| {
+        countersign_home::stdio::use_starters_terminal();
+        usage.exit()
+    });
     // An AppImage is unmounted once a descriptor that it gave its program is closed.
     if options.background && countersign_home::program::app_image().is_none() {
         countersign_home::background::detach();

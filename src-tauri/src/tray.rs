@@ -8,7 +8,7 @@ use countersign_core::text::one_line;
 use countersign_window::connection_words;
 use tauri::image::Image;
 use tauri::menu::{CheckMenuItemBuilder, Menu, MenuBuilder, MenuItemBuilder};
-use tauri::tray::{TrayIcon, TrayIconBuilder};
+use tauri::tray::{MouseButton, MouseButtonState, TrayIcon, TrayIconBuilder, TrayIconEvent};
 use tauri::{AppHandle, Wry, include_image};
 
 use crate::controller::{Controller, Input};
@@ -39,6 +39,15 @@ pub fn start(app: &AppHandle, controller: &Controller) -> bool {
             drop(tauri::async_runtime::spawn(flip(switch.to_owned(), clicked.approver.clone())))
         }
         request => request.parse().into_iter().for_each(|id| clicked.send(Input::Show(id))),
+    });
+    // On Windows a click acts, and the menu is on the right button.
+    let clicked = controller.clone();
+    let tray = tray.show_menu_on_left_click(!cfg!(windows)).on_tray_icon_event(move |_, event| {
+        if let TrayIconEvent::Click { button: MouseButton::Left, button_state: MouseButtonState::Up, .. } = event
+            && cfg!(windows)
+        {
+            clicked.send(Input::ShowOldest);
+        }
     });
     let mut snapshots = controller.approver.snapshots();
     let mut shown = Status::of(&snapshots.borrow_and_update());
@@ -138,6 +147,11 @@ impl Status {
         tray.set_title(Some(if self.count == 0 { String::new() } else { self.count.to_string() }))?;
         tray.set_tooltip(Some(format!("Countersign: {}", self.count_words())))
     }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_host() -> bool {
+    true
 }
 
 #[cfg(target_os = "linux")]

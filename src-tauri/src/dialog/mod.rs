@@ -2,9 +2,13 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(windows)]
+mod windows;
 
 #[cfg(target_os = "linux")]
 pub use self::linux::{draw, has_display, report_failure, warm_up};
+#[cfg(windows)]
+pub use self::windows::{draw, has_display, report_failure, warm_up};
 
 /// What else the dialog should know as it draws.
 pub enum Notice {

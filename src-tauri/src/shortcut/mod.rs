@@ -1,7 +1,11 @@
 //! The keys that bring the oldest request forward, from any program. Each platform has one file.
 
+#[cfg(windows)]
+mod windows;
 #[cfg(target_os = "linux")]
 mod x11;
 
+#[cfg(windows)]
+pub use self::windows::Shortcut;
 #[cfg(target_os = "linux")]
 pub use self::x11::Shortcut;

@@ -2,7 +2,10 @@
 //! web view that crashes takes no request with it.
 
 mod page;
+#[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::sync::Arc;
 
@@ -11,7 +14,10 @@ use tauri::async_runtime::{self, JoinHandle};
 use tokio::sync::Notify;
 
 pub use self::page::run;
+#[cfg(unix)]
 use self::unix as channel;
+#[cfg(windows)]
+use self::windows as channel;
 use crate::controller::Controller;
 
 /// The tray app's hold on the window.

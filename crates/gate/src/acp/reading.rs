@@ -1,6 +1,5 @@
 //! What Countersign takes one of the agent's requests to mean.
 
-
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Dialect, Origin};
 use countersign_core::part::Part;

@@ -1,0 +1,154 @@
+//! The dialog's content for one request. A card's buttons can only ever answer the request that it shows.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use countersign_approver::dialog::{ARMING_DELAY, REASON_PROMPT};
+use countersign_approver::{Answer, Waiting};
+use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
+use countersign_home::{now, process};
+use windows::Win32::UI::Controls::EM_LIMITTEXT;
+use windows::Win32::UI::WindowsAndMessaging::{BS_AUTOCHECKBOX, ES_AUTOHSCROLL, WS_EX_CLIENTEDGE};
+use windows::core::{Result, w};
+
+use super::call::CallPanel;
+use super::control::{Control, STOP};
+use super::heading::Heading;
+use super::layout::{Item, Layout, MARGIN, button, tick_box};
+use super::look::{Tone, scaled};
+use super::memory::MemoryPanel;
+use crate::controller::{Controller, Input};
+
+/// Keeps the second half of a double click from denying the next request too.
+const DENY_DELAY: Duration = Duration::from_millis(300);
+
+pub struct Card {
+    pub waiting: Arc<Waiting>,
+    pub controller: Controller,
+    pub heading: Heading,
+    pub call: CallPanel,
+    memory: MemoryPanel,
+    prompt: Control,
+    pub reason: Control,
+    remember_denial: Control,
+    problem: Control,
+    answers: Vec<(Choice, Control)>,
+    can_deny_from: Instant,
+    /// `None` until the person can see it.
+    can_allow_from: Cell<Option<Instant>>,
+}
+
+impl Card {
+    pub fn new(window: Control, waiting: Arc<Waiting>, controller: &Controller) -> Result<Self> {
+        let view = waiting.call_view();
+        let answer = |&choice: &Choice| Ok((choice, window.add_button(choice.label(), STOP)?));
+        let card = Self {
+            heading: Heading::new(window, &waiting, &view)?,
+            call: CallPanel::new(window, &waiting, view)?,
+            memory: MemoryPanel::new(window, &waiting)?,
+            prompt: window.add_label(REASON_PROMPT, Tone::Dim)?,
+            reason: window.add(w!("EDIT"), "", STOP | ES_AUTOHSCROLL as u32, WS_EX_CLIENTEDGE)?,
+            remember_denial: window.add_button("Remember the denial", STOP | BS_AUTOCHECKBOX as u32)?,
+            problem: window.add_label("", Tone::Problem)?,
+            answers: waiting.choices().iter().map(answer).collect::<Result<_>>()?,
+            can_deny_from: Instant::now() + if window.is_visible() { DENY_DELAY } else { Duration::ZERO },
+            can_allow_from: Cell::new(None),
+            controller: controller.clone(),
+            waiting,
+        };
+        card.reason.send(EM_LIMITTEXT, MAX_REASON_CHARACTERS, 0);
+        card.remember_denial.set_visible(card.waiting.can_remember());
+        card.tick();
+        Ok(card)
+    }
+
+    pub fn lay_out_heading(&self, width: i32) -> Layout {
+        let mut layout = Layout { width: width - 2 * scaled(MARGIN), top: scaled(MARGIN) };
+        self.heading.lay_out(&mut layout);
+        layout
+    }
+
+    /// Places everything within `width`, and within `most` if the call can give way. Returns the height.
+    pub fn lay_out(&self, width: i32, most: i32) -> i32 {
+        let mut layout = self.lay_out_heading(width);
+        // Tried out of sight first, to learn its height.
+        let mut trial = Layout { top: most, ..layout };
+        self.lay_out_answers(&mut trial);
+        let room = most - layout.top - (trial.top - most) - scaled(MARGIN);
+        self.call.lay_out(&mut layout, room);
+        self.lay_out_answers(&mut layout);
+        layout.top + scaled(MARGIN / 2)
+    }
+
+    fn lay_out_answers(&self, layout: &mut Layout) {
+        self.memory.lay_out(layout);
+        layout.paragraph(self.prompt);
+        layout.top -= scaled(5);
+        let remember = Vec::from_iter(self.waiting.can_remember().then(|| tick_box(self.remember_denial)));
+        layout.row(&[(self.reason, (layout.width - Layout::span(&remember), scaled(24)))], &remember);
+        if !self.problem.text().is_empty() {
+            layout.paragraph(self.problem);
+        }
+        let wide = |(control, (width, height)): Item| (control, (width.max(scaled(104)), height + scaled(4)));
+        let buttons: Vec<_> = self.answers.iter().map(|(_, control)| wide(button(*control))).collect();
+        layout.top += scaled(4);
+        layout.row(&buttons[..1], &buttons[1..]);
+    }
+
+    fn takes(&self, choice: Choice) -> bool {
+        let from = if choice == Choice::Deny { Some(self.can_deny_from) } else { self.can_allow_from.get() };
+        from.is_some_and(|from| Instant::now() >= from)
+    }
+
+    /// Brings up to date what changes with time.
+    pub fn tick(&self) {
+        for &(choice, button) in &self.answers {
+            // A disabled control would keep the keyboard, and do nothing with it.
+            if !self.takes(choice) && Control::focused() == button {
+                self.reason.focus();
+            }
+            button.set_enabled(self.takes(choice));
+        }
+        self.heading.time_left.set_text(&self.waiting.time_left(now()));
+        self.call.follow_scroll();
+    }
+
+    /// Makes the Allow buttons inert, until the person has had time to see what they now mean.
+    pub fn rearm(&self) {
+        self.can_allow_from.set(Some(Instant::now() + ARMING_DELAY));
+        self.tick();
+    }
+
+    /// Acts on a button that was pressed or a list that was changed. Returns whether the content changed.
+    pub fn act(&self, control: Control) -> bool {
+        if let Some(&(choice, _)) = self.answers.iter().find(|(_, button)| *button == control) {
+            self.answer(choice);
+        } else if [self.heading.previous, self.heading.next].contains(&control) {
+            self.controller.send(Input::Step { forward: control == self.heading.next });
+        } else if let Some((_, url)) = self.heading.task.clone().filter(|(link, _)| *link == control) {
+            std::thread::spawn(move || process::open_page(&url));
+        }
+        self.call.press(control) || self.memory.follow(control)
+    }
+
+    /// Enter can send a typed reason. It approves only on a button that the person has gone to.
+    pub fn enter(&self, focused: Control) -> bool {
+        if focused == self.reason && !self.reason.text().trim().is_empty() {
+            self.answer(Choice::Deny);
+        }
+        self.act(focused)
+    }
+
+    fn answer(&self, choice: Choice) {
+        if self.takes(choice) {
+            let (reason, memory) = (Some(self.reason.text()), self.memory.chosen.get());
+            let answer = Answer { choice, reason, remember_denial: self.remember_denial.is_checked(), memory };
+            self.controller.send(Input::Answer(self.waiting.request.id, answer));
+        }
+    }
+
+    pub fn report(&self, why: &str) {
+        self.problem.set_text(&format!("Your answer was not sent: {why}."));
+    }
+}
