@@ -4,6 +4,8 @@
 
 mod controller;
 mod dialog;
+#[cfg(target_os = "macos")]
+mod menu_bar;
 mod notifications;
 mod shortcut;
 mod tray;
@@ -85,6 +87,9 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     }
 
     let (controller, inputs) = Controller::new(approver);
+    #[cfg(target_os = "macos")]
+    let app = menu_bar::build(context)?;
+    #[cfg(not(target_os = "macos"))]
     let app = tauri::Builder::default().build(context)?;
     let has_tray = tray::start(app.handle(), &controller);
     let preferences = Preferences::load(&home).unwrap_or_default();
@@ -96,12 +101,14 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     }
     dialog::warm_up();
     async_runtime::spawn(notifications::announce(controller.clone()));
-    async_runtime::spawn(controller.run(app.handle().clone(), inputs));
-    app.run(|_, event| {
+    async_runtime::spawn(controller.clone().run(app.handle().clone(), inputs));
+    app.run(move |_, event| match event {
         // Only Quit gives an exit code.
-        if let RunEvent::ExitRequested { code: None, api, .. } = event {
-            api.prevent_exit();
-        }
+        RunEvent::ExitRequested { code: None, api, .. } => api.prevent_exit(),
+        // Opening the app again starts no second process there.
+        #[cfg(target_os = "macos")]
+        RunEvent::Reopen { .. } => controller.send(Input::OpenWindow),
+        _ => {}
     });
     Ok(())
 }

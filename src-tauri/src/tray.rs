@@ -11,13 +11,28 @@ use tauri::menu::{CheckMenuItemBuilder, Menu, MenuBuilder, MenuItemBuilder};
 use tauri::tray::{MouseButton, MouseButtonState, TrayIcon, TrayIconBuilder, TrayIconEvent};
 use tauri::{AppHandle, Wry, include_image};
 
+use self::icons::{IDLE, OFFLINE, STOPPED, WAITING};
 use crate::controller::{Controller, Input};
 use crate::notifications;
 
-const IDLE: Image<'_> = include_image!("../icons/tray-idle.png");
-const WAITING: Image<'_> = include_image!("../icons/tray-waiting.png");
-const STOPPED: Image<'_> = include_image!("../icons/tray-stopped.png");
-const OFFLINE: Image<'_> = include_image!("../icons/tray-offline.png");
+#[cfg(not(target_os = "macos"))]
+mod icons {
+    use super::{Image, include_image};
+    pub const IDLE: Image<'_> = include_image!("../icons/tray-idle.png");
+    pub const WAITING: Image<'_> = include_image!("../icons/tray-waiting.png");
+    pub const STOPPED: Image<'_> = include_image!("../icons/tray-stopped.png");
+    pub const OFFLINE: Image<'_> = include_image!("../icons/tray-offline.png");
+}
+
+/// Outlines, which the menu bar draws in its own colour.
+#[cfg(target_os = "macos")]
+mod icons {
+    use super::{Image, include_image};
+    pub const IDLE: Image<'_> = include_image!("../icons/template-idle.png");
+    pub const WAITING: Image<'_> = include_image!("../icons/template-waiting.png");
+    pub const STOPPED: Image<'_> = include_image!("../icons/template-stopped.png");
+    pub const OFFLINE: Image<'_> = include_image!("../icons/template-offline.png");
+}
 
 const LISTED: usize = 10;
 const OPEN: &str = "open";
@@ -32,7 +47,7 @@ const SETTLE: Duration = Duration::from_millis(80);
 /// Returns whether this desktop has a tray to show the icon in.
 pub fn start(app: &AppHandle, controller: &Controller) -> bool {
     let clicked = controller.clone();
-    let tray = TrayIconBuilder::new().icon(IDLE).on_menu_event(move |_, event| match event.id().as_ref() {
+    let tray = TrayIconBuilder::new().icon_templated(IDLE).on_menu_event(move |_, event| match event.id().as_ref() {
         OPEN => clicked.send(Input::OpenWindow),
         QUIT => clicked.send(Input::Quit),
         switch @ (STOP | RESUME | QUIET) => {
@@ -138,7 +153,7 @@ impl Status {
 
     fn draw(&self, tray: &TrayIcon) -> tauri::Result<()> {
         tray.set_menu(Some(self.menu(tray.app_handle())?))?;
-        tray.set_icon(Some(match (self.count, self.is_connected) {
+        tray.set_icon_templated(Some(match (self.count, self.is_connected) {
             _ if self.is_stopped => STOPPED,
             (0, true) => IDLE,
             (0, false) => OFFLINE,

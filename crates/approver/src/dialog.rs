@@ -17,6 +17,9 @@ pub const TITLE: &str = "Countersign request";
 /// How long the Allow buttons are inert after the dialog appears or its content changes.
 pub const ARMING_DELAY: Duration = Duration::from_millis(700);
 
+/// Keeps the second half of a double click from denying the next request too.
+pub const DENY_DELAY: Duration = Duration::from_millis(300);
+
 pub const REASON_PROMPT: &str = "Tell the agent what to do instead (sent with Deny)";
 
 const NAME_CHARACTERS: usize = 48;

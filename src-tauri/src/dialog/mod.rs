@@ -2,11 +2,15 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 #[cfg(windows)]
 mod windows;
 
 #[cfg(target_os = "linux")]
 pub use self::linux::{draw, has_display, report_failure, warm_up};
+#[cfg(target_os = "macos")]
+pub use self::macos::{draw, has_display, report_failure, warm_up};
 #[cfg(windows)]
 pub use self::windows::{draw, has_display, report_failure, warm_up};
 

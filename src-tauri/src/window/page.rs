@@ -6,7 +6,7 @@ use countersign_window::Fault;
 use countersign_window::link::Client;
 use serde_json::Value;
 use tauri::webview::NewWindowResponse;
-use tauri::{AppHandle, Context, State, WebviewUrl, WebviewWindowBuilder, async_runtime};
+use tauri::{AppHandle, Context, State, WebviewUrl, WebviewWindow, WebviewWindowBuilder, async_runtime};
 
 use super::channel;
 
@@ -18,6 +18,10 @@ async fn call(client: State<'_, Arc<Client>>, call: Value) -> Result<Value, Faul
 #[tauri::command]
 fn close(app: AppHandle) {
     app.exit(0);
+}
+
+fn come_forward(window: &WebviewWindow) {
+    let _ = window.unminimize().and_then(|()| window.set_focus());
 }
 
 pub fn run(context: Context) -> Result<(), Box<dyn std::error::Error>> {
@@ -36,9 +40,17 @@ pub fn run(context: Context) -> Result<(), Box<dyn std::error::Error>> {
         .build()?;
     let handle = app.handle().clone();
     async_runtime::spawn(async move {
-        client.run(stream, outgoing, || drop(window.unminimize().and_then(|()| window.set_focus()))).await;
+        client.run(stream, outgoing, || come_forward(&window)).await;
         handle.exit(0);
     });
-    app.run(|_, _| {});
+    app.run(|_app, _event| {
+        // A click on the Dock icon.
+        #[cfg(target_os = "macos")]
+        if let (tauri::RunEvent::Reopen { .. }, Some(window)) =
+            (_event, tauri::Manager::get_webview_window(_app, "main"))
+        {
+            come_forward(&window);
+        }
+    });
     Ok(())
 }

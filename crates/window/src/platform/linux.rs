@@ -43,15 +43,3 @@ pub fn set_start_at_login(on: bool, home: &Home) -> Result<(), Fault> {
 pub fn command_folder() -> Result<PathBuf, Fault> {
     Ok(user_folder()?.join(".local/bin"))
 }
-
-/// An earlier link is replaced; a file is left alone.
-pub fn link_command(program: &Path) -> Result<(), Fault> {
-    let folder = command_folder()?;
-    let link = folder.join("countersign");
-    files::create_folder(&folder)?;
-    if link.is_symlink() {
-        files::remove(&link)?;
-    }
-    std::os::unix::fs::symlink(program, &link)
-        .map_err(|error| Fault::failed(format!("cannot make the link {}: {error}", link.display())))
-}

@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_approver::dialog::{ARMING_DELAY, REASON_PROMPT};
+use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT};
 use countersign_approver::{Answer, Waiting};
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
 use countersign_home::now;
@@ -15,9 +15,6 @@ use gtk::prelude::*;
 use super::memory::MemoryPanel;
 use super::{call, label};
 use crate::controller::{Controller, Input};
-
-/// Keeps the second half of a double click from denying the next request too.
-const DENY_DELAY: Duration = Duration::from_millis(300);
 
 pub struct Card {
     pub waiting: Arc<Waiting>,

@@ -1,0 +1,102 @@
+//! A floating panel that takes the keyboard only when the person clicks it, and never activates the app.
+
+use countersign_approver::dialog::TITLE;
+use objc2::rc::Retained;
+use objc2::runtime::{AnyObject, NSObjectProtocol, ProtocolObject};
+use objc2::{DefinedClass, MainThreadOnly, define_class, msg_send};
+use objc2_app_kit::{
+    NSBackingStoreType, NSEvent, NSEventType, NSModalPanelWindowLevel, NSPanel, NSView, NSWindow,
+    NSWindowAnimationBehavior, NSWindowCollectionBehavior, NSWindowDelegate, NSWindowStyleMask,
+};
+use objc2_foundation::{NSArray, NSNotification, NSPoint, NSString};
+
+use super::shown_card;
+use super::views::{WIDTH, frame, main_thread};
+use crate::controller::{Controller, Input};
+
+const PAGE_UP: u16 = 0x74;
+const PAGE_DOWN: u16 = 0x79;
+
+define_class!(
+    // SAFETY: NSPanel asks nothing of a subclass, and each method has its declared type.
+    #[unsafe(super(NSPanel))]
+    #[thread_kind = MainThreadOnly]
+    #[ivars = Controller]
+    pub struct Panel;
+
+    impl Panel {
+        /// The Escape key.
+        #[unsafe(method(cancelOperation:))]
+        fn cancel(&self, _sender: Option<&AnyObject>) {
+            self.ivars().send(Input::DialogClosed);
+        }
+
+        /// The text field would keep the keys that scroll.
+        #[unsafe(method(sendEvent:))]
+        fn send_event(&self, event: &NSEvent) {
+            match (event.r#type() == NSEventType::KeyDown).then(|| event.keyCode()) {
+                Some(key @ (PAGE_UP | PAGE_DOWN)) => shown_card().iter().for_each(|card| card.scroll(key == PAGE_DOWN)),
+                // SAFETY: the method that this one overrides.
+                _ => unsafe { msg_send![super(self), sendEvent: event] },
+            }
+        }
+    }
+
+    unsafe impl NSObjectProtocol for Panel {}
+
+    unsafe impl NSWindowDelegate for Panel {
+        #[unsafe(method(windowShouldClose:))]
+        fn should_close(&self, _sender: &NSWindow) -> bool {
+            self.ivars().send(Input::DialogClosed);
+            false
+        }
+
+        /// The delay counts from when the person can see it, which includes unlocking the screen.
+        #[unsafe(method(windowDidChangeOcclusionState:))]
+        fn was_covered_or_uncovered(&self, _notification: &NSNotification) {
+            shown_card().inspect(|card| card.rearm());
+        }
+    }
+);
+
+impl Panel {
+    pub fn new(controller: &Controller) -> Retained<Self> {
+        let this = Self::alloc(main_thread()).set_ivars(controller.clone());
+        let style = NSWindowStyleMask::Titled | NSWindowStyleMask::Closable | NSWindowStyleMask::NonactivatingPanel;
+        let (content, backing) = (frame(WIDTH, 100.0), NSBackingStoreType::Buffered);
+        // SAFETY: this is NSPanel's own initializer.
+        let panel: Retained<Self> = unsafe {
+            msg_send![super(this), initWithContentRect: content, styleMask: style, backing: backing, defer: false]
+        };
+        // SAFETY: `Retained` releases it, so closing must not.
+        unsafe { panel.setReleasedWhenClosed(false) };
+        panel.setTitle(&NSString::from_str(TITLE));
+        panel.setDelegate(Some(ProtocolObject::from_ref(&*panel)));
+        panel.setFloatingPanel(true);
+        panel.setLevel(NSModalPanelWindowLevel);
+        panel.setCollectionBehavior(
+            NSWindowCollectionBehavior::CanJoinAllSpaces | NSWindowCollectionBehavior::FullScreenAuxiliary,
+        );
+        panel.setHidesOnDeactivate(false);
+        panel.setCanHide(false);
+        panel.setBecomesKeyOnlyIfNeeded(false);
+        panel.setAutorecalculatesKeyViewLoop(true);
+        // The delay must not run while it is still fading in.
+        panel.setAnimationBehavior(NSWindowAnimationBehavior::None);
+        panel
+    }
+
+    pub fn fill(&self, content: &NSView) {
+        self.setContentSize(content.frame().size);
+        self.contentView().inspect(|holder| holder.setSubviews(&NSArray::from_slice(&[content])));
+        self.center();
+    }
+}
+
+/// Its top edge stays where it is, unless its buttons would then be off the screen.
+pub fn fit(window: &NSWindow, content: &NSView) {
+    let (before, mut after) = (window.frame(), window.frameRectForContentRect(content.frame()));
+    let lowest = window.screen().map_or(f64::MIN, |screen| screen.visibleFrame().origin.y);
+    after.origin = NSPoint::new(before.origin.x, (before.max().y - after.size.height).max(lowest));
+    window.setFrame_display(after, true);
+}
