@@ -9,8 +9,13 @@ use global_hotkey::{GlobalHotKeyEvent, GlobalHotKeyManager, HotKeyState};
 const UNUSABLE: &str = "use Control, Option or Command with a letter, a digit or a function key";
 
 thread_local! {
-    /// On the main thread. Dropping it gives its keys back.
-    static HELD: RefCell<Option<(GlobalHotKeyManager, HotKey)>> = const { RefCell::new(None) };
+    /// On the main thread.
+    static HOLDER: RefCell<Holder> = const { RefCell::new(Holder { manager: None, held: None }) };
+}
+
+struct Holder {
+    manager: Option<GlobalHotKeyManager>,
+    held: Option<HotKey>,
 }
 
 pub struct Shortcut;
@@ -29,17 +34,22 @@ impl Shortcut {
     pub fn set(&self, keys: Option<&str>) -> Result<(), Box<dyn Error>> {
         let is_usable = |keys: &HotKey| keys.mods.intersects(Modifiers::CONTROL | Modifiers::ALT | Modifiers::SUPER);
         let wanted = keys.map(|keys| keys.parse().ok().filter(is_usable).ok_or(UNUSABLE)).transpose()?;
-        Ok(dispatch2::run_on_main(|_| hold(wanted))?)
+        let held = dispatch2::run_on_main(|_| HOLDER.with_borrow_mut(|holder| holder.hold(wanted)));
+        held.map_err(|_| "macOS or another program has these keys; choose others".into())
     }
 }
 
-fn hold(wanted: Option<HotKey>) -> Result<(), &'static str> {
-    let take = |keys| {
-        let manager = GlobalHotKeyManager::new().and_then(|manager| manager.register(keys).map(|()| manager));
-        manager.map(|manager| (manager, keys)).map_err(|_| "macOS or another program has these keys; choose others")
-    };
-    if HELD.with_borrow(|held| held.as_ref().map(|(_, keys)| *keys)) != wanted {
-        HELD.set(wanted.map(take).transpose()?);
+impl Holder {
+    fn hold(&mut self, wanted: Option<HotKey>) -> global_hotkey::Result<()> {
+        if wanted == self.held {
+            return Ok(());
+        }
+        // There can be only one at a time.
+        let manager = match &mut self.manager {
+            Some(manager) => manager,
+            none => none.insert(GlobalHotKeyManager::new()?),
+        };
+        wanted.map_or(Ok(()), |keys| manager.register(keys))?;
+        std::mem::replace(&mut self.held, wanted).map_or(Ok(()), |earlier| manager.unregister(earlier))
     }
-    Ok(())
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use countersign_approver::dialog::{ARMING_DELAY, REASON_PROMPT};
+use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT};
 use countersign_approver::{Answer, Waiting};
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
 use countersign_home::{now, process};
@@ -19,9 +19,6 @@ use super::layout::{Item, Layout, MARGIN, button, tick_box};
 use super::look::{Tone, scaled};
 use super::memory::MemoryPanel;
 use crate::controller::{Controller, Input};
-
-/// Keeps the second half of a double click from denying the next request too.
-const DENY_DELAY: Duration = Duration::from_millis(300);
 
 pub struct Card {
     pub waiting: Arc<Waiting>,
