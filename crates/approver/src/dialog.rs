@@ -5,6 +5,7 @@ use std::time::Duration;
 use countersign_core::call::Origin;
 use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
+use countersign_core::spelling::Spelling;
 use countersign_core::text::one_line;
 use countersign_core::time::Timestamp;
 use countersign_core::view::{self, CallView};
@@ -33,7 +34,7 @@ fn asker(invite: Option<&str>, origin: &Origin) -> Vec<(&'static str, String)> {
     let facts = [
         ("Invite", Some(invite)),
         ("Agent", Some(&origin.agent)),
-        ("Project", Some(&origin.project.id.0)),
+        ("Project", Some(Spelling::Windows.native(&origin.project.id.0))),
         ("Branch", origin.project.branch.as_deref()),
     ];
     facts.into_iter().filter_map(|(label, value)| Some((label, one_line(value?, NAME_CHARACTERS)))).collect()
