@@ -184,3 +184,18 @@ fn a_project_that_an_agent_starts_in_is_routed_from_then_on() {
     laptop.run(&["uninstall"]).exits(0);
     assert!(countersign_tests::world::files_in(&laptop.user_folder()).is_empty());
 }
+
+#[test]
+fn a_running_gates_own_server_displaces_the_repositorys_in_the_listing() {
+    let person = Console::start();
+    let laptop = &person.machine;
+    declare(laptop, json!({ "db": entry(laptop, "key") }));
+    let listed = || laptop.run(&["servers", "list", "--json"]).exits(0).json_lines().remove(0);
+    for (options, source) in [(&[][..], "command_line"), (&["--from-editor"], "editor")] {
+        let gate = laptop.start(&[&["mcp", "--name", "db"], options, &["--", "cat", "-u"]].concat());
+        let server = eventually("the gate to be listed", || Some(listed()).filter(|server| server["source"] == source));
+        assert_eq!((&server["state"], &server["entry"]), (&json!("own"), &json!({ "command": "cat -u" })));
+        drop(gate);
+        assert_eq!(listed()["source"], "repository");
+    }
+}

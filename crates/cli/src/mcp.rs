@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand};
 use countersign_gate::agents::Agent;
 use countersign_gate::mcp::{self, Options, Target, oauth};
-use countersign_gate::servers::{self, Launch, Lookup, Program, Transport};
+use countersign_gate::servers::{self, Given, Launch, Lookup, Program, Source, Transport};
 use countersign_gate::{Asker, DEFAULT_WAIT};
 use countersign_home::{Home, keyring};
 
@@ -31,6 +31,9 @@ pub struct Mcp {
     /// Use the server of this name that the project declares, once it is approved
     #[arg(long)]
     from_repository: bool,
+    /// The server is an editor's, which `countersign acp` has put behind the gate
+    #[arg(long, hide = true)]
+    from_editor: bool,
     /// A remote server's transport [default: http, then sse]
     #[arg(long, value_name = "http|sse", requires = "url", value_parser = transport)]
     transport: Option<Transport>,
@@ -135,16 +138,14 @@ pub fn run(home: &Home, mut mcp: Mcp) -> Result<(), Failure> {
     let agent = mcp.agent.map_or("mcp", |agent| agent.name);
     let asker = Asker { agent, session: mcp.session.clone(), directory: directory.clone(), workspace: None };
     let (lookup, root) = (Lookup::new(&name, &directory, mcp.agent), asker.origin().project.root);
-    // Copying a repository's command to the command line does not make it the person's own.
-    let is_repositorys = |launch: &Launch| {
-        let declared = lookup.find().into_iter().flat_map(|found| [found.launch(None), found.launch(Some(&root))]);
-        declared.flatten().any(|declared| declared.leads_to_same_server(launch))
+    let source = if mcp.from_editor { Source::Editor } else { Source::CommandLine };
+    let own = launch(&mcp)?.map(|launch| (Given::new(&name, source, &launch, &root), launch));
+    let (given, target) = match own.filter(|(given, _)| !lookup.prevails_over(given)) {
+        Some((given, launch)) => (Some(given), Target::Own(launch)),
+        None => (None, Target::Repository(lookup)),
     };
-    let target = match launch(&mcp)?.filter(|launch| !is_repositorys(launch)) {
-        Some(launch) => Target::Own(launch),
-        None => Target::Repository(lookup),
-    };
-    let options = Options { name, target, listen: mcp.listen, asker, patience: mcp.timeout.unwrap_or(DEFAULT_WAIT) };
+    let patience = mcp.timeout.unwrap_or(DEFAULT_WAIT);
+    let options = Options { name, target, given, listen: mcp.listen, asker, patience };
     match mcp::run(home, options)? {
         0 => Ok(()),
         code => Err(Failure::quiet(code)),
@@ -168,7 +169,7 @@ impl Remote {
     fn url(self) -> Result<String, Failure> {
         let name = self.server_name.or(self.name).unwrap_or_default();
         let find = || {
-            let mut named = servers::assemble(".".as_ref(), None).servers.into_iter();
+            let mut named = servers::assemble(".".as_ref(), None, &[]).servers.into_iter();
             match named.find(|found| found.server.name == name && !found.source.needs_approval())?.launch(None) {
                 Ok(Launch::Url { url, .. }) => Some(url),
                 _ => None,

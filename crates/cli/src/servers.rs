@@ -86,7 +86,7 @@ struct ServerJson<'a> {
     state: State,
     source: Source,
     file: String,
-    agent: &'a str,
+    agent: Option<&'a str>,
     digest: Digest,
     entry: Arguments,
 }
@@ -112,12 +112,15 @@ struct Survey {
 }
 
 impl Survey {
-    fn of(home: &Home, project: Option<&std::path::Path>, agent: Option<&'static Agent>) -> Result<Self, Failure> {
-        let directory = project_folder(project)?;
-        let assembly = servers::assemble(&directory, agent);
-        assembly.problems.iter().for_each(|problem| output::remark(visible(&problem.to_string())));
+    /// With `is_listing`, also the servers that running gates were given. They need no approval, and so must not hide
+    /// a repository's server from `approve` and `reject`.
+    fn of(home: &Home, place: &Where, is_listing: bool) -> Result<Self, Failure> {
+        let directory = project_folder(place.project.as_deref())?;
         let asker = Asker { agent: "servers", session: None, directory, workspace: None };
         let sandbox = Sandbox::has_token(home).then(|| Sandbox::open(home)).transpose()?;
+        let given = sandbox.as_ref().filter(|_| is_listing).map(|sandbox| servers::being_served(sandbox, &asker));
+        let assembly = servers::assemble(&asker.directory, place.agent, &given.unwrap_or_default());
+        assembly.problems.iter().for_each(|problem| output::remark(visible(&problem.to_string())));
         let with_state = |declared: Declared| {
             let state = match &sandbox {
                 Some(sandbox) => declared.state(sandbox, &asker)?,
@@ -155,14 +158,14 @@ impl Survey {
 }
 
 pub fn run(home: &Home, command: ServersCommand) -> Result<(), Failure> {
-    let survey = |place: &Where| Survey::of(home, place.project.as_deref(), place.agent);
+    let survey = |place: &Where| Survey::of(home, place, false);
     if let ServersCommand::Approve(Choice { place, .. }) | ServersCommand::Reject(Choice { place, .. }) = &command {
         let directory = project_folder(place.project.as_deref())?;
         let faults = AGENTS.iter().filter_map(|agent| install::follow_project(agent, home, &directory).err());
         faults.for_each(|fault| output::remark(visible(&fault.to_string())));
     }
     match command {
-        ServersCommand::List { place, json } => list(&survey(&place)?, json),
+        ServersCommand::List { place, json } => list(&Survey::of(home, &place, true)?, json),
         ServersCommand::Approve(choice) => approve(home, &survey(&choice.place)?, &choice),
         ServersCommand::Reject(choice) => reject(home, &survey(&choice.place)?, &choice),
         ServersCommand::Preflight(PreflightArgs { name, provider, disclose, enforce, timeout, .. }) => {
@@ -185,15 +188,20 @@ fn list(survey: &Survey, json: bool) -> Result<(), Failure> {
     for (Declared { server, source, file, agent }, state) in &survey.servers {
         let (file, entry) = (file.display().to_string(), server.shown());
         if json {
-            let (name, agent, digest) = (&server.name, agent.name, server.digest());
+            let (name, agent, digest) = (&server.name, agent.map(|agent| agent.name), server.digest());
             output::json(&ServerJson { name, state: *state, source: *source, file, agent, digest, entry })?;
         } else {
             let state = countersign_core::to_json(state);
+            let file = match source {
+                Source::Editor => "an editor's session",
+                Source::CommandLine => "a running gate's command line",
+                _ => &file,
+            };
             output::line(format!(
                 "{:<9} {}  ({})",
                 state.trim_matches('"'),
                 one_line(&server.name, 60),
-                one_line(&file, 200)
+                one_line(file, 200)
             ))?;
             output::line(format!("{:9} {}", "", one_line(entry.as_str(), 400)))?;
         }

@@ -21,6 +21,7 @@ use countersign_home::now;
 use serde::{Deserialize, Serialize};
 
 use crate::rulebook::Rulebook;
+use crate::servers::Given;
 use crate::{Approval, Refusal, Sandbox, journal};
 
 const GATES: &str = "mcp-gates";
@@ -30,6 +31,7 @@ pub(crate) const TICKET_LIFE: Duration = Duration::from_secs(10 * 60);
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Announcement {
     pub from_repository: bool,
+    pub given: Option<Given>,
     pub tools: Vec<String>,
 }
 
@@ -63,6 +65,14 @@ fn announced(sandbox: &Sandbox, project: &ProjectId, server: &str) -> Option<Ann
     let path = announcement_path(sandbox, project, server);
     let is_running = File::open(path.with_extension("lock")).is_ok_and(|lock| lock.try_lock().is_err());
     is_running.then(|| files::read_versioned(&path).ok().flatten().unwrap_or_default())
+}
+
+pub(crate) fn given_to_gates(sandbox: &Sandbox, project: &ProjectId) -> Vec<Given> {
+    let still_given = |path: PathBuf| {
+        let given = files::read_versioned::<Announcement>(&path).ok()??.given?;
+        announced(sandbox, project, &given.name)?.given
+    };
+    journal::listing(&sandbox.path(GATES)).into_iter().filter_map(still_given).collect()
 }
 
 pub(crate) fn listed_tools(sandbox: &Sandbox, project: &ProjectId, server: &str) -> Option<Vec<String>> {

@@ -70,20 +70,10 @@ impl Standing {
         unscreened: Option<&Arguments>,
     ) -> Result<(Self, Vec<Pin>), Refusal> {
         let header = rulebook.header();
-        let in_contact = || Contact::of(sandbox).is_within(Duration::from_secs(header.offline_seconds));
-        let clocks = Clocks::of(sandbox);
-        let is_fresh = clocks.later() < header.expires && (sandbox.is_local || in_contact());
+        let (clocks, is_fresh) = freshness(header, sandbox);
         let real = unscreened.map(|args| Call { action: request.call.action.clone(), args: args.clone() });
-        let case = Case {
-            call: real.as_ref().unwrap_or(&request.call),
-            parts: &request.parts,
-            origin: &request.origin,
-            invite: Some(sandbox.token.invite),
-            session: request.origin.session_key(sandbox.id),
-            now: clocks.later(),
-            honour_allow: is_fresh,
-            use_defaults: header.defaults,
-        };
+        let plain = plain_case(sandbox, request, real.as_ref().unwrap_or(&request.call), clocks);
+        let case = Case { honour_allow: is_fresh, use_defaults: header.defaults, ..plain };
         let Some(found) = rulebook.find(sandbox, &case, request.sight.definition.as_ref())? else {
             return Ok((Self { rulebook: Some(rulebook), ..Self::default() }.unless_stopped(), Vec::new()));
         };
@@ -124,6 +114,27 @@ impl Standing {
         }
         let settled = Some(Err(Refusal::Denied(Authority::stop())));
         Self { settled, is_stopped: true, by_own_answer: false, rules: Vec::new(), trials: Vec::new(), ..self }
+    }
+}
+
+/// With whether the copy is recent enough to allow anything.
+pub(crate) fn freshness(header: &Header, sandbox: &Sandbox) -> (Clocks, bool) {
+    let in_contact = || Contact::of(sandbox).is_within(Duration::from_secs(header.offline_seconds));
+    let clocks = Clocks::of(sandbox);
+    (clocks, clocks.later() < header.expires && (sandbox.is_local || in_contact()))
+}
+
+/// A case that neither an `allow` nor a default can settle.
+pub(crate) fn plain_case<'a>(sandbox: &Sandbox, request: &'a Request, call: &'a Call, clocks: Clocks) -> Case<'a> {
+    Case {
+        call,
+        parts: &request.parts,
+        origin: &request.origin,
+        invite: Some(sandbox.token.invite),
+        session: request.origin.session_key(sandbox.id),
+        now: clocks.later(),
+        honour_allow: false,
+        use_defaults: false,
     }
 }
 

@@ -32,7 +32,7 @@ pub fn recover(conversation: &Conversation, sandbox: &Sandbox, origin: &Origin, 
             (tool.server, tool.tool) = (server.clone(), name.to_owned())
         }
         [] => {
-            let declared = servers::assemble(crate::paths::native(&origin.directory), agent).servers;
+            let declared = servers::assemble(crate::paths::native(&origin.directory), agent, &[]).servers;
             tool.from_repository =
                 declared.iter().any(|one| one.source.needs_approval() && after(&one.server.name).is_some());
         }

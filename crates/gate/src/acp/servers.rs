@@ -71,6 +71,7 @@ impl Wrapper<'_> {
             "mcp".to_owned(),
             format!("--home={}", self.home.path().display()),
             format!("--name={}", entry.name),
+            "--from-editor".to_owned(),
             format!("--session={}", self.setup.session_for_gates()),
             format!("--project={}", self.setup.directory.display()),
             format!("--timeout={}ms", self.patience.as_millis().max(1)),

@@ -31,7 +31,7 @@ struct Known {
 fn known_to(agent: &'static Agent, sandbox: &Sandbox, origin: &Origin) -> Vec<Known> {
     let editors = voucher::editors_servers(sandbox, origin).into_iter();
     let mut known: Vec<_> = editors.map(|name| Known { key: name.clone(), name, from_repository: false }).collect();
-    let assembly = servers::assemble(crate::paths::native(&origin.directory), Some(agent));
+    let assembly = servers::assemble(crate::paths::native(&origin.directory), Some(agent), &[]);
     // The agent may be able to read what we cannot, and any name could be in that.
     let is_in_doubt = assembly.problems.iter().any(|problem| problem.source.needs_approval());
     for declared in assembly.servers {

@@ -49,7 +49,7 @@ impl Routes {
         if !matches!(agent.servers.switch, Switch::EntryPerProject | Switch::Exclusion) {
             return false;
         }
-        let declared = servers::assemble(&folders.directory, Some(agent)).servers.into_iter();
+        let declared = servers::assemble(&folders.directory, Some(agent), &[]).servers.into_iter();
         let names = declared.filter(|found| found.source.needs_approval()).map(|found| found.server.name);
         let project = Project { main_root: folders.main_root.clone(), names: names.take(MOST_ROUTES).collect() };
         self.switched_off.extend(project.names.clone());

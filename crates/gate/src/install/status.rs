@@ -96,7 +96,7 @@ fn server_gaps(agent: &'static Agent, folders: &Folders) -> Vec<String> {
         place.table.iter().fold(&content, |value, key| &value[key]).clone()
     });
     let tables: Vec<_> = tables.collect();
-    let assembly = servers::assemble(&folders.directory, Some(agent));
+    let assembly = servers::assemble(&folders.directory, Some(agent), &[]);
     let gap = |found: &servers::Declared| {
         let (name, switch) = (&found.server.name, agent.servers.switch);
         let has_gate = |key: &str| {

@@ -24,6 +24,7 @@ use crate::handover::{Announcement, Presence};
 use crate::link::{self, Contact};
 use crate::locked::Locked;
 use crate::rulebook::Rulebook;
+use crate::servers::Given;
 use crate::{Asker, Refusal, Sandbox, journal};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -41,6 +42,7 @@ pub struct Gate {
     pub sessions: Mutex<Vec<Weak<Session>>>,
     /// The conversation that the command line names.
     pub conversation: Option<String>,
+    given: Option<Given>,
     asker: Asker,
     origin: Mutex<Origin>,
     /// Opened at the first need, so that a gate with no approver still lists tools and explains each refusal.
@@ -50,7 +52,7 @@ pub struct Gate {
 
 impl Gate {
     pub fn start(home: &Home, options: Options) -> Result<Arc<Self>, Refusal> {
-        let Options { name, target, asker, patience, .. } = options;
+        let Options { name, target, given, asker, patience, .. } = options;
         let origin = asker.origin();
         let gate = Arc::new(Self {
             trust: Trust::new(home, &name, target, &origin)?,
@@ -62,6 +64,7 @@ impl Gate {
             holds: Holds::default(),
             sessions: Mutex::default(),
             conversation: asker.session.clone(),
+            given,
             asker,
             origin: Mutex::new(origin),
             sandbox: OnceLock::new(),
@@ -92,7 +95,8 @@ impl Gate {
 
     pub fn announce(&self, tools: Vec<String>) {
         if let Some((_, Some(presence))) = self.sandbox.get() {
-            presence.announce(&Announcement { from_repository: self.trust.is_repositorys(), tools });
+            let (from_repository, given) = (self.trust.is_repositorys(), self.given.clone());
+            presence.announce(&Announcement { from_repository, given, tools });
         }
     }
 

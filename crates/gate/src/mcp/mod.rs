@@ -16,7 +16,6 @@ mod front;
 mod gate;
 mod held;
 pub mod oauth;
-mod place;
 mod posthog;
 mod preflight;
 mod relaying;
@@ -38,12 +37,14 @@ pub use self::credentials::keyring_name;
 pub use self::front::SECRET_VARIABLE;
 use self::gate::Gate;
 use self::server::Server;
-use crate::servers::{Launch, Lookup};
+use crate::servers::{Given, Launch, Lookup};
 use crate::{Asker, Refusal};
 
 pub struct Options {
     pub name: String,
     pub target: Target,
+    /// For `servers list`, unless the server is the repository's.
+    pub given: Option<Given>,
     /// For HTTP towards the client, in place of standard input and output.
     pub listen: Option<SocketAddr>,
     pub asker: Asker,

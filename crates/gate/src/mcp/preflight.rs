@@ -14,10 +14,11 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
 
+use super::Server;
 use super::upstream::http;
 use super::wire::headers::JSON;
-use super::{Server, place};
 use crate::locked::Locked;
+use crate::servers::place;
 
 const FORMAT: u32 = 1;
 const LONGEST_ANSWER: u64 = 64 << 10;

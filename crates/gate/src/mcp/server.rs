@@ -11,10 +11,10 @@ use reqwest::{Client, Method, Response, StatusCode};
 use url::Url;
 
 use super::credentials::{self, Credentials};
+use super::preflight;
 use super::upstream::http;
-use super::{place, preflight};
 use crate::Refusal;
-use crate::servers::{Launch, Program, Transport};
+use crate::servers::{Launch, Program, Transport, place};
 
 pub enum Way {
     Program(Program),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use countersign_core::id::Digest;
 use serde_json::Value;
 
 use super::{Declared, Format};
@@ -29,14 +30,11 @@ pub enum Transport {
 }
 
 impl Launch {
-    /// Whether both run the same command, or dial the same URL.
-    pub fn leads_to_same_server(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Launch::Program { program: a, .. }, Launch::Program { program: b, .. }) => {
-                (&a.program, &a.args) == (&b.program, &b.args)
-            }
-            (Launch::Url { url: a, .. }, Launch::Url { url: b, .. }) => a == b,
-            _ => false,
+    /// The same for two that run the same command, or dial the same URL.
+    pub(super) fn destination(&self) -> Digest {
+        match self {
+            Launch::Program { program, .. } => Digest::of_json(&(&program.program, &program.args)),
+            Launch::Url { url, .. } => Digest::of_json(url),
         }
     }
 }
@@ -45,9 +43,10 @@ impl Declared {
     /// With a project's root, the placeholders are filled in.
     pub fn launch(&self, project_root: Option<&str>) -> Result<Launch, String> {
         let entry = serde_json::from_str(self.server.entry.as_str()).map_err(|error| error.to_string())?;
-        let Some(root) = project_root else { return read(&entry, &self.agent.servers, &str::to_owned) };
+        let format = &self.agent.ok_or("only the gate that was given it can start it")?.servers;
+        let Some(root) = project_root else { return read(&entry, format, &str::to_owned) };
         let root = countersign_core::spelling::Spelling::NATIVE.native(root);
-        let mut launch = read(&entry, &self.agent.servers, &|text| self.agent.servers.placeholders.fill(text, root))?;
+        let mut launch = read(&entry, format, &|text| format.placeholders.fill(text, root))?;
         match &mut launch {
             Launch::Program { program, .. } => {
                 program.directory = Some(Path::new(root).join(program.directory.take().unwrap_or_default()));

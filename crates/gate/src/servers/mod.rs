@@ -1,6 +1,8 @@
 //! The MCP servers that agents' settings declare, and which of them are a stranger's code. Nothing here starts one.
 
+mod given;
 mod launch;
+pub(crate) mod place;
 pub mod placeholders;
 pub(crate) mod wrapper;
 
@@ -12,21 +14,22 @@ use countersign_core::arguments::Arguments;
 use countersign_core::server::ServerEntry;
 use countersign_core::text::one_line;
 use countersign_home::files::{self, Stamp};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::given::Given;
 pub use self::launch::{Launch, Program, Transport};
 use self::placeholders::Dialect;
 use crate::agents::{AGENTS, Agent};
 use crate::decide::{Hearing, Submission};
-use crate::{Asker, Refusal, Sandbox, document, paths, project};
+use crate::{Asker, Refusal, Sandbox, document, handover, paths, project};
 
 const REPOSITORY_FILE_MIB: u64 = 4;
 /// Claude Code keeps much else in the file that has the person's servers.
 pub(crate) const OWN_FILE_MIB: u64 = 256;
 
 /// Of two servers with one name, the one from the later source counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Extension,
@@ -128,9 +131,9 @@ impl Folders {
 pub struct Declared {
     pub server: ServerEntry,
     pub source: Source,
-    /// Empty for the editor's and the command line's.
+    /// The editor's and the command line's have neither a file nor an agent.
     pub file: PathBuf,
-    pub agent: &'static Agent,
+    pub agent: Option<&'static Agent>,
 }
 
 /// Something in a file that could not be used.
@@ -154,8 +157,8 @@ pub struct Assembly {
     pub problems: Vec<Problem>,
 }
 
-/// The servers that `agent`, or any agent, has in `directory`.
-pub fn assemble(directory: &Path, agent: Option<&'static Agent>) -> Assembly {
+/// The servers that `agent`, or any agent, has in `directory`, with those that are `given` on top.
+pub fn assemble(directory: &Path, agent: Option<&'static Agent>, given: &[Given]) -> Assembly {
     let (folders, mut all) = (Folders::around(directory), Assembly::default());
     let mut loaded = BTreeMap::new();
     for agent in agent.map_or(AGENTS, std::slice::from_ref) {
@@ -168,16 +171,31 @@ pub fn assemble(directory: &Path, agent: Option<&'static Agent>) -> Assembly {
             }
         }
     }
-    all.servers.sort_by(|a, b| a.server.name.cmp(&b.server.name).then(b.source.cmp(&a.source)));
-    all.servers.dedup_by(|later, first| {
-        let is_another_agents = later.source == first.source && later.agent.name != first.agent.name;
-        let also_counts = is_another_agents && later.source.needs_approval() && later.server != first.server;
-        later.server.name == first.server.name && !also_counts
-    });
+    all.displace();
+    let root = paths::text(&folders.root);
+    let is_new = |given: &&Given| !all.servers.iter().any(|declared| given.repeats(declared, &root));
+    let new: Vec<_> = given.iter().filter(is_new).map(Given::declared).collect();
+    all.servers.extend(new);
+    all.displace();
     all
 }
 
+/// The servers that this project's running gates were given.
+pub fn being_served(sandbox: &Sandbox, asker: &Asker) -> Vec<Given> {
+    handover::given_to_gates(sandbox, &asker.origin().project.id)
+}
+
 impl Assembly {
+    fn displace(&mut self) {
+        let agent_of = |declared: &Declared| declared.agent.map(|agent| agent.name);
+        self.servers.sort_by(|a, b| a.server.name.cmp(&b.server.name).then(b.source.cmp(&a.source)));
+        self.servers.dedup_by(|later, first| {
+            let is_another_agents = later.source == first.source && agent_of(later) != agent_of(first);
+            let also_counts = is_another_agents && later.source.needs_approval() && later.server != first.server;
+            later.server.name == first.server.name && !also_counts
+        });
+    }
+
     fn report(&mut self, place: &Place, why: String) {
         let problem = Problem { file: place.file.clone(), why, source: place.source };
         if !self.problems.iter().rev().take(1_000).any(|known| *known == problem) {
@@ -207,7 +225,8 @@ impl Assembly {
             match Arguments::parse(&entry.to_string()) {
                 Ok(entry) => {
                     let server = ServerEntry { name: name.clone(), entry };
-                    self.servers.push(Declared { server, source: place.source, file: place.file.clone(), agent });
+                    let (source, file) = (place.source, place.file.clone());
+                    self.servers.push(Declared { server, source, file, agent: Some(agent) });
                 }
                 Err(_) => {
                     let name = one_line(name, 60);
@@ -266,10 +285,19 @@ impl Lookup {
 
     /// The error is the end of a sentence about the server.
     pub fn find(&self) -> Result<Declared, String> {
+        self.find_beside(&[])
+    }
+
+    /// Whether the name still means the repository's server, once `given` is there too.
+    pub fn prevails_over(&self, given: &Given) -> bool {
+        self.find_beside(std::slice::from_ref(given)).is_ok()
+    }
+
+    fn find_beside(&self, given: &[Given]) -> Result<Declared, String> {
         if self.stamps().iter().all(Option::is_none) {
             return Err("this project declares no servers".into());
         }
-        let Assembly { servers, problems } = assemble(&self.directory, self.agent);
+        let Assembly { servers, problems } = assemble(&self.directory, self.agent, given);
         let found = servers.into_iter().find(|found| found.server.name == self.name && found.source.needs_approval());
         found.ok_or_else(|| match problems.iter().find(|problem| self.files.contains(&problem.file)) {
             Some(problem) => problem.to_string(),

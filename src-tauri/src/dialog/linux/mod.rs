@@ -3,6 +3,7 @@
 mod call;
 mod card;
 mod memory;
+mod wayland;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -34,6 +35,7 @@ const STYLE: &str = "
     .task { padding: 0; min-height: 0; border: 0; }
     .open { font-weight: bold; }
     .risk { font-weight: bold; background: alpha(@error_color, 0.16); border: 1px solid alpha(@error_color, 0.6); border-radius: 10px; padding: 1px 9px; }
+    .floating { border: 1px solid alpha(@theme_fg_color, 0.4); }
     .problem { color: @error_color; font-weight: bold; }
 ";
 
@@ -42,11 +44,21 @@ thread_local! {
 }
 
 struct Dialog {
-    window: gtk::Window,
+    frame: Frame,
     card: Rc<Card>,
 }
 
+/// The window, which stays while cards come and go.
+struct Frame {
+    window: gtk::Window,
+    content: gtk::Box,
+    _click: Option<gtk::GestureMultiPress>,
+}
+
 pub fn has_display() -> bool {
+    if !gtk::is_initialized() {
+        wayland::choose_backend();
+    }
     gtk::init().is_ok()
 }
 
@@ -73,25 +85,26 @@ pub fn warm_up() {
 pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller) {
     let open = OPEN.take();
     let Some(position) = position else {
-        open.into_iter().for_each(|dialog| destroy(&dialog.window));
+        open.into_iter().for_each(|dialog| destroy(&dialog.frame.window));
         return;
     };
     let dialog = match open {
         Some(dialog) if Arc::ptr_eq(&dialog.card.waiting, &position.waiting) => dialog,
-        Some(Dialog { window, card }) => {
-            window.remove(&card.root);
-            window.resize(WIDTH, 1);
-            Dialog::fill(window, &position, controller)
+        Some(Dialog { frame, card }) => {
+            frame.content.remove(&card.root);
+            frame.window.resize(WIDTH, 1);
+            Dialog::fill(frame, &position, controller)
         }
-        None => Dialog::fill(new_window(controller), &position, controller),
+        None => Dialog::fill(Frame::new(controller), &position, controller),
     };
     dialog.card.set_place(position.number, position.total);
-    dialog.window.show();
+    dialog.frame.window.show();
     match notice {
         Notice::None => {}
         Notice::Summoned => {
             dialog.card.rearm();
-            dialog.window.present();
+            dialog.frame.window.present();
+            wayland::take_keyboard(&dialog.frame.window);
         }
         Notice::NotStored(why) => dialog.card.report(&why),
     }
@@ -99,11 +112,27 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
 }
 
 impl Dialog {
-    fn fill(window: gtk::Window, position: &Position, controller: &Controller) -> Self {
-        let card = Card::new(position.waiting.clone(), controller, window.is_visible());
-        window.add(&card.root);
+    fn fill(frame: Frame, position: &Position, controller: &Controller) -> Self {
+        let card = Card::new(position.waiting.clone(), controller, frame.window.is_visible());
+        frame.content.pack_start(&card.root, true, true, 0);
         card.take_focus();
-        Self { window, card }
+        Self { frame, card }
+    }
+}
+
+impl Frame {
+    fn new(controller: &Controller) -> Self {
+        let (window, content) = (new_window(controller), gtk::Box::new(gtk::Orientation::Vertical, 0));
+        let click = wayland::float(&window);
+        if click.is_some() {
+            let title_bar = gtk::HeaderBar::builder().title(TITLE).show_close_button(true).decoration_layout(":close");
+            content.add(&title_bar.build());
+            content.set_width_request(WIDTH);
+            content.style_context().add_class("floating");
+        }
+        window.add(&content);
+        content.show_all();
+        Self { window, content, _click: click }
     }
 }
 
