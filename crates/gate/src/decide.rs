@@ -14,7 +14,6 @@ use countersign_core::preflight::Observation;
 use countersign_core::signed::Signed;
 use countersign_home::now;
 
-use crate::link::Contact;
 use crate::rulebook::Rulebook;
 use crate::standing::Standing;
 use crate::wait::{self, Answered, Waiting};
@@ -132,7 +131,7 @@ pub(crate) struct Hearing {
 
 impl Hearing {
     pub fn open(sandbox: &Sandbox, submission: Submission<'_>) -> Result<Self, Refusal> {
-        if !sandbox.is_local && !Contact::of(sandbox).is_live {
+        if !sandbox.is_local && !link::is_live(sandbox) {
             link::fetch_rules(sandbox);
         }
         Self::open_offline(sandbox, submission)

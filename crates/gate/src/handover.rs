@@ -128,7 +128,7 @@ pub(crate) fn leave_ticket(sandbox: &Sandbox, approval: &Approval) {
 }
 
 pub(crate) fn take_ticket(sandbox: &Sandbox, tool: &McpTool, args: &Arguments) -> Option<Earlier> {
-    let folder = ticket_folder(sandbox, tool, args);
+    let folder = sandbox.path(TICKETS).exists().then(|| ticket_folder(sandbox, tool, args))?;
     let take = |path: PathBuf| {
         let ticket: Ticket = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
         let left = path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();

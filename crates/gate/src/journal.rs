@@ -3,7 +3,7 @@
 //! Gates append one JSON event a line. The link moves the file into the outbox, and removes it once it is delivered.
 //! Each event also adds a byte to a tally that is never moved, so a lost line, file or letter leaves a hole in the count.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use countersign_core::message::Event;
 use countersign_home::files::{self, FileContext, Lock};
 use countersign_home::now;
 
+use crate::locked::Locked;
 use crate::{Refusal, Sandbox};
 
 const JOURNAL: &str = "journal-1";
@@ -19,17 +20,51 @@ const LOCK: &str = "journal.lock";
 const TALLY: &str = "journal-1.tally";
 const OUTBOX: &str = "outbox-1";
 
-pub fn append(sandbox: &Sandbox, event: &Event) -> Result<(), Refusal> {
-    // The line break comes first, so that a line which a crash or a full disk cut short spoils no other.
-    let line = format!("\n{}", countersign_core::to_json(event));
-    let _not_being_moved = files::lock(&sandbox.path(LOCK), Lock::Shared)?;
-    add_to(&sandbox.path(TALLY), b".")?;
-    add_to(&sandbox.path(JOURNAL), line.as_bytes())
+/// The files that a gate appends to. One that lives long keeps them open.
+pub struct Pen {
+    lock: File,
+    tally: File,
+    /// With the length that the lock's file had, which grows whenever the journal is moved.
+    journal: Option<(File, u64)>,
 }
 
-fn add_to(path: &Path, bytes: &[u8]) -> Result<(), Refusal> {
-    let file = files::private().create(true).append(true).open(path);
-    Ok(file.and_then(|mut file| file.write_all(bytes)).doing("write", path)?)
+pub fn append(sandbox: &Sandbox, event: &Event) -> Result<(), Refusal> {
+    // The line break comes first, so that a line which a crash or a full disk cut short spoils no other.
+    let mut line = Vec::with_capacity(1 << 10);
+    line.push(b'\n');
+    serde_json::to_writer(&mut line, event).expect("every map in our types has text keys");
+    let mut kept = sandbox.pen.locked();
+    let mut pen = kept.take().map_or_else(|| Pen::open(sandbox), Ok)?;
+    pen.write(sandbox, &line)?;
+    *kept = Some(pen);
+    Ok(())
+}
+
+impl Pen {
+    fn open(sandbox: &Sandbox) -> Result<Self, Refusal> {
+        Ok(Self {
+            lock: files::open_lock(&sandbox.path(LOCK))?,
+            tally: to_append(&sandbox.path(TALLY))?,
+            journal: None,
+        })
+    }
+
+    /// After an error it may still hold the lock, and must be dropped.
+    fn write(&mut self, sandbox: &Sandbox, line: &[u8]) -> Result<(), Refusal> {
+        let path = sandbox.path(JOURNAL);
+        let moves =
+            files::hold(&self.lock, Lock::Shared).and_then(|()| self.lock.metadata()).doing("lock", &path)?.len();
+        self.tally.write_all(b".").doing("write", &path)?;
+        let (journal, _) = match &mut self.journal {
+            Some(open) if open.1 == moves => open,
+            stale => stale.insert((to_append(&path)?, moves)),
+        };
+        Ok(journal.write_all(line).and_then(|()| self.lock.unlock()).doing("write", &path)?)
+    }
+}
+
+fn to_append(path: &Path) -> Result<File, Refusal> {
+    Ok(files::private().create(true).append(true).open(path).doing("write", path)?)
 }
 
 pub fn has_news(sandbox: &Sandbox) -> bool {
@@ -43,10 +78,11 @@ pub fn written(sandbox: &Sandbox) -> u64 {
 
 /// Moves the journal into the outbox, and returns its new path. With no journal the batch is empty, and only counts.
 pub fn cut(sandbox: &Sandbox) -> Result<PathBuf, Refusal> {
-    let _nobody_is_writing = files::lock(&sandbox.path(LOCK), Lock::Exclusive)?;
+    let lock = files::lock(&sandbox.path(LOCK), Lock::Exclusive)?;
     let name = format!("{:015}-{:015}-{}", written(sandbox), now().0, Nonce::random(&mut rand::rng()));
     let (journal, batch) = (sandbox.path(JOURNAL), sandbox.path_in(OUTBOX, name)?);
-    add_to(&journal, b"")?;
+    lock.metadata().and_then(|moves| lock.set_len(moves.len() + 1)).doing("move", &journal)?;
+    to_append(&journal)?;
     fs::rename(journal, &batch).doing("write", &batch)?;
     Ok(batch)
 }

@@ -10,6 +10,7 @@ use countersign_home::{Home, RuleCopy, files};
 use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
+use crate::journal::Pen;
 use crate::rulebook::Rulebook;
 
 pub const TOKEN_VARIABLE: &str = "COUNTERSIGN_TOKEN";
@@ -33,6 +34,7 @@ pub struct Sandbox {
     folder: PathBuf,
     rules: RuleCopy,
     pub(crate) rulebook: Mutex<Option<Arc<Rulebook>>>,
+    pub(crate) pen: Mutex<Option<Pen>>,
 }
 
 impl Sandbox {
@@ -58,6 +60,7 @@ impl Sandbox {
             home: home.clone(),
             rules: RuleCopy::new(home, &token),
             rulebook: Mutex::default(),
+            pen: Mutex::default(),
             token,
             is_local,
             id: key.id,

@@ -16,7 +16,7 @@ use countersign_core::rule::{Effect, Rule, Subject};
 use countersign_core::rule_set::Header;
 use countersign_core::verdict::{Case, Verdict};
 
-use crate::link::{Clocks, Contact};
+use crate::link::{Clocks, was_in_contact};
 use crate::rulebook::Rulebook;
 use crate::{Refusal, Sandbox, parts};
 
@@ -119,7 +119,7 @@ impl Standing {
 
 /// With whether the copy is recent enough to allow anything.
 pub(crate) fn freshness(header: &Header, sandbox: &Sandbox) -> (Clocks, bool) {
-    let in_contact = || Contact::of(sandbox).is_within(Duration::from_secs(header.offline_seconds));
+    let in_contact = || was_in_contact(sandbox, Duration::from_secs(header.offline_seconds));
     let clocks = Clocks::of(sandbox);
     (clocks, clocks.later() < header.expires && (sandbox.is_local || in_contact()))
 }

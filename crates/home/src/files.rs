@@ -117,9 +117,29 @@ pub enum Lock {
     Exclusive,
 }
 
+pub fn open_lock(path: &Path) -> Result<File, FileError> {
+    private().create(true).open(path).doing("open", path)
+}
+
 /// Locks the file at `path` until the result is dropped or the process ends. `None` if `patience` runs out.
 pub fn try_lock(path: &Path, kind: Lock, patience: Duration) -> Result<Option<File>, FileError> {
-    let file = private().create(true).open(path).doing("open", path)?;
+    let file = open_lock(path)?;
+    Ok(try_hold(&file, kind, patience).doing("lock", path)?.then_some(file))
+}
+
+/// Takes a lock that others only ever hold for a moment.
+pub fn lock(path: &Path, kind: Lock) -> Result<File, FileError> {
+    let file = open_lock(path)?;
+    hold(&file, kind).doing("lock", path).map(|()| file)
+}
+
+/// The same for a file that is open.
+pub fn hold(file: &File, kind: Lock) -> io::Result<()> {
+    let stuck = || io::Error::other("another Countersign process holds it and does not let go; end that process");
+    try_hold(file, kind, Duration::from_secs(3))?.then_some(()).ok_or_else(stuck)
+}
+
+fn try_hold(file: &File, kind: Lock, patience: Duration) -> io::Result<bool> {
     let started = Instant::now();
     loop {
         let attempt = match kind {
@@ -127,18 +147,12 @@ pub fn try_lock(path: &Path, kind: Lock, patience: Duration) -> Result<Option<Fi
             Lock::Exclusive => file.try_lock(),
         };
         match attempt {
-            Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::Error(error)) => return Err(error).doing("lock", path),
-            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Ok(None),
+            Ok(()) => return Ok(true),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Ok(false),
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(500)),
         }
     }
-}
-
-/// Takes a lock that others only ever hold for a moment.
-pub fn lock(path: &Path, kind: Lock) -> Result<File, FileError> {
-    let stuck = || io::Error::other("another Countersign process holds it and does not let go; end that process");
-    try_lock(path, kind, Duration::from_secs(3))?.ok_or_else(stuck).doing("lock", path)
 }
 
 /// Whether some process holds an exclusive lock on `file`.

@@ -2,7 +2,8 @@
 //!
 //! The link holds the file's lock while it is connected, and touches the file as frames arrive.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
+use std::io;
 use std::time::{Duration, SystemTime};
 
 use countersign_home::FileError;
@@ -13,24 +14,19 @@ use crate::Sandbox;
 
 const FILE: &str = "contact";
 
-pub struct Contact {
-    pub is_live: bool,
-    /// `None` if there has been none, or the clock has gone back since.
-    age: Option<Duration>,
+pub fn is_live(sandbox: &Sandbox) -> bool {
+    // A machine that has just woken still holds the lock, on a dead connection.
+    let is_live = |file: File| is_younger(file.metadata(), SILENCE) && files::is_locked(&file);
+    File::open(sandbox.path(FILE)).is_ok_and(is_live)
 }
 
-impl Contact {
-    pub fn of(sandbox: &Sandbox) -> Self {
-        let file = File::open(sandbox.path(FILE)).ok();
-        let age = file.as_ref().and_then(|file| file.metadata().ok()?.modified().ok()?.elapsed().ok());
-        // A machine that has just woken still holds the lock, on a dead connection.
-        let is_live = age.is_some_and(|age| age < SILENCE) && file.is_some_and(|file| files::is_locked(&file));
-        Self { is_live, age }
-    }
+pub fn was_in_contact(sandbox: &Sandbox, within: Duration) -> bool {
+    is_younger(sandbox.path(FILE).metadata(), within) || is_live(sandbox)
+}
 
-    pub fn is_within(&self, limit: Duration) -> bool {
-        self.is_live || self.age.is_some_and(|age| age < limit)
-    }
+/// Not if the clock has gone back since.
+fn is_younger(file: io::Result<Metadata>, limit: Duration) -> bool {
+    file.ok().and_then(|file| file.modified().ok()?.elapsed().ok()).is_some_and(|age| age < limit)
 }
 
 /// The link's side: live for as long as this exists.

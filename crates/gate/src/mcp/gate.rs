@@ -21,7 +21,7 @@ use super::trust::Trust;
 use super::{Options, Server, preflight};
 use crate::decide::{Hearing, Submission};
 use crate::handover::{Announcement, Presence};
-use crate::link::{self, Contact};
+use crate::link;
 use crate::locked::Locked;
 use crate::rulebook::Rulebook;
 use crate::servers::Given;
@@ -134,7 +134,7 @@ impl Gate {
     }
 
     fn refresh_rules(&self, sandbox: &Sandbox) {
-        if !sandbox.is_local && !Contact::of(sandbox).is_live {
+        if !sandbox.is_local && !link::is_live(sandbox) {
             link::fetch_rules(sandbox);
         }
     }

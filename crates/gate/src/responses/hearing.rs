@@ -19,7 +19,7 @@ use super::request::Request;
 use super::servers::Server;
 use super::{Gate, Runner, caller};
 use crate::decide::{Hearing, Submission, secrets_in_environment};
-use crate::link::{self, Contact};
+use crate::link;
 use crate::rulebook::Rulebook;
 use crate::standing::Standing;
 use crate::{Approval, Asker, Refusal};
@@ -163,7 +163,7 @@ impl Hearings {
     async fn preflight(&self, server: &Server) -> Result<Option<Observation>, Refusal> {
         let Some(client) = &server.client else { return Ok(None) };
         let sandbox = &self.gate.sandbox;
-        if !sandbox.is_local && !Contact::of(sandbox).is_live {
+        if !sandbox.is_local && !link::is_live(sandbox) {
             block_in_place(|| link::fetch_rules(sandbox));
         }
         let setting = match Rulebook::of(sandbox)? {
