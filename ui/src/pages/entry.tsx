@@ -40,6 +40,7 @@ export function EntryPane({ id, row, close, follow }: Props): JSX.Element {
                 </details>
               )}
               <Facts facts={facts} />
+              {conversation !== null && <button onClick={() => follow(conversation)}>Show this conversation</button>}
               {rules.length + proposals.length > 0 && (
                 <ul class="card">
                   {rules.map((rule) => (
@@ -58,7 +59,6 @@ export function EntryPane({ id, row, close, follow }: Props): JSX.Element {
                   ))}
                 </ul>
               )}
-              {conversation !== null && <button onClick={() => follow(conversation)}>Show this conversation</button>}
             </>
           );
         }}
