@@ -1,6 +1,5 @@
 //! A throw-away PostgreSQL cluster, reached only through a socket in its own folder.
 
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -8,10 +7,7 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::eventually;
-use crate::process::Running;
-
-/// PostgreSQL will not run as root.
-const NOBODY: u32 = 65_534;
+use crate::process::{Running, folder_of_nobody, unprivileged};
 
 pub struct Postgres {
     folder: TempDir,
@@ -30,10 +26,7 @@ fn program(name: &str) -> PathBuf {
 
 impl Postgres {
     pub fn start() -> Self {
-        let mut cluster = Self { folder: tempfile::Builder::new().prefix("cs-pg-").tempdir().unwrap(), server: None };
-        if rustix::process::geteuid().is_root() {
-            std::os::unix::fs::chown(cluster.folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
-        }
+        let mut cluster = Self { folder: folder_of_nobody(), server: None };
         let options = ["--username=relay", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8"];
         Running::start(cluster.command("initdb").args(options)).end().exits(0);
         cluster.resume();
@@ -44,9 +37,7 @@ impl Postgres {
         let (mut command, folder) = (Command::new(program(name)), self.folder.path());
         command.env_clear().current_dir(folder).env("PGDATA", folder.join("data")).env("PGHOST", folder);
         command.env("PGUSER", "relay").env("PGDATABASE", "postgres");
-        if rustix::process::geteuid().is_root() {
-            command.uid(NOBODY).gid(NOBODY);
-        }
+        unprivileged(&mut command);
         command
     }
 

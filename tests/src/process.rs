@@ -1,14 +1,32 @@
 //! Child processes that end with the test.
 
 use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::{assert_has, eventually};
+
+const NOBODY: u32 = 65_534;
+
+/// For a program that is not meant to run as root.
+pub fn unprivileged(command: &mut Command) -> &mut Command {
+    if geteuid().is_root() { command.uid(NOBODY).gid(NOBODY) } else { command }
+}
+
+/// A throw-away folder for an [`unprivileged`] program.
+pub fn folder_of_nobody() -> TempDir {
+    let folder = tempfile::Builder::new().prefix("cs-test-").tempdir().unwrap();
+    if geteuid().is_root() {
+        std::os::unix::fs::chown(folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+    folder
+}
 
 pub struct Running {
     pub child: Child,

@@ -114,6 +114,10 @@ impl Scene {
         self.gates.push(gate);
     }
 
+    pub fn gate_id(&self) -> u32 {
+        self.gates[0].child.id()
+    }
+
     /// Runs `body` for each upstream, streaming and not, with no tool run yet.
     pub fn in_every_way(&mut self, mut body: impl FnMut(&mut Self)) {
         for upstream in UPSTREAMS {

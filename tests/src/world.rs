@@ -162,16 +162,23 @@ impl Machine {
         })
     }
 
-    /// Kills the link that this machine's gates started.
-    pub fn kill_link(&self) {
+    fn is_link(&self, process: &Path) -> bool {
         let wanted = format!("link\0--detached\0--home\0{}\0", self.home.display());
-        let is_link = |entry: &fs::DirEntry| {
-            fs::read_to_string(entry.path().join("cmdline")).is_ok_and(|line| line.ends_with(&wanted))
-        };
-        let link = eventually("the link", || fs::read_dir("/proc").unwrap().flatten().find(is_link));
-        let pid = rustix::process::Pid::from_raw(link.file_name().to_str().unwrap().parse().unwrap()).unwrap();
+        fs::read_to_string(process.join("cmdline")).is_ok_and(|line| line.ends_with(&wanted))
+    }
+
+    /// Of the link that this machine's gates started.
+    pub fn link_id(&self) -> u32 {
+        let link =
+            eventually("the link", || fs::read_dir("/proc").unwrap().flatten().find(|one| self.is_link(&one.path())));
+        link.file_name().to_str().unwrap().parse().unwrap()
+    }
+
+    pub fn kill_link(&self) {
+        let id = self.link_id();
+        let pid = rustix::process::Pid::from_raw(id.cast_signed()).unwrap();
         rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
-        eventually("the link to end", || (!is_link(&link)).then_some(()));
+        eventually("the link to end", || (!self.is_link(format!("/proc/{id}").as_ref())).then_some(()));
     }
 }
 

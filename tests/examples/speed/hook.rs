@@ -1,16 +1,20 @@
 //! The whole hook process for an allowed call with 10,000 rules, interleaved with `cat` as the floor.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use countersign_tests::console::Console;
-use countersign_tests::world::{Machine, Relay};
+use countersign_tests::world::{Machine, Relay, rule_file};
+use countersign_tests::{binary, tool};
+use rand::seq::SliceRandom;
 use serde_json::{Value, json};
 
 use crate::Times;
 
 const ROUNDS: usize = 1000;
+const WARM_UP: usize = 20;
 const OTHER_AGENTS: [&str; 7] = ["codex", "gemini", "qwen", "hermes", "cursor", "copilot", "opencode"];
 
 struct Contender {
@@ -32,6 +36,46 @@ impl Contender {
         assert!(out.contains(self.expected) && out.is_empty() == self.expected.is_empty(), "{}: {output:?}", self.name);
         took
     }
+}
+
+/// The first is the floor. The order is drawn anew for each round, since whoever follows a large program finds cold caches.
+fn race(contenders: &mut [Contender], rounds: usize) {
+    for round in 0..rounds + WARM_UP {
+        let mut order = Vec::from_iter(contenders.iter_mut());
+        order.shuffle(&mut rand::rng());
+        for contender in order {
+            let took = contender.run();
+            contender.times.0.extend((round >= WARM_UP).then_some(took));
+        }
+    }
+    contenders.iter().for_each(|contender| contender.times.print(&contender.name, Some(&contenders[0].times)));
+}
+
+/// Each gets the same harmless command, and keeps its own log. One of the peers allows by saying nothing.
+pub fn beside_peers() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    person.import(&(crate::rules::ten_thousand() + &rule_file(&[("allow", "shell", "git status")])));
+    let input = laptop.payload("Bash", json!({ "command": "git status" })).to_string();
+    let contender = |name: &str, program: PathBuf, args: &[&str], expected| {
+        let mut command = laptop.program(program);
+        command.args(args);
+        Contender { name: name.into(), command, input: input.clone(), expected, times: Times(Vec::new()) }
+    };
+    let ours = ["hook", "claude", "--home", laptop.home.to_str().unwrap(), "--timeout", "1800s"];
+    let mut contenders = [
+        contender("cat", "/bin/cat".into(), &[], "git status"),
+        contender("countersign", binary("countersign"), &ours, "\"allow\""),
+        contender("cc-safety-net", tool("peers/node_modules/.bin/cc-safety-net"), &["hook", "--coding-cli"], ""),
+        contender("nah", tool("peers/bin/nah"), &["_claude-hook"], "\"allow\""),
+        contender("cc-toolgate", tool("peers/bin/cc-toolgate"), &[], "\"allow\""),
+    ];
+    race(&mut contenders, ROUNDS / 5);
+    let [_, ours, script_peers @ .., _] = contenders.map(|contender| contender.times.percentile(50));
+    println!(
+        "countersign is {:.0} times as fast as the faster scripted peer",
+        script_peers[0].min(script_peers[1]) / ours
+    );
 }
 
 fn mcp_event(machine: &Machine, agent: &str) -> Value {
@@ -91,13 +135,7 @@ pub fn run() {
             contenders.push(Contender { name, command, input, expected, times: Times(Vec::new()) });
         }
     }
-    for round in 0..ROUNDS + 20 {
-        for contender in &mut contenders {
-            let took = contender.run();
-            contender.times.0.extend((round >= 20).then_some(took));
-        }
-    }
-    contenders.iter().for_each(|contender| contender.times.print(&contender.name, Some(&contenders[0].times)));
+    race(&mut contenders, ROUNDS);
 
     let mut person = Console::start();
     let laptop = person.machine.clone();

@@ -1,9 +1,13 @@
 //! The benchmark. Run it with `scripts/bench`; docs/performance.md has the method and the current figures.
 
 mod content;
+mod endurance;
+mod first_call;
 mod history;
 mod hook;
 mod mcp;
+mod relay;
+mod rpc;
 mod rules;
 mod screen;
 
@@ -14,22 +18,35 @@ fn main() {
     if wanted == [mcp::SERVE] {
         return mcp::serve();
     }
+    if wanted == [endurance::BE_AN_AGENT] {
+        return endurance::be_an_agent();
+    }
     let parts: [(&str, fn()); _] = [
         ("hook", hook::run),
+        ("peers", hook::beside_peers),
+        ("first-call", first_call::run),
         ("rules", rules::run),
         ("dialogs", rules::count_dialogs),
-        ("relay", countersign_tests::relay_speed::run),
+        ("relay", relay::run),
         ("screen", screen::run),
         ("mcp", mcp::run),
         ("content", content::run),
         ("history", history::run),
         ("window", screen::window),
+        ("endurance", endurance::run),
     ];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             run();
         }
     }
+}
+
+/// A field of the process's status, such as `VmRSS`.
+fn megabytes(pid: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
 struct Times(Vec<Duration>);

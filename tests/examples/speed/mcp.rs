@@ -1,10 +1,9 @@
 //! What the MCP gate adds to an allowed call, beside two other proxies, and its memory while a long result passes.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
 use countersign_tests::console::Console;
 use countersign_tests::mcp_client::{GREETING, tool_rules};
@@ -13,7 +12,8 @@ use countersign_tests::world::{Machine, Relay, write};
 use countersign_tests::{binary, tool};
 use serde_json::{Value, json};
 
-use crate::Times;
+use crate::rpc::Client;
+use crate::{Times, megabytes};
 
 /// The argument that makes this program the server.
 pub const SERVE: &str = "--mcp-server";
@@ -41,65 +41,24 @@ pub fn serve() {
 struct Contender {
     name: &'static str,
     tool: &'static str,
-    child: Child,
-    output: BufReader<ChildStdout>,
-    sent: u64,
+    client: Client,
     times: Times,
 }
 
 impl Contender {
     fn start(name: &'static str, tool: &'static str, command: &mut Command) -> Self {
-        let errors = File::options().write(true).open("/dev/null").unwrap();
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors).spawn().unwrap();
-        let output = BufReader::new(child.stdout.take().unwrap());
-        let mut contender = Self { name, tool, child, output, sent: 0, times: Times(Vec::new()) };
-        let client = json!({ "name": "speed", "version": "1" });
-        contender.ask(
-            "initialize",
-            json!({ "protocolVersion": GREETING, "capabilities": {}, "clientInfo": client }),
-            "serverInfo",
-        );
-        contender.write(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.to_owned() + "\n");
-        contender.ask("tools/list", json!({}), tool);
-        contender
-    }
-
-    fn write(&mut self, line: String) {
-        self.child.stdin.as_mut().unwrap().write_all(line.as_bytes()).unwrap();
-    }
-
-    fn ask(&mut self, method: &str, params: Value, expected: &str) -> Duration {
-        self.sent += 1;
-        let request =
-            json!({ "jsonrpc": "2.0", "id": self.sent, "method": method, "params": params }).to_string() + "\n";
-        let (mut response, started) = (String::new(), Instant::now());
-        self.write(request);
-        self.output.read_line(&mut response).unwrap();
-        let took = started.elapsed();
-        assert!(response.contains(expected), "{}: {response:.300}", self.name);
-        took
+        Self { name, tool, client: Client::greet(command, tool), times: Times(Vec::new()) }
     }
 
     fn call(&mut self) -> Duration {
-        let args = json!({ "repo": "acme/shop", "title": "Checkout fails", "number": self.sent });
-        self.ask("tools/call", json!({ "name": self.tool, "arguments": args }), "ran echo")
+        let args = json!({ "repo": "acme/shop", "title": "Checkout fails", "number": self.client.sent });
+        self.client.ask("tools/call", json!({ "name": self.tool, "arguments": args }), "ran echo")
     }
 
     /// The most that it has had resident, and how much is now its own and not pages of files that processes share.
     fn memory(&self) -> String {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let [peak, own] = ["VmHWM:", "RssAnon:"].map(|name| {
-            let line = status.lines().find(|line| line.starts_with(name)).unwrap();
-            line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
-        });
+        let [peak, own] = ["VmHWM", "RssAnon"].map(|field| megabytes(self.client.child.id(), field));
         format!("peak {peak:.1} MB, own {own:.1} MB")
-    }
-}
-
-impl Drop for Contender {
-    fn drop(&mut self) {
-        self.child.stdin = None;
-        let _ = self.child.wait();
     }
 }
 
@@ -124,7 +83,7 @@ fn peers(machine: &Machine, server: &Path) -> [Contender; 2] {
     ]
 }
 
-fn gate(machine: &Machine) -> Command {
+pub fn gate(machine: &Machine) -> Command {
     let mut command = machine.program(binary("countersign"));
     command.args(["mcp", "--name", "crm"]);
     command
@@ -167,7 +126,7 @@ fn long_results() {
         let mut gate = Contender::start("countersign mcp", "echo", gate(&person.machine).args(server.target()));
         let mut pass = |size| {
             let call = json!({ "name": "echo", "arguments": { "size": size } });
-            (gate.ask("tools/call", call, &"x".repeat(size)).as_secs_f64(), gate.memory())
+            (gate.client.ask("tools/call", call, &"x".repeat(size)).as_secs_f64(), gate.memory())
         };
         let ((_, before), (took, after)) = (pass(LONG_RESULT / 100), pass(LONG_RESULT));
         let name = format!("a result of 100 MB from {upstream:?}");

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use countersign_approver::control::{self, Command};
 use countersign_home::Home;
 use countersign_tests::desktop::{self, DIALOG, WINDOW, descendants, dialog_shows, sees, ui};
+use countersign_tests::process::Running;
 use countersign_tests::world::Machine;
-use countersign_tests::{PATIENCE, history};
+use countersign_tests::{PATIENCE, binary, history};
 
 use crate::Times;
 
@@ -82,6 +83,32 @@ pub fn run() {
     let app = desktop::start(&laptop);
     print_idle("idle in the tray", app.child.id());
     Times((0..41).map(|_| time()).skip(1).collect()).print("call to dialog drawn", None);
+    clicks(&laptop);
+    drop(app);
+
+    let empty = Running::start(&mut laptop.program(binary("examples/empty-tray")));
+    sees(&["tray"], "Quit");
+    print_idle("an empty Tauri tray app", empty.child.id());
+}
+
+/// From the release of the mouse button to the gate's exit.
+fn clicks(laptop: &Machine) {
+    let mut mouse = Running::start(laptop.program("xdotool").arg("-"));
+    let mut first = laptop.ask_shell("make 10");
+    desktop::click("Allow once");
+    first.child.wait().unwrap();
+    let click = |number| {
+        ui(&["gone", DIALOG]);
+        let mut call = laptop.ask_shell(&format!("make {number}"));
+        sees(&["buttons", DIALOG], "Allow once\tenabled");
+        mouse.type_line("mousedown 1");
+        sleep(Duration::from_millis(150));
+        let started = Instant::now();
+        mouse.type_line("mouseup 1");
+        assert!(call.child.wait().unwrap().success());
+        started.elapsed()
+    };
+    Times((11..42).map(click).collect()).print("a click on Allow once to the gate's exit", None);
 }
 
 fn print_idle(name: &str, app: u32) {

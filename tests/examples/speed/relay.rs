@@ -1,11 +1,13 @@
-//! The benchmark's part on the relay: one process under steady load, on each database, at a tenth and in full.
+//! One relay process under steady load, on each database, at a tenth and in full.
 
 use std::fs;
 use std::time::Duration;
 
-use crate::postgres::Postgres;
-use crate::traffic::Traffic;
-use crate::world::Relay;
+use countersign_tests::postgres::Postgres;
+use countersign_tests::traffic::Traffic;
+use countersign_tests::world::Relay;
+
+use crate::megabytes;
 
 const SANDBOXES_EACH: usize = 100;
 const WARM_UP_SECONDS: u32 = 3;
@@ -20,7 +22,7 @@ pub fn run() {
     }
 }
 
-pub fn measure(postgres: Option<Postgres>, people: usize, a_second: u32) {
+fn measure(postgres: Option<Postgres>, people: usize, a_second: u32) {
     let mut relay =
         postgres.as_ref().map_or_else(Relay::start, |postgres| Relay::with(&["--database", &postgres.url()]));
     let pid = relay.process().child.id();
@@ -44,15 +46,9 @@ pub fn measure(postgres: Option<Postgres>, people: usize, a_second: u32) {
     let (median, slow, peak) = (percentile(50), percentile(99), megabytes(pid, "VmHWM"));
     println!("relay on {name}, {} sandboxes, {a_second} round trips a second", people * SANDBOXES_EACH);
     println!("  median {median:.1} ms   p99 {slow:.1} ms");
-    println!("  resident: {empty} MB empty, {connected} MB connected, {peak} MB at most");
+    println!("  resident: {empty:.0} MB empty, {connected:.0} MB connected, {peak:.0} MB at most");
     println!("  processor for each round trip: {own} µs in the relay, {database} µs in PostgreSQL");
     println!("  load average {}", fs::read_to_string("/proc/loadavg").unwrap().trim());
-}
-
-fn megabytes(pid: u32, field: &str) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024 / 1_000_000
 }
 
 /// Of a process and its living children.
