@@ -15,10 +15,10 @@ pub mod mcp_server;
 pub mod network;
 pub mod postgres;
 pub mod process;
-pub mod relay_speed;
 pub mod responses;
 pub mod task;
 pub mod traffic;
+pub mod wayland;
 pub mod window;
 pub mod world;
 

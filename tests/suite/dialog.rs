@@ -3,11 +3,12 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use countersign_tests::assert_has;
 use countersign_tests::desktop::{self, DIALOG, WINDOW, click, dialog_shows, sees, ui, xdotool};
 use countersign_tests::isolation::on_a_desktop;
 use countersign_tests::process::Running;
+use countersign_tests::wayland::Compositor;
 use countersign_tests::world::{Machine, write};
+use countersign_tests::{assert_has, eventually};
 
 fn with_app(test: impl FnOnce(&Machine)) {
     on_a_desktop(&[], || {
@@ -43,6 +44,45 @@ fn keys_answer_nothing_until_the_person_goes_to_the_dialog() {
         still_waits(&mut call);
         ui(&["key", "Tab", "Tab", "Tab"]);
         sees(&["buttons", DIALOG], "Allow once\tenabled\tfocused");
+        ui(&["key", "space"]);
+        call.end().exits(0);
+    });
+}
+
+#[test]
+fn on_wayland_too_the_dialog_gets_the_keyboard_only_from_a_click_or_the_shortcut() {
+    on_a_desktop(&[], || {
+        let (compositor, laptop) = (Compositor::start(), Machine::default());
+        let _app = desktop::start_with(&laptop, &compositor.variables());
+        ui(&["tray-click", "Open Countersign"]);
+        sees(&["text", WINDOW], "Nothing is waiting");
+        ui(&["key", "ctrl+2"]);
+        sees(&["text", WINDOW], "No calls yet");
+
+        let mut call = laptop.ask_shell("rm -r drafts");
+        sees(&["buttons", DIALOG], "Allow once\tenabled");
+        xdotool(&["type", "try 1 more\n"]);
+        ui(&["key", "ctrl+3"]);
+        sees(&["text", WINDOW], "No rules yet");
+        still_waits(&mut call);
+        if let Ok(file) = std::env::var("SHOT") {
+            ui(&["shot", &file]);
+        }
+        compositor.click(-310, 0);
+        eventually("the dialog to get the keyboard", || {
+            (ui(&["key", "x"]), ui(&["text", DIALOG]).contains("\nx")).1.then_some(())
+        });
+        xdotool(&["type", " keep them\n"]);
+        call.end().exits(1).says("keep them");
+
+        ui(&["gone", DIALOG]);
+        let call = laptop.ask_shell("make docs");
+        dialog_shows("make docs");
+        desktop::launch_with(&laptop, &["--oldest"], &compositor.variables()).end().exits(0);
+        eventually("Allow once to get the keyboard", || {
+            ui(&["key", "Tab"]);
+            ui(&["buttons", DIALOG]).contains("Allow once\tenabled\tfocused").then_some(())
+        });
         ui(&["key", "space"]);
         call.end().exits(0);
     });
