@@ -20,6 +20,7 @@ mod import;
 mod install;
 mod install_formats;
 mod invites;
+mod manual;
 mod matching;
 mod mcp_checks;
 mod mcp_credentials;
