@@ -161,22 +161,29 @@ pub async fn restore(home: &Home, content: &[u8]) -> Result<(), Error> {
 /// Asks to become one of the person's devices. `waiting` is given the fingerprint that the other device shows.
 pub async fn join(home: &Home, code: &str, name: Option<String>, waiting: impl FnOnce(String)) -> Result<(), Error> {
     let token = Token::decode(code).map_err(|error| Error::BadInput(error.to_string()))?;
+    let person = token.person;
+    join_by(home, person, |keys| async move {
+        let pass = Pass::new(token.invite, &Keys::new(&token.seed), keys.public());
+        let caller = Caller { address: token.relay.clone(), person, keys, role: Role::Sandbox { pass: pass.clone() } };
+        knock(&caller, &token, &ToApprover::Join { pass, name: name.unwrap_or_else(machine_name) }, waiting).await?;
+
+        let caller = Caller { role: Role::Device { chain: Vec::new(), secret: None }, ..caller };
+        let logs = tokio::time::timeout(LOGS_PATIENCE, receive_logs(caller)).await;
+        logs.map_err(|_| Error::Failed("the other device sent no rules; revoke this one there, and try again".into()))?
+    })
+    .await
+}
+
+/// Makes this home a device of `person`. `admit` is given its new keys, and returns logs that admit them.
+pub async fn join_by<Admitted: Future<Output = Result<BTreeMap<KeyId, Vec<Signed>>, Error>>>(
+    home: &Home,
+    person: KeyId,
+    admit: impl FnOnce(Arc<Keys>) -> Admitted,
+) -> Result<(), Error> {
     let (_lock, store) = (claim(home, Front::Console)?, open_store(home).await?);
     let new = Newcomer::in_empty(home, &store).await?;
-    let pass = Pass::new(token.invite, &Keys::new(&token.seed), new.keys.public());
-    let caller = Caller {
-        address: token.relay.clone(),
-        person: token.person,
-        keys: new.keys.clone(),
-        role: Role::Sandbox { pass: pass.clone() },
-    };
-    knock(&caller, &token, &ToApprover::Join { pass, name: name.unwrap_or_else(machine_name) }, waiting).await?;
-
-    let caller = Caller { role: Role::Device { chain: Vec::new(), secret: None }, ..caller };
-    let logs = tokio::time::timeout(LOGS_PATIENCE, receive_logs(caller)).await;
-    let logs = logs
-        .map_err(|_| Error::Failed("the other device sent no rules; revoke this one there, and try again".into()))??;
-    new.settle(home, Front::Console, &store, Backup::of_logs(token.person, logs), Vec::new()).await.map(drop)
+    let logs = admit(new.keys.clone()).await?;
+    new.settle(home, Front::Console, &store, Backup::of_logs(person, logs), Vec::new()).await.map(drop)
 }
 
 /// Returns once the code has been used up, by a yes or by a no.

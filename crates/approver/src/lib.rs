@@ -29,13 +29,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::id::CallId;
-use countersign_core::policy::Policy;
+use countersign_core::policy::{Change, Policy};
 use countersign_core::time::Timestamp;
 use countersign_home::Home;
 use tokio::sync::{Mutex, Notify, watch};
 
 pub use self::error::Error;
 pub use self::missed::Missed;
+pub use self::relays::{Dial, Inlet};
 pub use self::start::{Front, Started};
 use self::state::State;
 pub use self::store::Reader;
@@ -62,6 +63,7 @@ pub struct Approver {
     home: Home,
     state: Arc<Mutex<State>>,
     snapshots: watch::Receiver<Snapshot>,
+    tick_wanted: Arc<Notify>,
     window_wanted: Arc<Notify>,
     oldest_wanted: Arc<Notify>,
 }
@@ -74,6 +76,20 @@ impl Approver {
     /// Stores the answer, then sends it. On an error nothing was sent, and a waiting request still waits.
     pub async fn answer(&self, id: CallId, answer: Answer) -> Result<(), Error> {
         self.state.lock().await.answer(id, answer).await
+    }
+
+    /// Stores the changes, then publishes them. It asks nobody, so only the person may call for it.
+    pub async fn change(&self, changes: Vec<Change>) -> Result<(), Error> {
+        self.state.lock().await.change(changes).await
+    }
+
+    /// Does whatever has fallen due. Call it again after the time that it returns, or once a tick is wanted.
+    pub async fn tick(&self) -> Duration {
+        self.state.lock().await.tick().await
+    }
+
+    pub async fn tick_wanted(&self) {
+        self.tick_wanted.notified().await;
     }
 
     /// Gives answers that are on their way a moment to arrive. Any that do not are sent again at the next start.

@@ -1,6 +1,7 @@
 //! The approver's connections: its own relay, the current one, and any other that a live invite still names.
 
 use std::collections::BTreeSet;
+use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use countersign_core::id::{InviteId, KeyId};
@@ -10,7 +11,7 @@ use countersign_core::text::one_line;
 use countersign_home::{RuleCopy, now};
 use countersign_relay::client::{Caller, Connection, Event, Outbox};
 use countersign_relay::protocol::{FromRelay, InviteListing, Role, ToRelay};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use crate::Error;
 use crate::state::State;
@@ -18,8 +19,36 @@ use crate::state::State;
 const INTRODUCTION_ENTRIES: u64 = 64;
 const RETRY_FAILED_AFTER: Duration = Duration::from_secs(2);
 
+/// Keeps a connection to a relay up until the result is dropped, and tells the inlet what happens on it.
+pub type Dial = Box<dyn Fn(Caller, Inlet) -> Box<dyn Send + Sync> + Send + Sync>;
+
+/// Where one connection's events enter the approver.
+pub struct Inlet {
+    state: Weak<Mutex<State>>,
+    route: Route,
+    serial: u64,
+}
+
+impl Inlet {
+    pub async fn take(&self, event: Event) {
+        if let Some(state) = self.state.upgrade() {
+            state.lock().await.handle(&self.route, self.serial, event).await;
+        }
+    }
+}
+
+pub fn dial(caller: Caller, inlet: Inlet) -> Box<dyn Send + Sync> {
+    let (connection, mut events) = Connection::open(move || caller.clone());
+    tokio::spawn(async move {
+        while let Some(event) = events.recv().await {
+            inlet.take(event).await;
+        }
+    });
+    Box::new(connection)
+}
+
 pub struct Link {
-    _connection: Connection,
+    _connection: Box<dyn Send + Sync>,
     /// Tells this link's events from those of one that it replaced.
     serial: u64,
     outbox: Option<Outbox>,
@@ -78,14 +107,9 @@ impl State {
 
     pub fn open_link(&mut self, route: Route) {
         let Some(address) = self.address(&route) else { return };
-        let caller = self.caller(address, None);
-        let (connection, mut events) = Connection::open(move || caller.clone());
-        let (serial, state, from) = (rand::random(), self.this.clone(), route.clone());
-        tokio::spawn(async move {
-            while let (Some(event), Some(state)) = (events.recv().await, state.upgrade()) {
-                state.lock().await.handle(&from, serial, event).await;
-            }
-        });
+        let serial = rand::random();
+        let inlet = Inlet { state: self.this.clone(), route: route.clone(), serial };
+        let connection = (self.dial)(self.caller(address, None), inlet);
         let (stored, trouble) = (watch::Sender::new(0), Some("still connecting to the relay".to_owned()));
         let link = Link { _connection: connection, serial, outbox: None, last_tag: 0, stored, failed: None, trouble };
         self.links.insert(route, link);

@@ -20,8 +20,9 @@ use tokio::net::TcpListener;
 use tokio::sync::{Mutex, Notify, watch};
 
 use crate::notify::Notifiers;
+use crate::relays::{self, Dial};
 use crate::state::State;
-use crate::store::{DeviceRow, Store};
+use crate::store::Store;
 use crate::vault::{self, Place};
 use crate::waiting::Sender;
 use crate::{Approver, Error, Snapshot, control, enrol, switches};
@@ -57,6 +58,31 @@ impl Stored {
 impl Approver {
     /// Runs on the current runtime until the process ends. Returns once local gates can reach it.
     pub async fn start(home: &Home, front: Front) -> Result<Started, Error> {
+        let own_relay = |local| serve_own_relay(home, local);
+        let started = Self::open(home, front, own_relay, Box::new(relays::dial)).await?;
+        let (approver, timed) = (&started.approver, started.approver.clone());
+        tokio::spawn(async move {
+            loop {
+                let _ = tokio::time::timeout(timed.tick().await, timed.tick_wanted()).await;
+            }
+        });
+        let own_route = approver.state.lock().await.own_route();
+        approver.wait_until_published(&own_route, READY_PATIENCE).await;
+        let path = home.control_socket();
+        let listener = socket::listen(&path).doing("listen on", &path)?;
+        tokio::spawn(control::serve(listener, approver.clone()));
+        Ok(started)
+    }
+
+    /// An approver with no timer and no network of its own: it acts only when it is called, or an inlet is told.
+    ///
+    /// `own_relay` is given the last token of this home's gates, and returns the address of the relay for them.
+    pub async fn open<Address: Future<Output = Result<String, Error>>>(
+        home: &Home,
+        front: Front,
+        own_relay: impl FnOnce(Token) -> Address,
+        dial: Dial,
+    ) -> Result<Started, Error> {
         let lock = claim(home, front)?;
         let store = open_store(home).await?;
         let (mut device, seed) = match store.device().await? {
@@ -70,7 +96,10 @@ impl Approver {
             vault::save(home, Place::Keyring, &seed).await?;
             device.key_place = Place::Keyring;
         }
-        let local = serve_own_relay(home, &mut device).await?;
+        let damaged = |why: String| DatabaseError::Damaged { path: Store::path(home), why };
+        let last = Token::decode(&device.local_token).map_err(|error| damaged(error.to_string()))?;
+        let local = Token { relay: own_relay(last.clone()).await?, ..last };
+        device.local_token = local.encode().to_string();
 
         let mut transaction = store.begin().await?;
         transaction.put_device(&device).await?;
@@ -87,14 +116,11 @@ impl Approver {
             Front::Console => Owner::Console,
         })?;
 
-        let approver = Self::resume(home, store, stored, seed, local, lock).await;
-        let path = home.control_socket();
-        let listener = socket::listen(&path).doing("listen on", &path)?;
-        tokio::spawn(control::serve(listener, approver.clone()));
+        let approver = Self::resume(home, store, stored, seed, local, lock, dial).await;
         Ok(Started { approver, key_file: (device.key_place == Place::File).then(|| vault::file(home)) })
     }
 
-    async fn resume(home: &Home, store: Store, stored: Stored, seed: Seed, local: Token, lock: File) -> Self {
+    async fn resume(home: &Home, store: Store, stored: Stored, seed: Seed, local: Token, lock: File, dial: Dial) -> Self {
         let keys = Arc::new(Keys::new(&seed));
         let Stored { logs, inbox, relay_secrets } = stored;
         let unseal =
@@ -106,6 +132,7 @@ impl Approver {
             Mutex::new(State {
                 this: this.clone(),
                 home: home.clone(),
+                _lock: lock,
                 notifiers: Notifiers::load(home, &keys),
                 store,
                 seed,
@@ -114,6 +141,7 @@ impl Approver {
                 logs,
                 policy: Default::default(),
                 rules: Default::default(),
+                dial,
                 links: Default::default(),
                 relay_secrets,
                 tunnel: None,
@@ -130,7 +158,7 @@ impl Approver {
                 wake_timer: wake_timer.clone(),
             })
         });
-        let own_route = {
+        {
             let mut state = state.lock().await;
             let resumed = state.resume_tunnel().await;
             state.note(resumed);
@@ -140,25 +168,15 @@ impl Approver {
                 state.enqueue(waiting);
             }
             state.settle_covered().await;
-            state.own_route()
-        };
-        let timed = state.clone();
-        tokio::spawn(async move {
-            let _held_for_good = lock;
-            loop {
-                let pause = timed.lock().await.tick().await;
-                let _ = tokio::time::timeout(pause, wake_timer.notified()).await;
-            }
-        });
-        let approver = Self {
+        }
+        Self {
             home: home.clone(),
             state,
             snapshots: watcher,
+            tick_wanted: wake_timer,
             window_wanted: Arc::default(),
             oldest_wanted: Arc::default(),
-        };
-        approver.wait_until_published(&own_route, READY_PATIENCE).await;
-        approver
+        }
     }
 
     /// Whether the relay came to hold the current rules within `patience`.
@@ -201,9 +219,7 @@ pub(crate) async fn open_store(home: &Home) -> Result<Store, Error> {
 }
 
 /// Listens on the port of the last start if it is free, since invites made without `connect` name that port.
-async fn serve_own_relay(home: &Home, device: &mut DeviceRow) -> Result<Token, Error> {
-    let damaged = |why: String| DatabaseError::Damaged { path: Store::path(home), why };
-    let mut local = Token::decode(&device.local_token).map_err(|error| damaged(error.to_string()))?;
+async fn serve_own_relay(home: &Home, local: Token) -> Result<String, Error> {
     let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
     let last = local.relay.strip_prefix("ws://").and_then(|address| address.parse().ok());
     let listener = match TcpListener::bind(last.unwrap_or(any_port)).await {
@@ -213,9 +229,7 @@ async fn serve_own_relay(home: &Home, device: &mut DeviceRow) -> Result<Token, E
     let listener = listener.and_then(|listener| Ok((listener.local_addr()?, listener)));
     let (address, listener) = listener.map_err(|error| Error::Failed(format!("cannot listen on loopback: {error}")))?;
 
-    let relay = Relay::open_own(&home.approver_folder().join("relay.db"), device.person).await?;
+    let relay = Relay::open_own(&home.approver_folder().join("relay.db"), local.person).await?;
     tokio::spawn(relay.serve(listener));
-    local.relay = format!("ws://{address}");
-    device.local_token = local.encode().to_string();
-    Ok(local)
+    Ok(format!("ws://{address}"))
 }

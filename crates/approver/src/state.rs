@@ -1,6 +1,7 @@
 //! The approver's state, and the one way in which its rules change: log, fold, publish.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use tokio::sync::{Mutex, Notify, oneshot, watch};
 
 use crate::flood::Flood;
 use crate::notify::Notifiers;
-use crate::relays::Link;
+use crate::relays::{Dial, Link};
 use crate::store::{Store, Transaction};
 use crate::tunnel::{Port, Tunnel};
 use crate::{Error, Snapshot, Waiting};
@@ -28,6 +29,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 pub struct State {
     pub this: Weak<Mutex<State>>,
     pub home: Home,
+    /// Keeps any other approver out of the home.
+    pub _lock: File,
     pub store: Store,
     pub seed: Seed,
     pub keys: Arc<Keys>,
@@ -36,6 +39,7 @@ pub struct State {
     pub logs: Logs,
     pub policy: Policy,
     pub rules: RuleIndex,
+    pub dial: Dial,
     pub links: BTreeMap<Route, Link>,
     pub relay_secrets: BTreeMap<String, String>,
     pub tunnel: Option<Tunnel>,

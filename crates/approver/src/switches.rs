@@ -31,7 +31,7 @@ pub fn stop() -> Change {
 impl Approver {
     /// Every gate refuses every call, and those that wait, until [`Command::Resume`](crate::control::Command::Resume).
     pub async fn stop(&self) -> Result<(), Error> {
-        self.state.lock().await.change(vec![stop()]).await
+        self.change(vec![stop()]).await
     }
 
     /// It lasts across restarts. The screen is to leave requests in the inbox while the snapshot has it on.

@@ -70,11 +70,15 @@ pub enum Event {
 
 /// Sends on one connection. Frames go out in order, and are lost with the connection.
 #[derive(Clone)]
-pub struct Outbox(mpsc::UnboundedSender<Bytes>);
+pub struct Outbox(Arc<dyn Fn(Bytes) + Send + Sync>);
 
 impl Outbox {
+    pub fn new(transmit: impl Fn(Bytes) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(transmit))
+    }
+
     pub fn send(&self, head: &ToRelay, body: &[u8]) {
-        let _ = self.0.send(encode(head, body));
+        self.0(encode(head, body));
     }
 }
 
@@ -171,7 +175,8 @@ impl Caller {
         .await
     }
 
-    fn hello(&self, nonce: Nonce) -> Bytes {
+    /// The answer to a relay's challenge.
+    pub fn hello(&self, nonce: Nonce) -> Bytes {
         let (person, key, signature) = (self.person, self.keys.id(), self.keys.sign(Purpose::RelayHello, &nonce.0));
         encode(&ToRelay::Hello { protocol: PROTOCOL, person, key, signature, role: self.role.clone() }, &[])
     }

@@ -12,8 +12,8 @@ mod mailbox;
 mod meter;
 mod monitor;
 mod people;
-mod pieces;
-mod poll;
+pub mod pieces;
+pub mod poll;
 mod poll_routes;
 pub mod protocol;
 mod server;
@@ -23,9 +23,10 @@ mod tickets;
 mod tls;
 mod wakeups;
 
+pub use self::delivery::Cursor;
 pub use self::mailbox::Storage;
 pub use self::server::Relay;
-pub use self::session::Registration;
+pub use self::session::{Registration, Seat};
 pub use self::tls::Tls;
 
 /// Where `countersign relay` and `countersign connect` find the registration secret.

@@ -12,7 +12,8 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use countersign_core::id::KeyId;
+use bytes::Bytes;
+use countersign_core::id::{KeyId, Nonce};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde_json::json;
@@ -26,7 +27,8 @@ use crate::database::{DatabaseError, Survives};
 use crate::limits::Limits;
 use crate::mailbox::{Mailbox, Storage};
 use crate::monitor::Monitor;
-use crate::session::{Registration, Shared};
+use crate::protocol::Refusal;
+use crate::session::{Registration, Seat, Shared};
 use crate::tls::Tls;
 use crate::{poll_routes, socket};
 
@@ -53,6 +55,11 @@ impl Relay {
     pub async fn open_own(database: &Path, owner: KeyId) -> Result<Self, DatabaseError> {
         let storage = Storage::Sqlite(database.to_owned(), Survives::ProcessCrash);
         Self::open(storage, Registration::Only(owner), Limits::DEFAULT).await
+    }
+
+    /// Seats a client that comes by a transport of the caller's own, with its answer to the challenge `nonce`.
+    pub async fn admit(&self, hello: &Bytes, nonce: Nonce) -> Result<Seat, Refusal> {
+        self.0.admit(hello, nonce).await
     }
 
     /// Serves until the future is dropped.

@@ -16,7 +16,7 @@ pub(crate) use self::clock::Clocks;
 pub(crate) use self::contact::{is_live, was_in_contact};
 pub use self::line::hand_over;
 pub(crate) use self::line::{Line, ensure_running, fetch_rules};
-pub use self::process::run;
+pub use self::process::{claim, run, serve};
 
 /// The names carry the version of [`News`], so that an upgraded gate starts a link of its own.
 const SOCKET: &str = "link-1.sock";

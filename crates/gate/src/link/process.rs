@@ -34,14 +34,21 @@ const KEEP_USED: Duration = Duration::from_secs(8 * 24 * 3600);
 pub fn run(home: &Home) -> Result<(), Refusal> {
     socket::allow_many_connections();
     let sandbox = Sandbox::open(home)?;
-    let Some(lock) = files::try_lock(&sandbox.path(LOCK), Lock::Exclusive, Duration::from_millis(20))? else {
-        return Ok(());
-    };
+    let Some(lock) = claim(&sandbox)? else { return Ok(()) };
+    let serving = serve(&sandbox, |caller| {
+        let (connection, events) = Connection::open(caller);
+        (events, move || connection.retry_now())
+    });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let has_fresh_news = runtime.map_err(|error| Refusal::Failed(error.to_string()))?.block_on(serve(&sandbox))?;
+    let has_fresh_news = runtime.map_err(|error| Refusal::Failed(error.to_string()))?.block_on(serving)?;
     drop(lock);
     // A gate may have written just now, seen the lock, and counted on this process.
     if !has_fresh_news && journal::has_news(&sandbox) { super::ensure_running(&sandbox) } else { Ok(()) }
+}
+
+/// While this is held, gates start no other link. `None` if some process holds it already.
+pub fn claim(sandbox: &Sandbox) -> Result<Option<std::fs::File>, Refusal> {
+    Ok(files::try_lock(&sandbox.path(LOCK), Lock::Exclusive, Duration::from_millis(20))?)
 }
 
 enum FromGate {
@@ -72,13 +79,18 @@ struct Link<'a> {
     last_busy: Instant,
 }
 
-/// Returns whether the journal held news at the end.
-async fn serve(sandbox: &Sandbox) -> Result<bool, Refusal> {
+/// Serves gates until it is idle, and returns whether the journal then held news.
+///
+/// `connect` keeps a connection to the relay up. It gives what happens on that, and a way to cut its backoff short.
+pub async fn serve<Retry: Fn()>(
+    sandbox: &Sandbox,
+    connect: impl FnOnce(Box<dyn Fn() -> Caller + Send>) -> (mpsc::Receiver<Event>, Retry),
+) -> Result<bool, Refusal> {
     let path = sandbox.path(SOCKET);
     let mut listener = socket::listen(&path).doing("listen on", &path)?;
     let keys = Arc::new(sandbox.keys());
     let pass = Pass::new(sandbox.token.invite, &Keys::new(&sandbox.token.seed), keys.public());
-    let (connection, mut events) = Connection::open(caller(sandbox, &keys, &pass));
+    let (mut events, retry_now) = connect(Box::new(caller(sandbox, &keys, &pass)));
     let (gates, upload, live, untaken_rules, down, kept_waiting_since) = Default::default();
     let mut link = Link {
         sandbox,
@@ -109,7 +121,7 @@ async fn serve(sandbox: &Sandbox) -> Result<bool, Refusal> {
                 let (news, queued) = mpsc::unbounded_channel();
                 tokio::spawn(talk_to_gate(gates_seen, stream, queued, from_gates.clone()));
                 link.welcome(gates_seen, news);
-                connection.retry_now();
+                retry_now();
             }
             Some(message) = gate_messages.recv() => link.hear(message),
             Some(event) = events.recv() => link.handle(event),

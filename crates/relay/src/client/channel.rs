@@ -75,7 +75,7 @@ impl Channel {
 
     pub async fn converse(self, events: &mpsc::Sender<Event>, before: Cuts) -> (Failure, Cuts) {
         let (outbox, queued) = mpsc::unbounded_channel();
-        let _ = events.send(Event::Up(Outbox(outbox))).await;
+        let _ = events.send(Event::Up(Outbox::new(move |frame| drop(outbox.send(frame))))).await;
         let socket = match self {
             Self::Socket(socket) => socket,
             Self::Polling(polling) => return (polling.converse(queued, events).await, Cuts::None),
