@@ -177,7 +177,8 @@ impl Machine {
     pub fn kill_link(&self) {
         let id = self.link_id();
         let pid = rustix::process::Pid::from_raw(id.cast_signed()).unwrap();
-        rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
+        // Of several links that were started at once, all but one end by themselves.
+        let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
         eventually("the link to end", || (!self.is_link(format!("/proc/{id}").as_ref())).then_some(()));
     }
 }

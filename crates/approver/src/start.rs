@@ -120,7 +120,15 @@ impl Approver {
         Ok(Started { approver, key_file: (device.key_place == Place::File).then(|| vault::file(home)) })
     }
 
-    async fn resume(home: &Home, store: Store, stored: Stored, seed: Seed, local: Token, lock: File, dial: Dial) -> Self {
+    async fn resume(
+        home: &Home,
+        store: Store,
+        stored: Stored,
+        seed: Seed,
+        local: Token,
+        lock: File,
+        dial: Dial,
+    ) -> Self {
         let keys = Arc::new(Keys::new(&seed));
         let Stored { logs, inbox, relay_secrets } = stored;
         let unseal =

@@ -18,7 +18,7 @@ mod proxy;
 pub(crate) mod reading;
 mod servers;
 pub(crate) mod tool_call;
-mod wire;
+pub mod wire;
 
 use std::ffi::OsString;
 use std::io::{self, BufReader, Write};

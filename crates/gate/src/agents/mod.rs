@@ -20,10 +20,10 @@ use countersign_core::part::Part;
 use serde_json::{Value, json};
 
 use self::names::Spelling;
-pub(crate) use self::payload::Payload;
+pub use self::payload::Payload;
 use crate::install::{Draft, Hook, InstallError, Scope, Shell};
 use crate::servers::{self, Folders};
-use crate::{Asker, document};
+use crate::{Asker, Refusal, document};
 
 pub static AGENTS: &[Agent] = &[
     claude::AGENT,
@@ -103,8 +103,12 @@ impl Agent {
         }
     }
 
+    pub fn event_in(&self, payload: &Payload<'_>) -> Result<HookEvent, Refusal> {
+        (self.parse)(payload).map_or_else(|| payload.unfamiliar(), Ok)
+    }
+
     /// Cursor and Copilot CLI also run the hooks in Claude Code's settings.
-    pub(crate) fn sender_of(&'static self, payload: &Payload<'_>) -> &'static Agent {
+    pub fn sender_of(&'static self, payload: &Payload<'_>) -> &'static Agent {
         let guest = match self.name {
             claude::NAME if payload.has("cursor_version") => cursor::AGENT.name,
             claude::NAME if payload.has("timestamp") && !payload.has("transcript_path") => copilot::AGENT.name,
@@ -114,7 +118,7 @@ impl Agent {
     }
 }
 
-pub(crate) enum HookEvent {
+pub enum HookEvent {
     Call(Box<Sighting>),
     /// The agent is about to show its own prompt, for a call that has already passed the gate.
     AgentWouldAsk(Box<Sighting>),
@@ -124,7 +128,7 @@ pub(crate) enum HookEvent {
 }
 
 /// A call, as far as its payload tells.
-pub(crate) struct Sighting {
+pub struct Sighting {
     pub asker: Asker,
     pub call: Call,
     /// Where a command runs, if not in the agent's own folder.

@@ -18,7 +18,7 @@ use crate::{Asker, Refusal};
 const TOOL_KEYS: [&str; 2] = ["tool_name", "toolName"];
 const INPUT_KEYS: [&str; 2] = ["tool_input", "toolArgs"];
 
-pub(crate) struct Payload<'a> {
+pub struct Payload<'a> {
     text: &'a str,
     members: Members<'a>,
     /// The tool's, if they are an object.

@@ -96,7 +96,7 @@ impl Run {
         }
         let sandbox = || Sandbox::open(&home);
         // Only a call needs an answer. For the rest a failure is no reason to disturb the agent: its next call reports it.
-        match (sender.parse)(&payload).map_or_else(|| payload.unfamiliar(), Ok)? {
+        match sender.event_in(&payload)? {
             HookEvent::Call(sighting) => {
                 let entry = format!("{} {:?} {}", self.agent.name, self.scope, payload.event());
                 return hold::hold(self, sender, &entry, &sandbox()?, *sighting);

@@ -25,7 +25,7 @@ mod sink;
 mod switchboard;
 mod trust;
 pub(crate) mod upstream;
-pub(crate) mod wire;
+pub mod wire;
 
 use std::io::Write;
 use std::net::SocketAddr;

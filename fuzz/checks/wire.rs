@@ -1,0 +1,94 @@
+//! What crosses the network: tokens, frames and letters.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use countersign_core::id::{Digest, Nonce};
+use countersign_core::log::Entry;
+use countersign_core::message::{Decision, Event, Outcome, Record, Request, ToApprover};
+use countersign_core::rule::RuleIndex;
+use countersign_core::signed::Signed;
+use countersign_core::token::Token;
+use countersign_core::{memory, view};
+use countersign_relay::pieces::{self, Joiner};
+use countersign_relay::protocol::{FromRelay, ToRelay, decode, encode};
+use countersign_relay::{address, poll};
+
+use super::calls::case;
+use super::{assert_visible, read_stably};
+
+/// A token has one spelling, and so has the address in it.
+pub fn tokens(input: &[u8]) {
+    // No fuzzer would find the check bytes, so the input is also tried as what they check.
+    let checked = format!("cs1_{}", URL_SAFE_NO_PAD.encode([input, &Digest::of(input).0[..4]].concat()));
+    let text = String::from_utf8_lossy(input);
+    for text in [&*text, &checked] {
+        if let Ok(token) = Token::decode(text) {
+            assert!(text.contains(token.encode().as_str()));
+        }
+    }
+    if let Ok(normal) = address::normalize(&text) {
+        assert_eq!(address::normalize(&normal).unwrap(), normal);
+        assert_eq!(address::normalize(address::web_url(&normal).unwrap().as_str()).unwrap(), normal);
+    }
+}
+
+/// Frames, the pieces of a WebSocket and the bodies of long polling all read back as they were written.
+pub fn frames(input: &[u8]) {
+    let frame = Bytes::copy_from_slice(input);
+    if let Ok((head, body)) = decode::<ToRelay>(&frame) {
+        let written = encode(&head, &body);
+        let (head, again) = decode::<ToRelay>(&written).unwrap();
+        assert_eq!((encode(&head, &again), again), (written, body));
+    }
+    let head = input.split(|byte| *byte == b'\n').next().unwrap();
+    read_stably::<FromRelay>(head);
+    read_stably::<poll::Challenge>(head);
+    read_stably::<poll::Errand>(head);
+    read_stably::<poll::Receipt>(head);
+
+    if let Some(frames) = poll::frames(frame.clone()) {
+        let mut body = Vec::new();
+        frames.iter().for_each(|frame| poll::append(&mut body, frame));
+        assert_eq!(body, input);
+    }
+    let mut joiner = Joiner::default();
+    let joined = Vec::from_iter(pieces::split(frame.clone()).filter_map(|piece| joiner.add(&piece).unwrap()));
+    assert_eq!(joined.concat(), input);
+    if let Ok(Some(whole)) = joiner.add(input) {
+        assert_eq!(whole, input[1..]);
+    }
+}
+
+/// Whoever holds a token can sign any letter, so the approver must be able to judge, show and keep whatever parses.
+pub fn letters(input: &[u8]) {
+    if let Ok(signed) = Signed::from_bytes(input) {
+        assert_eq!(signed.to_bytes(), input);
+    }
+    read_stably::<Decision>(input);
+    read_stably::<Entry>(input);
+    match read_stably(input) {
+        Some(ToApprover::Request { request, .. }) => show(&request),
+        Some(ToApprover::Events { events, .. }) => events.into_iter().for_each(|event| {
+            if let Event::Call(record) = event {
+                keep(*record);
+            }
+        }),
+        _ => {}
+    }
+    read_stably(input).iter().for_each(show);
+}
+
+fn show(request: &Request) {
+    let (case, rules) = (case(&request.call, &request.parts, &request.origin), RuleIndex::default());
+    memory::offers(&case, &case.judge(&rules), Nonce([0; 16]));
+    view::CallView::of(request, &[], &Default::default());
+    view::whole(request, &[]).iter().for_each(|text| assert_visible(text));
+    keep(request.record(Outcome::Cancelled));
+}
+
+fn keep(record: Record) {
+    let masked = record.masked();
+    assert_visible(&masked.call.summary());
+    assert!(read_stably::<Record>(countersign_core::to_json(&masked).as_bytes()).is_some());
+}
