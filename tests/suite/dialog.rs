@@ -65,9 +65,6 @@ fn on_wayland_too_the_dialog_gets_the_keyboard_only_from_a_click_or_the_shortcut
         ui(&["key", "ctrl+3"]);
         sees(&["text", WINDOW], "No rules yet");
         still_waits(&mut call);
-        if let Ok(file) = std::env::var("SHOT") {
-            ui(&["shot", &file]);
-        }
         compositor.click(-310, 0);
         eventually("the dialog to get the keyboard", || {
             (ui(&["key", "x"]), ui(&["text", DIALOG]).contains("\nx")).1.then_some(())
