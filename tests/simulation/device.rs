@@ -1,7 +1,6 @@
 //! The real approver with its real store, and a person in front of it.
 
 use std::collections::BTreeSet;
-use std::os::unix::net::UnixListener;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
@@ -34,7 +33,7 @@ pub struct Device {
     noticed: BTreeSet<CallId>,
     next_tick: i64,
     /// A local gate looks for this, to see whether the approver is running.
-    _control: UnixListener,
+    _control: socket::Listener,
     runtime: Runtime,
 }
 
@@ -57,7 +56,8 @@ impl World {
         let (_, has_lived) = self.step(process, |world| {
             let (home, runtime) = (world.home(process), world::runtime());
             let started = Approver::open(&home, Front::Console, |_| async { Ok(own_relay(number)) }, dial);
-            let started = runtime.block_on(started).ok().zip(socket::listen(&home.control_socket()).ok());
+            let started =
+                runtime.block_on(async { started.await.ok().zip(socket::listen(&home.control_socket()).ok()) });
             world.devices[number] = started.map(|(started, _control)| {
                 let (approver, noticed) = (started.approver, BTreeSet::new());
                 Device { approver, dialled, noticed, next_tick: 0, _control, runtime }

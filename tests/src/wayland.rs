@@ -13,6 +13,7 @@ pub struct Compositor {
     _sway: Running,
     _folder: TempDir,
     socket: String,
+    window: String,
 }
 
 impl Compositor {
@@ -28,8 +29,13 @@ impl Compositor {
             assert!(sway.is_running(), "Sway ended: {}", sway.err());
             socket.exists().then_some(())
         });
-        xdotool(&["search", "--sync", "--onlyvisible", "--name", "^wlroots", "windowactivate", "--sync"]);
-        Self { _sway: sway, socket: socket.display().to_string(), _folder: folder }
+        // Its window has only the newer kind of title, which `xdotool search` does not read.
+        let window = eventually("Sway's window", || {
+            let windows = Running::start(Command::new("xwininfo").args(["-root", "-tree"])).end().out;
+            Some(windows.lines().find(|line| line.contains("\"wlroots"))?.split_whitespace().next()?.to_owned())
+        });
+        xdotool(&["windowactivate", "--sync", &window]);
+        Self { _sway: sway, socket: socket.display().to_string(), _folder: folder, window }
     }
 
     /// What makes a program its client.
@@ -40,7 +46,6 @@ impl Compositor {
     /// From the middle of its screen.
     pub fn click(&self, right: i32, down: i32) {
         let (x, y) = ((512 + right).to_string(), (384 + down).to_string());
-        xdotool(&["search", "--name", "^wlroots", "mousemove", "--window", "%1", &x, &y, "sleep", "0.2"]);
-        xdotool(&["click", "1"]);
+        xdotool(&["mousemove", "--window", &self.window, &x, &y, "sleep", "0.2", "click", "1"]);
     }
 }
