@@ -53,7 +53,7 @@ pub fn hooks(input: &[u8]) {
         match agent.sender_of(&payload).event_in(&payload) {
             Ok(HookEvent::Call(sighting)) => {
                 assert_eq!(serde_json::from_str::<Call>(&to_json(&sighting.call)).unwrap(), sighting.call);
-                assert_visible(&sighting.call.summary());
+                assert_visible(&sighting.call.action.summary());
                 if agent.name == AGENTS[0].name {
                     parts_of(&sighting.call);
                 }

@@ -35,7 +35,8 @@ pub fn mcp(input: &[u8]) {
             Incoming::Passing(passing) => {
                 let Some(sent) = forwarded(&passing) else { continue };
                 assert!(!leniently(&sent, "method").as_str().unwrap_or("").eq_ignore_ascii_case(message::CALL));
-                let mirrored = Message { headers: headers::mirroring(&passing), ..Message::clone(&passing) };
+                let mut mirrored = Message::clone(&passing);
+                mirrored.headers = headers::mirroring(&passing);
                 assert_eq!(headers::mismatch(&mirrored, true), None);
             }
             Incoming::Call(call) => {

@@ -89,6 +89,6 @@ fn show(request: &Request) {
 
 fn keep(record: Record) {
     let masked = record.masked();
-    assert_visible(&masked.call.summary());
+    assert_visible(&masked.call.action.summary());
     assert!(read_stably::<Record>(countersign_core::to_json(&masked).as_bytes()).is_some());
 }

@@ -105,7 +105,7 @@ impl<'a> Payload<'a> {
     }
 
     /// The call, if its arguments are as `known` says for its tool.
-    pub fn call(&self, known: &[(&str, Tool)]) -> Option<Box<Sighting>> {
+    pub(crate) fn call(&self, known: &[(&str, Tool)]) -> Option<Box<Sighting>> {
         let (name, args) = (self.tool()?, self.args.as_ref());
         let Some((_, tool)) = known.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) else {
             return self.call_of(Action::Tool { name });
