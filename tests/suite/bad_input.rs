@@ -141,3 +141,10 @@ fn a_home_may_be_deep_and_oddly_named() {
     let mut person = Console::start_on(&laptop);
     person.answers("once", laptop.ask_shell("make docs")).exits(0);
 }
+
+#[test]
+fn a_long_time_needs_its_unit() {
+    for option in [["invite", "--expires", "30"], ["settings", "--rule-set", "7"], ["settings", "--offline", "15"]] {
+        Machine::default().run(&option).exits(2).says("with its unit");
+    }
+}

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::call::Action;
-use countersign_core::id::{Digest, RuleId};
+use countersign_core::id::{CallId, Digest, RuleId};
 use countersign_core::keys::{Keys, PublicKeys};
-use countersign_core::message::{Decision, Outcome, Request, ToApprover};
+use countersign_core::message::{Decision, Event, Outcome, Record, Request, ToApprover};
 use countersign_core::policy::Change;
 use countersign_core::rule::{Effect, ExactLine, Rule, Subject};
 use countersign_core::rule_set::{self, RuleSet};
@@ -163,29 +163,38 @@ fn whatever_listens_at_a_dead_approvers_address_learns_and_allows_nothing() {
     assert!(!String::from_utf8_lossy(&heard).contains("invoice"));
 }
 
-/// A sandbox that speaks for itself, a way for it to ask, and a request that it can alter.
-fn rogue_sandbox(person: &mut Console) -> (Wire, impl Fn(&Wire, Request) + use<>, Request) {
+enum Word {
+    Asks(Request),
+    Reports(Record),
+}
+
+/// A sandbox that speaks for itself, a way for it to do so, and a request that it can alter.
+fn rogue_sandbox(person: &mut Console) -> (Wire, impl Fn(&Wire, Word) + use<>, Request) {
     let token = Token::decode(&person.invite(&[])).unwrap();
     let (mut wire, pass) = Wire::sandbox(&token);
     let rules = Keys::new(&token.seed)
         .unseal(&wire.wait_for(|frame| matches!(frame, FromRelay::Rules { .. })).unwrap())
         .unwrap();
     let device: PublicKeys = RuleSet::open(&rules[..], token.person, token.invite).unwrap().header.devices[0];
-    let ask = move |wire: &Wire, request: Request| {
-        let letter = ToApprover::Request { pass: pass.clone(), sent: request.made, request: Arc::new(request) };
+    let say = move |wire: &Wire, word: Word| {
+        let pass = pass.clone();
+        let letter = match word {
+            Word::Asks(request) => ToApprover::Request { pass, sent: request.made, request: Arc::new(request) },
+            Word::Reports(record) => ToApprover::Events { pass, events: vec![Event::Call(Box::new(record))], after: 0 },
+        };
         wire.post(device.id, &seal_letter(&wire.keys, &device, &letter, &mut rand::rng()).unwrap());
     };
     let (_relay, mut model, sandbox) = set_up();
     let _call = sandbox.ask_shell("make docs");
-    (wire, ask, Request::clone(&model.request().0))
+    (wire, say, Request::clone(&model.request().0))
 }
 
 #[test]
 fn an_invite_cannot_raise_an_admin_request() {
     let mut person = Console::start();
-    let (mut wire, ask, mut request) = rogue_sandbox(&mut person);
+    let (mut wire, say, mut request) = rogue_sandbox(&mut person);
     request.call.action = Action::Admin { change: "Allow everything".into() };
-    ask(&wire, request);
+    say(&wire, Word::Asks(request));
     let sealed = wire.mail();
     let Outcome::Failed { cause } = open_letter::<Decision>(&wire.keys, &sealed).unwrap().into_parts().1.outcome else {
         panic!()
@@ -195,11 +204,29 @@ fn an_invite_cannot_raise_an_admin_request() {
 }
 
 #[test]
+fn a_sandbox_cannot_rewrite_what_the_person_denied() {
+    let mut person = Console::start();
+    let (mut wire, say, mut request) = rogue_sandbox(&mut person);
+    say(&wire, Word::Asks(request.clone()));
+    let shown = person.request();
+    person.answer(&shown, "deny");
+    let sealed = wire.mail();
+    let by = open_letter::<Decision>(&wire.keys, &sealed).unwrap().into_parts().1.outcome.authority().unwrap().clone();
+    request.call.action = Action::Read { path: "README.md".into() };
+    say(&wire, Word::Reports(request.record(Outcome::Allowed(by))));
+    // Letters are read in order, so the report has been once this one is shown.
+    say(&wire, Word::Asks(Request { id: CallId::random(&mut rand::rng()), ..request }));
+    person.request();
+    let entry = person.machine.history(|entries| !entries.is_empty()).remove(0);
+    assert_eq!([&entry["outcome"], &entry["kind"]], ["denied", "shell"], "{entry}");
+}
+
+#[test]
 fn a_wrong_clock_in_the_sandbox_does_not_shorten_the_wait() {
     let mut person = Console::start();
-    let (wire, ask, request) = rogue_sandbox(&mut person);
+    let (wire, say, request) = rogue_sandbox(&mut person);
     let made = Timestamp(now().0 - 86_400_000);
-    ask(&wire, Request { made, expires: made + Duration::from_secs(600), ..request });
+    say(&wire, Word::Asks(Request { made, expires: made + Duration::from_secs(600), ..request }));
     assert_eq!(person.request()["args"]["command"], "make docs");
 }
 

@@ -32,9 +32,11 @@ fn keys_answer_nothing_until_the_person_goes_to_the_dialog() {
         sees(&["text", WINDOW], "Start at login");
         sees(&["focus"], "Countersign\n");
         let mut call = laptop.ask_shell("rm -r drafts");
-        xdotool(&["type", "--delay", "60", "try 1 more\n"]);
+        xdotool(&["type", "--delay", "60", "try 1 more"]);
+        ui(&["key", "Return"]);
         sees(&["buttons", DIALOG], "Allow once\tenabled");
-        xdotool(&["type", "try 1 more\n"]);
+        xdotool(&["type", "try 1 more"]);
+        ui(&["key", "Return"]);
         assert_eq!(ui(&["focus"]), "Countersign\n");
         still_waits(&mut call);
 
@@ -61,7 +63,8 @@ fn on_wayland_too_the_dialog_gets_the_keyboard_only_from_a_click_or_the_shortcut
 
         let mut call = laptop.ask_shell("rm -r drafts");
         sees(&["buttons", DIALOG], "Allow once\tenabled");
-        xdotool(&["type", "try 1 more\n"]);
+        xdotool(&["type", "try 1 more"]);
+        ui(&["key", "Return"]);
         ui(&["key", "ctrl+3"]);
         sees(&["text", WINDOW], "No rules yet");
         still_waits(&mut call);
@@ -69,7 +72,8 @@ fn on_wayland_too_the_dialog_gets_the_keyboard_only_from_a_click_or_the_shortcut
         eventually("the dialog to get the keyboard", || {
             (ui(&["key", "x"]), ui(&["text", DIALOG]).contains("\nx")).1.then_some(())
         });
-        xdotool(&["type", " keep them\n"]);
+        xdotool(&["type", " keep them"]);
+        ui(&["key", "Return"]);
         call.end().exits(1).says("keep them");
 
         ui(&["gone", DIALOG]);

@@ -122,3 +122,23 @@ fn uninstall_asks_while_an_approver_is_running() {
     person.approve(&["uninstall", "claude"]).exits(0);
     assert!(!settings(&laptop).exists());
 }
+
+#[test]
+fn moving_a_hook_to_another_home_asks_the_one_that_it_leaves() {
+    let mut person = Console::start();
+    let (laptop, other) = (person.machine.clone(), person.machine.path("other"));
+    let moving = ["install", "claude", "--home", other.to_str().unwrap()];
+    laptop.run(&["install", "claude"]).exits(0);
+    let before = read_json(&laptop);
+    person.answers("deny", laptop.start(&moving)).exits(1);
+    assert_eq!(read_json(&laptop), before);
+    person.approve(&moving).exits(0);
+    assert_ne!(read_json(&laptop), before);
+}
+
+#[test]
+fn it_installs_though_nobody_reads_what_it_says() {
+    let (laptop, (_, unread)) = (Machine::default(), std::io::pipe().unwrap());
+    assert!(laptop.command(&["install", "claude"]).stdout(unread).output().unwrap().status.success());
+    assert!(read_json(&laptop)["hooks"].is_object());
+}

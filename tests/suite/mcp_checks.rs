@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use countersign_tests::assert_has;
 use countersign_tests::console::Console;
 use countersign_tests::mcp_client::{Client, Front, GREETING, STATELESS, gate_command, tool_rules};
 use countersign_tests::mcp_server::{Server, Upstream};
 use countersign_tests::world::{holds, write};
+use countersign_tests::{assert_has, eventually};
 use serde_json::{Value, json};
 
 /// In two pieces, so that no scanner takes this file for a leak.
@@ -239,4 +239,19 @@ fn a_command_that_hangs_or_fails_is_unavailable_and_sees_no_secret() {
         assert!(refusal.contains("unavailable") && refusal.contains(words), "{refusal}");
     }
     assert!(!std::fs::read_to_string(seen).unwrap().contains("FAKE") && server.received().is_empty());
+}
+
+#[test]
+fn a_deny_that_comes_during_the_preflight_wins() {
+    let (mut person, server) = (allowing_echo(), Server::start(Upstream::Http));
+    let (began, go_on) = (person.machine.path("began"), person.machine.path("go-on"));
+    let command = format!("sh -c 'touch {}; until [ -e {} ]; do sleep 0.05; done'", began.display(), go_on.display());
+    set_preflight(&mut person, &command, &["--disclose", "--timeout", "60s"]);
+    let mut client = client(&person, &server);
+    let call = client.call("echo", json!({}));
+    eventually("the preflight", || began.exists().then_some(()));
+    person.machine.run(&["rules", "add", "deny", "--server", "crm", "--tool", "echo"]).exits(0);
+    write(&go_on, "");
+    assert_has(&client.refusal(call), "denied by the user's Countersign rule");
+    assert!(server.calls().is_empty());
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use countersign_core::id::Signature;
+use countersign_relay::protocol::{PROTOCOL, Role, ToRelay};
 use countersign_tests::console::Console;
 use countersign_tests::impostor::new_keys;
 use countersign_tests::mailroom::{Invite, Person};
@@ -126,4 +128,22 @@ fn a_looping_agent_cannot_fill_the_persons_disk() {
     person.answers("once", other.ask_shell("make docs")).exits(0);
     let history = person.machine.history(|calls| calls.iter().any(|call| call["kind"] == "shell"));
     assert!(history.iter().filter(|call| call["tool"] == "save").count() <= 35);
+}
+
+#[test]
+fn a_frame_with_a_huge_head_is_not_parsed() {
+    let (relay, ada) = (Relay::start(), Person::random());
+    let mut sandbox = ada.invite(&relay.url).sandbox(&relay.url);
+    let role = Role::Device { chain: Vec::new(), secret: Some("a".repeat(70_000)) };
+    let (key, signature) = (ada.id(), Signature([0; 64]));
+    sandbox.send(&ToRelay::Hello { protocol: PROTOCOL, person: key, key, signature, role }, &[]);
+    assert_has(&sandbox.reply().unwrap_err(), "cannot be read");
+}
+
+#[test]
+fn only_so_many_changes_wait() {
+    let mut person = Console::start();
+    let add = |laptop: &Machine, n: usize| laptop.start(&["rules", "add", "allow", "--shell", &format!("make {n}")]);
+    let _waiting = Vec::from_iter((0..20).map(|n| (add(&person.machine, n), person.request())));
+    add(&person.machine, 20).end().says("20 changes are already waiting");
 }

@@ -35,3 +35,12 @@ fn a_command_shows_which_part_needs_the_answer() {
     let expected = [("runs ./deploy.sh", true), ("runs cargo test", false), ("writes out.log", true)];
     assert_eq!(parts, expected.map(|(text, needs_answer)| json!({ "text": text, "needs_answer": needs_answer })));
 }
+
+#[test]
+fn a_server_is_new_until_one_of_its_calls_has_run() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    for (answer, risks) in [("deny", json!(["first_use"])), ("once", json!(["first_use"])), ("once", json!([]))] {
+        assert_eq!(person.answers_with(json!({ "answer": answer }), laptop.ask_tool("crm", "search"))["risks"], risks);
+    }
+}

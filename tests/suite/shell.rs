@@ -1,5 +1,6 @@
 //! Judging shell commands.
 
+use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, rule_file, write};
 
 fn rules() -> String {
@@ -266,6 +267,11 @@ fn what_touches_countersign_asks_each_time_whatever_is_allowed() {
         &[("allow", "pkill node"), ("allow", "cat ~/.claude/settings.json"), ("allow", "rm -r build")],
     );
     laptop.assert_verdicts(&rules, &[], "--write", &[("ask-each", &state), ("ask-each", "~/.claude/settings.json")]);
+
+    let (moved, file) = (laptop.path("moved"), laptop.path("rules.toml"));
+    let config = moved.join("config.toml");
+    let mut check = laptop.command(&["rules", "check", "--rules", file.to_str().unwrap(), "--write"]);
+    Running::start(check.arg(config).env("CODEX_HOME", moved)).end().says("ask-each");
 }
 
 #[test]

@@ -77,7 +77,7 @@ export type CommandLine = { is_linked: boolean, words: string, };
 
 export type Day = { date: string, allowed: number, asked: number, denied: number, };
 
-export type DeviceRow = { id: string, name: string, fingerprint: string, is_this: boolean, };
+export type DeviceRow = { id: string, name: string, fingerprint: string, is_this: boolean, last_heard: number | null, };
 
 export type DiffLine = { kind: string, mark: string, text: string, };
 

@@ -23,6 +23,15 @@ pub const DENY_DELAY: Duration = Duration::from_millis(300);
 
 pub const REASON_PROMPT: &str = "Tell the agent what to do instead (sent with Deny)";
 
+pub const MORE_BELOW: &str = "More below: scroll to read it";
+
+/// Each button's label, and how far it turns.
+pub const PAGE_TURNS: [(&str, isize); 3] = [("Previous page", -1), ("Next page", 1), ("Last page", isize::MAX)];
+
+pub fn not_sent(why: &str) -> String {
+    format!("Your answer was not sent: {why}.")
+}
+
 const NAME_CHARACTERS: usize = 48;
 
 pub(crate) fn asker_line(invite: Option<&str>, origin: &Origin) -> String {
@@ -64,6 +73,12 @@ impl Waiting {
             seconds @ ..3600 => format!("{}:{:02} left", seconds / 60, seconds % 60),
             seconds => format!("{}:{:02}:{:02} left", seconds / 3600, seconds / 60 % 60, seconds % 60),
         }
+    }
+
+    /// The reaches to choose from.
+    pub fn reaches(&self) -> Vec<Reach> {
+        let is_bound = self.offers.iter().any(|offer| offer.is_bound_to_project());
+        Reach::ALL.into_iter().filter(|reach| !is_bound || *reach == Reach::Project).collect()
     }
 
     pub fn reach_words(&self, reach: Reach) -> String {

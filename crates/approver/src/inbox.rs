@@ -14,6 +14,7 @@ use countersign_core::view::Background;
 use countersign_home::now;
 
 use crate::history::kept::Kept;
+use crate::history::{Filter, Kind};
 use crate::state::State;
 use crate::sync::ToDevice;
 use crate::waiting::Sender;
@@ -101,15 +102,13 @@ impl State {
         shown_from: Timestamp,
     ) -> Result<(), Error> {
         let mut waiting = self.waiting(request, sender.clone(), deadline, shown_from);
-        if let Action::Mcp(tool) = &waiting.request.call.action {
-            waiting.background.is_first_use = !self.store.knows_server(&tool.server).await?;
-        }
         if let Ok(outcome) = self.without_a_person(&waiting) {
             return self.close(&waiting, outcome, Vec::new()).await;
         }
         if let Some(outcome) = self.allowed_on_retry(&waiting.request, &sender).await? {
             return self.close(&waiting, outcome, Vec::new()).await;
         }
+        waiting.background.is_first_use = self.is_first_use(&waiting.request).await?;
         let mut transaction = self.store.begin().await?;
         transaction.add_to_inbox(&waiting.request, &sender, deadline).await?;
         transaction.commit().await?;
@@ -117,6 +116,13 @@ impl State {
         self.notifiers.tell(&waiting, None);
         self.enqueue(waiting);
         Ok(())
+    }
+
+    /// Whether it is for a server of which no call has ever run.
+    pub async fn is_first_use(&self, request: &Request) -> Result<bool, Error> {
+        let Action::Mcp(tool) = &request.call.action else { return Ok(false) };
+        let ran = Filter { server: Some(tool.server.clone()), kinds: Kind::RAN.into(), ..Filter::default() };
+        Ok(self.store.history(&ran, None, 1).await?.is_empty())
     }
 
     pub fn enqueue(&mut self, waiting: Waiting) {

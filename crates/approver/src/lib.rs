@@ -25,10 +25,11 @@ pub mod tunnel;
 mod vault;
 mod waiting;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_core::id::CallId;
+use countersign_core::id::{CallId, KeyId};
 use countersign_core::policy::{Change, Policy};
 use countersign_core::time::Timestamp;
 use countersign_home::Home;
@@ -47,7 +48,7 @@ pub use self::waiting::{Answer, Memory, Waiting};
 pub struct Snapshot {
     /// Oldest first.
     pub waiting: Vec<Arc<Waiting>>,
-    /// The relay that new invites use; `None` for the approver's own.
+    /// The relay that new invites use; `None` for the approver's own, unless a tunnel leads to it.
     pub relay: Option<String>,
     /// Why that relay is not connected, or what else is wrong.
     pub trouble: Option<String>,
@@ -119,6 +120,11 @@ impl Approver {
 
     pub async fn with_policy<T>(&self, read: impl FnOnce(&Policy) -> T) -> T {
         read(&self.state.lock().await.policy)
+    }
+
+    /// When each device, and each invite by its key, last wrote, since this approver started.
+    pub async fn heard(&self) -> HashMap<KeyId, Timestamp> {
+        self.state.lock().await.heard.clone()
     }
 
     pub async fn reader(&self) -> Result<Reader, Error> {

@@ -7,7 +7,7 @@ use countersign_core::call::Action;
 use countersign_core::definition::Pin;
 use countersign_core::id::KeyId;
 use countersign_core::keys::Purpose;
-use countersign_core::message::{Decision, Event, Outcome, Pass, Request, ToApprover};
+use countersign_core::message::{Decision, Event, Outcome, Request, ToApprover};
 use countersign_core::policy::{Change, Route};
 use countersign_core::signed::{Verified, unseal_letter};
 use countersign_core::time::Timestamp;
@@ -50,9 +50,14 @@ impl State {
         route: &Route,
         age: Duration,
     ) -> Result<(), Error> {
+        let (ToApprover::Request { pass, .. } | ToApprover::Events { pass, .. } | ToApprover::Join { pass, .. }) =
+            &letter;
+        let Some(invite) = self.policy.invites.get(&pass.invite) else { return Ok(()) };
+        let Ok(sandbox) = pass.check(invite.keys.id, signer) else { return Ok(()) };
+        let sender = Sender { sandbox, invite: invite.id, route: route.clone() };
+        self.heard.insert(invite.keys.id, now() - age);
         match letter {
-            ToApprover::Request { pass, request, sent } => {
-                let Some(sender) = self.sender(&pass, signer, route) else { return Ok(()) };
+            ToApprover::Request { request, sent, .. } => {
                 if let Err(error) = self.take_request(&request, &sender, sent, age).await {
                     // The gate refuses at once and says why, which beats waiting for a dialog that will not come.
                     let (binding, rules) = (request.binding(signer), self.policy.version.clone());
@@ -66,19 +71,11 @@ impl State {
                 }
                 Ok(())
             }
-            ToApprover::Events { pass, events, after } => match self.sender(&pass, signer, route) {
-                Some(sender) => self.take_events(events, after, &sender).await,
-                None => Ok(()),
-            },
-            ToApprover::Join { pass, name } => {
-                self.sender(&pass, signer, route).map_or(Ok(()), |joiner| self.consider_joiner(joiner, &name))
-            }
+            ToApprover::Events { .. } if invite.is_for_joining => Ok(()),
+            // What a sandbox did before its invite ended still belongs in history.
+            ToApprover::Events { events, after, .. } => self.take_events(events, after, &sender).await,
+            ToApprover::Join { name, .. } => self.consider_joiner(sender, &name),
         }
-    }
-
-    fn sender(&self, pass: &Pass, signer: KeyId, route: &Route) -> Option<Sender> {
-        let invite = self.policy.invites.get(&pass.invite)?;
-        Some(Sender { sandbox: pass.check(invite.keys.id, signer).ok()?, invite: invite.id, route: route.clone() })
     }
 
     async fn take_request(

@@ -68,7 +68,7 @@ impl Link {
         }
     }
 
-    /// Resolves once the relay has stored everything sent so far, or at once to `false` if it is not connected.
+    /// Resolves once the relay has stored everything sent so far, or to `false` if the connection is down or ends first.
     pub fn flushed(&self) -> impl Future<Output = bool> + use<> {
         let (mut stored, tag, is_up) = (self.stored.subscribe(), self.last_tag, self.outbox.is_some());
         async move { is_up && stored.wait_for(|stored| *stored >= tag).await.is_ok() }
@@ -99,6 +99,10 @@ impl State {
         routes.into_iter().for_each(|route| self.open_link(route));
     }
 
+    pub fn next_reopening(&self) -> Option<Duration> {
+        self.links.values().filter_map(|link| Some(RETRY_FAILED_AFTER.saturating_sub(link.failed?.elapsed()))).min()
+    }
+
     pub fn reopen_failed_links(&mut self) {
         let is_due = |link: &Link| link.failed.is_some_and(|since| since.elapsed() >= RETRY_FAILED_AFTER);
         let due: Vec<_> = self.links.iter().filter(|(_, link)| is_due(link)).map(|(route, _)| route.clone()).collect();
@@ -123,7 +127,10 @@ impl State {
                 let caught_up = self.catch_up(route).await;
                 self.note(caught_up);
             }
-            Event::Down(trouble) => (link.outbox, link.trouble) = (None, Some(trouble.to_string())),
+            // A new sender tells those who wait for the relay that what they sent may be lost.
+            Event::Down(trouble) => {
+                (link.outbox, link.trouble, link.stored) = (None, Some(trouble.to_string()), watch::Sender::new(0));
+            }
             Event::Frame(FromRelay::Stored { tag }, _) if link.failed.is_none() => {
                 link.stored.send_replace(tag);
                 return;
@@ -142,6 +149,9 @@ impl State {
                 }
             }
             Event::Frame(..) => return,
+        }
+        if self.next_reopening().is_some() {
+            self.wake_timer.notify_one();
         }
         self.show();
     }

@@ -158,6 +158,7 @@ impl Approver {
                 flood: Default::default(),
                 admin_waiters: Default::default(),
                 codes_in_use: Default::default(),
+                heard: Default::default(),
                 issued: now(),
                 fault: None,
                 history_revision: 0,
@@ -172,7 +173,8 @@ impl Approver {
             state.note(resumed);
             state.fold();
             for (request, sender, deadline) in inbox {
-                let waiting = state.waiting(Arc::new(request), sender, deadline, now() + RESTORED_PAUSE);
+                let mut waiting = state.waiting(Arc::new(request), sender, deadline, now() + RESTORED_PAUSE);
+                waiting.background.is_first_use = state.is_first_use(&waiting.request).await.unwrap_or(true);
                 state.enqueue(waiting);
             }
             state.settle_covered().await;

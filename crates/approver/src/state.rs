@@ -5,7 +5,7 @@ use std::fs::File;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use countersign_core::id::{CallId, InviteId};
+use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::keys::{Keys, Seed};
 use countersign_core::log::{Continuation, Logs};
 use countersign_core::message::Outcome;
@@ -50,6 +50,8 @@ pub struct State {
     pub admin_waiters: HashMap<CallId, oneshot::Sender<Outcome>>,
     /// One-time codes that a device has come with.
     pub codes_in_use: HashSet<InviteId>,
+    /// When each device, and each invite by its key, last wrote. It is not kept across a restart.
+    pub heard: HashMap<KeyId, Timestamp>,
     /// When the rule sets were last signed.
     pub issued: Timestamp,
     pub fault: Option<String>,
@@ -126,7 +128,7 @@ impl State {
         let link_trouble = self.links.get(&self.current_route()).and_then(|link| link.trouble.clone());
         self.snapshots.send_replace(Snapshot {
             waiting: self.inbox.iter().take_while(|waiting| waiting.shown_from <= now).cloned().collect(),
-            relay: self.policy.settings.relay.clone(),
+            relay: self.public_address(&self.current_route()).filter(|address| *address != self.local.relay),
             trouble: self.fault.clone().or(link_trouble),
             history_revision: self.history_revision,
             stopped_since: self.policy.stopped_since(),
@@ -153,6 +155,6 @@ impl State {
         let now = now();
         let moments = self.inbox.iter().flat_map(|waiting| [waiting.shown_from, waiting.deadline]);
         let next = moments.filter(|moment| *moment >= now).min().map_or(LONGEST_PAUSE, |next| next.since(now));
-        next.min(LONGEST_PAUSE).min(renew_after).min(prune_after)
+        next.min(LONGEST_PAUSE).min(renew_after).min(prune_after).min(self.next_reopening().unwrap_or(LONGEST_PAUSE))
     }
 }

@@ -9,17 +9,16 @@ use countersign_core::keys::{PublicKeys, Purpose};
 use countersign_core::message::{Authority, Decision, ToApprover};
 use countersign_core::policy::{Change, Device, Route};
 use countersign_core::signed::{Signed, seal_letter};
+use countersign_home::now;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::history::Filter;
 use crate::history::kept::{Kept, Received};
 use crate::state::State;
 use crate::waiting::Sender;
 
 /// An offer, the answer with what is missing, and the rest. Logs that cannot be merged do not go round for ever.
 const LAST_TURN: u8 = 2;
-const HISTORY_PER_LETTER: u32 = 200;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,11 +63,15 @@ impl State {
         Some(if self.is_own_relay(&url) { self.own_route() } else { Route::Url(url) })
     }
 
-    pub fn send_to_device(&mut self, peer: PublicKeys, letter: ToDevice) {
-        let routes: BTreeSet<_> = match &self.policy.settings.relay {
+    pub fn routes_to(&self, peer: KeyId) -> BTreeSet<Route> {
+        match &self.policy.settings.relay {
             Some(url) => [Route::Url(url.clone())].into(),
-            None => [peer.id, self.keys.id()].into_iter().filter_map(|device| self.meeting_route(device)).collect(),
-        };
+            None => [peer, self.keys.id()].into_iter().filter_map(|device| self.meeting_route(device)).collect(),
+        }
+    }
+
+    pub fn send_to_device(&mut self, peer: PublicKeys, letter: ToDevice) {
+        let routes = self.routes_to(peer.id);
         if let Ok(sealed) = seal_letter(&self.keys, &peer, &Letter::Device(letter), &mut rand::rng()) {
             routes.iter().for_each(|route| self.post(route, peer.id, &sealed));
         }
@@ -84,19 +87,6 @@ impl State {
             peer,
             ToDevice::Logs { lengths: self.logs.lengths(), entries: self.logs.beyond(theirs), turn },
         );
-    }
-
-    pub async fn send_history(&mut self, peer: PublicKeys) -> Result<(), Error> {
-        let received = self.store.received().await?;
-        self.send_to_device(peer, ToDevice::Received(received));
-        let mut after = None;
-        loop {
-            let (positions, kept): (Vec<_>, Vec<_>) =
-                self.store.history(&Filter::default(), after, HISTORY_PER_LETTER).await?.into_iter().unzip();
-            let Some(last) = positions.last() else { return Ok(()) };
-            after = Some(*last);
-            self.send_to_device(peer, ToDevice::History(kept));
-        }
     }
 
     pub fn forward(&mut self, sandbox: KeyId, letter: &ToApprover, age: Duration) {
@@ -122,6 +112,7 @@ impl State {
         else {
             return Ok(());
         };
+        self.heard.insert(signer, now() - age);
         match letter {
             ToDevice::Logs { lengths, entries, turn } => {
                 let checked = entries.into_iter().filter_map(|(device, entries)| self.logs.check(device, entries).ok());

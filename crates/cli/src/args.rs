@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use countersign_core::content::OnSecret;
 use countersign_core::policy::{Setting, Unattended};
@@ -91,7 +92,8 @@ pub enum Command {
     Ask(Box<Ask>),
     /// Answer one hook event of an agent; `install` sets this up
     Hook {
-        #[arg(value_parser = agent)]
+        /// The agent that runs the hook
+        #[arg(value_parser = agent())]
         agent: &'static Agent,
         /// How long to wait for an answer [default: 30m, or just under the agent's limit]
         #[arg(long, value_name = "DURATION", value_parser = wait)]
@@ -106,14 +108,14 @@ pub enum Command {
     Uninstall(Target),
     /// Check the way to the approver and each agent's hook; names the first thing wrong, and then exits 1
     Doctor {
-        /// [default: the current folder]
+        /// The project whose settings are checked [default: the current folder]
         #[arg(long, value_name = "DIR")]
         project: Option<PathBuf>,
         /// Print one JSON object a line
         #[arg(long)]
         json: bool,
     },
-    /// Stand before one MCP server, and hold its tool calls
+    /// Hold the tool calls of one MCP server, as a proxy in front of it
     Mcp(Box<Mcp>),
     /// Be the base URL of an OpenAI SDK, and hold the MCP calls of its responses
     ///
@@ -132,7 +134,7 @@ pub enum Command {
     Stop,
     /// Let calls run again after `stop`
     Resume,
-    /// Stand between an editor and an agent that speak ACP
+    /// Hold an agent's calls in an editor that speaks ACP, as a proxy between them
     Acp(crate::acp::Acp),
     /// Answer the permission requests of a PostHog Code cloud run, until it ends
     ///
@@ -199,7 +201,7 @@ pub struct Settings {
     /// Let a caller of `countersign responses` answer for itself, and print its key
     #[arg(long, value_name = "NAME", conflicts_with = "stop_answering")]
     pub let_answer: Option<String>,
-    /// End that, so that its calls ask you again
+    /// Have that caller's calls ask you again
     #[arg(long, value_name = "NAME")]
     pub stop_answering: Option<String>,
     /// Print the settings as one JSON object
@@ -228,26 +230,27 @@ pub fn installed_hook() -> Option<Cli> {
     Some(Cli { home: home.map(PathBuf::from), command })
 }
 
-pub fn agent(name: &str) -> Result<&'static Agent, String> {
-    let names = || AGENTS.iter().map(|agent| agent.name).collect::<Vec<_>>().join(", ");
-    Agent::named(name).ok_or_else(|| format!("the agents that can be hooked are: {}", names()))
+pub fn agent() -> impl TypedValueParser<Value = &'static Agent> {
+    PossibleValuesParser::new(AGENTS.iter().map(|agent| agent.name))
+        .try_map(|name| Agent::named(&name).ok_or("no such agent"))
 }
 
-/// A bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let parsed = seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|duration| !duration.is_zero());
-    parsed.ok_or_else(|| "give a length of time above zero, such as 90s, 30m or 2h".into())
+/// It takes no bare number, since `30` for days would be read as half a minute.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
+    parsed.ok_or("give a length of time above zero, with its unit, such as 90s, 30m, 2h or 7d")
 }
 
-/// It takes no bare number, since `90` for days would delete nearly everything.
 fn history_life(text: &str) -> Result<Setting, &'static str> {
-    let seconds = humantime::parse_duration(text).ok().map(|life| life.as_secs()).filter(|seconds| *seconds > 0);
+    let seconds = duration(text).ok().map(|life| life.as_secs()).filter(|seconds| *seconds > 0);
     (seconds.is_some() || text == "forever")
         .then_some(Setting::HistorySeconds(seconds))
         .ok_or("give a length of time such as 90d, or forever")
 }
 
-pub fn wait(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|wait| *wait <= LONGEST_WAIT).ok_or_else(|| "a request can wait 7 days at most".into())
+/// Here a bare number is seconds, as for other programs' timeouts.
+pub fn wait(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let wait = seconds.filter(|wait| !wait.is_zero()).map_or_else(|| duration(text), Ok)?;
+    Some(wait).filter(|wait| *wait <= LONGEST_WAIT).ok_or("a request can wait 7 days at most")
 }

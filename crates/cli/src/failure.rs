@@ -46,6 +46,8 @@ impl From<countersign_gate::Refusal> for Failure {
     fn from(refusal: countersign_gate::Refusal) -> Self {
         match refusal {
             countersign_gate::Refusal::BadInput(cause) => Self::bad_input(cause),
+            // A refusal's own words are about a call, and here there is none.
+            countersign_gate::Refusal::Failed(cause) => Self::failed(cause),
             other => Self::failed(other),
         }
     }

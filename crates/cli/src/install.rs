@@ -15,9 +15,6 @@ use crate::call_args::project_folder;
 use crate::failure::Failure;
 use crate::{args, changes, output};
 
-/// The agents whose hosted sandboxes load a repository's hooks.
-const CLOUD_AGENTS: [&str; 3] = ["claude", "copilot", "cursor"];
-
 #[derive(Args)]
 pub struct Install {
     #[command(flatten)]
@@ -32,8 +29,8 @@ pub struct Install {
 
 #[derive(Args)]
 pub struct Target {
-    /// [default: those on this machine]
-    #[arg(value_name = "AGENT", value_parser = args::agent)]
+    /// Which agents [default: those on this machine; with --project, those that have cloud sandboxes]
+    #[arg(value_name = "AGENT", value_parser = args::agent())]
     agents: Vec<&'static Agent>,
     /// Use the administrator's files, which a repository cannot override
     #[arg(long, conflicts_with = "project")]
@@ -83,10 +80,23 @@ impl Target {
     }
 }
 
-fn show(plan: &Plan) -> Result<(), Failure> {
+/// A reader that has left, as `head` does, must not keep an agent from being gated.
+fn say(line: impl std::fmt::Display) {
+    let _ = output::line(line.to_string());
+}
+
+fn show(plan: &Plan) {
     for step in &plan.steps {
-        output::line(visible(&format!("In {}:", step.file.display())))?;
-        step.what.iter().try_for_each(|what| output::line(format!("  {what}")))?;
+        say(visible(&format!("In {}:", step.file.display())));
+        step.what.iter().for_each(|what| say(format!("  {what}")));
+    }
+}
+
+/// Gets leave from each running approver that these hooks ask now. With none it just works: nobody is locked out.
+fn ask_to_ungate(mut homes: Vec<Home>, titles: &[&str]) -> Result<(), Failure> {
+    homes.dedup_by(|one, other| one.path() == other.path());
+    for home in homes.iter().filter(|home| home.approver_is_running()) {
+        changes::send(home, &Command::Uninstall { agents: titles.iter().map(|title| title.to_string()).collect() })?;
     }
     Ok(())
 }
@@ -102,14 +112,20 @@ pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> R
     if scope == Scope::Managed && is_set("SUDO_USER") && !is_set(HOME_VARIABLE) && home.command("").is_empty() {
         return Err(Failure::bad_input("under sudo the hook would use root's home; pass your own with --home"));
     }
-    let is_meant =
-        |agent: &Agent| if scope == Scope::Project { CLOUD_AGENTS.contains(&agent.name) } else { agent.is_present() };
+    let is_meant = |agent: &Agent| if scope == Scope::Project { agent.runs_in_cloud } else { agent.is_present() };
     let installations = target.installations(home, is_meant)?;
     if installations.is_empty() {
         let names: Vec<_> = AGENTS.iter().map(|agent| agent.name).collect();
         return Err(Failure::failed(format!("no agent was found; name one to set it up ahead: {}", names.join(", "))));
     }
     if scope != Scope::Project && !dry_run {
+        // Pointing a hook at another home takes it from the approver that it asks now.
+        let is_other = |asked: &Home| asked.path().canonicalize().ok() != home.path().canonicalize().ok();
+        let moved = |(agent, installation): &(&Agent, Installation<'_>)| {
+            Some((installation.asked_home().filter(is_other)?, agent.title))
+        };
+        let (homes, titles): (_, Vec<_>) = installations.iter().filter_map(moved).unzip();
+        ask_to_ungate(homes, &titles)?;
         install::adopt_token(home)?;
     }
     let exposed: Vec<_> = installations
@@ -121,7 +137,7 @@ pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> R
     let wait = timeout.unwrap_or(DEFAULT_WAIT).max(Duration::from_secs(1));
     each(installations, |(agent, installation)| {
         let plan = installation.install(wait)?;
-        show(&plan)?;
+        show(&plan);
         if !dry_run {
             plan.carry_out()?;
         }
@@ -131,7 +147,7 @@ pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> R
             (.., Scope::Project) => "is now gated wherever this file is committed and a token is set",
             _ => "is now gated, from its next start",
         };
-        output::line(format!("{} {state}: {}", agent.title, installation.path.display()))?;
+        say(format!("{} {state}: {}", agent.title, installation.path.display()));
         plan.remarks.iter().for_each(|remark| output::remark(visible(remark)));
         let status = (scope == Scope::Own && !dry_run).then(|| install::status(agent, ".".as_ref()));
         status
@@ -180,14 +196,9 @@ pub fn uninstall(home: &Home, target: &Target) -> Result<(), Failure> {
     if gated.is_empty() && target.agents.is_empty() {
         output::line("No agent was gated.")?;
     }
-    // With no approver to ask, it just works: nobody is locked out.
-    let mut asked: Vec<_> =
-        gated.iter().map(|(_, installation)| installation.asked_home().unwrap_or(home.clone())).collect();
-    asked.dedup_by(|one, other| one.path() == other.path());
-    for home in asked.iter().filter(|home| home.approver_is_running()) {
-        let agents = gated.iter().map(|(title, _)| title.to_string()).collect();
-        changes::send(home, &Command::Uninstall { agents })?;
-    }
+    let (homes, titles): (_, Vec<_>) =
+        gated.iter().map(|(title, installation)| (installation.asked_home().unwrap_or(home.clone()), *title)).unzip();
+    ask_to_ungate(homes, &titles)?;
     // Planned anew, since the files may have changed while the person was asked.
     each(gated, |(title, installation)| {
         installation.uninstall()?.carry_out()?;

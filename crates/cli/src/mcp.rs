@@ -46,7 +46,7 @@ pub struct Mcp {
     /// A variable for the server's program; the value may hold ${keyring:NAME}
     #[arg(long, value_name = "NAME=VALUE", requires = "command")]
     env: Vec<String>,
-    /// Serve clients over HTTP here, in place of standard input and output
+    /// Serve clients over HTTP here, in place of standard input and output; beyond loopback, set COUNTERSIGN_MCP_SECRET
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
     /// The conversation that "Allow for session" applies to [default: one for each connection]
@@ -56,7 +56,7 @@ pub struct Mcp {
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
     /// The agent that is the client
-    #[arg(long, value_parser = args::agent)]
+    #[arg(long, value_parser = args::agent())]
     agent: Option<&'static Agent>,
     /// How long a call waits for an answer [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = args::wait)]
@@ -79,7 +79,7 @@ enum Credentials {
         /// For an authorization server that does not register clients by itself
         #[arg(long, value_name = "ID")]
         client_id: Option<String>,
-        /// [default: what the server asks for]
+        /// The OAuth scopes to ask for [default: what the server asks for]
         #[arg(long)]
         scope: Option<String>,
         /// The port on this computer that the browser is sent back to [default: any]
@@ -94,6 +94,7 @@ enum Credentials {
     /// Keep a secret in the keyring, for ${keyring:NAME}; it is read from standard input
     Secret {
         name: String,
+        /// Take it out of the keyring
         #[arg(long)]
         remove: bool,
     },

@@ -44,7 +44,7 @@ pub struct Where {
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
     /// Only this agent's
-    #[arg(long, value_parser = args::agent)]
+    #[arg(long, value_parser = args::agent())]
     agent: Option<&'static Agent>,
 }
 

@@ -5,6 +5,7 @@
 use crate::arguments::Arguments;
 use crate::call::Origin;
 use crate::part::{FilePath, inside};
+use crate::text::is_among;
 
 /// An agent's tools for its own notes and plans. What a subagent does is held call by call.
 const BOOKKEEPING_TOOLS: &str = "TodoWrite TodoRead TaskCreate TaskUpdate TaskGet TaskList TaskOutput TaskStop BashOutput \
@@ -42,10 +43,6 @@ const LOOKING_GIT: &str =
 const GIT_OPTIONS_THAT_ACT: &str =
     "--output --ext-diff --textconv --no-index --open-files-in-pager -O --help --untracked";
 const LISTING_OPTIONS: &str = "-a -r -v -vv -l --all --list --remotes --verbose --show-current";
-
-fn is_among(names: &str, name: &str) -> bool {
-    names.split_whitespace().any(|one| one == name)
-}
 
 pub fn is_bookkeeping(tool: &str, args: &Arguments) -> bool {
     // A subagent on another machine would not pass this gate.

@@ -7,6 +7,7 @@ use std::ops::Range;
 use crate::arguments::Arguments;
 use crate::content;
 use crate::message::{Authority, Outcome, Record};
+use crate::text::is_among;
 
 pub const MASK: &str = "•••";
 
@@ -104,10 +105,6 @@ fn in_text(text: &str) -> String {
 
 fn is_in_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
-}
-
-fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|one| one == word)
 }
 
 fn end_of(text: &str, from: usize, belongs: impl Fn(char) -> bool) -> usize {

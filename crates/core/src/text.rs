@@ -56,6 +56,11 @@ pub fn unbroken(text: &str) -> String {
     visible(text).replace('\n', "\\n").replace('\t', "\\t")
 }
 
+/// Whether `word` is one of `words`, which spaces divide.
+pub fn is_among(words: &str, word: &str) -> bool {
+    words.split_ascii_whitespace().any(|one| one == word)
+}
+
 /// Keeps the words of a command or a path in their true order, where right-to-left ones would be drawn swapped.
 pub fn in_order(text: &str) -> String {
     const LEFT_TO_RIGHT_MARK: char = '\u{200e}';

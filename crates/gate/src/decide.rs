@@ -14,7 +14,6 @@ use countersign_core::preflight::Observation;
 use countersign_core::signed::Signed;
 use countersign_home::now;
 
-use crate::rulebook::Rulebook;
 use crate::standing::Standing;
 use crate::wait::{self, Answered, Waiting};
 use crate::{Refusal, Sandbox, journal, link, parts, paths, project, sessions};
@@ -208,12 +207,10 @@ impl Hearing {
 
     /// Records the outcome. The caller sees to it that a link is running, to send that on.
     pub fn close(self, sandbox: &Sandbox) -> Result<Approval, Refusal> {
-        let Self { request, unscreened, standing, decision, waiting, preflight, is_recorded } = self;
+        let Self { request, unscreened, mut standing, decision, waiting, preflight, is_recorded } = self;
         // A preflight or a slow server may have kept the call since it was allowed.
-        let result = standing.settled.unwrap_or(Err(Refusal::Cancelled)).and_then(|by| match Rulebook::of(sandbox)? {
-            Some(rulebook) if rulebook.header().is_stopped => Err(Refusal::Denied(Authority::stop())),
-            _ => Ok(by),
-        });
+        let result = standing.settled.take().unwrap_or(Err(Refusal::Cancelled));
+        let result = result.and_then(|by| standing.check_again(sandbox, &request, unscreened.as_ref()).map(|()| by));
         let mut recorded = Ok(());
         if !is_recorded || result.is_err() || preflight.is_some() {
             let outcome = result.as_ref().map_or_else(Refusal::outcome, |by| Outcome::Allowed(by.clone()));

@@ -6,7 +6,7 @@ use countersign_core::part::{Part, inside};
 use countersign_core::rule::program_name;
 use countersign_home::process;
 
-use crate::agents::AGENTS;
+use crate::agents::{AGENTS, Agent};
 use crate::parts::Surroundings;
 use crate::paths;
 
@@ -22,15 +22,23 @@ pub struct Guarded {
     state: String,
     /// Hook entries and the program that they name. Reading these is harmless.
     hooks: Vec<String>,
+    /// Each agent's own folder, in lower case. A variable may have moved it from where its patterns expect it.
+    folders: Vec<String>,
 }
 
 impl Guarded {
     pub fn find(home: &Path) -> Self {
         let real = |path: &Path| paths::text(&paths::physical(path));
-        let settings = AGENTS.iter().map(|agent| (agent.folder)().join(agent.hooks.own_file));
+        let folders: Vec<_> = AGENTS.iter().map(|agent| (agent.folder)()).collect();
+        let settings = AGENTS.iter().zip(&folders).map(|(agent, folder)| folder.join(agent.hooks.own_file));
         let settings = settings.map(|path| if path.exists() { real(&path) } else { paths::text(&path) });
         let program = countersign_home::program::current().map(|path| paths::text(&path));
-        Self { state: real(home), hooks: settings.chain(program).collect() }
+        let hooks = settings.chain(program).collect();
+        Self {
+            state: real(home),
+            hooks,
+            folders: folders.iter().map(|path| paths::text(path).to_lowercase()).collect(),
+        }
     }
 }
 
@@ -43,7 +51,7 @@ impl Surroundings<'_> {
         let (Part::Read(file) | Part::Looks(file) | Part::Write(file) | Part::Touches(file)) = part else {
             return None;
         };
-        let Guarded { state, hooks } = self.guarded();
+        let Guarded { state, hooks, folders } = self.guarded();
         let root = &self.origin.project.root;
         let is_in_project_in_state =
             inside(state, root).is_some_and(|rest| !rest.is_empty()) && inside(root, &file.real).is_some();
@@ -53,10 +61,13 @@ impl Surroundings<'_> {
         let is_hook_file = |name: &str| {
             let name = name.to_lowercase();
             // Every such file is hidden or named after its agent, which spares most paths the globs.
-            let suspects = AGENTS.iter().filter(|agent| name.contains("/.") || name.contains(agent.name));
-            let mut of_agents = suspects.flat_map(|agent| agent.hooks.guarded);
-            hooks.iter().any(|hook| hook.to_lowercase() == name)
-                || of_agents.any(|pattern| fast_glob::glob_match(pattern, &name))
+            let is_agents = |(agent, folder): (&Agent, &String)| {
+                let as_usual = inside(folder, &name).map(|rest| format!("/home/.{}/{rest}", agent.name));
+                let names = [&name].into_iter().chain(&as_usual);
+                let mut suspects = names.filter(|name| name.contains("/.") || name.contains(agent.name));
+                suspects.any(|name| agent.hooks.guarded.iter().any(|pattern| fast_glob::glob_match(pattern, name)))
+            };
+            hooks.iter().any(|hook| hook.to_lowercase() == name) || AGENTS.iter().zip(folders).any(is_agents)
         };
         guarded("hook").filter(|_| matches!(part, Part::Write(_) | Part::Touches(_)) && file.names().any(is_hook_file))
     }
@@ -92,7 +103,7 @@ impl Surroundings<'_> {
 
     /// For a folder that is about to be swept.
     pub(crate) fn guard_folder(&self, path: &Path) -> Option<Part> {
-        let (folder, Guarded { state, hooks }) = (paths::text(&paths::physical(path)), self.guarded());
+        let (folder, Guarded { state, hooks, .. }) = (paths::text(&paths::physical(path)), self.guarded());
         guarded("state").filter(|_| hooks.iter().chain([state]).any(|ours| inside(&folder, ours).is_some()))
     }
 

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::rulebook::Rulebook;
 use crate::servers::Given;
-use crate::{Approval, Refusal, Sandbox, journal};
+use crate::{Approval, Refusal, Sandbox};
 
 const GATES: &str = "mcp-gates";
 pub(crate) const TICKETS: &str = "tickets-1";
@@ -72,7 +72,7 @@ pub(crate) fn given_to_gates(sandbox: &Sandbox, project: &ProjectId) -> Vec<Give
         let given = files::read_versioned::<Announcement>(&path).ok()??.given?;
         announced(sandbox, project, &given.name)?.given
     };
-    journal::listing(&sandbox.path(GATES)).into_iter().filter_map(still_given).collect()
+    files::listing(&sandbox.path(GATES)).into_iter().filter_map(still_given).collect()
 }
 
 pub(crate) fn listed_tools(sandbox: &Sandbox, project: &ProjectId, server: &str) -> Option<Vec<String>> {
@@ -131,10 +131,10 @@ pub(crate) fn take_ticket(sandbox: &Sandbox, tool: &McpTool, args: &Arguments) -
     let folder = sandbox.path(TICKETS).exists().then(|| ticket_folder(sandbox, tool, args))?;
     let take = |path: PathBuf| {
         let ticket: Ticket = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
-        let left = path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+        let left = files::age(&path).unwrap_or_default();
         fs::remove_file(&path).ok().filter(|()| left < TICKET_LIFE).map(|()| ticket)
     };
-    let ticket = journal::listing(&folder).into_iter().find_map(take)?;
+    let ticket = files::listing(&folder).into_iter().find_map(take)?;
     let _ = fs::remove_dir(&folder);
     let answer = ticket.answer(sandbox, tool, args);
     Some(Earlier { origin: ticket.request.origin, answer })

@@ -94,7 +94,7 @@ pub fn written_by(batch: &Path) -> u64 {
 
 /// The batches in the outbox, oldest first.
 pub fn undelivered(sandbox: &Sandbox) -> Vec<PathBuf> {
-    let mut batches = listing(&sandbox.path(OUTBOX));
+    let mut batches = files::listing(&sandbox.path(OUTBOX));
     batches.sort();
     batches
 }
@@ -102,8 +102,4 @@ pub fn undelivered(sandbox: &Sandbox) -> Vec<PathBuf> {
 pub fn read(batch: &Path) -> Result<Vec<Event>, Refusal> {
     let bytes = files::read(batch)?.unwrap_or_default();
     Ok(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
-}
-
-pub fn listing(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| Some(entry.ok()?.path())).collect()
 }

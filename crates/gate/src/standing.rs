@@ -59,6 +59,26 @@ impl Standing {
         Ok(Self::by(rulebook, sandbox, request, unscreened)?.0)
     }
 
+    /// Fails if everything is stopped, or if rules that have come since deny the call.
+    pub fn check_again(
+        &self,
+        sandbox: &Sandbox,
+        request: &Request,
+        unscreened: Option<&Arguments>,
+    ) -> Result<(), Refusal> {
+        let Some(rulebook) = Rulebook::of(sandbox)? else { return Ok(()) };
+        if rulebook.header().is_stopped {
+            return Err(Refusal::Denied(Authority::stop()));
+        }
+        if self.rulebook.as_ref().is_some_and(|judged_by| Arc::ptr_eq(judged_by, &rulebook)) {
+            return Ok(());
+        }
+        match Self::by(rulebook, sandbox, request, unscreened)?.0.settled {
+            Some(Err(denial @ Refusal::Denied(Authority::Rule { .. }))) => Err(denial),
+            _ => Ok(()),
+        }
+    }
+
     pub fn header(&self) -> Option<&Header> {
         self.rulebook.as_deref().map(Rulebook::header)
     }

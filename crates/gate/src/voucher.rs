@@ -14,14 +14,15 @@ use countersign_core::message::{Authority, Request};
 use countersign_core::part::Part;
 use countersign_core::rule::flattened;
 use countersign_core::signed::Signed;
-use countersign_home::files;
+use countersign_home::files::{self, Lock};
 use serde::{Deserialize, Serialize};
 
 use crate::decide::Hearing;
-use crate::{Approval, Sandbox, handover, journal};
+use crate::{Approval, Sandbox, handover};
 
 const VOUCHERS: &str = "vouchers-1";
 const SERVERS: &str = "servers.json";
+const LOCK: &str = "lock";
 pub(crate) const LIFE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Copy)]
@@ -69,7 +70,7 @@ fn folder_of(sandbox: &Sandbox, origin: &Origin) -> Option<PathBuf> {
 }
 
 fn is_open(folder: &Path) -> bool {
-    File::open(folder).is_ok_and(|folder| folder.try_lock().is_err())
+    File::open(folder.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_err())
 }
 
 /// A conversation's vouchers are exchanged for as long as this exists.
@@ -81,13 +82,12 @@ pub(crate) struct Exchange {
 impl Exchange {
     /// It starts empty. Without one the person may be asked twice, and nothing worse.
     pub fn open(sandbox: &Sandbox, origin: &Origin, editors_servers: &[String]) -> Option<Self> {
-        for abandoned in journal::listing(&sandbox.path(VOUCHERS)).iter().filter(|folder| !is_open(folder)) {
+        for abandoned in files::listing(&sandbox.path(VOUCHERS)).iter().filter(|folder| !is_open(folder)) {
             let _ = fs::remove_dir_all(abandoned);
         }
         let folder = folder_of(sandbox, origin)?;
         files::create_folder(&folder).ok()?;
-        let lock = File::open(&folder).ok()?;
-        lock.lock_shared().ok()?;
+        let lock = files::lock(&folder.join(LOCK), Lock::Shared).ok()?;
         fs::write(folder.join(SERVERS), files::versioned(&Servers { names: editors_servers.to_vec() })).ok()?;
         Some(Self { folder, _lock: lock })
     }
@@ -115,12 +115,12 @@ pub(crate) fn take<'a>(
     origin: &'a Origin,
     is_wanted: impl Fn(&Request) -> bool + 'a,
 ) -> impl Iterator<Item = Vouched> + 'a {
-    let paths = folder_of(sandbox, origin).map(|folder| journal::listing(&folder)).unwrap_or_default();
+    let paths = folder_of(sandbox, origin).map(|folder| files::listing(&folder)).unwrap_or_default();
     paths.into_iter().filter(move |path| path.extension() == Some(issuer.extension().as_ref())).filter_map(
         move |path| {
             let voucher: Voucher = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
             let is_ours = voucher.request.origin.session_key(sandbox.id) == origin.session_key(sandbox.id);
-            let age = path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+            let age = files::age(&path).unwrap_or_default();
             (is_ours && age < LIFE && is_wanted(&voucher.request) && fs::remove_file(&path).is_ok())
                 .then(|| Vouched { answer: voucher.answer(sandbox), request: voucher.request })
         },

@@ -56,7 +56,7 @@ impl Waiting {
 
 /// Records as cancelled every request whose gate has died.
 pub fn sweep_abandoned(sandbox: &Sandbox) {
-    for path in journal::listing(&sandbox.path(WAITING)).into_iter().filter(|path| path.extension().is_none()) {
+    for path in files::listing(&sandbox.path(WAITING)).into_iter().filter(|path| path.extension().is_none()) {
         if File::open(&path).is_ok_and(|file| !files::is_locked(&file))
             && let Ok(events) = journal::read(&path)
             && events.iter().all(|event| journal::append(sandbox, event).is_ok())

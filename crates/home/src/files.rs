@@ -56,6 +56,16 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
     optional(fs::read(path)).doing("read", path)
 }
 
+/// Empty if the folder cannot be read.
+pub fn listing(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| Some(entry.ok()?.path())).collect()
+}
+
+/// Since it was last written. `None` if it is gone, or the clock has gone back.
+pub fn age(path: &Path) -> Option<Duration> {
+    path.metadata().ok()?.modified().ok()?.elapsed().ok()
+}
+
 pub fn remove(path: &Path) -> Result<(), FileError> {
     optional(fs::remove_file(path)).map(drop).doing("remove", path)
 }

@@ -16,6 +16,8 @@ pub struct People(Mutex<HashMap<KeyId, Arc<Person>>>);
 pub struct Person {
     id: KeyId,
     pub meter: Meter,
+    /// Each is a write too, but does not count against the rate of letters.
+    pub acknowledgements: Meter,
     roster: Turns<(Option<Arc<Roster>>, Subscription)>,
     /// The rule sets that are being sent. All of an invite's sandboxes share one copy.
     rules: Turns<HashMap<InviteId, Weak<Rules>>>,
@@ -25,7 +27,13 @@ impl People {
     pub fn get(&self, id: KeyId, mailbox: &Mailbox) -> Arc<Person> {
         let new = || {
             let roster = Turns::new((None, mailbox.wakeups.subscribe(Topic::Roster(id))));
-            Arc::new(Person { id, meter: Meter::default(), roster, rules: Turns::default() })
+            Arc::new(Person {
+                id,
+                meter: Meter::default(),
+                acknowledgements: Meter::default(),
+                roster,
+                rules: Turns::default(),
+            })
         };
         self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert_with(new).clone()
     }

@@ -19,6 +19,9 @@ pub const PROTOCOL: u32 = 1;
 /// A request can hold its 16 MiB three times: as the command, in the arguments, and split into parts.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 
+/// Parsing a frame's line of JSON can take many times its size in memory.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
 /// Each side sends a `beat` this often, and hangs up after [`SILENCE`] in which nothing arrives.
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
 pub const SILENCE: Duration = Duration::from_secs(45);
@@ -146,5 +149,8 @@ pub fn encode(head: &impl Serialize, body: &[u8]) -> Bytes {
 
 pub fn decode<T: DeserializeOwned>(frame: &Bytes) -> Result<(T, Bytes), serde_json::Error> {
     let end = frame.iter().position(|byte| *byte == b'\n').unwrap_or(frame.len());
+    if end > MAX_HEAD_BYTES {
+        return Err(serde::de::Error::custom("its first line is too long"));
+    }
     Ok((serde_json::from_slice(&frame[..end])?, frame.slice((end + 1).min(frame.len())..)))
 }

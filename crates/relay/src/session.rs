@@ -212,11 +212,13 @@ impl Seat {
         if frame.len() as u64 > limits.message_bytes {
             return past(Exceeded { limit: Limit::Message, value: limits.message_bytes });
         }
-        if tag.is_some()
-            && let Err(exceeded) = self.person.meter.spend(invite, limits)
-        {
+        let meter = if tag.is_some() { &self.person.meter } else { &self.person.acknowledgements };
+        if let Err(exceeded) = meter.spend(invite, limits) {
             tokio::time::sleep(PAUSE_PER_REFUSAL).await;
-            return past(exceeded);
+            // An acknowledgement is only slowed, or its letter would come again.
+            if tag.is_some() {
+                return past(exceeded);
+            }
         }
         Ok(Reply::Later { tag, receipt: self.shared.mailbox.write(person, write, Some(self.hold(frame.len())?)) })
     }

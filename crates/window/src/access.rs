@@ -1,5 +1,6 @@
 //! What is trusted and what is connected: servers, invites and devices.
 
+use countersign_approver::Snapshot;
 use countersign_approver::control::Command;
 use countersign_approver::history::{Filter, Item};
 use countersign_core::policy::{Invite, Policy, Route, Unattended};
@@ -63,6 +64,7 @@ struct DeviceRow {
     name: String,
     fingerprint: String,
     is_this: bool,
+    last_heard: Option<i64>,
 }
 
 #[derive(Deserialize, TS)]
@@ -93,7 +95,9 @@ fn live_invites(policy: &Policy) -> impl Iterator<Item = &Invite> {
 
 impl Desk {
     pub(crate) async fn access(&self) -> Result<Access, Fault> {
-        let (reader, waiting) = (self.reader().await?, self.approver.snapshots().borrow().waiting.clone());
+        let (reader, heard) = (self.reader().await?, self.approver.heard().await);
+        let Snapshot { waiting, relay, .. } = self.approver.snapshots().borrow().clone();
+        let tunnel = relay.as_ref().filter(|_| reader.policy.settings.relay.is_none());
         let (policy, mut invites) = (&reader.policy, Vec::new());
         let recent = reader.page(&Filter::default(), None, RECENT_CALLS).await?.items;
         let last_call = |id| {
@@ -107,9 +111,9 @@ impl Desk {
                 id: invite.id.to_string(),
                 name: invite.name.clone(),
                 is_own: invite.id == reader.local_invite,
-                relay: if let Route::Url(url) = &invite.route { Some(visible(url)) } else { None },
+                relay: if let Route::Url(url) = &invite.route { Some(url) } else { tunnel }.map(|url| visible(url)),
                 expires: invite.expires.map(|expires| expires.0),
-                last_call: last_call(invite.id),
+                last_call: last_call(invite.id).max(heard.get(&invite.keys.id).map(|at| at.0)),
                 waiting: waiting.iter().filter(|waiting| waiting.invite() == Some(invite.id)).count(),
                 unattended: invite.unattended,
             });
@@ -120,12 +124,13 @@ impl Desk {
             name: visible(&device.name),
             fingerprint: device.keys.id.fingerprint(),
             is_this: device.keys.id == reader.device,
+            last_heard: heard.get(&device.keys.id).map(|at| at.0),
         });
         Ok(Access {
             servers: policy.rules().filter_map(server_row).collect(),
             invites,
             devices: devices.collect(),
-            has_relay: policy.settings.relay.is_some(),
+            has_relay: relay.is_some(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! The dialog's view of a call, in the page's types.
 
 use countersign_core::call::Call;
+use countersign_core::text::in_order;
 use countersign_core::view::{self, CallView, Diff, LineKind};
 use serde::Serialize;
 use ts_rs::TS;
@@ -55,19 +56,24 @@ pub(crate) fn facts(pairs: Vec<(&'static str, String)>) -> Vec<Fact> {
 impl ShownCall {
     pub(crate) fn new(view: CallView, call: &Call) -> Self {
         let field = |view::Field { name, head, gap }| Field { name, head, gap };
+        let exact = |view::Field { name, head, gap }| Field {
+            name,
+            head: in_order(&head),
+            gap: gap.map(|(note, tail)| (note, in_order(&tail))),
+        };
         let (diff, _) = Diff::of(call).shown(DIFF_ALLOWANCE.0, DIFF_ALLOWANCE.1);
         Self {
             question: view.question,
             risks: view.risks.into_iter().map(|risk| risk.label()).collect(),
-            subject: view.subject.into_iter().map(field).collect(),
+            subject: view.subject.into_iter().map(exact).collect(),
             parts: view
                 .parts
                 .into_iter()
-                .map(|part| Part { text: part.text, needs_answer: part.needs_answer })
+                .map(|part| Part { text: in_order(&part.text), needs_answer: part.needs_answer })
                 .collect(),
             diff: diff
                 .into_iter()
-                .map(|line| DiffLine { kind: line.kind, mark: line.kind.mark(), text: line.text })
+                .map(|line| DiffLine { kind: line.kind, mark: line.kind.mark(), text: in_order(&line.text) })
                 .collect(),
             diff_name: view.diff_name,
             arguments: view.arguments.into_iter().map(field).collect(),

@@ -173,7 +173,7 @@ impl Desk {
             asker: facts(waiting.asker()),
             choices: waiting.choices().iter().map(|choice| named(choice, choice.label())).collect(),
             breadths: offers.map(|offer| named(offer.breadth, offer.label())).collect(),
-            reaches: Reach::ALL.map(|reach| named(reach, waiting.reach_words(reach))).into(),
+            reaches: waiting.reaches().into_iter().map(|reach| named(reach, waiting.reach_words(reach))).collect(),
             lives: Life::ALL.into_iter().rev().map(|life| named(life, life_words(life))).collect(),
             reason_prompt: REASON_PROMPT,
             pages: waiting.whole().len(),

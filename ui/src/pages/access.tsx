@@ -109,8 +109,13 @@ export function AccessPage(): JSX.Element {
               <Servers access={value} />
               <Section title="Devices" about="Each of these can answer as you." action={addDevice}>
                 <ul class="card">
-                  {value.devices.map(({ id, name, fingerprint, is_this }) => (
-                    <Row key={id} lead={<Icon name="device" />} title={name} about={`Key ${fingerprint}`}>
+                  {value.devices.map(({ id, name, fingerprint, is_this, last_heard }) => (
+                    <Row
+                      key={id}
+                      lead={<Icon name="device" />}
+                      title={name}
+                      about={joined(`Key ${fingerprint}`, last_heard !== null && `Heard from ${relative(last_heard)}`)}
+                    >
                       {is_this ? (
                         <span class="tag">This device</span>
                       ) : (

@@ -14,6 +14,7 @@ use crate::Error;
 use crate::control::Done;
 use crate::enrol::Backup;
 use crate::history::Filter;
+use crate::history::handing_on::hand_on;
 use crate::state::State;
 use crate::waiting::Sender;
 
@@ -103,9 +104,16 @@ impl State {
         tokio::spawn(async move {
             let is_allowed = matches!(answer.await, Ok(Outcome::Allowed(_)));
             let Some(state) = this.upgrade() else { return };
-            let mut state = state.lock().await;
-            let admitted = state.finish_joining(joiner, is_allowed.then_some(name)).await;
-            state.note(admitted);
+            let (keys, mut locked) = (joiner.sandbox, state.lock().await);
+            let admitted = locked.finish_joining(joiner, is_allowed.then_some(name)).await;
+            locked.note(admitted);
+            drop(locked);
+            drop(state);
+            if let Err(error) = hand_on(&this, keys).await
+                && let Some(state) = this.upgrade()
+            {
+                state.lock().await.fault = Some(error.to_string());
+            }
         });
         Ok(())
     }
@@ -122,6 +130,6 @@ impl State {
         }));
         self.change(changes).await?;
         self.send_logs(keys, &BTreeMap::new(), 0);
-        self.send_history(keys).await
+        Ok(())
     }
 }

@@ -32,6 +32,7 @@ use crate::{Approver, Error, Waiting};
 const ADMIN_WAIT: Duration = Duration::from_secs(30 * 60);
 const PUBLISH_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_NAME_CHARACTERS: usize = 64;
+const MOST_WAITING: usize = 20;
 
 /// One command, and the connection of the process that waits for it.
 pub(crate) struct Errand<'a> {
@@ -164,6 +165,9 @@ impl Errand<'_> {
 
 impl State {
     fn raise(&mut self, change: String) -> Result<(Waiting, oneshot::Receiver<Outcome>), Error> {
+        if self.admin_waiters.len() >= MOST_WAITING {
+            return Err(Error::BadInput(format!("{MOST_WAITING} changes are already waiting; answer some first")));
+        }
         let (waiting, (answered, answer)) = (admin_request(change, "a command on this computer")?, oneshot::channel());
         self.admin_waiters.insert(waiting.request.id, answered);
         self.notifiers.tell(&waiting, None);

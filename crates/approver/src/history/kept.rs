@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use countersign_core::id::{CallId, InviteId, KeyId, RuleId};
-use countersign_core::message::{Authority, Record};
+use countersign_core::message::{Authority, Outcome, Record};
 use countersign_core::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,19 @@ impl Kept {
             Kept::Call { record, invite, sandbox } => Kept::Call { record: Box::new(record.masked()), invite, sandbox },
             gap => gap,
         }
+    }
+
+    /// With the outcome that its own gate reports. That changes neither what was asked, nor a device's no into its yes.
+    pub fn as_reported(&self, report: Kept) -> Option<Kept> {
+        let expected = self.record().filter(|_| self.sandbox() == report.sandbox())?;
+        let Kept::Call { mut record, invite, sandbox } = report else { return None };
+        (record.call, record.origin) = (expected.call.clone(), expected.origin.clone());
+        if let Outcome::Denied(Authority::Person { device: denier, .. }) = &expected.outcome
+            && matches!(&record.outcome, Outcome::Allowed(Authority::Person { device, .. }) if device == denier)
+        {
+            record.outcome = expected.outcome.clone();
+        }
+        Some(Kept::Call { record, invite, sandbox })
     }
 
     pub fn record(&self) -> Option<&Record> {

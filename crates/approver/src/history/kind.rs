@@ -50,6 +50,15 @@ kinds! {
 }
 
 impl Kind {
+    pub(crate) const RAN: [Kind; 6] = [
+        Kind::AllowedByPerson,
+        Kind::AllowedByRule,
+        Kind::AllowedByDefault,
+        Kind::AllowedUnattended,
+        Kind::AllowedByCaller,
+        Kind::DryRun,
+    ];
+
     pub fn of(record: &Record) -> Self {
         let is_dry_run = record.preflight.as_ref().is_some_and(|seen| seen.mode == Mode::DryRun && seen.would_refuse());
         match &record.outcome {

@@ -2,6 +2,7 @@
 
 pub(crate) mod chain;
 mod filter;
+pub(crate) mod handing_on;
 mod keeping;
 pub(crate) mod kept;
 mod kind;

@@ -38,7 +38,7 @@ struct Row {
 impl Transaction {
     /// Adds entries with their secrets masked, and returns the ids of those that were news.
     ///
-    /// The first report from a call's own gate is `confirmed`, and replaces what the approver expected.
+    /// The first report from a call's own gate is `confirmed`, and corrects the outcome that the approver expected.
     pub async fn keep(&mut self, keys: &Keys, entries: Vec<Kept>, confirmed: bool) -> Result<HashSet<CallId>> {
         let known = "SELECT id, position, confirmed, body FROM history WHERE id IN (SELECT value FROM json_each($1))";
         let known = query_as::<_, Known>(known).bind(to_json(&Vec::from_iter(entries.iter().map(Kept::id))));
@@ -47,12 +47,14 @@ impl Transaction {
         let (mut seen, mut news) = (HashSet::new(), Vec::new());
         for kept in entries.into_iter().filter(|kept| seen.insert(kept.id())) {
             let old = known.remove(&kept.id().to_string());
-            let is_its_own = |old: Kept| old.record().is_some() && old.sandbox() == kept.sandbox();
-            let replaces =
-                |old: &Known| confirmed && !old.confirmed && serde_json::from_str(&old.body).is_ok_and(is_its_own);
-            if old.as_ref().is_none_or(replaces) {
-                news.push((kept.masked(), old));
-            }
+            let kept = match &old {
+                None => Some(kept.masked()),
+                Some(old) if confirmed && !old.confirmed => serde_json::from_str::<Kept>(&old.body)
+                    .ok()
+                    .and_then(|expected| expected.as_reported(kept.masked())),
+                Some(_) => None,
+            };
+            news.extend(kept.map(|kept| (kept, old)));
         }
         let ids = news.iter().map(|(kept, _)| kept.id()).collect();
         self.append(keys, news, confirmed).await.map(|()| ids)

@@ -124,11 +124,6 @@ impl Store {
             .collect()
     }
 
-    pub async fn knows_server(&self, name: &str) -> Result<bool> {
-        let exists = query_scalar("SELECT EXISTS (SELECT 1 FROM history_values WHERE facet = $1 AND value = $2)");
-        self.explained(exists.bind(crate::history::Facet::Server.name()).bind(name).fetch_one(&self.0.pool).await)
-    }
-
     pub async fn is_settled(&self, id: CallId) -> Result<bool> {
         let exists = query_scalar(
             "SELECT EXISTS (SELECT 1 FROM history WHERE id = $1) OR EXISTS (SELECT 1 FROM answers WHERE id = $1)",

@@ -167,12 +167,12 @@ impl CallView {
 /// All of a call, in pages.
 pub fn whole(request: &Request, notes: &[Note]) -> Vec<String> {
     let mut text = String::new();
-    let mut add = |name: &str, value: &str| {
+    let mut add = |name: &str, shown: String| {
         // The indent keeps a value from posing as the next field.
-        text.extend([&crate::text::unbroken(name), ":\n    ", &visible(value).replace('\n', "\n    "), "\n"]);
+        text.extend([&crate::text::unbroken(name), ":\n    ", &shown.replace('\n', "\n    "), "\n"]);
     };
-    subject(request, notes).1.iter().for_each(|(name, value)| add(name, value));
-    further_arguments(&request.call).iter().for_each(|(name, value)| add(name, &readable(value)));
+    subject(request, notes).1.iter().for_each(|(name, value)| add(name, crate::text::in_order(&visible(value))));
+    further_arguments(&request.call).iter().for_each(|(name, value)| add(name, visible(&readable(value))));
 
     let (mut pages, mut rest) = (Vec::new(), text.as_str());
     while !rest.is_empty() {

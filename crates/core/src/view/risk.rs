@@ -6,6 +6,7 @@ use crate::call::Action;
 use crate::message::Request;
 use crate::part::{Command, Part, Standing, Word, inside};
 use crate::rule::{has_subcommands, program_name};
+use crate::text::is_among;
 
 /// A program, and the words of which it needs one, if it needs any.
 type Signs = &'static [(&'static str, &'static str)];
@@ -48,10 +49,6 @@ impl Risk {
             Risk::FirstUse => "First use of this server",
         }
     }
-}
-
-fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|one| one == word)
 }
 
 /// Of a name such as `deleteRecord` or `delete-bucket`.

@@ -39,6 +39,7 @@ const TOOLS: &[(&str, Tool)] = &[
 pub const AGENT: Agent = Agent {
     name: NAME,
     title: "Claude Code",
+    runs_in_cloud: true,
     folder,
     parse,
     render,

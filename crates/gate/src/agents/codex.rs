@@ -32,6 +32,7 @@ const TOOLS: &[(&str, Tool)] = &[
 pub const AGENT: Agent = Agent {
     name: "codex",
     title: "Codex",
+    runs_in_cloud: false,
     folder,
     parse,
     // It logs a plain `allow` as a failed hook.

@@ -29,6 +29,7 @@ const TOOLS: &[(&str, Tool)] = &[
 pub const AGENT: Agent = Agent {
     name: "copilot",
     title: "Copilot CLI",
+    runs_in_cloud: true,
     folder,
     parse,
     render,
@@ -48,7 +49,7 @@ pub const AGENT: Agent = Agent {
         project_files: &[".github/hooks/countersign.json"],
         guarded: &[
             "/**/.copilot{,/hooks,/hooks/**,/*.json}",
-            "/**/.github/{hooks,hooks/**,copilot/settings*.json}",
+            "/**/.github/{hooks,hooks/**,copilot/settings*.json,mcp.json}",
             by_system("/etc/github-copilot{,/**}", "/etc/github-copilot{,/**}", "/c:/programdata/github/copilot{,/**}"),
         ],
         event: "preToolUse",

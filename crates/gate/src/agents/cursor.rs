@@ -29,6 +29,7 @@ const TOOLS: &[(&str, Tool)] = &[
 pub const AGENT: Agent = Agent {
     name: "cursor",
     title: "Cursor",
+    runs_in_cloud: true,
     folder,
     parse,
     render,

@@ -35,6 +35,7 @@ const TOOLS: &[(&str, Tool)] = &[
 pub const AGENT: Agent = Agent {
     name: "gemini",
     title: "Gemini CLI",
+    runs_in_cloud: false,
     folder,
     parse,
     render,
@@ -142,7 +143,7 @@ fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
 pub(super) fn places(folders: &Folders, name: &str, own: &Path, system: PathBuf) -> Vec<Place> {
     let place = |source, file| Place::new(source, file, &["mcpServers"]);
     let manifest = format!("{}-extension.json", &name[1..]);
-    let extensions = crate::journal::listing(&own.join("extensions"));
+    let extensions = countersign_home::files::listing(&own.join("extensions"));
     let settings = [
         place(Source::Workspace, folders.directory.join(name).join("settings.json")),
         place(Source::User, own.join("settings.json")),

@@ -29,6 +29,7 @@ const TOOLS: &[(&str, Tool)] = &[
 pub const AGENT: Agent = Agent {
     name: "hermes",
     title: "Hermes",
+    runs_in_cloud: false,
     folder,
     parse,
     render,

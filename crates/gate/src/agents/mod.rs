@@ -40,6 +40,8 @@ pub struct Agent {
     /// Its name on the command line, and that of its program.
     pub name: &'static str,
     pub title: &'static str,
+    /// Whether it has hosted sandboxes, which load a repository's hooks.
+    pub runs_in_cloud: bool,
     /// Its settings folder, for the person who runs this.
     pub(crate) folder: fn() -> PathBuf,
     /// `None` for a shape that it is not known to send.

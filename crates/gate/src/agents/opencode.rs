@@ -29,6 +29,7 @@ const TOOLS: &[(&str, Tool)] = &[
 pub const AGENT: Agent = Agent {
     name: "opencode",
     title: "OpenCode",
+    runs_in_cloud: false,
     folder,
     parse,
     render: gemini::render,

@@ -41,6 +41,7 @@ const TOOLS: &[(&str, Tool)] = &[
 pub const AGENT: Agent = Agent {
     name: "qwen",
     title: "Qwen Code",
+    runs_in_cloud: false,
     folder,
     parse,
     render: claude::render,

@@ -55,8 +55,9 @@ pub fn run(run: Run, home: Option<PathBuf>) -> ! {
     if let Err(error) = later(WATCH_EVERY, move || run.watch(&reader)) {
         panic!("its watchdog would not start: {error}");
     }
-    run.reply(&run.answer(home).unwrap_or_else(Reply::from));
-    process::exit(0)
+    // If the watchdog came first its refusal may not be written yet, and silence with exit code 0 lets the call run.
+    let was_first = run.reply(&run.answer(home).unwrap_or_else(Reply::from));
+    process::exit(if was_first { 0 } else { REFUSED })
 }
 
 impl From<Refusal> for Reply {
@@ -122,15 +123,16 @@ impl Run {
         Ok(Reply::NoOpinion)
     }
 
-    /// Writes the first reply that is offered, and no other.
-    fn reply(&self, reply: &Reply) {
+    /// Writes the first reply that is offered, and no other. Returns whether this is that one.
+    fn reply(&self, reply: &Reply) -> bool {
         if HAS_REPLIED.swap(true, Ordering::SeqCst) {
-            return;
+            return false;
         }
         let (mut out, render) = (io::stdout().lock(), SENDER.get().unwrap_or(&self.agent).render);
         if out.write_all(render(reply).as_bytes()).and_then(|()| out.flush()).is_err() {
             process::exit(REFUSED);
         }
+        true
     }
 
     /// Refuses if the main thread has not by the last moment, and gives the call up if the agent has.

@@ -67,6 +67,8 @@ pub struct Plan {
     pub remarks: Vec<String>,
     /// In order. `None` removes the file.
     writes: Vec<(PathBuf, Option<Vec<u8>>)>,
+    /// What each file that changes held when it was read.
+    read: Vec<(PathBuf, Option<Vec<u8>>)>,
     /// The agent may run under another account than the one that writes its files.
     pub(super) public: Vec<PathBuf>,
 }
@@ -204,6 +206,7 @@ impl Draft {
             if after != file.current {
                 let what = if file.steps.is_empty() { vec!["take Countersign out".into()] } else { file.steps };
                 plan.steps.push(Step { file: path, what });
+                plan.read.push((file.real.clone(), file.current));
                 writes.push((file.real, after));
             }
         }
@@ -233,6 +236,12 @@ impl File {
 
 impl Plan {
     pub fn carry_out(&self) -> Result<(), InstallError> {
+        // A running agent writes its settings too.
+        for (path, bytes) in &self.read {
+            if document::bytes(path, OWN_FILE_MIB).map_err(refused(path))? != *bytes {
+                return Err(refused(path)("another program has just changed it; try again".into()));
+            }
+        }
         for (path, bytes) in &self.writes {
             let Some(bytes) = bytes else {
                 files::remove(path)?;

@@ -47,7 +47,7 @@ impl Scope {
 pub enum InstallError {
     #[error("{} was left as it is: {why}", path.display())]
     Settings { path: PathBuf, why: String },
-    #[error("{0} has no such settings")]
+    #[error("{0} has no settings of that kind that can hold a hook; install it without --managed or --project")]
     NoSettings(&'static str),
     #[error("cannot name this program or its home in a hook: {0}")]
     Unnameable(String),

@@ -128,6 +128,7 @@ pub async fn serve<Retry: Fn()>(
             _ = tick.tick() => {
                 wait::sweep_abandoned(sandbox);
                 link.send_journal();
+                link.upload.iter_mut().for_each(Upload::retry);
                 if !sandbox.still_exists() || (link.gates.is_empty() && link.last_busy.elapsed() > IDLE) {
                     return Ok(journal::has_news(sandbox));
                 }
@@ -170,9 +171,8 @@ async fn talk_to_gate(
 }
 
 fn remove_older_than(sandbox: &Sandbox, folder: &str, limit: Duration) {
-    for path in journal::listing(&sandbox.path(folder)) {
-        let age = path.metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
-        if age.is_some_and(|age| age > limit) {
+    for path in files::listing(&sandbox.path(folder)) {
+        if files::age(&path).is_some_and(|age| age > limit) {
             let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
         }
     }

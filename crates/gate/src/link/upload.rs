@@ -1,8 +1,9 @@
 //! The sending half of one connection: seals letters, and keeps track of which the relay has confirmed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use countersign_core::id::CallId;
 use countersign_core::keys::{Keys, PublicKeys};
@@ -16,6 +17,7 @@ use crate::journal;
 
 /// Keeps a letter of the largest possible records well under the relay's limit.
 const EVENTS_PER_LETTER: usize = 100;
+const RETRY_AFTER: Duration = Duration::from_secs(15);
 
 #[derive(Clone, PartialEq)]
 pub enum Cargo {
@@ -35,6 +37,8 @@ pub struct Upload {
     pub reported: u64,
     unconfirmed: HashMap<u64, Cargo>,
     next_tag: u64,
+    /// The batches that the relay had no room for, and when it last said so.
+    turned_down: (VecDeque<PathBuf>, Instant),
 }
 
 impl Upload {
@@ -48,6 +52,7 @@ impl Upload {
             reported: 0,
             unconfirmed: HashMap::new(),
             next_tag: 0,
+            turned_down: (VecDeque::new(), Instant::now()),
         }
     }
 
@@ -92,8 +97,22 @@ impl Upload {
         Some(cargo)
     }
 
-    /// The relay turned a letter down. It stays unconfirmed, so a batch is sent again on the next connection.
-    pub fn rejected(&self, tag: u64) -> Option<&Cargo> {
-        self.unconfirmed.get(&tag)
+    /// The relay turned a letter down. It stays unconfirmed, so a batch stays on disk.
+    pub fn rejected(&mut self, tag: u64) -> Option<&Cargo> {
+        let (cargo, (batches, latest)) = (self.unconfirmed.get(&tag)?, &mut self.turned_down);
+        if let Cargo::Batch(path) = cargo {
+            batches.extend((!batches.contains(path)).then(|| path.clone()));
+            *latest = Instant::now();
+        }
+        Some(cargo)
+    }
+
+    /// Offers one batch again that was turned down a while ago. It may hold the record that closes a request.
+    pub fn retry(&mut self) {
+        let (batches, latest) = &mut self.turned_down;
+        if let Some(path) = batches.pop_front_if(|_| latest.elapsed() >= RETRY_AFTER) {
+            self.unconfirmed.retain(|_, cargo| !matches!(cargo, Cargo::Batch(other) if *other == path));
+            self.batch(path);
+        }
     }
 }

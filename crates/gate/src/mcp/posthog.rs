@@ -21,7 +21,7 @@ use super::switchboard::Reply;
 use super::trust::State;
 use super::upstream::http;
 use super::wire::headers::JSON;
-use crate::{Refusal, journal};
+use crate::Refusal;
 
 const NEEDS_APPROVAL: i64 = -32001;
 const DO_NOT_USE: i64 = -32002;
@@ -164,7 +164,7 @@ impl Store {
     }
 
     fn notes(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        journal::listing(&self.folder).into_iter().filter(|path| path.extension() == Some("json".as_ref()))
+        files::listing(&self.folder).into_iter().filter(|path| path.extension() == Some("json".as_ref()))
     }
 
     /// Puts back what a gate that has died, or that failed to, left lifted.

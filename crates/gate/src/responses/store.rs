@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Runner;
 use super::calls::{Ending, Wanted};
-use crate::{Refusal, Sandbox, journal};
+use crate::{Refusal, Sandbox};
 
 const FOLDER: &str = "responses";
 /// As long as OpenAI keeps a response, and so as long as one can be continued.
@@ -136,10 +136,9 @@ impl Store {
 
     /// A lock goes only after its pause, or two requests could each hold one.
     fn sweep(&self) {
-        for path in journal::listing(&self.0) {
-            let age = path.metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
+        for path in files::listing(&self.0) {
             let is_needed = path.extension().is_some_and(|end| end == "lock") && path.with_extension("json").exists();
-            if age.is_some_and(|age| age > LIFE) && !is_needed {
+            if files::age(&path).is_some_and(|age| age > LIFE) && !is_needed {
                 let _ = files::remove(&path);
             }
         }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::Format;
 use super::launch::{self, Launch, Transport};
 use crate::document::items;
+use crate::document::table_at;
 
 /// Added to the name of a repository's server, where the agent has to exclude the name itself.
 pub(crate) const ROUTE_SUFFIX: &str = "-repo";
@@ -169,11 +170,14 @@ fn remote_again(mut entry: Map<String, Value>, options: &[Value], format: &Forma
             ("--transport", _) => entry["type"] = value.clone(),
             ("--header-from", pair) => {
                 let (header, variable) = pair.split_once('=')?;
-                entry[headers][header] = variables[variable].clone();
+                table_at(&mut entry, &[headers]).ok()?.insert(header.into(), variables[variable].clone());
             }
             ("--header", line) => match line.strip_suffix('}')?.split_once("${")? {
                 ("Authorization: Bearer ", variable) => entry["bearer_token_env_var"] = json!(variable),
-                (header, variable) => entry["env_http_headers"][header.strip_suffix(": ")?] = json!(variable),
+                (header, variable) => {
+                    let table = table_at(&mut entry, &["env_http_headers"]).ok()?;
+                    table.insert(header.strip_suffix(": ")?.into(), json!(variable));
+                }
             },
             _ => return None,
         }

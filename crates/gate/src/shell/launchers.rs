@@ -1,6 +1,7 @@
 //! Programs that run other programs, and where in their arguments the other program begins.
 
 use super::words::ShellWord;
+use countersign_core::text::is_among;
 
 /// How to get past a launcher's own options.
 struct Launcher {
@@ -55,10 +56,6 @@ const CARRIERS: &str = "ssh docker podman kubectl npx pnpx bunx uv uvx poetry pi
                         rustup mise direnv nix nix-shell tmux screen hyperfine";
 
 const GIT_CARRIERS: &str = "submodule rebase bisect filter-branch difftool";
-
-pub fn is_among(names: &str, name: &str) -> bool {
-    names.split_whitespace().any(|one| one == name)
-}
 
 pub enum Launch {
     /// The program starts nothing that its arguments name.

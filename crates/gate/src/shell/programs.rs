@@ -3,8 +3,9 @@
 use countersign_core::defaults;
 use countersign_core::part::{Command, Part, Standing, inside};
 use countersign_core::rule::program_name;
+use countersign_core::text::is_among;
 
-use super::launchers::{self, Launch, is_among};
+use super::launchers::{self, Launch};
 use super::operands::Named;
 use super::words::ShellWord;
 use super::{Analysis, Flow, Folders};

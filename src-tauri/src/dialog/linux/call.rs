@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use countersign_approver::dialog::{MORE_BELOW, PAGE_TURNS};
 use countersign_core::text::in_order;
 use countersign_core::view::{CallView, DiffLine, Field, LineKind, PartLine};
 use gtk::gdk;
@@ -40,7 +41,7 @@ pub fn shortened(view: &CallView) -> gtk::Widget {
     view.arguments.iter().for_each(|field| add(&field.name, &["dim-label", "value"], value_of(field, &["value"])));
     let scroller = scroller();
     scroller.add(&grid);
-    let (overlay, more) = (gtk::Overlay::new(), label("More below: scroll to read it", &["gap", "more"]));
+    let (overlay, more) = (gtk::Overlay::new(), label(MORE_BELOW, &["gap", "more"]));
     more.set_halign(gtk::Align::Center);
     more.set_valign(gtk::Align::End);
     more.set_line_wrap(false);
@@ -128,7 +129,7 @@ pub fn whole(pages: Vec<String>) -> gtk::Widget {
     });
     show(0);
     let current = Rc::new(Cell::new(0));
-    for (name, step) in [("Previous page", -1), ("Next page", 1), ("Last page", isize::MAX)] {
+    for (name, step) in PAGE_TURNS {
         let (button, show, current) = (gtk::Button::with_label(name), show.clone(), current.clone());
         button.connect_clicked(move |_| {
             current.set(usize::saturating_add_signed(current.get(), step).min(last));

@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT};
+use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
 use countersign_approver::{Answer, Waiting};
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
 use countersign_home::now;
@@ -208,7 +208,7 @@ impl Card {
     }
 
     pub fn report(self: &Rc<Self>, why: &str) {
-        self.problem.set_text(&format!("Your answer was not sent: {why}."));
+        self.problem.set_text(&not_sent(why));
         self.problem.show();
         self.rearm();
     }

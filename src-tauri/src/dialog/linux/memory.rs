@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use countersign_approver::dialog::life_words;
 use countersign_approver::{Memory, Waiting};
-use countersign_core::memory::{Life, Reach};
+use countersign_core::memory::Life;
 use gtk::prelude::*;
 
 use super::label;
@@ -62,8 +62,7 @@ fn choosers(waiting: &Arc<Waiting>, update: &Rc<impl Fn(&dyn Fn(Memory) -> Memor
         first.get_or_insert(button);
     }
 
-    let is_bound = waiting.offers.iter().any(|offer| offer.is_bound_to_project());
-    let reaches = Reach::ALL.into_iter().filter(|reach| !is_bound || *reach == Reach::Project);
+    let reaches = waiting.reaches().into_iter();
     let changed = update.clone();
     row.add(&chooser(
         "Where",

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use countersign_approver::dialog::{MORE_BELOW, PAGE_TURNS};
 use countersign_core::text::in_order;
 use countersign_core::view::{CallView, DiffLine, Field, LineKind, PartLine};
 use objc2::MainThreadOnly;
@@ -41,7 +42,7 @@ impl CallPane {
             NSScrollView::initWithFrame(NSScrollView::alloc(main_thread()), frame(WIDTH, needed.min(tallest)));
         dress(&scroller);
         scroller.setDocumentView(Some(&content));
-        let more = (needed > tallest).then(|| words("More below: scroll to read it", Look::Gap));
+        let more = (needed > tallest).then(|| words(MORE_BELOW, Look::Gap));
         if let Some(more) = more.clone() {
             on_scroll(&scroller, move |scroller| {
                 more.setHidden(scroller.documentVisibleRect().max().y + MARGIN + BORDERS >= needed);
@@ -79,7 +80,7 @@ impl CallPane {
                 show(current.get());
             }))
         };
-        let turners = [("Previous page", -1), ("Next page", 1), ("Last page", isize::MAX)].map(turner);
+        let turners = PAGE_TURNS.map(turner);
         let turners = (last > 0).then(|| ends(shown_place, row(turners, 4.0, Align::Middle)));
         Self { root: column([held(&scroller)].into_iter().chain(turners), 6.0), scroller }
     }

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT};
+use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
 use countersign_approver::{Answer, Memory, Waiting};
 use countersign_core::message::Choice;
 use countersign_core::view::CallView;
@@ -175,7 +175,7 @@ impl Card {
     }
 
     pub fn report(&self, why: &str) {
-        rewrite(&self.problem, &format!("Your answer was not sent: {why}."), WIDTH);
+        rewrite(&self.problem, &not_sent(why), WIDTH);
         self.problem.setHidden(false);
         self.changed();
     }

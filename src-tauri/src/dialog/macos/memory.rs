@@ -2,7 +2,7 @@
 
 use countersign_approver::dialog::life_words;
 use countersign_approver::{Memory, Waiting};
-use countersign_core::memory::{Life, Reach};
+use countersign_core::memory::Life;
 use objc2_app_kit::{NSButtonType, NSControlStateValueOn};
 
 use super::controls::{button, chooser, on_action};
@@ -27,8 +27,7 @@ pub fn choosers(waiting: &Waiting, update: impl Fn(&dyn Fn(Memory) -> Memory) + 
     let heading = words("Remember", Look::Dim);
     let breadths = flow(breadths, 12.0, Align::Middle, WIDTH - width_of(&heading) - AFTER_HEADING);
 
-    let is_bound = waiting.offers.iter().any(|offer| offer.is_bound_to_project());
-    let reaches = Reach::ALL.into_iter().filter(|reach| !is_bound || *reach == Reach::Project);
+    let reaches = waiting.reaches().into_iter();
     let (reaches, changed) = (reaches.map(|reach| (reach, waiting.reach_words(reach))).collect(), update.clone());
     let reach = chooser("Where", reaches, proposed, move |reach| {
         changed(&|memory| Memory { reach: Some(reach), ..memory });

@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
 use countersign_approver::Waiting;
+use countersign_approver::dialog::{MORE_BELOW, PAGE_TURNS};
 use countersign_core::view::CallView;
 use windows::Win32::Foundation::{LPARAM, WPARAM};
 use windows::Win32::System::LibraryLoader::{LOAD_LIBRARY_SEARCH_SYSTEM32, LoadLibraryExW};
@@ -26,7 +27,6 @@ use super::rich_text;
 
 const LEAST_HEIGHT: i32 = 48;
 const MOST_HEIGHT: i32 = 480;
-const TURNS: [(&str, isize); 3] = [("Previous page", -1), ("Next page", 1), ("Last page", isize::MAX)];
 
 thread_local! {
     /// What a text box last said that its content needs.
@@ -75,9 +75,9 @@ impl CallPanel {
         let panel = Self {
             text,
             toggle: window.add_button("Show all", STOP | (BS_AUTOCHECKBOX | BS_PUSHLIKE) as u32)?,
-            more: window.add_label("More below: scroll to read it", Tone::More)?,
+            more: window.add_label(MORE_BELOW, Tone::More)?,
             place: window.add_label("", Tone::Dim)?,
-            turners: TURNS.iter().map(|(name, _)| window.add_button(name, STOP)).collect::<Result<_>>()?,
+            turners: PAGE_TURNS.iter().map(|(name, _)| window.add_button(name, STOP)).collect::<Result<_>>()?,
             waiting: waiting.clone(),
             pages: OnceCell::new(),
             page: Cell::new(0),
@@ -107,7 +107,7 @@ impl CallPanel {
 
     /// Returns whether that changed what is shown.
     pub fn press(&self, pressed: Control) -> bool {
-        if let Some((_, (_, step))) = self.turners.iter().zip(TURNS).find(|(turner, _)| **turner == pressed) {
+        if let Some((_, (_, step))) = self.turners.iter().zip(PAGE_TURNS).find(|(turner, _)| **turner == pressed) {
             let last = self.pages.get().map_or(0, |pages| pages.len() - 1);
             self.page.set(self.page.get().saturating_add_signed(step).min(last));
         } else if pressed != self.toggle {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT};
+use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
 use countersign_approver::{Answer, Waiting};
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
 use countersign_home::{now, process};
@@ -146,6 +146,6 @@ impl Card {
     }
 
     pub fn report(&self, why: &str) {
-        self.problem.set_text(&format!("Your answer was not sent: {why}."));
+        self.problem.set_text(&not_sent(why));
     }
 }

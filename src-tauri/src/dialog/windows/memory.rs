@@ -63,8 +63,7 @@ impl Choosers {
             button.send(BM_SETCHECK, is_first.into(), 0);
             breadths.push(button);
         }
-        let is_bound = waiting.offers.iter().any(|offer| offer.is_bound_to_project());
-        let reaches = Reach::ALL.into_iter().filter(|reach| !is_bound || *reach == Reach::Project).collect();
+        let reaches = waiting.reaches();
         let proposed = waiting.reach(Memory::default());
         let reach = Chooser::new(window, "Where", reaches, proposed, |reach| waiting.reach_words(reach))?;
         let lives = Life::ALL.into();
