@@ -72,6 +72,13 @@ pub fn sse(input: &[u8]) {
         assert_eq!(events(input, size).as_ref(), Some(&whole), "in pieces of {size}");
     }
     if let Some(again) = events(&whole.concat(), usize::MAX) {
-        assert_eq!(again, whole);
+        assert_eq!(without_comments(&again), without_comments(&whole));
     }
+}
+
+/// A comment means nothing, and may move from within an event to before it.
+fn without_comments(events: &[Vec<u8>]) -> Vec<Vec<&[u8]>> {
+    let means_something = |line: &&[u8]| line.first().is_some_and(|first| *first != b':');
+    let lines = events.iter().map(|event| Vec::from_iter(event.split(|byte| *byte == b'\n').filter(means_something)));
+    lines.filter(|lines| !lines.is_empty()).collect()
 }

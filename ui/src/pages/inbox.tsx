@@ -78,7 +78,7 @@ function Requests({ inbox }: { inbox: Inbox }): JSX.Element {
 
   // A new request never displaces the one on show. After an answer, the keyboard goes to the list, not to a button.
   useEffect(() => {
-    setWanted(open?.id);
+    setWanted((latest) => (rows.some((row) => row.id === latest) ? latest : open?.id));
     if (open && document.activeElement === document.body) focus(open.id);
   }, [open?.id, ticked.length]);
 

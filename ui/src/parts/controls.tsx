@@ -44,6 +44,11 @@ export function Button({ children, does, label, look, isHeld }: ButtonProps): JS
   const press = (): void => {
     wasInertAtPress.current = isInert;
   };
+  // A stray click must not leave the keyboard here, where a later Enter would answer.
+  const onMouseDown = (event: MouseEvent): void => {
+    press();
+    if (isInert) event.preventDefault();
+  };
   const onKeyDown = (event: KeyboardEvent): void => {
     if (!event.repeat) press();
     else if (event.key === "Enter") event.preventDefault();
@@ -58,7 +63,7 @@ export function Button({ children, does, label, look, isHeld }: ButtonProps): JS
       class={look}
       aria-label={label}
       aria-disabled={isInert}
-      onMouseDown={press}
+      onMouseDown={onMouseDown}
       onKeyDown={onKeyDown}
       onClick={onClick}
     >

@@ -68,7 +68,8 @@ struct Link<'a> {
     gates: BTreeMap<u64, Gate>,
     upload: Option<Upload>,
     live: Option<Live>,
-    /// The latest rule set, if it was turned down or could not be written. Each new gate tries it again.
+    /// The latest rule set, if it was turned down or could not be written. It is tried again for each new gate, and
+    /// while records wait.
     untaken_rules: Option<Bytes>,
     /// When the latest rule set came, and how long the relay had then held it.
     rules_came: (Instant, Duration),
@@ -126,9 +127,7 @@ pub async fn serve<Retry: Fn()>(
             Some(message) = gate_messages.recv() => link.hear(message),
             Some(event) = events.recv() => link.handle(event),
             _ = tick.tick() => {
-                wait::sweep_abandoned(sandbox);
-                link.send_journal();
-                link.upload.iter_mut().for_each(Upload::retry);
+                link.catch_up();
                 if !sandbox.still_exists() || (link.gates.is_empty() && link.last_busy.elapsed() > IDLE) {
                     return Ok(journal::has_news(sandbox));
                 }
@@ -209,6 +208,16 @@ impl Link<'_> {
                 self.send_journal();
             }
         }
+    }
+
+    /// Does what a dead gate, a full disk or a relay's limit has left undone.
+    fn catch_up(&mut self) {
+        wait::sweep_abandoned(self.sandbox);
+        if let Some(sealed) = self.untaken_rules.take_if(|_| journal::has_news(self.sandbox)) {
+            self.offer_rules(sealed);
+        }
+        self.send_journal();
+        self.upload.iter_mut().for_each(Upload::retry);
     }
 
     fn send_journal(&mut self) {
