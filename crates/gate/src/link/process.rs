@@ -68,9 +68,9 @@ struct Link<'a> {
     gates: BTreeMap<u64, Gate>,
     upload: Option<Upload>,
     live: Option<Live>,
-    /// The latest rule set, if it was turned down or could not be written. It is tried again for each new gate, and
-    /// while records wait.
+    /// The latest rule set, if it was turned down or could not be written. Each new gate tries it again.
     untaken_rules: Option<Bytes>,
+    has_write_failed: bool,
     /// When the latest rule set came, and how long the relay had then held it.
     rules_came: (Instant, Duration),
     reckoning: Option<Reckoning>,
@@ -101,6 +101,7 @@ pub async fn serve<Retry: Fn()>(
         upload,
         live,
         untaken_rules,
+        has_write_failed: false,
         rules_came: (Instant::now(), Duration::ZERO),
         reckoning: None,
         down,
@@ -213,7 +214,7 @@ impl Link<'_> {
     /// Does what a dead gate, a full disk or a relay's limit has left undone.
     fn catch_up(&mut self) {
         wait::sweep_abandoned(self.sandbox);
-        if let Some(sealed) = self.untaken_rules.take_if(|_| journal::has_news(self.sandbox)) {
+        if let Some(sealed) = self.untaken_rules.take_if(|_| self.has_write_failed) {
             self.offer_rules(sealed);
         }
         self.send_journal();
@@ -308,6 +309,7 @@ impl Link<'_> {
     fn offer_rules(&mut self, sealed: Bytes) {
         let result = self.take_rules(&sealed);
         self.untaken_rules = result.is_err().then_some(sealed);
+        self.has_write_failed = matches!(result, Err(RuleCopyError::File(_)));
         self.tell_all(&match result {
             Ok(()) => News::Rules,
             Err(RuleCopyError::File(error)) => {
