@@ -1,6 +1,7 @@
 //! The life of a request: admitted, then answered, settled by a rule, or closed when its time is up.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use countersign_core::call::Action;
 use countersign_core::id::{CallId, Nonce};
@@ -38,13 +39,7 @@ impl State {
         }
     }
 
-    pub fn waiting(
-        &self,
-        request: Arc<Request>,
-        sender: Sender,
-        deadline: Timestamp,
-        shown_from: Timestamp,
-    ) -> Waiting {
+    pub fn waiting(&self, request: Arc<Request>, sender: Sender, deadline: Timestamp, shown_from: Instant) -> Waiting {
         let case = self.case(&request, &sender);
         let judgement = case.judge(&self.rules);
         let (verdict, mut offers) =
@@ -99,7 +94,7 @@ impl State {
         request: Arc<Request>,
         sender: Sender,
         deadline: Timestamp,
-        shown_from: Timestamp,
+        shown_from: Instant,
     ) -> Result<(), Error> {
         let mut waiting = self.waiting(request, sender.clone(), deadline, shown_from);
         if let Ok(outcome) = self.without_a_person(&waiting) {

@@ -1,7 +1,7 @@
 //! Reading the letters that arrive.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use countersign_core::call::Action;
 use countersign_core::definition::Pin;
@@ -113,7 +113,7 @@ impl State {
         self.change(pins).await?;
         // Only lengths of time cross over, so the two clocks need not agree.
         let deadline = now() + request.expires.since(sent).min(LONGEST_WAIT).saturating_sub(age);
-        let shown_from = if age > BACKLOG_AGE { now() + BACKLOG_PAUSE } else { Timestamp(0) };
+        let shown_from = Instant::now() + if age > BACKLOG_AGE { BACKLOG_PAUSE } else { Duration::ZERO };
         self.admit(request.clone(), sender.clone(), deadline, shown_from).await
     }
 

@@ -1,7 +1,7 @@
 //! Requests that ran out of time. The person can allow such a call once, for the agent's next try.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use countersign_core::id::{CallId, Digest};
 use countersign_core::message::{Authority, Choice, Outcome, Request};
@@ -67,7 +67,7 @@ impl State {
     async fn missed(&self, only: Option<CallId>) -> Result<Vec<Missed>, Error> {
         let rows = self.store.missed(only, now()).await?.into_iter();
         Ok(Vec::from_iter(rows.map(|row| Missed {
-            waiting: self.waiting(Arc::new(row.request), row.sender, row.at, Timestamp(0)),
+            waiting: self.waiting(Arc::new(row.request), row.sender, row.at, Instant::now()),
             is_allowed_on_retry: row.is_allowed,
             until: row.until,
         })))

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use countersign_core::keys::{Keys, Seed};
 use countersign_core::log::Logs;
@@ -173,7 +173,7 @@ impl Approver {
             state.note(resumed);
             state.fold();
             for (request, sender, deadline) in inbox {
-                let mut waiting = state.waiting(Arc::new(request), sender, deadline, now() + RESTORED_PAUSE);
+                let mut waiting = state.waiting(Arc::new(request), sender, deadline, Instant::now() + RESTORED_PAUSE);
                 waiting.background.is_first_use = state.is_first_use(&waiting.request).await.unwrap_or(true);
                 state.enqueue(waiting);
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::keys::{Keys, Seed};
@@ -124,7 +124,7 @@ impl State {
     }
 
     pub fn show(&self) {
-        let now = now();
+        let now = Instant::now();
         let link_trouble = self.links.get(&self.current_route()).and_then(|link| link.trouble.clone());
         self.snapshots.send_replace(Snapshot {
             waiting: self.inbox.iter().take_while(|waiting| waiting.shown_from <= now).cloned().collect(),
@@ -151,10 +151,13 @@ impl State {
         let prune_after = self.note(pruned).unwrap_or(LONGEST_PAUSE);
         let forgotten = self.forget_old_missed().await;
         self.note(forgotten);
+        // Read first, so that no request falls due between being shown and being waited for.
+        let (now, instant) = (now(), Instant::now());
         self.show();
-        let now = now();
-        let moments = self.inbox.iter().flat_map(|waiting| [waiting.shown_from, waiting.deadline]);
-        let next = moments.filter(|moment| *moment >= now).min().map_or(LONGEST_PAUSE, |next| next.since(now));
+        let to_show = self.inbox.iter().filter(|waiting| waiting.shown_from > instant);
+        let to_end = self.inbox.iter().filter(|waiting| waiting.deadline >= now);
+        let pauses = to_show.map(|waiting| waiting.shown_from - instant);
+        let next = pauses.chain(to_end.map(|waiting| waiting.deadline.since(now))).min().unwrap_or(LONGEST_PAUSE);
         next.min(LONGEST_PAUSE).min(renew_after).min(prune_after).min(self.next_reopening().unwrap_or(LONGEST_PAUSE))
     }
 }

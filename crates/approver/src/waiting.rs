@@ -1,7 +1,7 @@
 //! A request in the inbox, and the answers that it can be given.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use countersign_core::id::{InviteId, KeyId, RuleId};
 use countersign_core::keys::PublicKeys;
@@ -36,7 +36,7 @@ pub struct Waiting {
     /// By this machine's clock.
     pub deadline: Timestamp,
     /// Mail that has been lying at the relay may be followed by its cancellation, so it is held back until then.
-    pub(crate) shown_from: Timestamp,
+    pub(crate) shown_from: Instant,
     pub(crate) verdict: Verdict,
     /// The ways to remember an answer, the proposed one first.
     pub offers: Vec<Offer>,

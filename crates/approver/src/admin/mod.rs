@@ -10,7 +10,7 @@ mod servers;
 mod tunnel;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Origin, Project, ProjectId};
@@ -18,7 +18,6 @@ use countersign_core::id::CallId;
 use countersign_core::message::{Authority, Choice, Outcome, Request};
 use countersign_core::policy::{Change, Route, Setting};
 use countersign_core::text::one_line;
-use countersign_core::time::Timestamp;
 use countersign_core::verdict::Verdict;
 use countersign_home::{now, socket};
 use countersign_relay::address;
@@ -212,7 +211,7 @@ fn admin_request(change: String, from: &str) -> Result<Waiting, Error> {
         sender: None,
         invite_name: None,
         deadline,
-        shown_from: Timestamp(0),
+        shown_from: Instant::now(),
         verdict: Verdict::AskEach,
         offers: Vec::new(),
         notes: Vec::new(),
