@@ -127,7 +127,7 @@ struct Stage(tempfile::TempDir);
 impl Stage {
     fn new() -> Self {
         let stage = Self(tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap());
-        assert!(stage.again("--found").status().unwrap().success());
+        assert!(stage.again("--found").stderr(Stdio::inherit()).status().unwrap().success());
         stage
     }
 
@@ -136,7 +136,8 @@ impl Stage {
         let mut command = Command::new("/proc/self/exe");
         command.arg(task).arg(self.0.path()).env_clear().env("HOME", "/nobody").env("TZ", "UTC");
         command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}/no-bus", self.0.path().display()));
-        command.envs(std::env::vars().filter(|(name, _)| name == "SABOTAGE")).stderr(Stdio::inherit());
+        // The relay logs each fault that it is given; a panic goes into the trace.
+        command.envs(std::env::vars().filter(|(name, _)| name == "SABOTAGE")).stderr(Stdio::null());
         command
     }
 

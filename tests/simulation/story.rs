@@ -144,7 +144,8 @@ impl World {
         self.machines.iter_mut().for_each(|machine| machine.room = None);
         // What a relay has falsely confirmed is sent again only on a new connection.
         if self.judge.was_lied_to {
-            self.run_until(None);
+            // Not until all is quiet: a device whose listing it dropped keeps dialling.
+            self.run_until(Some(self.now + 60_000));
             self.seated().into_iter().for_each(|wire| self.cut(wire));
         }
         if self.judge.has_lost_time {
