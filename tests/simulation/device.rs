@@ -23,8 +23,8 @@ use crate::network::{Client, Listener};
 use crate::trace;
 use crate::world::{self, Happening, Process, World};
 
-/// A timer that is set for longer than this waits for a pulse.
-const SOON: Duration = Duration::from_secs(1);
+/// A timer that is set for longer than this waits for a pulse. It covers the retry of a failed link.
+const SOON: Duration = Duration::from_secs(3);
 
 pub struct Device {
     approver: Approver,
