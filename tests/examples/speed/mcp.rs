@@ -17,6 +17,7 @@ use crate::{Times, megabytes};
 
 /// The argument that makes this program the server.
 pub const SERVE: &str = "--mcp-server";
+const PIPED: &str = r#"cat | "$0" "$1" | cat"#;
 const ROUNDS: usize = 50;
 const CALLS_IN_A_ROUND: usize = 100;
 const LONG_RESULT: usize = 100_000_000;
@@ -97,6 +98,12 @@ pub fn run() {
     let gated = |name, machine| Contender::start(name, "echo", gate(machine).arg("--").arg(&server).arg(SERVE));
     let mut contenders = vec![
         Contender::start("no proxy", "echo", laptop.program(&server).arg(SERVE)),
+        // The floor for any process in between, which is the kernel waking two more readers.
+        Contender::start(
+            "a bare pipe, through cat",
+            "echo",
+            laptop.program("sh").args(["-c", PIPED]).arg(&server).arg(SERVE),
+        ),
         gated("countersign mcp, local", &laptop),
         gated("countersign mcp, sandbox", &sandbox),
     ];
@@ -108,7 +115,7 @@ pub fn run() {
         }
     }
     let added = |contender: &Contender| contender.times.percentile(50) - contenders[0].times.percentile(50);
-    let lightest = contenders[3..].iter().map(added).fold(f64::INFINITY, f64::min);
+    let lightest = contenders[4..].iter().map(added).fold(f64::INFINITY, f64::min);
     for contender in &contenders {
         contender.times.print(contender.name, None);
         let (added, memory) = (added(contender), contender.memory());

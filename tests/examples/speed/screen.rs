@@ -58,8 +58,11 @@ impl Screen {
 
 pub fn run() {
     let (screen, laptop) = (Screen::open(), Machine::default());
-    let ask =
-        || laptop.ask(&["--server", "github", "--tool", "create_issue", "--args", r#"{"title":"Checkout fails"}"#]);
+    // Each in a session of its own, since the dialog stops opening for one that is never answered.
+    let ask = || {
+        let (session, args) = (rand::random::<u64>().to_string(), r#"{"title":"Checkout fails"}"#);
+        laptop.ask(&["--server", "github", "--tool", "create_issue", "--args", args, "--session", &session])
+    };
 
     let app = desktop::start(&laptop);
     let call = ask();
