@@ -1,9 +1,7 @@
-fn main() {
-    let target = std::env::var("TARGET").unwrap_or_default();
-    // Windows gives the main thread an eighth of the stack that the limits on nesting are made for.
-    if target.contains("-windows-") {
-        let flag = if target.ends_with("-msvc") { "/STACK:" } else { "-Wl,--stack," };
-        println!("cargo::rustc-link-arg-bins={flag}{}", 8 << 20);
-    }
+#[path = "../crates/cli/linking.rs"]
+mod linking;
+
+fn main() -> Result<(), std::env::VarError> {
     tauri_build::build();
+    linking::set_stack_and_layout()
 }

@@ -166,5 +166,5 @@ pub(crate) fn take_over(sandbox: &Sandbox, signed: &Signed, binding: &Binding, t
 
 pub(crate) fn is_first_use(sandbox: &Sandbox, request: CallId, taker: &str) -> bool {
     let used = sandbox.path_in(crate::wait::USED, Digest::of_json(&(request, taker)));
-    used.is_ok_and(|used| matches!(files::create_once(&used, &[]), Ok(true)))
+    used.is_ok_and(|used| matches!(files::mark_once(&used), Ok(true)))
 }

@@ -178,7 +178,7 @@ impl Wait<'_> {
             None if by_old_rules => return Ok(None),
             _ => {}
         }
-        if !files::create_once(&self.sandbox.path_in(USED, self.request.id)?, &signed.to_bytes())? {
+        if !files::mark_once(&self.sandbox.path_in(USED, self.request.id)?)? {
             return Err(unfit(UnfitDecision::Replayed));
         }
         Ok(Some(Answered { by, decision: Some(signed.clone()) }))

@@ -89,6 +89,16 @@ pub fn create_once(path: &Path, bytes: &[u8]) -> Result<bool, FileError> {
     write().doing("write", path)
 }
 
+/// The same for an empty file, which takes half as long.
+pub fn mark_once(path: &Path) -> Result<bool, FileError> {
+    let marked = match private().create_new(true).open(path) {
+        Ok(_) => sync_folder_of(path).map(|()| true),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => Err(error),
+    };
+    marked.doing("write", path)
+}
+
 fn staged(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     let mut file = system::stage(path)?;
     file.as_file_mut().write_all(bytes)?;

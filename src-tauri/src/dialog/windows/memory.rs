@@ -59,7 +59,7 @@ impl Choosers {
         for offer in &waiting.offers {
             let is_first = breadths.is_empty();
             let button =
-                window.add_button(&offer.label(), BS_AUTORADIOBUTTON as u32 | if is_first { STOP } else { 0 })?;
+                window.add_button(offer.label(), BS_AUTORADIOBUTTON as u32 | if is_first { STOP } else { 0 })?;
             button.send(BM_SETCHECK, is_first.into(), 0);
             breadths.push(button);
         }
