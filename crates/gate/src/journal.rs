@@ -36,7 +36,8 @@ pub fn append(sandbox: &Sandbox, event: &Event) -> Result<(), Refusal> {
     let mut kept = sandbox.pen.locked();
     let mut pen = kept.take().map_or_else(|| Pen::open(sandbox), Ok)?;
     pen.write(sandbox, &line)?;
-    *kept = Some(pen);
+    // Closing the file lets go of the lock too.
+    *kept = pen.lock.unlock().is_ok().then_some(pen);
     Ok(())
 }
 
@@ -49,7 +50,7 @@ impl Pen {
         })
     }
 
-    /// After an error it may still hold the lock, and must be dropped.
+    /// It leaves the lock held.
     fn write(&mut self, sandbox: &Sandbox, line: &[u8]) -> Result<(), Refusal> {
         let path = sandbox.path(JOURNAL);
         let moves =
@@ -59,7 +60,7 @@ impl Pen {
             Some(open) if open.1 == moves => open,
             stale => stale.insert((to_append(&path)?, moves)),
         };
-        Ok(journal.write_all(line).and_then(|()| self.lock.unlock()).doing("write", &path)?)
+        Ok(journal.write_all(line).doing("write", &path)?)
     }
 }
 
