@@ -18,6 +18,8 @@ use crate::Times;
 
 const ROW_BYTES: usize = 1280 * 4;
 const ROWS: usize = 800;
+/// Leaves out the scroll bar, which fades.
+const COLUMN_BYTES: usize = 1100 * 4;
 const ENTRIES: u64 = 1_000_000;
 
 struct Screen(File);
@@ -25,7 +27,7 @@ struct Screen(File);
 impl Screen {
     /// The pixels are the end of the file.
     fn row(&self, row: usize) -> Vec<u8> {
-        let mut pixels = vec![0; ROW_BYTES];
+        let mut pixels = vec![0; COLUMN_BYTES];
         self.0
             .read_exact_at(&mut pixels, self.0.metadata().unwrap().len() - ((ROWS - row) * ROW_BYTES) as u64)
             .unwrap();
@@ -39,7 +41,7 @@ impl Screen {
 
     /// Of these rows, the one with the most detail runs through text.
     fn telling_row(&self, rows: Range<usize>) -> (usize, Vec<u8>) {
-        sleep(Duration::from_secs(1));
+        sleep(Duration::from_secs(2));
         let detail = |pixels: &[u8]| pixels.windows(5).filter(|pair| pair[0] != pair[4]).count();
         rows.map(|row| (row, self.row(row))).max_by_key(|(_, pixels)| detail(pixels)).unwrap()
     }
@@ -49,7 +51,7 @@ impl Screen {
         assert!(self.row(*row) != *drawn);
         let (started, _cause) = (Instant::now(), cause());
         while self.row(*row) != *drawn {
-            assert!(started.elapsed() < PATIENCE);
+            assert!(started.elapsed() < PATIENCE / 6, "row {row} was never drawn again");
             sleep(Duration::from_micros(500));
         }
         started.elapsed()
@@ -139,6 +141,8 @@ pub fn window() {
     let close = || (ui(&["key", "ctrl+w"]), ui(&["gone", WINDOW]));
     let go_to_history = || desktop::xdotool(&["key", "--delay", "0", "ctrl+2"]);
 
+    // Nothing may be lit up by the pointer.
+    desktop::xdotool(&["mousemove", "0", "799"]);
     open();
     sees(&["text", WINDOW], "Nothing is waiting");
     let inbox = screen.telling_row(300..560);
