@@ -189,7 +189,13 @@ fn a_disk_that_fills_under_hundreds_of_calls_only_ever_refuses_them_and_says_why
                 }
                 _ => disk.free(),
             }
-            eventually("the inbox", || crowd.some_shown(1).pop());
+            // A sandbox that cannot write new rules refuses all that waits.
+            eventually("a call in the inbox", || {
+                if !crowd.calls.iter_mut().skip(1).flatten().any(Running::is_running) {
+                    (0..10).for_each(|_| crowd.call(0));
+                }
+                crowd.some_shown(1).pop()
+            });
         }
         for error in crowd.finish() {
             countersign_tests::assert_has(&error, "disk is full");

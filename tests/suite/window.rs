@@ -194,8 +194,12 @@ fn an_invite_is_made_used_and_revoked() {
         page.click("Revoke “Nightly”");
         page.click("Revoke");
         call.end().says("revoked");
-        page.click("Ask again about db");
-        page.sees("No servers yet");
+        // The button is inert for a moment whenever the window comes to the front, as it does when the dialog closes.
+        let ask_again = "document.querySelector('[aria-label=\"Ask again about db\"]')?.click()";
+        eventually("the server to be forgotten", || {
+            page.run(ask_again, json!([]));
+            page.text().contains("No servers yet").then_some(())
+        });
         assert_eq!(laptop.run(&["servers", "list", "--json"]).json_lines()[0]["state"], "pending");
     });
 }

@@ -19,6 +19,7 @@ fn shows(wanted: &str) -> String {
 fn open() {
     ui(&["tray-click", "Open Countersign"]);
     shows("Stop everything");
+    sees(&["focus"], "Countersign\n");
 }
 
 #[test]

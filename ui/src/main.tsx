@@ -1,5 +1,5 @@
 import { render, type JSX } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { AppContext, closeWindow, useFollowedStatus, type Notice, type PageName, type Place } from "./api";
 import type { Status } from "./generated";
@@ -29,7 +29,8 @@ function Frame({ status }: { status: Status }): JSX.Element {
     setPlace({ page, rule });
     main.current?.focus();
   };
-  useEffect(() => {
+  // Before the first paint, so that no key is lost to a page that looks ready.
+  useLayoutEffect(() => {
     const onKey = (event: KeyboardEvent): void => {
       if (!(event.ctrlKey || event.metaKey) || event.altKey || document.querySelector("dialog[open]")) return;
       const wanted = PAGES[Number(event.key) - 1];
