@@ -34,7 +34,7 @@ fn watch(laptop: &Machine, processes: &[(&str, u32)], mut batch: impl FnMut(&str
         batch(&word);
         if LOOKS.contains(&made) {
             eventually("history", || {
-                Some(laptop.run(&["history", "--search", &word]).out).filter(|out| out.contains(&word))
+                Some(laptop.run(&["history", "--json", "--search", &word]).out).filter(|out| out.contains(&word))
             });
             for ((_, pid), row) in processes.iter().zip(&mut rows) {
                 let files = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();

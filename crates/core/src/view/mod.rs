@@ -14,6 +14,7 @@ pub use self::risk::Risk;
 use crate::call::{Access, Action, Call, Naming, Origin};
 use crate::message::Request;
 use crate::part::{Part, inside};
+use crate::spelling::Spelling;
 use crate::text::{Cut, grouped, one_line, visible};
 
 const SUBJECT_ALLOWANCE: (usize, usize) = (600, 9);
@@ -204,9 +205,9 @@ fn subject<'a>(request: &'a Request, notes: &'a [Note]) -> (&'static str, Vec<(&
 }
 
 fn leads_elsewhere<'a>(request: &'a Request, paths: &[String]) -> Option<(&'static str, Cow<'a, str>)> {
-    let spelt: BTreeSet<_> = paths.iter().map(String::as_str).collect();
+    let spelt: BTreeSet<_> = paths.iter().map(|path| Spelling::NATIVE.portable(path)).collect();
     let is_as_spelt = |real: &&str| {
-        spelt.contains(real) || inside(&request.origin.project.root, real).is_some_and(|rest| spelt.contains(rest))
+        spelt.contains(*real) || inside(&request.origin.project.root, real).is_some_and(|rest| spelt.contains(rest))
     };
     let real = request.parts.iter().filter_map(Part::file).map(|file| file.real.as_str());
     let lines: Vec<_> = real.filter(|real| !is_as_spelt(real)).map(crate::text::unbroken).collect();

@@ -82,7 +82,7 @@ impl Parser {
             return self.data.push(piece);
         }
         self.line.extend(piece);
-        if self.line.starts_with("\u{feff}".as_bytes()) {
+        while self.line.starts_with("\u{feff}".as_bytes()) {
             self.line.drain(..3);
         }
         if self.line.starts_with(b"data:") && self.line.len() > 5 {
