@@ -143,6 +143,11 @@ pub fn window() {
 
     // Nothing may be lit up by the pointer.
     desktop::xdotool(&["mousemove", "0", "799"]);
+    // The very first time, its text lies a fraction of a pixel off.
+    open();
+    sees(&["text", WINDOW], "Nothing is waiting");
+    close();
+    sleep(Duration::from_secs(1));
     open();
     sees(&["text", WINDOW], "Nothing is waiting");
     let inbox = screen.telling_row(300..560);
