@@ -48,14 +48,21 @@ impl Screen {
 
     fn time_to_draw<T>(&self, (row, drawn): &(usize, Vec<u8>), cause: impl FnOnce() -> T) -> Duration {
         sleep(Duration::from_millis(700));
-        assert!(self.row(*row) != *drawn);
+        assert!(!looks_like(&self.row(*row), drawn));
         let (started, _cause) = (Instant::now(), cause());
-        while self.row(*row) != *drawn {
+        while !looks_like(&self.row(*row), drawn) {
             assert!(started.elapsed() < PATIENCE / 6, "row {row} was never drawn again");
             sleep(Duration::from_micros(500));
         }
         started.elapsed()
     }
+}
+
+/// By the contrast in each stretch of the row, since text may lie a fraction of a pixel off from one time to the next.
+fn looks_like(pixels: &[u8], drawn: &[u8]) -> bool {
+    let contrast = |stretch: &[u8]| stretch.windows(5).map(|pair| u32::from(pair[0].abs_diff(pair[4]))).sum::<u32>();
+    let stretches = pixels.chunks(256).map(contrast).zip(drawn.chunks(256).map(contrast));
+    stretches.map(|(now, wanted)| now.abs_diff(wanted)).sum::<u32>() < contrast(drawn) / 3
 }
 
 pub fn run() {
@@ -143,11 +150,6 @@ pub fn window() {
 
     // Nothing may be lit up by the pointer.
     desktop::xdotool(&["mousemove", "0", "799"]);
-    // The very first time, its text lies a fraction of a pixel off.
-    open();
-    sees(&["text", WINDOW], "Nothing is waiting");
-    close();
-    sleep(Duration::from_secs(1));
     open();
     sees(&["text", WINDOW], "Nothing is waiting");
     let inbox = screen.telling_row(300..560);
