@@ -4,7 +4,7 @@ use std::fs;
 
 use countersign_tests::console::Console;
 use countersign_tests::process::{Ended, Running};
-use countersign_tests::world::{Machine, write};
+use countersign_tests::world::{Machine, Relay, write};
 use serde_json::{Value, json};
 
 const AGENTS: [&str; 8] = ["claude", "codex", "gemini", "qwen", "hermes", "cursor", "copilot", "opencode"];
@@ -193,4 +193,17 @@ fn however_a_repository_declares_a_server_it_inherits_nothing() {
         write(&laptop.project.join(".mcp.json"), declared);
         assert!(refuses("copilot", person.answers("deny", call())));
     }
+}
+
+#[test]
+fn cursors_mcp_call_is_held_at_once_where_no_event_will_name_its_server() {
+    let relay = Relay::start();
+    let (mut person, token) = Console::behind(&relay);
+    let (laptop, sandbox) = (person.machine.clone(), Machine::default());
+    laptop.run(&["install", "cursor"]).exits(0);
+    // Only the set-up script of a hosted sandbox may have the token.
+    Running::start(sandbox.command(&["install", "cursor"]).env("COUNTERSIGN_TOKEN", &token)).end().exits(0);
+    let call = |machine: &Machine| hook(machine, "cursor", &machine.event("cursor", "MCP:pay", json!({ "sum": 1 })));
+    assert!(!refuses("cursor", person.is_not_asked(call(&laptop))));
+    assert!(refuses("cursor", person.answers("deny", call(&sandbox))));
 }

@@ -23,7 +23,7 @@ export interface Calls {
   rule_form: [{ id: string }, RuleForm];
   describe_rule: [{ form: RuleForm }, string];
   save_rule: [{ form: RuleForm }, Changed];
-  accept: [{ toml: string }, Changed];
+  accept: [{ toml: string, imported: boolean }, Changed];
   revoke_rule: [{ id: string }, Changed];
   enforce_rule: [{ id: string }, Changed];
   undo: [object, null];

@@ -90,10 +90,7 @@ pub(crate) fn hear(
     if hearing.needs_a_person() {
         hearing.wait(sandbox, patience(), &|| false);
     }
-    let result = hearing.close(sandbox);
-    // The record is safe on disk, and the next link to start will send it.
-    let _ = link::ensure_running(sandbox);
-    result
+    hearing.close_and_report(sandbox)
 }
 
 /// A call, with all that its front knows of it.
@@ -130,9 +127,7 @@ pub(crate) struct Hearing {
 
 impl Hearing {
     pub fn open(sandbox: &Sandbox, submission: Submission<'_>) -> Result<Self, Refusal> {
-        if !sandbox.is_local && !link::is_live(sandbox) {
-            link::fetch_rules(sandbox);
-        }
+        link::refresh_rules(sandbox);
         Self::open_offline(sandbox, submission)
     }
 
@@ -203,6 +198,13 @@ impl Hearing {
             self.refuse(Refusal::by_check(Check::Preflight, &seen));
         }
         self.preflight = Some(seen);
+    }
+
+    pub fn close_and_report(self, sandbox: &Sandbox) -> Result<Approval, Refusal> {
+        let result = self.close(sandbox);
+        // The record is safe on disk, and the next link to start will send it.
+        let _ = link::ensure_running(sandbox);
+        result
     }
 
     /// Records the outcome. The caller sees to it that a link is running, to send that on.

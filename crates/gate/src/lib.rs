@@ -16,6 +16,7 @@ mod journal;
 pub mod link;
 mod locked;
 pub mod mcp;
+mod members;
 pub mod parts;
 mod paths;
 pub mod posthog;

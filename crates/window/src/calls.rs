@@ -72,7 +72,7 @@ calls! {
     rule_form(id: String) -> RuleForm;
     describe_rule(form: RuleForm) -> String;
     save_rule(form: RuleForm) -> Changed;
-    accept(toml: String) -> Changed;
+    accept(toml: String, imported: bool) -> Changed;
     revoke_rule(id: String) -> Changed;
     enforce_rule(id: String) -> Changed;
     undo() -> ();

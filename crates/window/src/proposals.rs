@@ -51,8 +51,9 @@ struct TriedPart {
 }
 
 impl Desk {
-    pub(crate) async fn accept(&self, toml: String) -> Result<Changed, Fault> {
-        self.replace(Vec::new(), rule_file::parse(&toml, &Exact).map_err(Fault::bad_input)?).await
+    pub(crate) async fn accept(&self, toml: String, imported: bool) -> Result<Changed, Fault> {
+        let rules = rule_file::parse(&toml, &Exact).map_err(Fault::bad_input)?;
+        self.replace(Vec::new(), rules.into_iter().map(|rule| Rule { imported, ..rule }).collect()).await
     }
 
     pub(crate) async fn suggestions(&self) -> Result<Vec<Proposal>, Fault> {

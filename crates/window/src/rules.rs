@@ -55,6 +55,14 @@ fn words(rule: &Rule) -> String {
     Rule { scope: Scope::default(), ..Rule::new(rule.id, rule.effect, rule.subject.clone()) }.to_string()
 }
 
+fn origin(rule: &Rule) -> &'static str {
+    match rule {
+        Rule { made_for: Some(_), .. } => "From your answer",
+        Rule { imported: true, .. } => "Imported",
+        _ => "Added by you",
+    }
+}
+
 fn reach(scope: &Scope, policy: &Policy) -> String {
     let invite = scope.invite.map(|id| policy.invites.get(&id).map_or(id.to_string(), |invite| invite.name.clone()));
     let limits = [
@@ -84,7 +92,7 @@ impl Desk {
                 words: words(rule),
                 note: rule.note.as_deref().map(|note| one_line(note, 200)),
                 reach: reach(&rule.scope, policy),
-                origin: if rule.made_for.is_some() { "From your answer" } else { "Added by you" },
+                origin: origin(rule),
                 made: made.0,
                 expires: rule.scope.expires.map(|expires| expires.0),
                 last_used: used.map(|used| used.last.0),

@@ -1,5 +1,7 @@
 //! The keys that bring the oldest request forward, from any program. Each platform has one file.
 
+#[cfg(not(target_os = "macos"))]
+mod keys;
 #[cfg(target_os = "macos")]
 mod macos;
 #[cfg(windows)]

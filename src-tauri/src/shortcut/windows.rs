@@ -12,6 +12,8 @@ use windows::Win32::UI::Input::KeyboardAndMouse::{
 };
 use windows::Win32::UI::WindowsAndMessaging::{GetMessageW, MSG, PostThreadMessageW, WM_HOTKEY, WM_QUIT};
 
+use super::keys::{self, Key};
+
 type Keys = (HOT_KEY_MODIFIERS, u32);
 
 pub struct Shortcut {
@@ -65,20 +67,10 @@ impl Drop for Held {
     }
 }
 
-/// Reads keys such as `Ctrl+Alt+A`.
-fn read(keys: &str) -> Result<Keys, &'static str> {
-    let unusable = "use Ctrl, Alt or the Windows key with a letter, a digit or a function key";
-    let (held, key) = keys.rsplit_once('+').filter(|(held, _)| *held != "Shift").ok_or(unusable)?;
-    let modifiers = held.split('+').try_fold(HOT_KEY_MODIFIERS(0), |all, name| match name {
-        "Ctrl" => Ok(all | MOD_CONTROL),
-        "Alt" => Ok(all | MOD_ALT),
-        "Shift" => Ok(all | MOD_SHIFT),
-        "Super" => Ok(all | MOD_WIN),
-        _ => Err(unusable),
-    })?;
-    match (key.as_bytes(), key.strip_prefix('F').and_then(|number| number.parse::<u32>().ok())) {
-        ([only], _) if only.is_ascii_alphanumeric() => Ok((modifiers, only.to_ascii_uppercase().into())),
-        (_, Some(number @ 1..=24)) => Ok((modifiers, u32::from(VK_F1.0) + number - 1)),
-        _ => Err(unusable),
+fn read(named: &str) -> Result<Keys, &'static str> {
+    match keys::read(named, [MOD_CONTROL, MOD_ALT, MOD_SHIFT, MOD_WIN]) {
+        Some((modifiers, Key::Character(only))) => Ok((modifiers, only.to_ascii_uppercase().into())),
+        Some((modifiers, Key::Function(number))) => Ok((modifiers, u32::from(VK_F1.0) + number)),
+        None => Err("use Ctrl, Alt or the Windows key with a letter, a digit or a function key"),
     }
 }

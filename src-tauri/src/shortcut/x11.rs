@@ -8,6 +8,8 @@ use x11rb::protocol::Event;
 use x11rb::protocol::xproto::{ConnectionExt, GrabMode, Keycode, ModMask};
 use x11rb::rust_connection::RustConnection;
 
+use super::keys::{self, Key};
+
 const ON_WAYLAND: &str = "on Wayland only the desktop can take keys; give `countersign-desktop --oldest` a shortcut in \
                           its keyboard settings";
 const KEYSYM_F1: u32 = 0xffbe;
@@ -78,21 +80,12 @@ impl Grabber {
         Ok(())
     }
 
-    /// Reads keys such as `Ctrl+Alt+A`.
-    fn find(&self, keys: &str) -> Result<(ModMask, Keycode), Box<dyn Error>> {
-        let unusable = "use Ctrl, Alt or Super with a letter, a digit or a function key";
-        let (held, key) = keys.rsplit_once('+').filter(|(held, _)| *held != "Shift").ok_or(unusable)?;
-        let modifiers = held.split('+').try_fold(ModMask::default(), |all, name| match name {
-            "Ctrl" => Ok(all | ModMask::CONTROL),
-            "Alt" => Ok(all | ModMask::M1),
-            "Shift" => Ok(all | ModMask::SHIFT),
-            "Super" => Ok(all | ModMask::M4),
-            _ => Err(unusable),
-        })?;
-        let keysym = match (key.as_bytes(), key.strip_prefix('F').and_then(|number| number.parse::<u32>().ok())) {
-            ([only], _) if only.is_ascii_alphanumeric() => u32::from(only.to_ascii_lowercase()),
-            (_, Some(number @ 1..=24)) => KEYSYM_F1 + number - 1,
-            _ => return Err(unusable.into()),
+    fn find(&self, named: &str) -> Result<(ModMask, Keycode), Box<dyn Error>> {
+        let (modifiers, keysym) = match keys::read(named, [ModMask::CONTROL, ModMask::M1, ModMask::SHIFT, ModMask::M4])
+        {
+            Some((modifiers, Key::Character(only))) => (modifiers, u32::from(only.to_ascii_lowercase())),
+            Some((modifiers, Key::Function(number))) => (modifiers, KEYSYM_F1 + number),
+            None => return Err("use Ctrl, Alt or Super with a letter, a digit or a function key".into()),
         };
         let (first, last) = (self.connection.setup().min_keycode, self.connection.setup().max_keycode);
         let layout = self.connection.get_keyboard_mapping(first, last - first + 1)?.reply()?;

@@ -52,7 +52,7 @@ export function EntryPane({ id, row, close, follow }: Props): JSX.Element {
                   ))}
                   {proposals.map(({ title, words, toml }) => (
                     <Row key={title} title={null} about={words.join(". ")}>
-                      <AllowButton content={content} does={() => call("accept", { toml })}>
+                      <AllowButton content={content} does={() => call("accept", { toml, imported: false })}>
                         {title}
                       </AllowButton>
                     </Row>

@@ -91,7 +91,7 @@ function Suggestions(): JSX.Element | null {
                 <AllowButton
                   content={JSON.stringify(suggestions)}
                   label={`Add: ${words.join(". ")}`}
-                  does={() => call("accept", { toml })}
+                  does={() => call("accept", { toml, imported: false })}
                 >
                   Add
                 </AllowButton>

@@ -88,7 +88,7 @@ function Import({ list, close }: { list: AllowList; close: () => void }): JSX.El
       </div>
       <div class="buttons">
         <button onClick={close}>Cancel</button>
-        <AllowButton look="primary" content={toml} does={() => call("accept", { toml }).finally(close)}>
+        <AllowButton look="primary" content={toml} does={() => call("accept", { toml, imported: true }).finally(close)}>
           {`Import ${count(words.length, "rule")}`}
         </AllowButton>
       </div>

@@ -34,7 +34,7 @@ impl Errand<'_> {
         if rules.iter().any(|rule| rule.scope.session.is_some() || rule.made_for.is_some() || rule.shown.is_some()) {
             return Err(Error::BadInput("only an answer can make a rule for a session".into()));
         }
-        rules.iter_mut().for_each(|rule| rule.id = RuleId::random(&mut rand::rng()));
+        rules.iter_mut().for_each(|rule| (rule.id, rule.imported) = (RuleId::random(&mut rand::rng()), is_import));
         let (headline, output) = match &rules[..] {
             [] => return Ok(Done { output: "Nothing to add: every rule is already there.".into(), ..Done::default() }),
             [rule] => (format!("Add a rule: {rule}"), format!("{}  {rule}", rule.id)),

@@ -62,6 +62,8 @@ pub struct Rule {
     /// The request whose answer made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_for: Option<CallId>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
     /// The tool or server as it was when allowed, to show what has changed since. Gates are not sent this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shown: Option<Arguments>,
@@ -140,7 +142,17 @@ pub(crate) enum Reading {
 
 impl Rule {
     pub fn new(id: RuleId, effect: Effect, subject: Subject) -> Self {
-        Self { id, effect, subject, scope: Scope::default(), trial: false, note: None, made_for: None, shown: None }
+        Self {
+            id,
+            effect,
+            subject,
+            scope: Scope::default(),
+            trial: false,
+            note: None,
+            made_for: None,
+            imported: false,
+            shown: None,
+        }
     }
 
     /// Whether the two would do the same to every call.

@@ -81,7 +81,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     };
     Some(HookEvent::Call(match payload.event().as_str() {
         "preToolUse" | "PreToolUse" => match payload.tool()?.strip_prefix("MCP:") {
-            Some(_) if hears_of_servers() => return Some(HookEvent::Other),
+            Some(tool) if hears_of_servers() => return Some(HookEvent::CallAhead(mcp_call(tool)?)),
             Some(tool) => mcp_call(tool)?,
             None => payload.call(TOOLS)?,
         },
@@ -94,10 +94,10 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     }))
 }
 
-/// Whether the call will also come to the event that names its server. Cloud agents do not have that one.
+/// Whether a hook is set for the event that names a call's server.
 fn hears_of_servers() -> bool {
     let hooks = document::peek(&folder().join("hooks.json"));
-    !crate::Sandbox::has_given_token() && items(&hooks["hooks"][MCP_EVENT]).iter().any(|hook| is_ours(hook, &AGENT))
+    items(&hooks["hooks"][MCP_EVENT]).iter().any(|hook| is_ours(hook, &AGENT))
 }
 
 fn render(reply: &Reply) -> String {

@@ -1,15 +1,7 @@
-//! The agents that Countersign hooks. A new one is one file here, and one line in [`AGENTS`].
+//! The agents that Countersign hooks. A new one is one file here, and its name in the list below.
 
-mod claude;
-mod codex;
-mod copilot;
-mod cursor;
-mod gemini;
-mod hermes;
 pub(crate) mod names;
-mod opencode;
 mod payload;
-mod qwen;
 mod tools;
 
 use std::path::{Path, PathBuf};
@@ -25,16 +17,14 @@ use crate::install::{Draft, Hook, InstallError, Scope, Shell};
 use crate::servers::{self, Folders};
 use crate::{Asker, Refusal, document};
 
-pub static AGENTS: &[Agent] = &[
-    claude::AGENT,
-    codex::AGENT,
-    gemini::AGENT,
-    qwen::AGENT,
-    hermes::AGENT,
-    cursor::AGENT,
-    copilot::AGENT,
-    opencode::AGENT,
-];
+macro_rules! agents {
+    ($($module:ident),*) => {
+        $(mod $module;)*
+        pub static AGENTS: &[Agent] = &[$($module::AGENT),*];
+    };
+}
+
+agents!(claude, codex, gemini, qwen, hermes, cursor, copilot, opencode);
 
 pub struct Agent {
     /// Its name on the command line, and that of its program.
@@ -122,6 +112,8 @@ impl Agent {
 
 pub enum HookEvent {
     Call(Box<Sighting>),
+    /// A call that will come again, better described, except in a hosted sandbox.
+    CallAhead(Box<Sighting>),
     /// The agent is about to show its own prompt, for a call that has already passed the gate.
     AgentWouldAsk(Box<Sighting>),
     SessionStart(PathBuf),

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use countersign_core::arguments::{Arguments, BadArguments};
 use countersign_core::call::{Action, Call};
 use countersign_core::part::Part;
-use serde::de::{DeserializeOwned, Error, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tools::{self, Tool};
 use super::{HookEvent, Sighting};
-use crate::{Asker, Refusal};
+use crate::{Asker, Refusal, members};
 
 const TOOL_KEYS: [&str; 2] = ["tool_name", "toolName"];
 const INPUT_KEYS: [&str; 2] = ["tool_input", "toolArgs"];
@@ -30,25 +30,9 @@ struct Members<'a>(BTreeMap<String, &'a RawValue>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Each;
-        impl<'de> Visitor<'de> for Each {
-            type Value = Members<'de>;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("a JSON object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut members = BTreeMap::new();
-                while let Some((key, value)) = map.next_entry()? {
-                    if members.insert(key, value).is_some() {
-                        return Err(A::Error::custom("duplicate key"));
-                    }
-                }
-                Ok(Members(members))
-            }
-        }
-        deserializer.deserialize_map(Each)
+        let written = members::as_written(deserializer)?;
+        let (count, distinct) = (written.len(), BTreeMap::from_iter(written));
+        if distinct.len() == count { Ok(Self(distinct)) } else { Err(D::Error::custom("duplicate key")) }
     }
 }
 

@@ -13,7 +13,7 @@ use super::{JUST_APPROVED, Run, adjourned};
 use crate::agents::{Agent, Reply, Sighting, names};
 use crate::decide::{Hearing, Submission};
 use crate::voucher::{self, Issuer};
-use crate::{Refusal, Sandbox, handover, link, paths};
+use crate::{Refusal, Sandbox, handover, paths};
 
 /// With whether an MCP gate will see the call too.
 fn submission(
@@ -73,9 +73,7 @@ pub fn hold(
             None => turn = Some(mine),
         }
     }
-    let result = hearing.close(sandbox);
-    // The record is safe on disk, and the next link to start will send it.
-    let _ = link::ensure_running(sandbox);
+    let result = hearing.close_and_report(sandbox);
     turn.inspect(|turn| turn.leave(&result));
     let approval = result?;
     if !follows_acp {

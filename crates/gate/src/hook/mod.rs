@@ -98,7 +98,8 @@ impl Run {
         let sandbox = || Sandbox::open(&home);
         // Only a call needs an answer. For the rest a failure is no reason to disturb the agent: its next call reports it.
         match sender.event_in(&payload)? {
-            HookEvent::Call(sighting) => {
+            HookEvent::CallAhead(_) if !sandbox()?.is_remote() => {}
+            HookEvent::Call(sighting) | HookEvent::CallAhead(sighting) => {
                 let entry = format!("{} {:?} {}", self.agent.name, self.scope, payload.event());
                 return hold::hold(self, sender, &entry, &sandbox()?, *sighting);
             }
@@ -108,8 +109,11 @@ impl Run {
                 }
             }
             HookEvent::SessionStart(directory) => {
-                if Sandbox::has_given_token() {
-                    let _ = sandbox().map(|sandbox| link::ensure_running(&sandbox));
+                if Sandbox::has_token(&home)
+                    && let Ok(sandbox) = sandbox()
+                    && sandbox.is_remote()
+                {
+                    let _ = link::ensure_running(&sandbox);
                 }
                 let _ = install::follow_project(sender, &home, &directory);
             }

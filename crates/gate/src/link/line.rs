@@ -42,8 +42,11 @@ fn spawn(home: &Home, args: &[&str], errors: Option<File>) -> Result<(), Refusal
         .map_err(|error| Refusal::Failed(format!("cannot start the link to the relay: {error}")))
 }
 
-/// Gives the link up to a second to bring the copy of the rules up to date.
-pub fn fetch_rules(sandbox: &Sandbox) {
+/// Unless the copy of the rules is being kept up to date, gives the link up to a second to see to that.
+pub fn refresh_rules(sandbox: &Sandbox) {
+    if sandbox.is_local || super::contact::is_live(sandbox) {
+        return;
+    }
     let started = Instant::now();
     if let Ok(Some(mut line)) = Line::open(sandbox, FETCH_PATIENCE) {
         let _ = line.next(FETCH_PATIENCE.saturating_sub(started.elapsed()));

@@ -13,9 +13,9 @@ use countersign_core::signed::Signed;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::clock::Clocks;
-pub(crate) use self::contact::{is_live, was_in_contact};
+pub(crate) use self::contact::was_in_contact;
 pub use self::line::hand_over;
-pub(crate) use self::line::{Line, ensure_running, fetch_rules};
+pub(crate) use self::line::{Line, ensure_running, refresh_rules};
 pub use self::process::{claim, run, serve};
 
 /// The names carry the version of [`News`], so that an upgraded gate starts a link of its own.

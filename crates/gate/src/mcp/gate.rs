@@ -8,7 +8,6 @@ use std::time::Duration;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, McpTool, Naming, Origin, Session as Conversation, SessionKey};
 use countersign_core::definition::Sight;
-use countersign_core::id::Digest;
 use countersign_core::message::{Check, Event};
 use countersign_core::preflight::Preflight;
 use countersign_home::Home;
@@ -23,7 +22,6 @@ use crate::decide::{Hearing, Submission};
 use crate::handover::{Announcement, Presence};
 use crate::link;
 use crate::locked::Locked;
-use crate::rulebook::Rulebook;
 use crate::servers::Given;
 use crate::{Asker, Refusal, Sandbox, journal};
 
@@ -123,7 +121,7 @@ impl Gate {
     /// Judging a tool with its definition also pins the rules that allow it by name.
     pub fn denied_among(&self, tools: &BTreeMap<String, Arc<Tool>>) -> BTreeSet<String> {
         let Ok(sandbox) = self.sandbox() else { return BTreeSet::new() };
-        self.refresh_rules(sandbox);
+        link::refresh_rules(sandbox);
         let is_denied = |name: &str, tool: &Tool| {
             let submission = self.submission(self.origin(None), name, Arguments::default(), Some(tool));
             Hearing::open_offline(sandbox, submission).is_ok_and(|hearing| hearing.standing.is_denied_outright)
@@ -131,12 +129,6 @@ impl Gate {
         let denied = tools.iter().filter(|(name, tool)| is_denied(name, tool)).map(|(name, _)| name.clone()).collect();
         self.has_news.fetch_or(journal::has_news(sandbox), Ordering::Relaxed);
         denied
-    }
-
-    fn refresh_rules(&self, sandbox: &Sandbox) {
-        if !sandbox.is_local && !link::is_live(sandbox) {
-            link::fetch_rules(sandbox);
-        }
     }
 
     /// Ends a hearing. Its record goes to the approver at the next tick.
@@ -153,22 +145,13 @@ impl Gate {
         }
     }
 
-    /// The server's preflight. Without rules it is unknown whether there is one, so no credentials may be sent.
     pub fn preflight_for(&self, server: &Server) -> Result<Option<Preflight>, Refusal> {
         let Some(url) = server.url() else { return Ok(None) };
-        let sandbox = match self.sandbox() {
-            Ok(sandbox) => sandbox,
-            Err(refusal) if Sandbox::has_token(&self.home) && server.credentials.are_set(url) => return Err(refusal),
-            Err(_) => return Ok(None),
-        };
-        self.refresh_rules(sandbox);
-        match Rulebook::of(sandbox)? {
-            Some(rulebook) => Ok(rulebook.header().preflights.get(&self.name).cloned()),
-            None if server.credentials.are_set(url) => Err(Refusal::Unreachable(
-                "this sandbox has no copy of the rules yet, so it cannot tell whether the server needs a preflight"
-                    .into(),
-            )),
-            None => Ok(None),
+        let has_credentials = server.credentials.are_set(url);
+        match self.sandbox() {
+            Ok(sandbox) => preflight::setting(sandbox, &self.name, has_credentials),
+            Err(refusal) if has_credentials && Sandbox::has_token(&self.home) => Err(refusal),
+            Err(_) => Ok(None),
         }
     }
 
@@ -181,8 +164,7 @@ impl Gate {
             return Ok(());
         }
         let refusal = Refusal::by_check(Check::Preflight, &seen);
-        let action = Action::Server { name: self.name.clone(), digest: Digest::of(&server.place) };
-        let call = Call { action, args: Arguments::from_strings([("url", server.place.as_str())])? };
+        let call = preflight::connecting(&self.name, &server.place)?;
         self.record(Submission::new(self.origin(None), call), |hearing| hearing.observe(seen));
         Err(refusal)
     }

@@ -17,7 +17,7 @@ mod gate;
 mod held;
 pub mod oauth;
 mod posthog;
-mod preflight;
+pub(crate) mod preflight;
 mod relaying;
 mod server;
 mod session;

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use countersign_core::arguments::Arguments;
+use countersign_core::call::{Action, Call};
 use countersign_core::content;
+use countersign_core::id::Digest;
 use countersign_core::preflight::{Evidence, Mode, Observation, Preflight, Provider};
 use countersign_core::text::one_line;
 use countersign_home::process::{BARE_VARIABLES, Group, runnable};
@@ -18,7 +20,9 @@ use super::Server;
 use super::upstream::http;
 use super::wire::headers::JSON;
 use crate::locked::Locked;
+use crate::rulebook::Rulebook;
 use crate::servers::place;
+use crate::{Refusal, Sandbox, link};
 
 const FORMAT: u32 = 1;
 const LONGEST_ANSWER: u64 = 64 << 10;
@@ -42,7 +46,25 @@ impl Memory {
     }
 }
 
-pub async fn check(server: &Server, url: &Url, preflight: &Preflight) -> Observation {
+/// `None` if the person has set none. Without rules that is unknown, so no credentials may be sent.
+pub fn setting(sandbox: &Sandbox, server: &str, has_credentials: bool) -> Result<Option<Preflight>, Refusal> {
+    link::refresh_rules(sandbox);
+    match Rulebook::of(sandbox)? {
+        Some(rulebook) => Ok(rulebook.header().preflights.get(server).cloned()),
+        None if has_credentials => Err(Refusal::Unreachable(
+            "this sandbox has no copy of the rules yet, so it cannot tell whether the server needs a preflight".into(),
+        )),
+        None => Ok(None),
+    }
+}
+
+/// What history shows for a connection that a preflight refused.
+pub fn connecting(server: &str, place: &str) -> Result<Call, Refusal> {
+    let action = Action::Server { name: server.to_owned(), digest: Digest::of(place) };
+    Ok(Call { action, args: Arguments::from_strings([("url", place)])? })
+}
+
+pub(super) async fn check(server: &Server, url: &Url, preflight: &Preflight) -> Observation {
     let memory = &server.preflight;
     memory.is_in_use.store(true, Ordering::Relaxed);
     if let Some((seen, under, until)) = &*memory.last.locked()

@@ -75,9 +75,7 @@ impl Run {
         if hearing.needs_a_person() {
             hearing.wait(&self.sandbox, self.patience, &|| is_withdrawn.load(Ordering::Relaxed));
         }
-        let result = hearing.close(&self.sandbox);
-        let _ = link::ensure_running(&self.sandbox);
-        result
+        hearing.close_and_report(&self.sandbox)
     }
 
     fn is_denied(&self, call: ToolCall) -> bool {

@@ -19,8 +19,7 @@ use super::request::Request;
 use super::servers::Server;
 use super::{Gate, Runner, caller};
 use crate::decide::{Hearing, Submission, secrets_in_environment};
-use crate::link;
-use crate::rulebook::Rulebook;
+use crate::mcp::preflight;
 use crate::standing::Standing;
 use crate::{Approval, Asker, Refusal};
 
@@ -151,30 +150,14 @@ impl Hearings {
     }
 
     fn close(&self, hearing: Hearing) -> Result<Approval, Refusal> {
-        block_in_place(|| {
-            let result = hearing.close(&self.gate.sandbox);
-            // The record is safe on disk, and the next link to start will send it.
-            let _ = link::ensure_running(&self.gate.sandbox);
-            result
-        })
+        block_in_place(|| hearing.close_and_report(&self.gate.sandbox))
     }
 
     /// `None` if the person has set none for this server.
     async fn preflight(&self, server: &Server) -> Result<Option<Observation>, Refusal> {
         let Some(client) = &server.client else { return Ok(None) };
-        let sandbox = &self.gate.sandbox;
-        if !sandbox.is_local && !link::is_live(sandbox) {
-            block_in_place(|| link::fetch_rules(sandbox));
-        }
-        let setting = match Rulebook::of(sandbox)? {
-            Some(rulebook) => rulebook.header().preflights.get(&server.label).cloned(),
-            None if server.secrets.is_empty() => None,
-            None => {
-                let why =
-                    "this sandbox has no copy of the rules yet, so it cannot tell whether the server needs a preflight";
-                return Err(Refusal::Unreachable(why.into()));
-            }
-        };
+        let setting =
+            block_in_place(|| preflight::setting(&self.gate.sandbox, &server.label, !server.secrets.is_empty()))?;
         let Some(setting) = setting else { return Ok(None) };
         Ok(client.preflight(&setting).await)
     }
@@ -183,8 +166,7 @@ impl Hearings {
     pub async fn admit_servers(&self) -> Result<(), Refusal> {
         for server in &self.servers {
             let Some(seen) = self.preflight(server).await?.filter(Observation::refuses) else { continue };
-            let action = Action::Server { name: server.label.clone(), digest: Digest::of(&server.place) };
-            let call = Call { action, args: Arguments::from_strings([("url", server.place.as_str())])? };
+            let call = preflight::connecting(&server.label, &server.place)?;
             let mut hearing = Hearing::open_offline(&self.gate.sandbox, Submission::new(self.origin()?, call))?;
             hearing.observe(seen);
             return self.close(hearing).map(drop);

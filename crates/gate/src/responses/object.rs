@@ -1,14 +1,14 @@
 //! A JSON object that keeps its order and every digit. A model fills in a schema in the order of its keys.
 
 use std::collections::HashSet;
-use std::fmt;
 
 use countersign_core::text::one_line;
-use serde::de::{self, DeserializeOwned, MapAccess, Visitor};
+use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::fault::Fault;
+use crate::members;
 
 /// Some servers ignore the case of keys, so here too `Tools` is `tools`, and the two together are a repeat.
 #[derive(Clone, Default)]
@@ -79,25 +79,10 @@ impl Serialize for Object {
 
 impl<'de> Deserialize<'de> for Object {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Members;
-        impl<'de> Visitor<'de> for Members {
-            type Value = Object;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a JSON object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
-                let (mut members, mut seen) = (Vec::new(), HashSet::new());
-                while let Some((key, value)) = map.next_entry::<String, _>()? {
-                    if !seen.insert(folded(&key)) {
-                        return Err(de::Error::custom(format!("duplicate key \"{}\"", one_line(&key, 60))));
-                    }
-                    members.push((key, value));
-                }
-                Ok(Object(members))
-            }
+        let (written, mut seen) = (members::as_written::<D, String, _>(deserializer)?, HashSet::new());
+        match written.iter().find(|(key, _)| !seen.insert(folded(key))) {
+            Some((key, _)) => Err(de::Error::custom(format!("duplicate key \"{}\"", one_line(key, 60)))),
+            None => Ok(Self(written)),
         }
-        deserializer.deserialize_map(Members)
     }
 }

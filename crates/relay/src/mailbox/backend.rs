@@ -36,7 +36,7 @@ pub struct Backend {
     pub kind: Kind,
     pub writer: Pool,
     /// Apart from the writer, so that no read waits for the disk.
-    readers: Pool,
+    pub readers: Pool,
     pub monitor: Arc<Monitor>,
 }
 

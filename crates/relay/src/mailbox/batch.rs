@@ -35,8 +35,12 @@ impl<'a> Batch<'a> {
     /// Every node locks people in the same order, so none waits for another in a circle.
     pub async fn begin(backend: &Backend, limits: &'a Limits, people: BTreeSet<KeyId>) -> sqlx::Result<Self> {
         let mut transaction = backend.writer.begin().await?;
-        let end = if transaction.is_postgres() { ") ORDER BY person FOR NO KEY UPDATE" } else { ")" };
-        let select = ["SELECT person, epoch, last_seq, usage FROM people WHERE person IN (", "?", ", ", end];
+        let (among, end) = match transaction.is_postgres() {
+            true => ("= ANY (ARRAY(", ")) ORDER BY person FOR NO KEY UPDATE"),
+            false => ("IN (", ")"),
+        };
+        let start = format!("SELECT person, epoch, last_seq, usage FROM people WHERE person {among}");
+        let select = [&start, "SELECT ?", end];
         let people: Vec<_> = people.into_iter().map(|person| [text(person)]).collect();
         let mut ledgers = BTreeMap::new();
         for (person, epoch, last_seq, usage) in
@@ -83,7 +87,7 @@ impl<'a> Batch<'a> {
         let start = format!("DELETE FROM mail WHERE {id} {among}");
         let each = format!("SELECT {id} FROM mail WHERE person = ? AND recipient = ? AND seq <= ?");
         let end = format!("{end} RETURNING person, account, size");
-        let removed = self.transaction.for_rows([&start, &each, " UNION ALL ", &end], &rows).await?;
+        let removed = self.transaction.for_rows([&start, &each, &end], &rows).await?;
         self.refund(removed)
     }
 

@@ -9,9 +9,10 @@ use tokio::sync::{mpsc, oneshot};
 use super::Result;
 use super::backend::Backend;
 use super::sql::Value::Number;
-use super::sql::{ROWS_PER_STATEMENT, repeated, text};
+use super::sql::text;
 
 pub const PAGE: usize = 32;
+const MAILBOXES_AT_ONCE: usize = 128;
 /// A larger letter is fetched by itself, when its turn comes.
 const SMALL_BYTES: usize = 4 << 10;
 
@@ -37,13 +38,13 @@ pub async fn run(backend: Arc<Backend>, mut orders: mpsc::UnboundedReceiver<Orde
          FROM mail WHERE person = ? AND recipient = ? AND seq > ? ORDER BY seq LIMIT {PAGE}) AS page"
     );
     let mut batch = Vec::new();
-    while orders.recv_many(&mut batch, ROWS_PER_STATEMENT).await > 0 {
+    while orders.recv_many(&mut batch, MAILBOXES_AT_ONCE).await > 0 {
         let values: Vec<_> = (0..)
             .zip(&batch)
             .map(|(asker, order)| [Number(asker), text(order.person), text(order.recipient), Number(order.after)])
             .collect();
         type Row = (i64, i64, i64, i64, i64, Option<Vec<u8>>);
-        match backend.read::<Row>(&repeated(&each, " UNION ALL ", batch.len()), values.as_flattened()).await {
+        match backend.attempt(backend.readers.for_rows::<Row, _>(["", &each, ""], &values)).await {
             Ok(mut rows) => {
                 rows.sort_by_key(|(asker, seq, ..)| (*asker, *seq));
                 let mut rows = rows.into_iter().peekable();

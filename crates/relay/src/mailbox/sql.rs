@@ -4,10 +4,13 @@ use std::fmt::Write;
 
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, FromRow, PgPool, Postgres, Result, Sqlite, SqlitePool};
+use sqlx::{AssertSqlSafe, FromRow, PgConnection, PgPool, Postgres, Result, Sqlite, SqliteConnection, SqlitePool};
 
-/// The most rows that one statement names. Each count is prepared once and kept.
-pub const ROWS_PER_STATEMENT: usize = 32;
+/// The most rows that one statement names in SQLite. Each count is prepared once and kept.
+const ROWS_PER_STATEMENT: usize = 32;
+
+/// A statement for many rows: its start, a `SELECT` with a `?` for each value of one row, and its end.
+pub type Bulk<'a> = [&'a str; 3];
 
 pub enum Value<'a> {
     Number(i64),
@@ -56,6 +59,13 @@ impl Pool {
         }
     }
 
+    pub async fn for_rows<T: Row, const N: usize>(&self, sql: Bulk<'_>, rows: &[[Value<'_>; N]]) -> Result<Vec<T>> {
+        match self {
+            Pool::Sqlite(pool) => as_union(&mut *pool.acquire().await?, sql, rows).await,
+            Pool::Postgres(pool) => as_arrays(&mut *pool.acquire().await?, sql, rows).await,
+        }
+    }
+
     pub async fn begin(&self) -> Result<Transaction> {
         Ok(match self {
             Pool::Sqlite(pool) => Transaction::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
@@ -80,18 +90,11 @@ impl Transaction {
         self.rows::<()>(sql, values).await.map(drop)
     }
 
-    /// Runs `start`, then `each` once for every row with `between` them, then `end`; in as few statements as can be.
-    pub async fn for_rows<T: Row, const N: usize>(
-        &mut self,
-        [start, each, between, end]: [&str; 4],
-        rows: &[[Value<'_>; N]],
-    ) -> Result<Vec<T>> {
-        let mut returned = Vec::new();
-        for rows in rows.chunks(ROWS_PER_STATEMENT) {
-            let sql = format!("{start}{}{end}", repeated(each, between, rows.len()));
-            returned.extend(self.rows(&sql, rows.as_flattened()).await?);
+    pub async fn for_rows<T: Row, const N: usize>(&mut self, sql: Bulk<'_>, rows: &[[Value<'_>; N]]) -> Result<Vec<T>> {
+        match self {
+            Transaction::Sqlite(transaction) => as_union(transaction, sql, rows).await,
+            Transaction::Postgres(transaction) => as_arrays(transaction, sql, rows).await,
         }
-        Ok(returned)
     }
 
     pub async fn commit(self) -> Result<()> {
@@ -102,11 +105,56 @@ impl Transaction {
     }
 }
 
-/// `each`, `count` times over, with every `?` turned into the next numbered parameter.
-pub fn repeated(each: &str, between: &str, count: usize) -> String {
-    let mut sql = String::new();
-    for (number, part) in vec![each; count].join(between).split('?').enumerate() {
-        let _ = if number == 0 { write!(sql, "{part}") } else { write!(sql, "${number}{part}") };
+async fn as_union<T: Row, const N: usize>(
+    connection: &mut SqliteConnection,
+    [start, each, end]: Bulk<'_>,
+    rows: &[[Value<'_>; N]],
+) -> Result<Vec<T>> {
+    let mut returned = Vec::new();
+    for rows in rows.chunks(ROWS_PER_STATEMENT) {
+        let sql = format!("{start}{}{end}", vec![each; rows.len()].join(" UNION ALL "));
+        returned.extend(fetch!(&mut *connection, sql, rows.as_flattened())?);
     }
-    sql
+    Ok(returned)
+}
+
+/// One trip and one plan, however many rows. `OFFSET 0` keeps the planner from making a join that reads a whole table.
+async fn as_arrays<T: Row, const N: usize>(
+    connection: &mut PgConnection,
+    [start, each, end]: Bulk<'_>,
+    rows: &[[Value<'_>; N]],
+) -> Result<Vec<T>> {
+    if rows.is_empty() {
+        return Ok(Vec::new());
+    }
+    let slots = ["?"; N].join(", ");
+    let (arrays, names, each) = (numbered(&slots, "$"), numbered(&slots, "value"), numbered(each, "value"));
+    let mut query = sqlx::query_as(AssertSqlSafe(format!(
+        "{start}SELECT one.* FROM unnest({arrays}) AS given ({names}), LATERAL ({each} OFFSET 0) AS one{end}"
+    )));
+    for column in 0..N {
+        let (mut numbers, mut texts, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
+        for row in rows {
+            match &row[column] {
+                Value::Number(number) => numbers.push(*number),
+                Value::Text(text) => texts.push(text.as_str()),
+                Value::Bytes(some) => bytes.push(*some),
+            }
+        }
+        query = match rows[0][column] {
+            Value::Number(_) => query.bind(numbers),
+            Value::Text(_) => query.bind(texts),
+            Value::Bytes(_) => query.bind(bytes),
+        };
+    }
+    query.fetch_all(connection).await
+}
+
+/// With each `?` turned into `name` and its number, from 1.
+fn numbered(sql: &str, name: &str) -> String {
+    let mut numbered = String::new();
+    for (number, part) in sql.split('?').enumerate() {
+        let _ = if number == 0 { write!(numbered, "{part}") } else { write!(numbered, "{name}{number}{part}") };
+    }
+    numbered
 }

@@ -142,14 +142,14 @@ async fn store(
     }
 
     let Batch { mut transaction, ledgers, .. } = batch;
-    transaction.for_rows::<(), _>(["INSERT INTO mail VALUES ", "(?, ?, ?, ?, ?, ?, ?, ?)", ", ", ""], &letters).await?;
+    transaction.for_rows::<(), _>(["INSERT INTO mail ", "SELECT ?, ?, ?, ?, ?, ?, ?, ?", ""], &letters).await?;
     let row = |(person, ledger): (&KeyId, &Ledger)| {
         [text(person), Number(ledger.epoch), Number(ledger.last_seq), Value::Text(to_json(&ledger.usage))]
     };
     let rows: Vec<_> = ledgers.iter().map(row).collect();
     let update = " ON CONFLICT (person) DO UPDATE
                   SET epoch = excluded.epoch, last_seq = excluded.last_seq, usage = excluded.usage";
-    transaction.for_rows::<(), _>(["INSERT INTO people VALUES ", "(?, ?, ?, ?)", ", ", update], &rows).await?;
+    transaction.for_rows::<(), _>(["INSERT INTO people ", "SELECT ?, ?, ?, ?", update], &rows).await?;
     if let Kind::Postgres(cluster) = &backend.kind {
         cluster.announce(&mut transaction, &Vec::from_iter(topics.iter().copied())).await?;
     }

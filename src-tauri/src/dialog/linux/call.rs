@@ -113,7 +113,7 @@ fn exact_label(text: &str, classes: &[&str]) -> gtk::Label {
     label
 }
 
-pub fn whole(pages: Vec<String>) -> gtk::Widget {
+pub fn whole(pages: Vec<String>, turned: impl Fn() + 'static) -> gtk::Widget {
     let text = gtk::TextView::builder().editable(false).monospace(true).wrap_mode(gtk::WrapMode::Char);
     let text = text.left_margin(12).right_margin(12).top_margin(8).bottom_margin(8).build();
     let scroller = scroller();
@@ -126,6 +126,7 @@ pub fn whole(pages: Vec<String>) -> gtk::Widget {
     let show = Rc::new(move |page: usize| {
         text.buffer().inspect(|buffer| buffer.set_text(&pages[page]));
         place.set_text(&format!("Page {} of {}", page + 1, last + 1));
+        turned();
     });
     show(0);
     let current = Rc::new(Cell::new(0));

@@ -140,8 +140,11 @@ impl Card {
             let toggle = gtk::ToggleButton::builder().label("Show all").halign(gtk::Align::Start).build();
             toggle.connect_toggled(self.handler(move |card, toggle: &gtk::ToggleButton| {
                 holder.children().iter().for_each(|child| holder.remove(child));
-                let content =
-                    if toggle.is_active() { call::whole(card.waiting.whole()) } else { call::shortened(&view) };
+                let this = Rc::downgrade(card);
+                let content = match toggle.is_active() {
+                    true => call::whole(card.waiting.whole(), move || this.upgrade().iter().for_each(Card::rearm)),
+                    false => call::shortened(&view),
+                };
                 holder.pack_start(&content, true, true, 0);
                 holder.show_all();
                 card.rearm();

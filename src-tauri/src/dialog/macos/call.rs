@@ -51,7 +51,7 @@ impl CallPane {
         Self { root: column([held(&scroller)].into_iter().chain(more), 4.0), scroller }
     }
 
-    pub fn whole(pages: Vec<String>) -> Self {
+    pub fn whole(pages: Vec<String>, turned: impl Fn() + 'static) -> Self {
         let scroller = NSTextView::scrollableTextView(main_thread());
         scroller.setTranslatesAutoresizingMaskIntoConstraints(true);
         scroller.setFrameSize(NSSize::new(WIDTH, tallest()));
@@ -70,6 +70,7 @@ impl CallPane {
             text.setBaseWritingDirection(NSWritingDirection::LeftToRight);
             text.scrollPoint(NSPoint::ZERO);
             place.setStringValue(&NSString::from_str(&format!("Page {} of {}", page + 1, last + 1)));
+            turned();
         });
         show(0);
         let current = Rc::new(Cell::new(0));

@@ -95,7 +95,13 @@ impl Card {
             is_whole.set(!is_whole.get());
             toggle.setTitle(&NSString::from_str(if is_whole.get() { "Show less" } else { "Show all" }));
             toggle.sizeToFit();
-            let pane = if is_whole.get() { CallPane::whole(card.waiting.whole()) } else { CallPane::shortened(&view) };
+            let this = Rc::downgrade(card);
+            let pane = match is_whole.get() {
+                true => {
+                    CallPane::whole(card.waiting.whole(), move || this.upgrade().iter().for_each(|card| card.rearm()))
+                }
+                false => CallPane::shortened(&view),
+            };
             let shown = pane.root.clone();
             card.root.replaceSubview_with(&card.call.replace(pane).root, &shown);
             card.changed();

@@ -24,12 +24,15 @@ use windows::Win32::Graphics::Gdi::{
     RDW_ALLCHILDREN, RDW_ERASE, RDW_INVALIDATE, RDW_UPDATENOW, RedrawWindow,
 };
 use windows::Win32::System::LibraryLoader::GetModuleHandleW;
+use windows::Win32::System::RemoteDesktop::{
+    NOTIFY_FOR_THIS_SESSION, WTSRegisterSessionNotification, WTSUnRegisterSessionNotification,
+};
 use windows::Win32::UI::WindowsAndMessaging::{
     AdjustWindowRectEx, BN_CLICKED, CBN_SELCHANGE, CreateWindowExW, DefWindowProcW, GW_CHILD, GetForegroundWindow,
     GetWindow, GetWindowRect, HWND_TOPMOST, IDC_ARROW, IDI_APPLICATION, LoadCursorW, LoadIconW, MB_ICONERROR,
     MessageBoxW, RegisterClassW, SWP_NOACTIVATE, SWP_SHOWWINDOW, SetForegroundWindow, SetTimer, SetWindowPos,
-    WINDOW_EX_STYLE, WINDOW_STYLE, WM_CLOSE, WM_COMMAND, WM_CTLCOLORSTATIC, WM_NOTIFY, WM_SETFOCUS, WM_TIMER,
-    WNDCLASSW, WS_CAPTION, WS_EX_APPWINDOW, WS_EX_TOPMOST, WS_SYSMENU,
+    WINDOW_EX_STYLE, WINDOW_STYLE, WM_CLOSE, WM_COMMAND, WM_CTLCOLORSTATIC, WM_DESTROY, WM_NOTIFY, WM_SETFOCUS,
+    WM_TIMER, WM_WTSSESSION_CHANGE, WNDCLASSW, WS_CAPTION, WS_EX_APPWINDOW, WS_EX_TOPMOST, WS_SYSMENU,
 };
 use windows::core::{HSTRING, PCWSTR, Result, w};
 
@@ -180,6 +183,7 @@ fn new_window() -> Result<Control> {
         let program = Some(GetModuleHandleW(None)?.into());
         let window = CreateWindowExW(EXTRA_STYLE, CLASS, &title, STYLE, 0, 0, 0, 0, None, None, program, None)?;
         SetTimer(Some(window), 1, TICK_MILLISECONDS, None);
+        let _ = WTSRegisterSessionNotification(window, NOTIFY_FOR_THIS_SESSION);
         Ok(Control(window))
     }
 }
@@ -193,6 +197,10 @@ unsafe extern "system" fn handle(window: HWND, message: u32, first: WPARAM, seco
         (WM_COMMAND, Some(dialog)) if [BN_CLICKED, CBN_SELCHANGE].contains(&event) && dialog.card.act(sender) => {
             dialog.refresh();
         }
+        // It may have appeared behind the lock screen, and the click that unlocks must not land on a live button.
+        (WM_WTSSESSION_CHANGE, Some(dialog)) => dialog.card.rearm(),
+        // SAFETY: it takes no pointer.
+        (WM_DESTROY, _) => drop(unsafe { WTSUnRegisterSessionNotification(window) }),
         (WM_TIMER, Some(dialog)) => dialog.card.tick(),
         // A stray key lands in the text field, not on a button.
         (WM_SETFOCUS, Some(dialog)) => dialog.card.reason.focus(),

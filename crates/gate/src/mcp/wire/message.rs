@@ -8,8 +8,7 @@ use bytes::Bytes;
 use countersign_core::arguments::{Arguments, BadArguments, MAX_INPUT_BYTES, canonical};
 use countersign_core::call::Action;
 use countersign_core::text::one_line;
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::payload::Payload;
@@ -56,30 +55,12 @@ impl fmt::Display for Id {
     }
 }
 
-/// An object's members, in order, with any repeats.
-#[derive(Default)]
-pub struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+pub struct Members<'a>(#[serde(borrow, deserialize_with = "crate::members::as_written")] Vec<(Key<'a>, &'a RawValue)>);
 
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-        struct Each;
-        impl<'de> Visitor<'de> for Each {
-            type Value = Members<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a JSON object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let entries = std::iter::from_fn(|| map.next_entry::<Key<'de>, _>().transpose());
-                entries.map(|entry| entry.map(|(key, value)| (key.0, value))).collect::<Result<_, _>>().map(Members)
-            }
-        }
-        deserializer.deserialize_map(Each)
-    }
-}
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// Go's JSON ignores case, and folds the long s and the Kelvin sign too. Others stop at a NUL or trim spaces.
 pub fn could_be_read_as(given: &str, name: &str) -> bool {
@@ -100,10 +81,10 @@ impl<'a> Members<'a> {
     }
 
     pub fn get(&self, name: &str) -> Result<Option<&'a RawValue>, String> {
-        let mut alike = self.0.iter().filter(|(key, _)| could_be_read_as(key, name));
+        let mut alike = self.0.iter().filter(|(Key(key), _)| could_be_read_as(key, name));
         match (alike.next(), alike.next()) {
             (None, _) => Ok(None),
-            (Some((key, value)), None) if key == name => Ok(Some(*value)),
+            (Some((Key(key), value)), None) if key == name => Ok(Some(*value)),
             _ => Err(format!("the key \"{name}\" is repeated, or spelt in another way; give it once")),
         }
     }
@@ -210,7 +191,7 @@ impl Incoming {
             Err((code, why)) => return malformed(None, code, &why),
         };
         // An error must not take the id of a response, which is the server's.
-        let is_request = members.0.iter().any(|(key, _)| could_be_read_as(key, "method"));
+        let is_request = members.0.iter().any(|(Key(key), _)| could_be_read_as(key, "method"));
         let id = || members.get("id").ok().flatten().and_then(Id::of).filter(|_| is_request);
         Self::of(&bytes, &members, headers).unwrap_or_else(|(code, why)| malformed(id(), code, &why))
     }
