@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use countersign_approver::control::{self, Command};
 use countersign_approver::{Approver, Error, Snapshot};
-use countersign_core::text::one_line;
+use countersign_core::text::{in_order, one_line};
 use countersign_window::connection_words;
 use tauri::image::Image;
 use tauri::menu::{CheckMenuItemBuilder, Menu, MenuBuilder, MenuItemBuilder};
@@ -120,7 +120,7 @@ impl Status {
             is_stopped: snapshot.stopped_since.is_some(),
             is_quiet: snapshot.do_not_disturb,
             count: snapshot.waiting.len(),
-            listed: listed.map(|request| (request.id.to_string(), request.call.action.summary())).collect(),
+            listed: listed.map(|request| (request.id.to_string(), in_order(&request.call.action.summary()))).collect(),
         }
     }
 

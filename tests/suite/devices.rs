@@ -1,11 +1,13 @@
 //! A second device, and recovering from a lost one.
 
+use std::collections::BTreeSet;
+
 use countersign_tests::console::Console;
 use countersign_tests::eventually;
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, Relay, holds};
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 fn descriptions(machine: &Machine) -> Vec<Value> {
     machine.rules().iter().map(|rule| rule["shell"].clone()).collect()
@@ -56,6 +58,22 @@ fn both_devices_show_the_same_requests_rules_and_history() {
             .history(|entries| entries.len() == 3 && entries.iter().all(|entry| entry["decided_by"] == "person"));
     }
     desk.is_not_asked(desk.machine.ask_shell("make first")).exits(0);
+}
+
+#[test]
+fn a_new_device_gets_a_history_of_several_letters_whole() {
+    let mut laptop = Console::start();
+    for number in 0..410 {
+        let read = laptop.machine.payload("Read", json!({ "file_path": format!("file-{number}") }));
+        laptop.machine.hook(&read).end().exits(0);
+    }
+    let ids = |machine: &Machine| {
+        BTreeSet::from_iter(machine.history(|entries| entries.len() == 410).iter().map(|entry| entry["id"].to_string()))
+    };
+    let before = ids(&laptop.machine);
+    let desk = laptop.add_device("Desk");
+    assert_eq!((before.len(), ids(&desk.machine)), (410, before));
+    desk.machine.run(&["history", "verify"]).exits(0);
 }
 
 #[test]

@@ -1,5 +1,11 @@
 //! The hook for Claude Code, fed payloads directly.
 
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::time::Duration;
+
 use countersign_tests::console::Console;
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, write};
@@ -130,6 +136,27 @@ fn a_hook_that_is_stuck_refuses_by_itself() {
     write(&laptop.user_folder().join(".claude/settings.json"), settings.to_string());
     let waiting_for_input = laptop.start(&["hook", "claude"]);
     waiting_for_input.end().exits(2).says(r#""permissionDecision":"deny""#).says("time limit");
+}
+
+#[test]
+fn a_hook_that_ends_while_its_refusal_is_being_written_still_refuses() {
+    let laptop = Machine::default();
+    let settings =
+        json!({ "hooks": { "PreToolUse": [{ "hooks": [{ "command": "countersign hook claude", "timeout": 2 }] }] } });
+    write(&laptop.user_folder().join(".claude/settings.json"), settings.to_string());
+    let (_unread, mut full) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while full.write(&[0; 4096]).is_ok() {}
+    full.set_nonblocking(false).unwrap();
+    let mut hook = laptop.command(&["hook", "claude"]);
+    let mut hook = hook.stdin(Stdio::piped()).stdout(OwnedFd::from(full)).spawn().unwrap();
+
+    // Past the agent's limit, so that the watchdog is stuck in its write when the event comes.
+    std::thread::sleep(Duration::from_secs(3));
+    let mut event = laptop.payload("Bash", json!({ "command": "make" }));
+    event["hook_event_name"] = "PostToolUse".into();
+    hook.stdin.take().unwrap().write_all(event.to_string().as_bytes()).unwrap();
+    assert_eq!(hook.wait().unwrap().code(), Some(2));
 }
 
 #[test]

@@ -3,6 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use countersign_core::token::Token;
+use countersign_home::{Home, RuleCopy};
 use countersign_tests::console::Console;
 use countersign_tests::isolation::{Disk, isolated};
 use countersign_tests::world::{Machine, Relay, files_in};
@@ -52,6 +54,28 @@ fn an_answer_that_cannot_be_stored_is_not_sent() {
         assert_eq!(laptop.rules().len(), 1);
         laptop.history(|entries| entries.iter().any(|entry| entry["outcome"] == "failed"));
     });
+}
+
+#[test]
+fn rules_that_could_not_be_saved_are_not_replaced_by_the_older_ones_at_the_relay() {
+    let mut person = Console::start();
+    let home = Home::locate(Some(person.machine.home.clone())).unwrap();
+    let token = Token::decode(&fs::read_to_string(home.local_token()).unwrap()).unwrap();
+    let (copy, path) = (RuleCopy::new(&home, &token), home.sandbox_folder(token.invite).join("rules"));
+    person.approve(&["rules", "add", "allow", "--shell", "make deploy"]).exits(0);
+    let older = fs::read(&path).unwrap();
+    person.machine.run(&["rules", "remove", person.machine.rules()[0]["id"].as_str().unwrap()]).exits(0);
+    let current = fs::read(&path).unwrap();
+    let _machine = person.kill();
+
+    let lock = path.with_extension("lock");
+    fs::write(&path, &older).and_then(|()| fs::remove_file(&lock)).and_then(|()| fs::create_dir(&lock)).unwrap();
+    assert!(copy.write(&current).is_err() && !path.exists());
+    fs::remove_dir(&lock).unwrap();
+    assert_has(&copy.accept(&older).unwrap_err().to_string(), "could not save the rules");
+    copy.write(&current).unwrap();
+    copy.accept(&older).unwrap();
+    assert!(fs::read(&path).unwrap() == current);
 }
 
 #[test]

@@ -90,6 +90,34 @@ fn history_is_searched_filtered_and_followed_and_an_agents_text_stays_text() {
 }
 
 #[test]
+fn right_to_left_words_of_a_command_are_drawn_in_their_true_order() {
+    on_a_desktop(&[], || {
+        let laptop = Machine::default();
+        let _app = start_driven(&laptop, "Adwaita");
+        let _call = laptop.ask_shell("mv מקור יעד");
+        dialog_shows("mv");
+        let page = Page::open(&laptop);
+        page.sees("Allow once");
+        let script = "
+            const texts = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT), inOrder = [];
+            const left = (node, word) => {
+                const range = new Range(), at = node.data.indexOf(word);
+                range.setStart(node, at);
+                range.setEnd(node, at + word.length);
+                return range.getBoundingClientRect().left;
+            };
+            for (let node; (node = texts.nextNode()); )
+                if (node.data.includes('יעד')) inOrder.push(left(node, 'מקור') < left(node, 'יעד'));
+            return inOrder;";
+        let in_order = page.run(script, json!([]));
+        assert!(
+            in_order.as_array().is_some_and(|all| all.len() > 1 && all.iter().all(|one| one == true)),
+            "{in_order}"
+        );
+    });
+}
+
+#[test]
 fn a_long_history_scrolls_to_its_end_from_the_keyboard_and_keeps_few_rows() {
     on_a_desktop(&[], || {
         let laptop = Machine::default();
@@ -187,6 +215,9 @@ fn an_invite_is_made_used_and_revoked() {
         page.click("Copy the token");
         page.sees("Copied");
         page.click("Done");
+        page.sees("This computer only");
+        approve(&laptop, &["connect", "ws://127.0.0.1:7465", "--tunnel", "7465"]);
+        assert!(!page.sees("ws://127.0.0.1:7465").contains("This computer only"));
 
         let sandbox = Machine::sandbox(token);
         let call = sandbox.ask_shell("make report");

@@ -2,7 +2,7 @@
 
 import { invoke } from "@tauri-apps/api/core";
 import { createContext } from "preact";
-import { useContext, useEffect, useRef, useState } from "preact/hooks";
+import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import type { Calls, Fault, Status } from "./generated";
 
@@ -32,7 +32,8 @@ export function useLoad<T>(load: () => Promise<T>, inputs: unknown[]): Loaded<T>
   const [state, setState] = useState<{ value?: T; fault?: Fault }>({});
   const [attempt, setAttempt] = useState(0);
   const work = useRef<{ isRunning: boolean; next?: () => Promise<T> }>({ isRunning: false }).current;
-  useEffect(() => {
+  // A plain effect would wait for the next frame first.
+  useLayoutEffect(() => {
     const drain = async (): Promise<void> => {
       work.isRunning = true;
       while (work.next) {
@@ -55,7 +56,7 @@ export function useLoad<T>(load: () => Promise<T>, inputs: unknown[]): Loaded<T>
 /** Follows the app's state. Each call returns only when something has changed. */
 export function useFollowedStatus(): { status?: Status; fault?: Fault } {
   const [state, setState] = useState<{ status?: Status; fault?: Fault }>({});
-  useEffect(() => {
+  useLayoutEffect(() => {
     const follow = (seen: string | null): void => {
       call("status", { seen }).then(
         (status) => {

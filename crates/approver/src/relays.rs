@@ -1,6 +1,6 @@
 //! The approver's connections: its own relay, the current one, and any other that a live invite still names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Weak;
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,9 @@ use crate::state::State;
 
 const INTRODUCTION_ENTRIES: u64 = 64;
 const RETRY_FAILED_AFTER: Duration = Duration::from_secs(2);
+/// How many letters are kept in case the relay turns them down, and how large each may be.
+const LETTERS_KEPT: usize = 128;
+const LONGEST_KEPT_BYTES: usize = 256 << 10;
 
 /// Keeps a connection to a relay up until the result is dropped, and tells the inlet what happens on it.
 pub type Dial = Box<dyn Fn(Caller, Inlet) -> Box<dyn Send + Sync> + Send + Sync>;
@@ -55,6 +58,8 @@ pub struct Link {
     last_tag: u64,
     /// The last tag that the relay has stored, with all before it.
     stored: watch::Sender<u64>,
+    /// The latest letters that the relay has yet to confirm, each with its tag and its reader.
+    unconfirmed: VecDeque<(u64, KeyId, Vec<u8>)>,
     /// Since when a letter in either direction has gone unstored. A new connection brings it again.
     failed: Option<Instant>,
     pub trouble: Option<String>,
@@ -65,6 +70,14 @@ impl Link {
         if let Some(outbox) = &self.outbox {
             self.last_tag += 1;
             outbox.send(&head(self.last_tag), body);
+        }
+    }
+
+    fn post(&mut self, to: KeyId, sealed: &[u8]) {
+        self.send(|tag| ToRelay::Send { tag, to }, sealed);
+        if sealed.len() <= LONGEST_KEPT_BYTES {
+            self.unconfirmed.drain(..self.unconfirmed.len().saturating_sub(LETTERS_KEPT - 1));
+            self.unconfirmed.push_back((self.last_tag, to, sealed.to_vec()));
         }
     }
 
@@ -115,7 +128,17 @@ impl State {
         let inlet = Inlet { state: self.this.clone(), route: route.clone(), serial };
         let connection = (self.dial)(self.caller(address, None), inlet);
         let (stored, trouble) = (watch::Sender::new(0), Some("still connecting to the relay".to_owned()));
-        let link = Link { _connection: connection, serial, outbox: None, last_tag: 0, stored, failed: None, trouble };
+        let unconfirmed = self.links.remove(&route).map(|earlier| earlier.unconfirmed).unwrap_or_default();
+        let link = Link {
+            _connection: connection,
+            serial,
+            outbox: None,
+            last_tag: 0,
+            stored,
+            unconfirmed,
+            failed: None,
+            trouble,
+        };
         self.links.insert(route, link);
     }
 
@@ -133,6 +156,7 @@ impl State {
             }
             Event::Frame(FromRelay::Stored { tag }, _) if link.failed.is_none() => {
                 link.stored.send_replace(tag);
+                link.unconfirmed.retain(|(sent, ..)| *sent > tag);
                 return;
             }
             Event::Frame(FromRelay::Rejected { why, .. }, _) => {
@@ -159,6 +183,9 @@ impl State {
     /// Sends a relay everything that it should hold, since it may have missed or lost any of it.
     async fn catch_up(&mut self, route: &Route) -> Result<(), Error> {
         self.publish(Some(route));
+        if let Some(link) = self.links.get_mut(route) {
+            std::mem::take(&mut link.unconfirmed).into_iter().for_each(|(_, to, sealed)| link.post(to, &sealed));
+        }
         // A device that was restored from a backup is news to the others, and its own log is its introduction.
         let mut assumed = self.logs.lengths();
         assumed.retain(|device, length| *device != self.keys.id() || *length > INTRODUCTION_ENTRIES);
@@ -206,13 +233,10 @@ impl State {
 
     fn issue(&mut self, invite: &Invite) -> Vec<u8> {
         let rules = rule_set::issue(&self.keys, self.local.person, &self.policy, invite, now());
-        if self.is_local(invite.id) {
-            let copy = RuleCopy::new(&self.home, &self.local);
-            if let Err(error) = copy.accept(&rules) {
-                // Left in place, the old copy would keep a revoked rule in force.
-                copy.discard();
-                self.fault = Some(error.to_string());
-            }
+        if self.is_local(invite.id)
+            && let Err(error) = RuleCopy::new(&self.home, &self.local).write(&rules)
+        {
+            self.fault = Some(error.to_string());
         }
         rules
     }
@@ -221,10 +245,10 @@ impl State {
         invite == self.local.invite
     }
 
-    /// Lost if the relay is not connected. What matters is sent again when it is.
+    /// A new connection sends it again, unless it is large or one of very many. Answers and logs come from the store too.
     pub fn post(&mut self, route: &Route, to: KeyId, sealed: &[u8]) {
         if let Some(link) = self.links.get_mut(route) {
-            link.send(|tag| ToRelay::Send { tag, to }, sealed);
+            link.post(to, sealed);
         }
     }
 }

@@ -14,14 +14,17 @@ use countersign_home::files::{self, FileContext};
 use countersign_home::now;
 
 use crate::link::{Line, News};
+use crate::rulebook::Rulebook;
 use crate::standing::Standing;
 use crate::{Refusal, Sandbox, journal};
 
 const WAITING: &str = "waiting";
 pub const USED: &str = "used";
 
-/// How often a call is asked anew because the rule that allowed it was revoked on the way.
-const ATTEMPTS: usize = 3;
+/// How often a call is asked at once, when the rule that allowed it was revoked on the way.
+const QUICK_ATTEMPTS: u32 = 3;
+/// After those, for a device that has yet to hear of the revocation from another.
+const CATCHING_UP: Duration = Duration::from_secs(10);
 
 /// How often the clock is read, so that a machine waking from sleep refuses promptly.
 const TICK: Duration = Duration::from_millis(250);
@@ -85,19 +88,30 @@ pub fn for_answer(
     {
         return (Err(error.into()), None);
     }
-    for _ in 0..ATTEMPTS {
+    let mut attempt = 0;
+    loop {
+        attempt += 1;
         let mut waiting = match Waiting::begin(sandbox, request) {
             Ok(waiting) => waiting,
             Err(refusal) => return (Err(refusal), None),
         };
-        let wait =
-            Wait { sandbox, request, unscreened, started, patience, trouble: None, delivered: false, discarded: None };
+        let wait = Wait {
+            sandbox,
+            request,
+            unscreened,
+            started,
+            patience,
+            attempt,
+            ask_again: None,
+            trouble: None,
+            delivered: false,
+            discarded: None,
+        };
         match wait.run(&mut waiting.line, is_cancelled).transpose() {
             Some(result) => return (result, Some(waiting)),
             None => request.id = CallId::random(&mut rand::rng()),
         }
     }
-    (Err(Refusal::Failed("the approver's rules are older than this sandbox's; give it a new invite".into())), None)
 }
 
 struct Wait<'a> {
@@ -106,6 +120,8 @@ struct Wait<'a> {
     unscreened: Option<&'a Arguments>,
     started: Instant,
     patience: Duration,
+    attempt: u32,
+    ask_again: Option<Instant>,
     trouble: Option<String>,
     delivered: bool,
     discarded: Option<String>,
@@ -123,6 +139,9 @@ impl Wait<'_> {
             if left.is_zero() {
                 return Err(self.out_of_time());
             }
+            if self.ask_again.is_some_and(|from| Instant::now() >= from) {
+                return Ok(None);
+            }
             let Some(line) = slot else {
                 *slot = Line::open(self.sandbox, left)?.and_then(|line| line.submit(self.request, left));
                 continue;
@@ -136,7 +155,10 @@ impl Wait<'_> {
                 Ok(Some(News::Failed { cause })) => return Err(Refusal::Failed(cause)),
                 Ok(Some(News::Discarded { cause })) => self.discarded = Some(cause),
                 Ok(Some(News::Delivered)) => self.delivered = true,
-                Ok(Some(News::Decision(signed))) => return self.use_up(&signed),
+                Ok(Some(News::Decision(signed))) => match self.use_up(&signed)? {
+                    Some(answered) => return Ok(Some(answered)),
+                    None => self.meet_old_rules()?,
+                },
                 Ok(Some(News::Rules)) => {
                     self.trouble = None;
                     let standing = Standing::of(self.sandbox, self.request, self.unscreened)?;
@@ -147,6 +169,21 @@ impl Wait<'_> {
                 }
             }
         }
+    }
+
+    /// While it waits to ask again, another device may still answer.
+    fn meet_old_rules(&mut self) -> Result<(), Refusal> {
+        let has_other_devices = Rulebook::of(self.sandbox)?.is_some_and(|rules| rules.header().devices.len() > 1);
+        let pause = match (self.attempt < QUICK_ATTEMPTS, has_other_devices) {
+            (true, _) => Duration::ZERO,
+            (false, true) => CATCHING_UP,
+            (false, false) => {
+                let why = "the approver's rules are older than this sandbox's; give it a new invite";
+                return Err(Refusal::Failed(why.into()));
+            }
+        };
+        self.ask_again.get_or_insert(Instant::now() + pause);
+        Ok(())
     }
 
     fn out_of_time(self) -> Refusal {

@@ -1,5 +1,6 @@
 //! A sandbox's signed copy of the rules, on disk. It only ever moves forward.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use countersign_core::id::{InviteId, KeyId};
@@ -20,6 +21,8 @@ pub enum RuleCopyError {
     Untrusted(#[from] Untrusted),
     #[error("the rules on offer are older than the token; start the approver, so that it sends the current ones")]
     OlderThanToken,
+    #[error("the approver could not save the rules; check that its disk has room")]
+    Withdrawn,
     #[error(transparent)]
     File(#[from] FileError),
 }
@@ -62,21 +65,45 @@ impl RuleCopy {
         Ok(set)
     }
 
-    pub fn discard(&self) {
-        let _ = files::remove(&self.path);
+    /// While this exists the approver of this home has newer rules than any that a relay may still offer.
+    fn withdrawal(&self) -> PathBuf {
+        self.path.with_extension("withdrawn")
+    }
+
+    /// For the approver of this home. If the write fails the old copy goes, since it may hold a revoked rule.
+    pub fn write(&self, current: &[u8]) -> Result<(), RuleCopyError> {
+        if let Err(error) = self.keep(current, true) {
+            // An empty file fits on a full disk.
+            let _ = files::mark_once(&self.withdrawal());
+            let _writing = self.lock();
+            let _ = files::remove(&self.path);
+            return Err(error);
+        }
+        Ok(files::remove(&self.withdrawal())?)
     }
 
     /// Keeps `offered` unless the copy is newer, and returns the header of whichever is now held.
     pub fn accept(&self, offered: &[u8]) -> Result<Header, RuleCopyError> {
+        self.keep(offered, false)
+    }
+
+    fn lock(&self) -> Result<File, FileError> {
+        files::lock(&self.path.with_extension("lock"), Lock::Exclusive)
+    }
+
+    fn keep(&self, offered: &[u8], is_current: bool) -> Result<Header, RuleCopyError> {
         let set = self.check(offered)?;
         files::create_folder(self.path.parent().unwrap_or(&self.path))?;
-        let _writing = files::lock(&self.path.with_extension("lock"), Lock::Exclusive)?;
+        let _writing = self.lock()?;
         if let Ok(Some(held)) = self.open() {
             // The same set again mends a copy whose body was damaged.
             let mends = held.header == set.header && files::read(&self.path)?.as_deref() != Some(offered);
             if !mends && !set.supersedes(&held.header) {
                 return Ok(held.header);
             }
+        }
+        if !is_current && self.withdrawal().exists() {
+            return Err(RuleCopyError::Withdrawn);
         }
         files::replace(&self.path, offered)?;
         Ok(set.header)

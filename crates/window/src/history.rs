@@ -3,7 +3,7 @@
 use countersign_approver::history::{Entry, Facet, Filter, Item, Kind, Position, local_time};
 use countersign_core::id::RuleId;
 use countersign_core::message::{Authority, Outcome, Request};
-use countersign_core::text::one_line;
+use countersign_core::text::{in_order, one_line};
 use countersign_core::view::{self, Background, CallView};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
@@ -105,7 +105,7 @@ fn row(item: &Item) -> EntryRow {
         position,
         id: Some(entry.record.id.to_string()),
         at,
-        summary: entry.record.call.action.summary(),
+        summary: in_order(&entry.record.call.action.summary()),
         asker: entry.asker(),
         outcome: entry.kind().label(),
         tone: match entry.record.outcome {

@@ -10,7 +10,7 @@ use countersign_approver::{Answer, Error, Memory, Missed, Waiting};
 use countersign_core::id::{CallId, Digest};
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
-use countersign_core::text::one_line;
+use countersign_core::text::{in_order, one_line};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
@@ -114,7 +114,7 @@ fn row(waiting: &Waiting, state: State) -> RequestRow {
     RequestRow {
         id: waiting.request.id.to_string(),
         version: version(waiting),
-        summary: waiting.request.call.action.summary(),
+        summary: in_order(&waiting.request.call.action.summary()),
         agent: one_line(&waiting.request.origin.agent, 40),
         deadline: waiting.deadline.0,
         state,

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use countersign_approver::{Snapshot, Waiting};
 use countersign_core::id::CallId;
+use countersign_core::text::in_order;
 use countersign_window::Preferences;
 
 #[cfg(target_os = "linux")]
@@ -73,6 +74,6 @@ fn about(new: &[Arc<Waiting>], sound: bool) -> Announcement {
         1 => "An agent is waiting for you".to_owned(),
         count => format!("{count} calls are waiting for you"),
     };
-    let body = format!("{}\n{}", new[0].request.call.action.summary(), new[0].asker_line());
+    let body = format!("{}\n{}", in_order(&new[0].request.call.action.summary()), new[0].asker_line());
     Announcement { summary, body, sound }
 }

@@ -13,10 +13,21 @@ fn for_tokio(stream: net::UnixStream) -> io::Result<UnixStream> {
     UnixStream::from_std(stream)
 }
 
+#[cfg(target_os = "linux")]
+fn has_graphics_card() -> bool {
+    let devices = countersign_home::files::listing("/dev/dri".as_ref());
+    devices.iter().any(|device| device.to_string_lossy().contains("renderD"))
+}
+
 pub fn start_page() -> io::Result<(Child, UnixStream)> {
     let (ours, theirs) = net::UnixStream::pair()?;
-    let process =
-        Command::new(countersign_home::program::current()?).arg("--page").stdin(OwnedFd::from(theirs)).spawn()?;
+    let mut page = Command::new(countersign_home::program::current()?);
+    #[cfg(target_os = "linux")]
+    if !has_graphics_card() {
+        // WebKit would emulate one, which starts and scrolls more slowly than plain drawing.
+        page.env("WEBKIT_DISABLE_DMABUF_RENDERER", "1");
+    }
+    let process = page.arg("--page").stdin(OwnedFd::from(theirs)).spawn()?;
     Ok((process, for_tokio(ours)?))
 }
 

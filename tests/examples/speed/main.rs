@@ -37,9 +37,19 @@ fn main() {
     ];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            let before = ticks();
             run();
+            let [all, stolen] = [0, 1].map(|which| ticks()[which] - before[which]);
+            println!("({name}: the host kept {}% of the processor time for others)", 100 * stolen / all.max(1));
         }
     }
+}
+
+/// All processor time so far, and the part of it that a virtual machine wanted and did not get.
+fn ticks() -> [u64; 2] {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks: Vec<u64> = stat.split_whitespace().skip(1).take(8).map(|ticks| ticks.parse().unwrap()).collect();
+    [ticks.iter().sum(), ticks[7]]
 }
 
 /// A field of the process's status, such as `VmRSS`.

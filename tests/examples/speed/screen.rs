@@ -11,8 +11,10 @@ use countersign_approver::control::{self, Command};
 use countersign_home::Home;
 use countersign_tests::desktop::{self, DIALOG, WINDOW, descendants, dialog_shows, sees, ui};
 use countersign_tests::process::Running;
+use countersign_tests::window::{Page, start_driven};
 use countersign_tests::world::Machine;
 use countersign_tests::{PATIENCE, binary, history};
+use serde_json::json;
 
 use crate::Times;
 
@@ -162,4 +164,28 @@ pub fn window() {
     Times(opening).print("window opened, with 1,000,000 entries", None);
     Times(turning).print("from its inbox to its history drawn", None);
     print_idle("idle in the tray, after the window", app.child.id());
+    drop(app);
+    scroll(&laptop);
+}
+
+/// A row further at each frame, which is a brisk pace, and brings in a new page of history every 100 frames.
+fn scroll(laptop: &Machine) {
+    const FRAMES: &str = "
+        const list = document.querySelector('[role=listbox]'), nextFrame = () => new Promise(requestAnimationFrame);
+        return (async () => {
+            const times = [await nextFrame()];
+            while (times.length <= 500) {
+                list.scrollTop += 52;
+                times.push(await nextFrame());
+            }
+            return { times, rows: list.scrollTop / 52 };
+        })();";
+    let _app = start_driven(laptop, "Adwaita");
+    let page = Page::open(laptop);
+    page.click("History");
+    page.sees("allowed at once");
+    let scrolled = page.run(FRAMES, json!([]));
+    let times: Vec<f64> = serde_json::from_value(scrolled["times"].clone()).unwrap();
+    let frames = Times(times.windows(2).map(|pair| Duration::from_secs_f64((pair[1] - pair[0]) / 1000.0)).collect());
+    frames.print(&format!("a frame, while scrolling {} rows in 500", scrolled["rows"]), None);
 }

@@ -11,7 +11,6 @@ use countersign_core::id::Digest;
 use countersign_core::message::Authority;
 use countersign_core::preflight::Observation;
 use countersign_core::text::one_line;
-use tokio::task::block_in_place;
 
 use super::calls::Wanted;
 use super::reply::Line;
@@ -57,6 +56,7 @@ impl Hearings {
         self.servers.iter().find(|server| server.label == label).ok_or_else(unknown)
     }
 
+    /// On the runtime's own thread, since it is brief. Handing each call to another would pile up threads.
     fn open(&self, wanted: &Wanted, say: Option<&Say>) -> Result<(Hearing, Arguments), Refusal> {
         let (server, args) = (self.server(&wanted.label)?, Arguments::parse(&wanted.arguments)?);
         let definition = server.definition(&wanted.name);
@@ -97,12 +97,12 @@ impl Hearings {
     /// The caller's name, if this call is the caller's to answer.
     pub fn left_to_caller(&self, wanted: &Wanted) -> Option<String> {
         self.caller.filter(|_| !self.holds_a_secret(wanted))?;
-        block_in_place(|| self.open(wanted, None).ok().and_then(|(hearing, args)| self.entitled(&hearing, &args)))
+        self.open(wanted, None).ok().and_then(|(hearing, args)| self.entitled(&hearing, &args))
     }
 
     /// Puts the call to the person, if it needs them. All the calls of a response do this side by side.
     pub async fn consult(&self, wanted: &Wanted, say: Option<&Say>) -> Option<Hearing> {
-        let (hearing, _) = block_in_place(|| self.open(wanted, say)).ok().filter(|(it, _)| it.needs_a_person())?;
+        let (hearing, _) = self.open(wanted, say).ok().filter(|(it, _)| it.needs_a_person())?;
         self.wait(hearing).await.ok()
     }
 
@@ -125,14 +125,14 @@ impl Hearings {
         let mut hearing = match consulted {
             Some(mut hearing) if hearing.is_allowed() => {
                 let args = Arguments::parse(&wanted.arguments)?;
-                let standing = block_in_place(|| Standing::of(&self.gate.sandbox, &hearing.request, Some(&args)));
+                let standing = Standing::of(&self.gate.sandbox, &hearing.request, Some(&args));
                 if let Err(refusal) = standing.and_then(|standing| standing.settled.transpose()) {
                     hearing.refuse(refusal);
                 }
                 hearing
             }
             Some(refused) => refused,
-            None => block_in_place(|| self.open(wanted, say))?.0,
+            None => self.open(wanted, say)?.0,
         };
         if hearing.needs_a_person() {
             hearing = self.wait(hearing).await?;
@@ -150,14 +150,13 @@ impl Hearings {
     }
 
     fn close(&self, hearing: Hearing) -> Result<Approval, Refusal> {
-        block_in_place(|| hearing.close_and_report(&self.gate.sandbox))
+        hearing.close_and_report(&self.gate.sandbox)
     }
 
     /// `None` if the person has set none for this server.
     async fn preflight(&self, server: &Server) -> Result<Option<Observation>, Refusal> {
         let Some(client) = &server.client else { return Ok(None) };
-        let setting =
-            block_in_place(|| preflight::setting(&self.gate.sandbox, &server.label, !server.secrets.is_empty()))?;
+        let setting = preflight::setting(&self.gate.sandbox, &server.label, !server.secrets.is_empty())?;
         let Some(setting) = setting else { return Ok(None) };
         Ok(client.preflight(&setting).await)
     }
