@@ -38,6 +38,23 @@ fn nodes_wake_each_other_and_an_answer_never_overtakes_its_rule() {
 }
 
 #[test]
+fn a_nodes_own_letters_never_overtake_those_of_another() {
+    const EACH: i64 = 300;
+    let (database, person) = (Postgres::start(), Person::random());
+    let nodes: [_; 2] = nodes(&database, &[]);
+    let (invite, mut device) = (person.invite(&nodes[0].url), person.device(&nodes[0].url));
+    std::thread::scope(|scope| {
+        for node in &nodes {
+            scope.spawn(|| {
+                let mut sandbox = invite.sandbox(&node.url);
+                (0..EACH).for_each(|_| sandbox.store(person.id(), b"letter").unwrap());
+            });
+        }
+        (1..=2 * EACH).for_each(|number| assert_eq!(device.numbered_mail().0, number));
+    });
+}
+
+#[test]
 fn nodes_share_one_limit_on_storage() {
     let (database, person) = (Postgres::start(), Person::random());
     let nodes: [_; 2] = nodes(&database, &["--invite-letters", "150"]);

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::mailbox::{Mail, PAGE};
 use crate::meter::Held;
 use crate::protocol::{FromRelay, HEARTBEAT, Refusal};
-use crate::session::Seat;
-use crate::wakeups::{Subscription, Topic};
+use crate::session::{Client, Seat};
+use crate::wakeups::{Stored, Subscription, Topic};
 
 /// How far a client has read. It means the same on every node. The default is the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,13 +19,15 @@ pub struct Cursor {
     pub rules: i64,
 }
 
-/// It holds one page of small letters at most, and one large one, however slow the reader.
+/// It holds two pages of small letters at most, and one large one, however slow the reader.
 pub struct Delivery<'a> {
     seat: &'a Seat,
     /// Just after the last frame that was returned.
     pub cursor: Cursor,
     page: VecDeque<Mail>,
     may_have_more: bool,
+    /// The last read of the database reached the end of the mailbox.
+    has_caught_up: bool,
     new_mail: Subscription,
     new_roster: Subscription,
 }
@@ -47,7 +49,8 @@ impl Seat {
         let (wakeups, person) = (&self.shared.mailbox.wakeups, self.client.person);
         let new_mail = wakeups.subscribe(Topic::mail(person, self.client.key));
         let new_roster = wakeups.subscribe(Topic::Roster(person));
-        Delivery { seat: self, cursor, page: VecDeque::new(), may_have_more: true, new_mail, new_roster }
+        let page = VecDeque::new();
+        Delivery { seat: self, cursor, page, may_have_more: true, has_caught_up: false, new_mail, new_roster }
     }
 }
 
@@ -79,8 +82,8 @@ impl Delivery<'_> {
         let age_ms = |stored: Timestamp| mailbox.now().since(stored).as_millis() as u64;
         loop {
             if self.page.is_empty() && self.may_have_more {
-                self.page = mailbox.page(client.person, client.key, self.cursor.mail).await?.into();
-                self.may_have_more = self.page.len() == PAGE;
+                self.page = self.next_page().await?.into();
+                self.may_have_more = !self.has_caught_up;
             }
             // A letter names the epoch that it was stored in, so a decision never overtakes the rule that it made.
             let roster = seat.standing(self.page.front().map_or(0, |mail| mail.epoch)).await?;
@@ -105,5 +108,20 @@ impl Delivery<'_> {
                 return Ok(Some((FromRelay::Mail { seq, age_ms: age_ms(stored) }, body)));
             }
         }
+    }
+
+    async fn next_page(&mut self) -> Result<Vec<Mail>, Refusal> {
+        let (Client { person, key, .. }, after) = (self.seat.client, self.cursor.mail);
+        if let Some(unread) = self.new_mail.take_unread().filter(|_| self.has_caught_up) {
+            // Mailboxes can share a topic, and the read may have seen a letter before its news came.
+            let is_ours =
+                |letter: &Stored| (letter.person, letter.recipient) == (person, key) && letter.mail.seq > after;
+            return Ok(unread.into_iter().filter(is_ours).map(|letter| letter.mail).collect());
+        }
+        self.has_caught_up = false;
+        self.new_mail.begin_reading();
+        let page = self.seat.shared.mailbox.page(person, key, after).await?;
+        self.has_caught_up = page.len() < PAGE;
+        Ok(page)
     }
 }

@@ -11,11 +11,13 @@ use sqlx::Error;
 
 use super::backend::Backend;
 use super::ledger::{Account, Ledger};
+use super::reader::{Mail, SMALL_BYTES};
 use super::sql::Value::{self, Number};
 use super::sql::{Transaction, text};
 use super::writer::{Order, Write};
 use crate::limits::{Exceeded, Limits};
 use crate::protocol::{InviteListing, SILENCE};
+use crate::wakeups::Stored;
 
 /// The person, account and size of a letter that was removed.
 type Removed = (String, String, i64);
@@ -56,19 +58,22 @@ impl<'a> Batch<'a> {
         self.ledgers.get_mut(&person).ok_or(Error::RowNotFound)
     }
 
-    /// The row for a letter, with the next number.
+    /// Gives a letter the next number, and returns its row and what its reader gets.
     pub fn letter<'b>(
         &mut self,
         person: KeyId,
         recipient: KeyId,
         account: Account,
         sealed: &'b [u8],
-    ) -> sqlx::Result<[Value<'b>; 8]> {
+    ) -> sqlx::Result<([Value<'b>; 8], Stored)> {
         let now = self.now;
         let ledger = self.ledger(person)?;
         ledger.last_seq += 1;
-        let (seq, epoch, size) = (Number(ledger.last_seq), Number(ledger.epoch), Number(sealed.len() as i64));
-        Ok([text(person), text(recipient), seq, epoch, text(account), Number(now.0), size, Value::Bytes(sealed)])
+        let (seq, epoch, size) = (ledger.last_seq, ledger.epoch, sealed.len());
+        let mail = Mail { seq, epoch, stored: now, size, sealed: (size <= SMALL_BYTES).then(|| sealed.to_vec()) };
+        let [seq, epoch, now, size] = [seq, epoch, now.0, size as i64].map(Number);
+        let row = [text(person), text(recipient), seq, epoch, text(account), now, size, Value::Bytes(sealed)];
+        Ok((row, Stored { person, recipient, mail }))
     }
 
     /// Carries out every [`Write::Remove`] among `orders`.

@@ -14,7 +14,7 @@ use super::sql::text;
 pub const PAGE: usize = 32;
 const MAILBOXES_AT_ONCE: usize = 128;
 /// A larger letter is fetched by itself, when its turn comes.
-const SMALL_BYTES: usize = 4 << 10;
+pub const SMALL_BYTES: usize = 4 << 10;
 
 pub struct Mail {
     pub seq: i64,

@@ -1,6 +1,6 @@
 //! Stores whatever has queued up in one transaction, and only then says that it is stored.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::database::DatabaseError;
 use crate::limits::{Exceeded, Limits};
 use crate::meter::Held;
 use crate::protocol::InviteListing;
-use crate::wakeups::{Topic, Wakeups};
+use crate::wakeups::{Stored, Topic, Wakeups};
 
 const BATCH_WRITES: usize = 512;
 const BATCH_BYTES: usize = 4 << 20;
@@ -61,7 +61,36 @@ impl Receipt {
     }
 }
 
+/// What a batch has done, or may have.
+#[derive(Default)]
+struct News {
+    topics: HashSet<Topic>,
+    letters: Vec<Stored>,
+    /// Each person's last number, before the batch and after.
+    numbers: Vec<(KeyId, i64, i64)>,
+}
+
+/// For each person, the last number that this node knows of, and since when no other node has given one.
+#[derive(Default)]
+struct Streaks(HashMap<KeyId, (i64, Instant)>);
+
+impl Streaks {
+    fn announce(&mut self, committed: News, wakeups: &Wakeups) {
+        for (person, before, after) in committed.numbers {
+            let unbroken = self.0.get(&person).filter(|(last, _)| *last == before);
+            self.0.insert(person, (after, unbroken.map_or_else(Instant::now, |(_, since)| *since)));
+        }
+        let rosters = committed.topics.into_iter().filter(|topic| matches!(topic, Topic::Roster(_)));
+        rosters.for_each(|topic| wakeups.wake(topic));
+        for letter in committed.letters {
+            let (_, alone_since) = self.0[&letter.person];
+            wakeups.hand_over(letter, alone_since);
+        }
+    }
+}
+
 pub async fn run(backend: Arc<Backend>, limits: Limits, wakeups: Wakeups, mut orders: mpsc::UnboundedReceiver<Order>) {
+    let mut streaks = Streaks::default();
     while let Some(first) = orders.recv().await {
         let (started, mut bytes, mut batch) = (Instant::now(), first.bytes(), vec![first]);
         while batch.len() < BATCH_WRITES && bytes < BATCH_BYTES {
@@ -69,12 +98,10 @@ pub async fn run(backend: Arc<Backend>, limits: Limits, wakeups: Wakeups, mut or
             bytes += order.bytes();
             batch.push(order);
         }
-        let (count, mut topics) = (batch.len(), HashSet::new());
-        let outcomes = backend.attempt(store(&backend, &limits, &batch, &mut topics)).await;
-        // Even after a failure: a commit whose answer was lost may have gone through.
-        topics.into_iter().for_each(|topic| wakeups.wake(topic));
-        match outcomes {
+        let (count, mut news) = (batch.len(), News::default());
+        match backend.attempt(store(&backend, &limits, &batch, &mut news)).await {
             Ok(outcomes) => {
+                streaks.announce(news, &wakeups);
                 backend.monitor.committed(started.elapsed());
                 for (order, outcome) in batch.into_iter().zip(outcomes) {
                     if let (Write::Letter { sealed, .. }, Ok(())) = (&order.write, outcome) {
@@ -83,7 +110,11 @@ pub async fn run(backend: Arc<Backend>, limits: Limits, wakeups: Wakeups, mut or
                     order.finish(outcome.map_err(Unstored::Past));
                 }
             }
-            Err(error) => batch.into_iter().for_each(|order| order.finish(Err(Unstored::Failed(error.clone())))),
+            Err(error) => {
+                // A commit whose answer was lost may have gone through.
+                news.topics.into_iter().for_each(|topic| wakeups.wake(topic));
+                batch.into_iter().for_each(|order| order.finish(Err(Unstored::Failed(error.clone()))));
+            }
         }
         if (BUSY..BATCH_WRITES).contains(&count) {
             tokio::time::sleep_until(started + BUSY_PACE).await;
@@ -109,9 +140,10 @@ async fn store(
     backend: &Backend,
     limits: &Limits,
     orders: &[Order],
-    topics: &mut HashSet<Topic>,
+    news: &mut News,
 ) -> sqlx::Result<Vec<Result<(), Exceeded>>> {
     let mut batch = Batch::begin(backend, limits, orders.iter().map(|order| order.person).collect()).await?;
+    let before: Vec<_> = batch.ledgers.values().map(|ledger| ledger.last_seq).collect();
     batch.remove(orders).await?;
 
     let (mut letters, mut outcomes, mut made_room) = (Vec::new(), Vec::new(), HashSet::new());
@@ -126,7 +158,9 @@ async fn store(
                     charged = batch.ledger(person)?.charge(*account, 1, size, limits);
                 }
                 if charged.is_ok() {
-                    letters.push(batch.letter(person, *recipient, *account, sealed)?);
+                    let (row, letter) = batch.letter(person, *recipient, *account, sealed)?;
+                    letters.push(row);
+                    news.letters.push(letter);
                 }
                 (charged, Some(Topic::mail(person, *recipient)))
             }
@@ -137,11 +171,13 @@ async fn store(
                 (batch.put_device(person, *device, *revoked).await?, Some(Topic::Roster(person)))
             }
         };
-        topics.extend(topic.filter(|_| outcome.is_ok()));
+        news.topics.extend(topic.filter(|_| outcome.is_ok()));
         outcomes.push(outcome);
     }
 
     let Batch { mut transaction, ledgers, .. } = batch;
+    news.numbers =
+        ledgers.iter().zip(before).map(|((person, ledger), before)| (*person, before, ledger.last_seq)).collect();
     transaction.for_rows::<(), _>(["INSERT INTO mail ", "SELECT ?, ?, ?, ?, ?, ?, ?, ?", ""], &letters).await?;
     let row = |(person, ledger): (&KeyId, &Ledger)| {
         [text(person), Number(ledger.epoch), Number(ledger.last_seq), Value::Text(to_json(&ledger.usage))]
@@ -151,7 +187,7 @@ async fn store(
                   SET epoch = excluded.epoch, last_seq = excluded.last_seq, usage = excluded.usage";
     transaction.for_rows::<(), _>(["INSERT INTO people ", "SELECT ?, ?, ?, ?", update], &rows).await?;
     if let Kind::Postgres(cluster) = &backend.kind {
-        cluster.announce(&mut transaction, &Vec::from_iter(topics.iter().copied())).await?;
+        cluster.announce(&mut transaction, &Vec::from_iter(news.topics.iter().copied())).await?;
     }
     transaction.commit().await.map(|()| outcomes)
 }
