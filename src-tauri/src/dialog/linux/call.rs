@@ -9,50 +9,63 @@ use countersign_core::view::{CallView, DiffLine, Field, LineKind, PartLine};
 use gtk::gdk;
 use gtk::prelude::*;
 
-use super::label;
+use super::{label, wrapping};
 
 /// The dialog's other rows, and the desktop's panels.
 const HEIGHT_AROUND: i32 = 500;
 /// The blank space under the last row.
 const MARGIN: f64 = 12.0;
 
-pub fn shortened(view: &CallView) -> gtk::Widget {
-    let grid = gtk::Grid::builder().column_spacing(14).row_spacing(5).margin(12).build();
-    let rows = Cell::new(0);
-    let add = |name: &str, name_classes: &[&str], value: gtk::Box| {
-        let name = label(name, name_classes);
-        name.set_line_wrap(false);
-        name.set_xalign(1.0);
-        grid.attach(&name, 0, rows.get(), 1, 1);
-        grid.attach(&value, 1, rows.replace(rows.get() + 1), 1, 1);
-    };
-    view.subject.iter().for_each(|field| add(&field.name, &["dim-label"], value_of(field, &["value", "subject"])));
-    if !view.parts.is_empty() {
-        add("Parts", &["dim-label"], column(view.parts.iter().map(part_row)));
+pub struct Shortened {
+    pub root: gtk::Overlay,
+    scroller: gtk::ScrolledWindow,
+    grid: gtk::Grid,
+}
+
+impl Shortened {
+    pub fn new() -> Self {
+        let grid = gtk::Grid::builder().column_spacing(14).row_spacing(5).margin(12).build();
+        let scroller = scroller();
+        scroller.add(&grid);
+        let (root, more) = (gtk::Overlay::new(), label(MORE_BELOW, &["gap", "more"]));
+        more.set_halign(gtk::Align::Center);
+        more.set_valign(gtk::Align::End);
+        more.set_no_show_all(true);
+        root.add(&scroller);
+        root.add_overlay(&more);
+        let follow = move |scroll: &gtk::Adjustment| {
+            more.set_visible(scroll.value() + scroll.page_size() + MARGIN < scroll.upper())
+        };
+        scroller.vadjustment().connect_changed(follow.clone());
+        scroller.vadjustment().connect_value_changed(follow);
+        Self { root, scroller, grid }
     }
-    // The line keeps an argument that is named “Tool” from passing for the tool.
-    if !view.arguments.is_empty() || !view.diff.is_empty() {
-        let line = gtk::Separator::builder().margin_top(3).margin_bottom(3).build();
-        grid.attach(&line, 0, rows.replace(rows.get() + 1), 2, 1);
+
+    pub fn fill(&self, view: &CallView) {
+        let grid = &self.grid;
+        let rows = Cell::new(0);
+        let add = |name: &str, name_classes: &[&str], value: gtk::Box| {
+            let name = label(name, name_classes);
+            name.set_xalign(1.0);
+            grid.attach(&name, 0, rows.get(), 1, 1);
+            grid.attach(&value, 1, rows.replace(rows.get() + 1), 1, 1);
+        };
+        view.subject.iter().for_each(|field| add(&field.name, &["dim-label"], value_of(field, &["value", "subject"])));
+        if !view.parts.is_empty() {
+            add("Parts", &["dim-label"], column(view.parts.iter().map(part_row)));
+        }
+        // The line keeps an argument that is named “Tool” from passing for the tool.
+        if !view.arguments.is_empty() || !view.diff.is_empty() {
+            let line = gtk::Separator::builder().margin_top(3).margin_bottom(3).build();
+            grid.attach(&line, 0, rows.replace(rows.get() + 1), 2, 1);
+        }
+        if !view.diff.is_empty() {
+            add(view.diff_name, &["dim-label"], column(view.diff.iter().map(diff_row)));
+        }
+        view.arguments.iter().for_each(|field| add(&field.name, &["dim-label", "value"], value_of(field, &["value"])));
+        grid.show_all();
+        self.scroller.set_max_content_height(tallest());
     }
-    if !view.diff.is_empty() {
-        add(view.diff_name, &["dim-label"], column(view.diff.iter().map(diff_row)));
-    }
-    view.arguments.iter().for_each(|field| add(&field.name, &["dim-label", "value"], value_of(field, &["value"])));
-    let scroller = scroller();
-    scroller.add(&grid);
-    let (overlay, more) = (gtk::Overlay::new(), label(MORE_BELOW, &["gap", "more"]));
-    more.set_halign(gtk::Align::Center);
-    more.set_valign(gtk::Align::End);
-    more.set_line_wrap(false);
-    more.set_no_show_all(true);
-    overlay.add(&scroller);
-    overlay.add_overlay(&more);
-    let follow =
-        move |scroll: &gtk::Adjustment| more.set_visible(scroll.value() + scroll.page_size() + MARGIN < scroll.upper());
-    scroller.vadjustment().connect_changed(follow.clone());
-    scroller.vadjustment().connect_value_changed(follow);
-    overlay.upcast()
 }
 
 fn column(rows: impl Iterator<Item = impl IsA<gtk::Widget>>) -> gtk::Box {
@@ -77,7 +90,6 @@ fn value_of(field: &Field, classes: &[&str]) -> gtk::Box {
 fn marked(mark: &str, text: &str, class: &str) -> gtk::Box {
     let (row, mark, text) =
         (gtk::Box::builder().spacing(8).build(), label(mark, &["value"]), exact_label(&in_order(text), &["value"]));
-    mark.set_line_wrap(false);
     text.set_width_chars(48);
     row.style_context().add_class(class);
     row.add(&mark);
@@ -103,11 +115,10 @@ fn diff_row(line: &DiffLine) -> gtk::Box {
 
 /// A hyphen that Pango adds where it breaks a word would read as part of a command.
 fn exact_label(text: &str, classes: &[&str]) -> gtk::Label {
-    let (label, attributes) = (label(text, classes), pango::AttrList::new());
+    // The scroller asks for its height at the narrowest width, so a wide one keeps it from leaving a gap.
+    let (label, attributes) = (wrapping(label(text, classes), 56), pango::AttrList::new());
     attributes.insert(pango::AttrInt::new_insert_hyphens(false));
     label.set_attributes(Some(&attributes));
-    // The scroller asks for its height at the narrowest width, so this keeps it from leaving a gap.
-    label.set_width_chars(56);
     label.set_selectable(true);
     label.set_can_focus(false);
     label
@@ -117,7 +128,8 @@ pub fn whole(pages: Vec<String>, turned: impl Fn() + 'static) -> gtk::Widget {
     let text = gtk::TextView::builder().editable(false).monospace(true).wrap_mode(gtk::WrapMode::Char);
     let text = text.left_margin(12).right_margin(12).top_margin(8).bottom_margin(8).build();
     let scroller = scroller();
-    scroller.set_min_content_height(scroller.max_content_height());
+    scroller.set_max_content_height(tallest());
+    scroller.set_min_content_height(tallest());
     scroller.add(&text);
 
     let (place, last) = (label("", &["dim-label"]), pages.len() - 1);
@@ -146,12 +158,16 @@ pub fn whole(pages: Vec<String>, turned: impl Fn() + 'static) -> gtk::Widget {
     column.upcast()
 }
 
-/// Grows with its content as far as the screen allows. Its bar is always drawn when there is more to see.
-fn scroller() -> gtk::ScrolledWindow {
+/// What the screen has room for.
+fn tallest() -> i32 {
     let monitor = gdk::Display::default().and_then(|display| display.primary_monitor().or_else(|| display.monitor(0)));
-    let tallest = monitor.map_or(360, |monitor| (monitor.workarea().height() - HEIGHT_AROUND).clamp(120, 480));
+    monitor.map_or(360, |monitor| (monitor.workarea().height() - HEIGHT_AROUND).clamp(120, 480))
+}
+
+/// Grows with its content. Its bar is always drawn when there is more to see.
+fn scroller() -> gtk::ScrolledWindow {
     let scroller = gtk::ScrolledWindow::builder().hscrollbar_policy(gtk::PolicyType::Never).overlay_scrolling(false);
-    let scroller = scroller.propagate_natural_height(true).max_content_height(tallest).build();
+    let scroller = scroller.propagate_natural_height(true).build();
     scroller.style_context().add_class("call");
     scroller
 }

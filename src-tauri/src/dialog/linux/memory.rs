@@ -9,93 +9,109 @@ use countersign_approver::{Memory, Waiting};
 use countersign_core::memory::Life;
 use gtk::prelude::*;
 
-use super::label;
+use super::{label, wrapping};
 
 pub struct MemoryPanel {
     pub root: gtk::Box,
     pub chosen: Rc<Cell<Memory>>,
+    choosers: gtk::Grid,
+    /// They are all in sight, since a wider one is how a person stops being asked.
+    breadths: gtk::Box,
+    narrowest: gtk::RadioButton,
+    reach: gtk::ComboBoxText,
+    life: gtk::ComboBoxText,
+    sentence: gtk::Label,
 }
 
 impl MemoryPanel {
+    pub fn new() -> Self {
+        let panel = Self {
+            root: gtk::Box::new(gtk::Orientation::Vertical, 6),
+            chosen: Rc::default(),
+            choosers: gtk::Grid::builder().column_spacing(10).row_spacing(4).build(),
+            breadths: gtk::Box::builder().spacing(10).build(),
+            narrowest: gtk::RadioButton::with_label(""),
+            reach: chooser("Where"),
+            life: chooser("For how long"),
+            sentence: wrapping(label("", &[]), 56),
+        };
+        let (heading, row) = (gtk::Label::new(Some("Remember")), gtk::Box::builder().spacing(6).build());
+        heading.style_context().add_class("dim-label");
+        panel.breadths.add(&panel.narrowest);
+        row.add(&panel.reach);
+        row.add(&panel.life);
+        panel.choosers.attach(&heading, 0, 0, 1, 1);
+        panel.choosers.attach(&panel.breadths, 1, 0, 1, 1);
+        panel.choosers.attach(&row, 1, 1, 1, 1);
+        panel.root.add(&panel.choosers);
+        panel.root.add(&panel.sentence);
+        list(&panel.life, &Life::ALL, Some(Life::default()), |life| life_words(life).to_owned());
+        panel
+    }
+
     /// `on_change` runs after each change, since the buttons then mean something new.
-    pub fn new(waiting: &Arc<Waiting>, on_change: impl Fn() + 'static) -> Self {
-        let (root, chosen) = (gtk::Box::new(gtk::Orientation::Vertical, 6), Rc::new(Cell::new(Memory::default())));
-        let sentence = label(&waiting.remembers(chosen.get()), &[]);
-        if waiting.can_remember() {
-            let update = {
-                let (waiting, chosen, sentence) = (waiting.clone(), chosen.clone(), sentence.clone());
-                Rc::new(move |change: &dyn Fn(Memory) -> Memory| {
-                    chosen.set(change(chosen.get()));
-                    sentence.set_text(&waiting.remembers(chosen.get()));
-                    on_change();
-                })
-            };
-            root.add(&choosers(waiting, &update));
+    pub fn fill(&self, waiting: &Arc<Waiting>, on_change: impl Fn() + 'static) {
+        self.sentence.set_text(&waiting.remembers(self.chosen.get()));
+        if !waiting.can_remember() {
+            return self.root.remove(&self.choosers);
         }
-        root.add(&sentence);
-        Self { root, chosen }
+        let update = {
+            let (waiting, chosen, sentence) = (waiting.clone(), self.chosen.clone(), self.sentence.clone());
+            Rc::new(move |change: &dyn Fn(Memory) -> Memory| {
+                chosen.set(change(chosen.get()));
+                sentence.set_text(&waiting.remembers(chosen.get()));
+                on_change();
+            })
+        };
+
+        // The reach is fixed at what the row first shows, so that changing the breadth changes nothing else.
+        let (proposed, reaches) = (waiting.reach(Memory::default()), waiting.reaches());
+        let buttons = std::iter::once(self.narrowest.clone()).chain(std::iter::repeat_with(|| self.add_breadth()));
+        for (offer, button) in waiting.offers.iter().zip(buttons) {
+            let (changed, breadth) = (update.clone(), Some(offer.breadth));
+            button.set_label(offer.label());
+            button.connect_toggled(move |button| {
+                if button.is_active() {
+                    changed(&|memory| Memory { breadth, reach: memory.reach.or(proposed), ..memory });
+                }
+            });
+        }
+
+        list(&self.reach, &reaches, proposed, |reach| waiting.reach_words(reach));
+        let changed = update.clone();
+        on_choice(&self.reach, reaches, move |reach| changed(&|memory| Memory { reach: Some(reach), ..memory }));
+        on_choice(&self.life, Life::ALL.into(), move |life| update(&|memory| Memory { life, ..memory }));
+    }
+
+    fn add_breadth(&self) -> gtk::RadioButton {
+        let button = gtk::RadioButton::from_widget(&self.narrowest);
+        self.breadths.add(&button);
+        button.show();
+        button
     }
 }
 
-/// The breadths are all in sight, since a wider one is how a person stops being asked.
-fn choosers(waiting: &Arc<Waiting>, update: &Rc<impl Fn(&dyn Fn(Memory) -> Memory) + 'static>) -> gtk::Grid {
-    let grid = gtk::Grid::builder().column_spacing(10).row_spacing(4).build();
-    let heading = gtk::Label::new(Some("Remember"));
-    heading.style_context().add_class("dim-label");
-    let (breadths, row) = (gtk::Box::builder().spacing(10).build(), gtk::Box::builder().spacing(6).build());
-    grid.attach(&heading, 0, 0, 1, 1);
-    grid.attach(&breadths, 1, 0, 1, 1);
-    grid.attach(&row, 1, 1, 1, 1);
-
-    // The reach is fixed at what the row first shows, so that changing the breadth changes nothing else.
-    let (proposed, mut first) = (waiting.reach(Memory::default()), None);
-    for offer in &waiting.offers {
-        let (button, changed, breadth) =
-            (gtk::RadioButton::with_label(offer.label()), update.clone(), Some(offer.breadth));
-        button.join_group(first.as_ref());
-        button.connect_toggled(move |button| {
-            if button.is_active() {
-                changed(&|memory| Memory { breadth, reach: memory.reach.or(proposed), ..memory });
-            }
-        });
-        breadths.add(&button);
-        first.get_or_insert(button);
-    }
-
-    let reaches = waiting.reaches().into_iter();
-    let changed = update.clone();
-    row.add(&chooser(
-        "Where",
-        reaches.map(|reach| (reach, waiting.reach_words(reach))).collect(),
-        proposed,
-        move |reach| {
-            changed(&|memory| Memory { reach: Some(reach), ..memory });
-        },
-    ));
-
-    let lives = Life::ALL.map(|life| (life, life_words(life).to_owned()));
-    let changed = update.clone();
-    row.add(&chooser("For how long", lives.into(), Some(Life::default()), move |life| {
-        changed(&|memory| Memory { life, ..memory });
-    }));
-    grid
-}
-
-fn chooser<T: Copy + PartialEq + 'static>(
-    name: &str,
-    options: Vec<(T, String)>,
-    first: Option<T>,
-    chosen: impl Fn(T) + 'static,
-) -> gtk::ComboBoxText {
+fn chooser(name: &str) -> gtk::ComboBoxText {
     let chooser = gtk::ComboBoxText::new();
-    options.iter().for_each(|(_, words)| chooser.append_text(words));
-    chooser.set_active(Some(options.iter().position(|(option, _)| Some(*option) == first).unwrap_or(0) as u32));
-    chooser.set_sensitive(options.len() > 1);
     chooser.set_tooltip_text(Some(name));
     // A wheel that passes over it must not widen a rule.
     chooser.connect_scroll_event(|_, _| gtk::glib::Propagation::Stop);
-    chooser.connect_changed(move |chooser| {
-        chooser.active().and_then(|index| options.get(index as usize)).inspect(|(option, _)| chosen(*option));
-    });
     chooser
+}
+
+fn list<T: Copy + PartialEq>(
+    chooser: &gtk::ComboBoxText,
+    options: &[T],
+    first: Option<T>,
+    words: impl Fn(T) -> String,
+) {
+    options.iter().for_each(|option| chooser.append_text(&words(*option)));
+    chooser.set_active(Some(options.iter().position(|option| Some(*option) == first).unwrap_or(0) as u32));
+    chooser.set_sensitive(options.len() > 1);
+}
+
+fn on_choice<T: Copy + 'static>(chooser: &gtk::ComboBoxText, options: Vec<T>, chosen: impl Fn(T) + 'static) {
+    chooser.connect_changed(move |chooser| {
+        chooser.active().and_then(|index| options.get(index as usize)).inspect(|option| chosen(**option));
+    });
 }

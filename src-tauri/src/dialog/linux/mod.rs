@@ -2,6 +2,7 @@
 
 mod call;
 mod card;
+mod form;
 mod memory;
 mod wayland;
 
@@ -16,10 +17,13 @@ use gtk::prelude::*;
 use gtk::{gdk, glib};
 
 use self::card::Card;
+use self::form::Form;
 use super::Notice;
 use crate::controller::{Controller, Input};
 
 const WIDTH: i32 = 640;
+/// Lets the answer reach its agent before the next dialog is prepared.
+const REST: Duration = Duration::from_millis(200);
 const FAILURE_TITLE: &str = "Countersign cannot start";
 
 const STYLE: &str = "
@@ -36,11 +40,27 @@ const STYLE: &str = "
     .open { font-weight: bold; }
     .risk { font-weight: bold; background: alpha(@error_color, 0.16); border: 1px solid alpha(@error_color, 0.6); border-radius: 10px; padding: 1px 9px; }
     .floating { border: 1px solid alpha(@theme_fg_color, 0.4); }
+    /* A theme's own marks are SVG, whose renderer takes 7 MB and a tenth of the time to the dialog. */
+    combobox arrow {
+        -gtk-icon-source: none; min-width: 16px;
+        background: linear-gradient(45deg, transparent 50%, currentColor 50%) 4px center / 5px 5px no-repeat,
+            linear-gradient(315deg, transparent 50%, currentColor 50%) 9px center / 5px 5px no-repeat;
+    }
+    radiobutton radio {
+        -gtk-icon-source: none; min-width: 14px; min-height: 14px;
+        border: 1px solid alpha(@theme_fg_color, 0.4); border-radius: 100%; background: @theme_base_color;
+    }
+    radiobutton radio:checked {
+        border-color: @theme_selected_bg_color;
+        background: radial-gradient(circle closest-side, @theme_selected_fg_color 0%, @theme_selected_fg_color 36%, @theme_selected_bg_color 48%);
+    }
     .problem { color: @error_color; font-weight: bold; }
 ";
 
 thread_local! {
     static OPEN: RefCell<Option<Dialog>> = const { RefCell::new(None) };
+    /// Never one that has been shown: the desktop would give the keyboard to a window that has had it.
+    static SPARE: RefCell<Option<(Frame, Form)>> = const { RefCell::new(None) };
 }
 
 struct Dialog {
@@ -62,40 +82,53 @@ pub fn has_display() -> bool {
     gtk::init().is_ok()
 }
 
-/// Loads the theme and the fonts now, so that the first request does not wait for them.
-pub fn warm_up() {
+/// Prepares the first dialog, so that its request waits for no theme or font.
+pub fn warm_up(controller: &Controller) {
     let style = gtk::CssProvider::new();
     if let (Ok(()), Some(screen)) = (style.load_from_data(STYLE.as_bytes()), gdk::Screen::default()) {
         gtk::StyleContext::add_provider_for_screen(&screen, &style, gtk::STYLE_PROVIDER_PRIORITY_APPLICATION);
     }
-    let (window, content) = (gtk::OffscreenWindow::new(), gtk::Box::default());
+    let (window, samples) = (gtk::OffscreenWindow::new(), gtk::Box::default());
     for classes in [&[][..], &["question"], &["value"], &["value", "subject"]] {
-        content.add(&label("Countersign “…”", classes));
+        samples.add(&label("Countersign “…”", classes));
     }
-    content.add(&gtk::Entry::new());
-    content.add(&gtk::ComboBoxText::new());
-    content.add(&gtk::CheckButton::with_label("Countersign"));
-    window.add(&content);
-    content.show_all();
-    window.realize();
+    window.add(&samples);
+    samples.show_all();
+    window.preferred_size();
     destroy(window.upcast_ref());
+    keep_a_spare(controller);
+}
+
+fn keep_a_spare(controller: &Controller) {
+    SPARE.with_borrow_mut(|spare| {
+        let (frame, _) = spare.get_or_insert_with(|| Frame::new(controller).with_new_form());
+        // Measuring makes GTK work out each control's style, and load its icons.
+        frame.window.preferred_size();
+    });
 }
 
 /// Shows `position`, or closes the dialog if there is none.
 pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller) {
     let open = OPEN.take();
     let Some(position) = position else {
-        open.into_iter().for_each(|dialog| destroy(&dialog.frame.window));
+        if let Some(dialog) = open {
+            destroy(&dialog.frame.window);
+            let controller = controller.clone();
+            glib::timeout_add_local_once(REST, move || keep_a_spare(&controller));
+        }
         return;
     };
     let dialog = match open {
         Some(dialog) if Arc::ptr_eq(&dialog.card.waiting, &position.waiting) => dialog,
         Some(Dialog { frame, card }) => {
-            frame.content.remove(&card.root);
+            frame.content.remove(&card.form.root);
             frame.window.resize(WIDTH, 1);
-            Dialog::fill(frame, &position, controller)
+            Dialog::fill(frame.with_new_form(), &position, controller)
         }
-        None => Dialog::fill(Frame::new(controller), &position, controller),
+        None => {
+            let blank = SPARE.take().unwrap_or_else(|| Frame::new(controller).with_new_form());
+            Dialog::fill(blank, &position, controller)
+        }
     };
     dialog.card.set_place(position.number, position.total);
     dialog.frame.window.show();
@@ -112,10 +145,9 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
 }
 
 impl Dialog {
-    fn fill(frame: Frame, position: &Position, controller: &Controller) -> Self {
-        let card = Card::new(position.waiting.clone(), controller, frame.window.is_visible());
-        frame.content.pack_start(&card.root, true, true, 0);
-        card.take_focus();
+    fn fill((frame, form): (Frame, Form), position: &Position, controller: &Controller) -> Self {
+        let card = Card::new(form, position.waiting.clone(), controller, frame.window.is_visible());
+        frame.window.set_title(TITLE);
         Self { frame, card }
     }
 }
@@ -134,11 +166,18 @@ impl Frame {
         content.show_all();
         Self { window, content, _click: click }
     }
+
+    fn with_new_form(self) -> (Self, Form) {
+        let form = Form::new();
+        self.content.pack_start(&form.root, true, true, 0);
+        // Within the window only: a stray key lands in the text field, not on a button.
+        form.reason.grab_focus();
+        (self, form)
+    }
 }
 
 fn new_window(controller: &Controller) -> gtk::Window {
     let window = gtk::Window::builder()
-        .title(TITLE)
         .type_hint(gdk::WindowTypeHint::Dialog)
         .window_position(gtk::WindowPosition::CenterAlways)
         .default_width(WIDTH)
@@ -177,12 +216,19 @@ fn destroy(window: &gtk::Window) {
     }
 }
 
-/// Plain text that wraps. Nothing in the dialog is ever parsed as markup.
+/// Plain text. Nothing in the dialog is ever parsed as markup.
 fn label(text: &str, classes: &[&str]) -> gtk::Label {
-    let label =
-        gtk::Label::builder().label(text).xalign(0.0).yalign(0.0).wrap(true).wrap_mode(pango::WrapMode::WordChar);
-    let label = label.max_width_chars(60).build();
+    let label = gtk::Label::builder().label(text).xalign(0.0).yalign(0.0).build();
     classes.iter().for_each(|class| label.style_context().add_class(class));
+    label
+}
+
+/// `narrowest` is in characters. Without it GTK would try a line for each one, which is slow.
+fn wrapping(label: gtk::Label, narrowest: usize) -> gtk::Label {
+    label.set_line_wrap(true);
+    label.set_line_wrap_mode(pango::WrapMode::WordChar);
+    label.set_width_chars(narrowest as i32);
+    label.set_max_width_chars(60);
     label
 }
 

@@ -47,7 +47,7 @@ pub fn has_display() -> bool {
 }
 
 /// Loads the fonts now, so that the first request does not wait for them.
-pub fn warm_up() {
+pub fn warm_up(_: &Controller) {
     for look in [Look::Plain, Look::Question, Look::Value, Look::Subject] {
         words("Countersign “…”", look);
     }
