@@ -5,8 +5,13 @@ import { useEffect, useState } from "preact/hooks";
 export const HOUR = 3600;
 export const DAY = 24 * HOUR;
 
+/** `toLocaleString` would first load every locale, which delays the window. */
+export function grouped(number: number): string {
+  return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
 export function count(number: number, noun: string): string {
-  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+  return `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
 export function sentence(text: string): string {

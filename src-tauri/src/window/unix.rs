@@ -25,7 +25,7 @@ pub fn start_page() -> io::Result<(Child, UnixStream)> {
     #[cfg(target_os = "linux")]
     if !has_graphics_card() {
         // WebKit would emulate one, which starts and scrolls more slowly than plain drawing.
-        page.env("WEBKIT_DISABLE_DMABUF_RENDERER", "1");
+        page.env("WEBKIT_DISABLE_DMABUF_RENDERER", "1").env("WEBKIT_SKIA_ENABLE_CPU_RENDERING", "1");
     }
     let process = page.arg("--page").stdin(OwnedFd::from(theirs)).spawn()?;
     Ok((process, for_tokio(ours)?))

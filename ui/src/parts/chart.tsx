@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 
 import type { Day } from "../generated";
-import { day } from "../words";
+import { day, grouped } from "../words";
 
 const SERIES = ["allowed", "asked", "denied"] as const;
 const LEGEND = { allowed: "allowed at once", asked: "asked you", denied: "denied at once" };
@@ -19,7 +19,7 @@ export function DayChart({ days }: { days: Day[] }): JSX.Element {
       <figcaption>
         {SERIES.map((series) => (
           <span key={series} class={`legend ${series}`}>
-            <strong>{days.reduce((sum, one) => sum + one[series], 0).toLocaleString("en")}</strong> {LEGEND[series]}
+            <strong>{grouped(days.reduce((sum, one) => sum + one[series], 0))}</strong> {LEGEND[series]}
           </span>
         ))}
         <span class="quiet span">Since {name(days[0])}</span>
