@@ -2,7 +2,8 @@
 
 use std::env::{self, VarError};
 
-pub fn set_stack_and_layout() -> Result<(), VarError> {
+/// Of two `scripts` that name a function, the earlier places it.
+pub fn set_stack_and_layout(scripts: &[&str]) -> Result<(), VarError> {
     let target = env::var("TARGET")?;
     // Windows gives the main thread an eighth of the stack that the limits on nesting are made for.
     if target.contains("-windows-") {
@@ -10,8 +11,10 @@ pub fn set_stack_and_layout() -> Result<(), VarError> {
         println!("cargo::rustc-link-arg-bins={flag}{}", 8 << 20);
     }
     if target.ends_with("-linux-gnu") && env::var("PROFILE")? == "release" && can_lay_out() {
-        println!("cargo::rerun-if-changed=layout.ld");
-        println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", env::var("CARGO_MANIFEST_DIR")?);
+        for script in scripts {
+            println!("cargo::rerun-if-changed={script}");
+            println!("cargo::rustc-link-arg-bins=-T{}/{script}", env::var("CARGO_MANIFEST_DIR")?);
+        }
         println!("cargo::rustc-link-arg-bins=-Wl,--no-eh-frame-hdr");
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use countersign_approver::queue::Queue;
 use countersign_approver::{Answer, Approver, Error};
@@ -13,6 +14,9 @@ use tokio::sync::mpsc;
 use crate::dialog;
 use crate::shortcut::Shortcut;
 use crate::window::Window;
+
+/// Less than a frame. Taking the dialog down meanwhile would compete with the answer on its way to the agent.
+const HEAD_START: Duration = Duration::from_millis(12);
 
 pub enum Input {
     Answer(CallId, Answer),
@@ -64,7 +68,8 @@ impl Controller {
             let mut notice = dialog::Notice::None;
             match input {
                 Some(Input::Answer(id, answer)) => match self.approver.answer(id, answer).await {
-                    Ok(()) | Err(Error::NotWaiting) => {}
+                    Ok(()) => tokio::time::sleep(HEAD_START).await,
+                    Err(Error::NotWaiting) => {}
                     Err(error) => notice = dialog::Notice::NotStored(error.to_string()),
                 },
                 Some(Input::Show(id)) => {

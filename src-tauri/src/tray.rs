@@ -11,7 +11,8 @@ use tauri::menu::{CheckMenuItemBuilder, Menu, MenuBuilder, MenuItemBuilder};
 use tauri::tray::{MouseButton, MouseButtonState, TrayIcon, TrayIconBuilder, TrayIconEvent};
 use tauri::{AppHandle, Wry, include_image};
 
-use self::icons::{IDLE, OFFLINE, STOPPED, WAITING};
+pub use self::icons::IDLE;
+use self::icons::{OFFLINE, STOPPED, WAITING};
 use crate::controller::{Controller, Input};
 use crate::notifications;
 

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{Arguments, BadArguments};
@@ -45,6 +46,7 @@ pub struct Known {
     what: String,
     /// As it is spelt inside a JSON string.
     escaped: String,
+    finder: Finder<'static>,
 }
 
 impl Known {
@@ -52,7 +54,8 @@ impl Known {
     pub fn new(what: String, value: &str) -> Option<Self> {
         let json = crate::to_json(&value.trim());
         let is_telling = value.trim().len() >= 8 && value.contains(char::is_alphabetic);
-        is_telling.then(|| Self { what, escaped: json[1..json.len() - 1].to_owned() })
+        let escaped = is_telling.then(|| json[1..json.len() - 1].to_owned())?;
+        Some(Self { what, finder: Finder::new(&escaped).into_owned(), escaped })
     }
 
     /// `None` unless the variable's name or value says that it is a secret.
@@ -81,8 +84,8 @@ pub struct Screened {
 pub fn screen(args: &Arguments, known: &[Known]) -> Result<Option<Screened>, BadArguments> {
     let json = args.as_str();
     let mut found = Vec::new();
-    for Known { what, escaped } in known {
-        let matches = memchr::memmem::find_iter(json.as_bytes(), escaped).filter(|start| !is_escaped(json, *start));
+    for Known { what, escaped, finder } in known {
+        let matches = finder.find_iter(json.as_bytes()).filter(|start| !is_escaped(json, *start));
         found.extend(matches.map(|start| (start..start + escaped.len(), what.as_str())));
     }
     found.extend(by_shape(json));

@@ -276,6 +276,13 @@ pub enum Event {
     Pinned(Pin),
 }
 
+impl Event {
+    /// Every allowed call pays for this, so it is compiled here, for speed, and not in its caller's crate.
+    pub fn write_json(&self, to: &mut Vec<u8>) {
+        serde_json::to_writer(to, self).expect("every map in our types has text keys");
+    }
+}
+
 /// Proof that a sandbox holds an invite.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pass {

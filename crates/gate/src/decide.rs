@@ -1,7 +1,7 @@
 //! The one decision path.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Origin};
@@ -14,6 +14,7 @@ use countersign_core::preflight::Observation;
 use countersign_core::signed::Signed;
 use countersign_home::now;
 
+use crate::sandbox::MOMENT;
 use crate::standing::Standing;
 use crate::wait::{self, Answered, Waiting};
 use crate::{Refusal, Sandbox, journal, link, parts, paths, project, sessions};
@@ -123,6 +124,7 @@ pub(crate) struct Hearing {
     preflight: Option<Observation>,
     /// History has this call already, unless something new becomes of it.
     is_recorded: bool,
+    judged: Instant,
 }
 
 impl Hearing {
@@ -147,8 +149,18 @@ impl Hearing {
         });
         let (id, made) = (CallId::random(&mut rand::rng()), now());
         let mut request = Request { id, call, parts, origin, sight, made, expires: made };
+        let judged = Instant::now();
         let standing = Standing::at_first(sandbox, &mut request, unscreened.as_ref())?;
-        Ok(Self { request, unscreened, standing, decision: None, waiting: None, preflight: None, is_recorded: false })
+        Ok(Self {
+            request,
+            unscreened,
+            standing,
+            decision: None,
+            waiting: None,
+            preflight: None,
+            is_recorded: false,
+            judged,
+        })
     }
 
     pub fn needs_a_person(&self) -> bool {
@@ -209,10 +221,12 @@ impl Hearing {
 
     /// Records the outcome. The caller sees to it that a link is running, to send that on.
     pub fn close(self, sandbox: &Sandbox) -> Result<Approval, Refusal> {
-        let Self { request, unscreened, mut standing, decision, waiting, preflight, is_recorded } = self;
+        let Self { request, unscreened, mut standing, decision, waiting, preflight, is_recorded, judged } = self;
         // A preflight or a slow server may have kept the call since it was allowed.
+        let is_just_judged = waiting.is_none() && judged.elapsed() < MOMENT;
         let result = standing.settled.take().unwrap_or(Err(Refusal::Cancelled));
-        let result = result.and_then(|by| standing.check_again(sandbox, &request, unscreened.as_ref()).map(|()| by));
+        let result = result
+            .and_then(|by| standing.check_again(sandbox, &request, unscreened.as_ref(), is_just_judged).map(|()| by));
         let mut recorded = Ok(());
         if !is_recorded || result.is_err() || preflight.is_some() {
             let outcome = result.as_ref().map_or_else(Refusal::outcome, |by| Outcome::Allowed(by.clone()));

@@ -32,7 +32,7 @@ pub fn append(sandbox: &Sandbox, event: &Event) -> Result<(), Refusal> {
     // The line break comes first, so that a line which a crash or a full disk cut short spoils no other.
     let mut line = Vec::with_capacity(1 << 10);
     line.push(b'\n');
-    serde_json::to_writer(&mut line, event).expect("every map in our types has text keys");
+    event.write_json(&mut line);
     let mut kept = sandbox.pen.locked();
     let mut pen = kept.take().map_or_else(|| Pen::open(sandbox), Ok)?;
     pen.write(sandbox, &line)?;

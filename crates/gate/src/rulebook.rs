@@ -1,11 +1,12 @@
 //! The sandbox's signed rules, opened. A long-lived gate checks their signature once for each new copy.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use countersign_core::call::{Action, McpTool};
 use countersign_core::definition::{Definition, Pin};
-use countersign_core::message::Event;
+use countersign_core::id::RuleId;
+use countersign_core::message::{Authority, Event};
 use countersign_core::rule::{Rule, RuleIndex};
 use countersign_core::rule_set::{Header, RuleSet};
 use countersign_core::verdict::Case;
@@ -30,6 +31,15 @@ pub(crate) struct Found {
     pub rules: RuleIndex,
     /// What this sandbox has pinned among them, and the approver has yet to sign.
     pub pins: Vec<Pin>,
+    /// The first rule that has decided, already put into words.
+    first: OnceLock<(RuleId, Authority)>,
+}
+
+impl Found {
+    pub fn authority(&self, rule: &Rule) -> Authority {
+        let (id, first) = self.first.get_or_init(|| (rule.id, rule.into()));
+        if *id == rule.id { first.clone() } else { rule.into() }
+    }
 }
 
 /// As text, since a versioned file cannot hold raw JSON.
@@ -76,7 +86,7 @@ impl Rulebook {
                 pins.push(pin);
             }
         }
-        let found = Arc::new(Found { rules, pins });
+        let found = Arc::new(Found { rules, pins, first: OnceLock::new() });
         if let Some(tool) = tool {
             let mut by_tool = self.by_tool.locked();
             if by_tool.len() >= MOST_TOOLS {

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use countersign_core::call::{Origin, Session, SessionKey};
 use countersign_core::id::KeyId;
 use countersign_core::keys::{Keys, Seed};
 use countersign_core::token::Token;
@@ -11,9 +13,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
 use crate::journal::Pen;
+use crate::link::Contact;
+use crate::locked::Locked;
 use crate::rulebook::Rulebook;
 
 pub const TOKEN_VARIABLE: &str = "COUNTERSIGN_TOKEN";
+
+/// Two steps of one call that come closer together than this share one look at a file.
+pub(crate) const MOMENT: Duration = Duration::from_millis(1);
 
 const KEY_FILE: &str = "key.json";
 
@@ -35,6 +42,8 @@ pub struct Sandbox {
     rules: RuleCopy,
     pub(crate) rulebook: Mutex<Option<Arc<Rulebook>>>,
     pub(crate) pen: Mutex<Option<Pen>>,
+    pub(crate) contact: Mutex<Option<Contact>>,
+    last_session: Mutex<Option<(String, Session, SessionKey)>>,
 }
 
 impl Sandbox {
@@ -61,6 +70,8 @@ impl Sandbox {
             rules: RuleCopy::new(home, &token),
             rulebook: Mutex::default(),
             pen: Mutex::default(),
+            contact: Mutex::default(),
+            last_session: Mutex::default(),
             token,
             is_local,
             id: key.id,
@@ -112,6 +123,14 @@ impl Sandbox {
 
     pub(crate) fn keys(&self) -> Keys {
         Keys::new(&self.seed)
+    }
+
+    /// A gate that lives long would otherwise hash the same session for each call.
+    pub(crate) fn session_key(&self, origin: &Origin) -> Option<SessionKey> {
+        let (session, mut last) = (origin.session.as_ref()?, self.last_session.locked());
+        last.take_if(|(agent, last, _)| *agent != origin.agent || last != session);
+        let new = || (origin.agent.clone(), session.clone(), SessionKey::new(self.id, &origin.agent, session));
+        Some(last.get_or_insert_with(new).2)
     }
 
     pub(crate) fn rules(&self) -> &RuleCopy {

@@ -65,8 +65,10 @@ impl Standing {
         sandbox: &Sandbox,
         request: &Request,
         unscreened: Option<&Arguments>,
+        is_just_judged: bool,
     ) -> Result<(), Refusal> {
-        let Some(rulebook) = Rulebook::of(sandbox)? else { return Ok(()) };
+        let rulebook = if is_just_judged { self.rulebook.clone() } else { Rulebook::of(sandbox)? };
+        let Some(rulebook) = rulebook else { return Ok(()) };
         if rulebook.header().is_stopped {
             return Err(Refusal::Denied(Authority::stop()));
         }
@@ -98,7 +100,7 @@ impl Standing {
             return Ok((Self { rulebook: Some(rulebook), ..Self::default() }.unless_stopped(), Vec::new()));
         };
         let judgement = clocks.judge(&case, &found.rules);
-        let by = || judgement.rule.map_or(Authority::Defaults, Authority::from);
+        let by = || judgement.rule.map_or(Authority::Defaults, |rule| found.authority(rule));
         let secret = request.parts.iter().find(|part| matches!(part, Part::Secret { .. }));
         let settled = match (judgement.verdict, header.unattended.filter(|_| is_fresh), secret) {
             (Verdict::Harmless | Verdict::Allow, ..) => Some(Ok(by())),
@@ -151,7 +153,7 @@ pub(crate) fn plain_case<'a>(sandbox: &Sandbox, request: &'a Request, call: &'a 
         parts: &request.parts,
         origin: &request.origin,
         invite: Some(sandbox.token.invite),
-        session: request.origin.session_key(sandbox.id),
+        session: sandbox.session_key(&request.origin),
         now: clocks.later(),
         honour_allow: false,
         use_defaults: false,

@@ -98,6 +98,7 @@ pub fn run() {
     print_idle("idle in the tray", app.child.id());
     Times((0..41).map(|_| time()).skip(1).collect()).print("call to dialog drawn", None);
     clicks(&laptop);
+    print_idle("idle in the tray, after those dialogs", app.child.id());
     drop(app);
 
     let empty = Running::start(&mut laptop.program(binary("examples/empty-tray")));

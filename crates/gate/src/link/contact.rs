@@ -4,24 +4,37 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use countersign_home::FileError;
 use countersign_home::files::{self, Lock};
 use countersign_relay::protocol::SILENCE;
 
 use crate::Sandbox;
+use crate::locked::Locked;
+use crate::sandbox::MOMENT;
 
 const FILE: &str = "contact";
 
+/// The gate's side: the file, kept open for as long as it is found live.
+pub struct Contact {
+    file: File,
+    found_live: Instant,
+}
+
 pub fn is_live(sandbox: &Sandbox) -> bool {
     // A machine that has just woken still holds the lock, on a dead connection.
-    let is_live = |file: File| is_younger(file.metadata(), SILENCE) && files::is_locked(&file);
-    File::open(sandbox.path(FILE)).is_ok_and(is_live)
+    let is_live = |file: &File| is_younger(file.metadata(), SILENCE) && files::is_locked(file);
+    let mut kept = sandbox.contact.locked();
+    let file = kept.take().map(|kept| kept.file).filter(is_live);
+    let file = file.or_else(|| File::open(sandbox.path(FILE)).ok().filter(is_live));
+    *kept = file.map(|file| Contact { file, found_live: Instant::now() });
+    kept.is_some()
 }
 
 pub fn was_in_contact(sandbox: &Sandbox, within: Duration) -> bool {
-    is_younger(sandbox.path(FILE).metadata(), within) || is_live(sandbox)
+    let was_just_live = sandbox.contact.locked().as_ref().is_some_and(|kept| kept.found_live.elapsed() < MOMENT);
+    was_just_live || is_younger(sandbox.path(FILE).metadata(), within) || is_live(sandbox)
 }
 
 /// Not if the clock has gone back since.

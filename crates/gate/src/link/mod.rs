@@ -13,7 +13,7 @@ use countersign_core::signed::Signed;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::clock::Clocks;
-pub(crate) use self::contact::was_in_contact;
+pub(crate) use self::contact::{Contact, was_in_contact};
 pub use self::line::hand_over;
 pub(crate) use self::line::{Line, ensure_running, refresh_rules};
 pub use self::process::{claim, run, serve};

@@ -309,6 +309,7 @@ impl Link<'_> {
     fn offer_rules(&mut self, sealed: Bytes) {
         let result = self.take_rules(&sealed);
         self.untaken_rules = result.is_err().then_some(sealed);
+        self.live = self.live.take().filter(|_| self.untaken_rules.is_none());
         self.has_write_failed = matches!(result, Err(RuleCopyError::File(_)));
         self.tell_all(&match result {
             Ok(()) => News::Rules,
@@ -319,7 +320,6 @@ impl Link<'_> {
             }
             Err(error) => News::Down { cause: error.to_string(), is_final: false },
         });
-        self.live = self.live.take().filter(|_| self.untaken_rules.is_none());
     }
 
     fn take_rules(&mut self, sealed: &[u8]) -> Result<(), RuleCopyError> {

@@ -57,13 +57,18 @@ impl Backend {
         Ok(Self { kind, writer, readers, monitor })
     }
 
+    /// For a write outside a batch. PostgreSQL's writer belongs to the thread that stores the batches.
+    pub fn for_lone_writes(&self) -> &Pool {
+        if matches!(self.kind, Kind::Sqlite(_)) { &self.writer } else { &self.readers }
+    }
+
     /// The first node to start draws it.
     pub async fn ticket_key(&self) -> sqlx::Result<[u8; 64]> {
         let mut drawn = [0; 64];
         rand::rng().fill_bytes(&mut drawn);
         let insert = "INSERT INTO relay VALUES (1, $1) ON CONFLICT DO NOTHING";
-        self.writer.rows::<()>(insert, &[Value::Bytes(&drawn)]).await?;
-        let key = self.writer.rows::<(Vec<u8>,)>("SELECT ticket_key FROM relay", &[]).await?.pop();
+        self.for_lone_writes().rows::<()>(insert, &[Value::Bytes(&drawn)]).await?;
+        let key = self.for_lone_writes().rows::<(Vec<u8>,)>("SELECT ticket_key FROM relay", &[]).await?.pop();
         key.and_then(|key| key.0.try_into().ok()).ok_or(sqlx::Error::RowNotFound)
     }
 

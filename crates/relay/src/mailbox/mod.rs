@@ -21,8 +21,8 @@ use countersign_core::time::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use self::backend::Backend;
 pub use self::backend::Storage;
+use self::backend::{Backend, Kind};
 pub use self::ledger::Account;
 pub use self::reader::{Mail, PAGE};
 use self::sql::Value::{self, Number};
@@ -96,7 +96,12 @@ impl Mailbox {
         let ticket_key = backend.ticket_key().await.map_err(|error| backend.explain(error))?;
         let (wakeups, mut tasks) = (Wakeups::default(), JoinSet::new());
         let ((writes, to_write), (reads, to_read)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        tasks.spawn(writer::run(backend.clone(), limits, wakeups.clone(), to_write));
+        let writing = writer::run(backend.clone(), limits, wakeups.clone(), to_write);
+        match backend.kind {
+            Kind::Sqlite(_) => drop(tasks.spawn(writing)),
+            // A batch makes several trips to the server, and after each would queue behind every session that is awake.
+            Kind::Postgres(_) => on_its_own_thread(writing).map_err(|error| backend.explain(error.into()))?,
+        }
         tasks.spawn(reader::run(backend.clone(), to_read));
         tasks.spawn(postgres::listen(backend.clone(), wakeups.clone()));
         Ok(Self { backend, wakeups, ticket_key, writes, reads, _tasks: tasks })
@@ -113,7 +118,7 @@ impl Mailbox {
 
     pub async fn register(&self, person: KeyId) -> Result<()> {
         let (sql, values) = ("INSERT INTO people VALUES ($1, 0, 0, '{}') ON CONFLICT DO NOTHING", [text(person)]);
-        self.backend.attempt(self.backend.writer.rows::<()>(sql, &values)).await.map(drop)
+        self.backend.attempt(self.backend.for_lone_writes().rows::<()>(sql, &values)).await.map(drop)
     }
 
     /// `None` for a person who has not registered.
@@ -192,6 +197,11 @@ impl Mailbox {
             }
         }
     }
+}
+
+fn on_its_own_thread(work: impl Future<Output = ()> + Send + 'static) -> std::io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    std::thread::Builder::new().name("mailbox-writer".into()).spawn(move || runtime.block_on(work)).map(drop)
 }
 
 fn closed() -> Arc<DatabaseError> {

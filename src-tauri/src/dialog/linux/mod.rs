@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use countersign_approver::dialog::TITLE;
 use countersign_approver::queue::Position;
+use gtk::gdk_pixbuf::{Colorspace, Pixbuf};
 use gtk::prelude::*;
 use gtk::{gdk, glib};
 
@@ -82,20 +83,12 @@ pub fn has_display() -> bool {
     gtk::init().is_ok()
 }
 
-/// Prepares the first dialog, so that its request waits for no theme or font.
+/// Prepares the first dialog, so that its request does not wait for the theme.
 pub fn warm_up(controller: &Controller) {
     let style = gtk::CssProvider::new();
     if let (Ok(()), Some(screen)) = (style.load_from_data(STYLE.as_bytes()), gdk::Screen::default()) {
         gtk::StyleContext::add_provider_for_screen(&screen, &style, gtk::STYLE_PROVIDER_PRIORITY_APPLICATION);
     }
-    let (window, samples) = (gtk::OffscreenWindow::new(), gtk::Box::default());
-    for classes in [&[][..], &["question"], &["value"], &["value", "subject"]] {
-        samples.add(&label("Countersign “…”", classes));
-    }
-    window.add(&samples);
-    samples.show_all();
-    window.preferred_size();
-    destroy(window.upcast_ref());
     keep_a_spare(controller);
 }
 
@@ -185,9 +178,7 @@ fn new_window(controller: &Controller) -> gtk::Window {
         .build();
     window.set_keep_above(true);
     window.stick();
-    window.set_icon(
-        gtk::gdk_pixbuf::Pixbuf::from_read(&include_bytes!("../../../../icons/tray-idle.png")[..]).ok().as_ref(),
-    );
+    window.set_icon(Some(&icon()));
     // The delay counts from when the person can see it, which includes coming back from being minimised.
     window.connect_map_event(|_, _| {
         OPEN.with_borrow(|open| open.iter().for_each(|dialog| dialog.card.rearm()));
@@ -206,6 +197,12 @@ fn new_window(controller: &Controller) -> gtk::Window {
         glib::Propagation::Proceed
     });
     window
+}
+
+fn icon() -> Pixbuf {
+    let image = &crate::tray::IDLE;
+    let (pixels, width, height) = (glib::Bytes::from(image.rgba()), image.width() as i32, image.height() as i32);
+    Pixbuf::from_bytes(&pixels, Colorspace::Rgb, true, 8, width, height, 4 * width)
 }
 
 fn destroy(window: &gtk::Window) {

@@ -30,6 +30,8 @@ pub async fn serve(gate: Arc<Gate>) -> Result<u8, Refusal> {
     let reading = async {
         while let Some(line) = lines.line(&mut input).await? {
             relaying::accept(&session, message::read(&line, &HeaderMap::new()), sink.clone()).await;
+            // The message goes on its way before the read that finds no other.
+            tokio::task::yield_now().await;
         }
         let closed = Instant::now();
         drop(session.turn().await);
