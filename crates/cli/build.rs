@@ -24,7 +24,7 @@ fn has_archive(name: &str) -> bool {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let target = env::var("TARGET")?;
-    linking::set_stack_and_layout(&["layout.ld"])?;
+    linking::set_stack_and_layout()?;
     let is_native_gnu = target.ends_with("-linux-gnu") && target == env::var("HOST")?;
     if is_native_gnu && ["libc.a", "libm.a", "libgcc_eh.a"].into_iter().all(has_archive) {
         let folder = PathBuf::from(env::var("OUT_DIR")?);

@@ -2,8 +2,7 @@
 
 use std::env::{self, VarError};
 
-/// Of two `scripts` that name a function, the earlier places it.
-pub fn set_stack_and_layout(scripts: &[&str]) -> Result<(), VarError> {
+pub fn set_stack_and_layout() -> Result<(), VarError> {
     let target = env::var("TARGET")?;
     // Windows gives the main thread an eighth of the stack that the limits on nesting are made for.
     if target.contains("-windows-") {
@@ -11,7 +10,8 @@ pub fn set_stack_and_layout(scripts: &[&str]) -> Result<(), VarError> {
         println!("cargo::rustc-link-arg-bins={flag}{}", 8 << 20);
     }
     if target.ends_with("-linux-gnu") && env::var("PROFILE")? == "release" && can_lay_out() {
-        for script in scripts {
+        // A function goes where the first script that names it says.
+        for script in ["hot.ld", "layout.ld"] {
             println!("cargo::rerun-if-changed={script}");
             println!("cargo::rustc-link-arg-bins=-T{}/{script}", env::var("CARGO_MANIFEST_DIR")?);
         }

@@ -49,6 +49,13 @@ impl Postgres {
         self.server.as_ref().unwrap().child.id()
     }
 
+    /// A server in use recycles its log files. A new one stops every commit while it makes each.
+    pub fn make_log_files(&self) {
+        let switch = "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal() FROM generate_series(1, 24)";
+        let steps = ["ALTER SYSTEM SET min_wal_size = '512MB'", "SELECT pg_reload_conf()", switch, "CHECKPOINT"];
+        Running::start(self.command("psql").args(steps.iter().flat_map(|step| ["-c", step]))).end().exits(0);
+    }
+
     /// Ends every process at once with no checkpoint, so that the next start has to recover.
     pub fn crash(&mut self) {
         if let Some(mut server) = self.server.take()

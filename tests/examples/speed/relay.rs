@@ -17,7 +17,7 @@ pub fn run() {
     countersign_home::socket::allow_many_connections();
     for is_postgres in [false, true] {
         for (people, a_second) in [(10, 200), (100, 2_000)] {
-            measure(is_postgres.then(Postgres::start), people, a_second);
+            measure(is_postgres.then(Postgres::start).inspect(Postgres::make_log_files), people, a_second);
         }
     }
 }

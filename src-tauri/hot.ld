@@ -1,5 +1,5 @@
 /* Made by scripts/order-functions. */
-SECTIONS { .text.at_start : { *(.text.startup* .text.unlikely.*) *(
+SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RINvMNtCs*_4core3stre12trim_matchesNvMNtNtB5_4char7methodsc13is_whitespaceECs*_3std
 .text._RINvMs_NtNtNtCs*_5alloc11collections5btree6removeINtNtB7_4node6HandleINtBY_7NodeRefNtNtBY_6marker3MutjNtNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow11thread_info10ThreadInfoNtB1v_4LeafENtB1v_2KVE14remove_leaf_kvNCNvMs7_NtNtB7_3map5entryINtB3S_13OccupiedEntryjB1M_E9remove_kv0NtNtBb_5alloc6GlobalEB1Y_
 .text._RINvNtCs*_3std2io19default_read_to_endNtNtB4_2fs4FileEB4_
