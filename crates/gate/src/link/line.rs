@@ -44,13 +44,17 @@ fn spawn(home: &Home, args: &[&str], errors: Option<File>) -> Result<(), Refusal
 
 /// Unless the copy of the rules is being kept up to date, gives the link up to a second to see to that.
 pub fn refresh_rules(sandbox: &Sandbox) {
-    if sandbox.is_local || super::contact::is_live(sandbox) {
+    if has_current_rules(sandbox) {
         return;
     }
     let started = Instant::now();
     if let Ok(Some(mut line)) = Line::open(sandbox, FETCH_PATIENCE) {
         let _ = line.next(FETCH_PATIENCE.saturating_sub(started.elapsed()));
     }
+}
+
+pub fn has_current_rules(sandbox: &Sandbox) -> bool {
+    sandbox.is_local || super::contact::is_live(sandbox)
 }
 
 pub struct Line {

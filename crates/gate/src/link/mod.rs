@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::clock::Clocks;
 pub(crate) use self::contact::{Contact, was_in_contact};
 pub use self::line::hand_over;
-pub(crate) use self::line::{Line, ensure_running, refresh_rules};
+pub(crate) use self::line::{Line, ensure_running, has_current_rules, refresh_rules};
 pub use self::process::{claim, run, serve};
 
 /// The names carry the version of [`News`], so that an upgraded gate starts a link of its own.

@@ -11,6 +11,7 @@ use countersign_core::id::Digest;
 use countersign_core::message::Authority;
 use countersign_core::preflight::Observation;
 use countersign_core::text::one_line;
+use tokio::task::block_in_place;
 
 use super::calls::Wanted;
 use super::reply::Line;
@@ -20,7 +21,7 @@ use super::{Gate, Runner, caller};
 use crate::decide::{Hearing, Submission, secrets_in_environment};
 use crate::mcp::preflight;
 use crate::standing::Standing;
-use crate::{Approval, Asker, Refusal};
+use crate::{Approval, Asker, Refusal, link};
 
 /// What a caller says to an approval request. It counts only as far as the person lets it.
 #[derive(Clone)]
@@ -56,7 +57,11 @@ impl Hearings {
         self.servers.iter().find(|server| server.label == label).ok_or_else(unknown)
     }
 
-    /// On the runtime's own thread, since it is brief. Handing each call to another would pile up threads.
+    /// Only work that may wait for the link gives up its thread. If every call did, threads would pile up.
+    fn with_rules<T>(&self, work: impl FnOnce() -> T) -> T {
+        if link::has_current_rules(&self.gate.sandbox) { work() } else { block_in_place(work) }
+    }
+
     fn open(&self, wanted: &Wanted, say: Option<&Say>) -> Result<(Hearing, Arguments), Refusal> {
         let (server, args) = (self.server(&wanted.label)?, Arguments::parse(&wanted.arguments)?);
         let definition = server.definition(&wanted.name);
@@ -68,8 +73,8 @@ impl Hearings {
         };
         let sight = Sight { definition: Some(definition), listed: Some(listed), ..Sight::default() };
         let submission = Submission::new(self.origin()?, Call { action: Action::Mcp(tool), args: args.clone() });
-        let mut hearing =
-            Hearing::open(&self.gate.sandbox, Submission { sight, secrets: Some(&self.secrets), ..submission })?;
+        let submission = Submission { sight, secrets: Some(&self.secrets), ..submission };
+        let mut hearing = self.with_rules(|| Hearing::open(&self.gate.sandbox, submission))?;
         match say.cloned() {
             Some(Say::No { name, reason }) => hearing.refuse(Refusal::Denied(Authority::Caller { name, reason })),
             _ if self.runner == Runner::Gate && server.tool(&wanted.name).is_none() => {
@@ -156,7 +161,8 @@ impl Hearings {
     /// `None` if the person has set none for this server.
     async fn preflight(&self, server: &Server) -> Result<Option<Observation>, Refusal> {
         let Some(client) = &server.client else { return Ok(None) };
-        let setting = preflight::setting(&self.gate.sandbox, &server.label, !server.secrets.is_empty())?;
+        let setting =
+            self.with_rules(|| preflight::setting(&self.gate.sandbox, &server.label, !server.secrets.is_empty()))?;
         let Some(setting) = setting else { return Ok(None) };
         Ok(client.preflight(&setting).await)
     }

@@ -80,7 +80,7 @@ impl Card {
     }
 
     /// A handler that holds the card loosely, so that the card is freed when it leaves the panel.
-    fn handler<C>(self: &Rc<Self>, act: impl Fn(&Self, &C) + 'static) -> impl Fn(&C) + 'static {
+    fn handler<C>(self: &Rc<Self>, act: impl Fn(&Rc<Self>, &C) + 'static) -> impl Fn(&C) + 'static {
         let this = Rc::downgrade(self);
         move |control| this.upgrade().iter().for_each(|card| act(card, control))
     }
