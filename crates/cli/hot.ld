@@ -1,5 +1,6 @@
 /* Made by scripts/order-functions. */
 SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
+.text._RN*3std4time* .text._ZN4core6result* .text._ZN8async_io* .text._ZN9hashbrown3raw*closure*
 .text._Exit
 .text._IO_cleanup
 .text._IO_default_finish
@@ -45,7 +46,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvCs*_7___rustc19___rust_alloc_zeroed
 .text._RNvMNtCs*_3std4timeNtB2_7Instant3now
 .text._RNvMNtCs*_3std4timeNtB2_7Instant7elapsed
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.317
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.319
 .text._RNvMNtCs*_5alloc6stringNtB2_6String15from_utf8_lossy
 .text._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec
 .text._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec3now
@@ -85,7 +86,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner15try_allocate_inCs*_5gimli
 .text._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime7elapsed
 .text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind
-.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind.106
+.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind.124
 .text._RNvMs8_NtCs*_3std4pathNtB5_10Components25parse_next_component_back
 .text._RNvMs8_NtCs*_3std4pathNtB5_10Components7as_path
 .text._RNvMsF_NtCs*_3std2fsNtB5_10DirBuilder7__create
@@ -121,8 +122,8 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvNtCs*_3std7process4exit
 .text._RNvNtCs*_4core3fmt5write
 .text._RNvNtCs*_5alloc3fmt6format
-.text._RNvNtCs*_5alloc3fmt6format.314
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.328
+.text._RNvNtCs*_5alloc3fmt6format.316
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.330
 .text._RNvNtNtCs*_10std_detect6detect5cache21detect_and_initialize
 .text._RNvNtNtCs*_3std3sys2fs8metadata
 .text._RNvNtNtCs*_3std3sys2fs8read_dir
@@ -139,8 +140,8 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvNtNtNtCs*_3std3sys4path4unix8absolute
 .text._RNvNtNtNtCs*_3std3sys6random5linux19hashmap_random_keys
 .text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv
-.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.312
-.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.8963
+.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.314
+.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.8979
 .text._RNvNtNtNtNtCs*_3std3sys12thread_local11destructors10linux_like8register
 .text._RNvNtNtNtNtCs*_3std3sys12thread_local5guard3key6enable
 .text._RNvNtNtNtNtCs*_3std3sys2io5error4unix17decode_error_kind
@@ -158,8 +159,8 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvXs1_NtNtCs*_3std3net3tcpRNtB5_9TcpStreamNtNtB9_2io4Read4read
 .text._RNvXs1i_NtCs*_4core3fmtReNtB6_7Display3fmtCs*_14rustc_demangle
 .text._RNvXs2_NtNtCs*_3std3net3tcpRNtB5_9TcpStreamNtNtB9_2io5Write5write
-.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher5write.4185
-.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher5write.9087
+.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher5write.4183
+.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher5write.9103
 .text._RNvXs2_NtNtCs*_4core3str5lossyNtB5_10Utf8ChunksNtNtNtNtB9_4iter6traits8iterator8Iterator4next
 .text._RNvXs3_NtNtNtCs*_3std2io8buffered9bufreaderINtB5_9BufReaderNtNtB9_5stdio8StdinRawENtB9_4Read4readBb_
 .text._RNvXs3_NtNtNtCs*_3std2io8buffered9bufreaderINtB5_9BufReaderNtNtB9_5stdio8StdinRawENtB9_4Read8read_bufBb_
@@ -169,10 +170,10 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvXsC_NtNtCs*_4core3fmt3numyNtB7_8LowerHex3fmt
 .text._RNvXsG_NtNtCs*_3std3ffi6os_strNtB5_5OsStrNtNtCs*_4core3cmp9PartialEq2eq
 .text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.1684
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.55
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.1992
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.47
 .text._RNvXs_NtCs*_3std4timeNtB4_7InstantINtNtNtCs*_4core3ops5arith3AddNtNtBN_4time8DurationE3add
-.text._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match.8324
+.text._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match.8340
 .text._RNvXs_NvMs_NtNtCs*_5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl
 .text._RNvXsb_NtCs*_3std2fsNtB5_4FileNtNtB7_2io5Write5write
 .text._RNvXsd_NtNtNtCs*_4core3fmt3num3impyNtB9_7Display3fmt
@@ -181,10 +182,10 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvXsi_NtNtCs*_3std2io5stdioNtB5_10StdoutLockNtB7_5Write9write_all
 .text._RNvXsj_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits12double_ended19DoubleEndedIterator9next_back
 .text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt
-.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.11006
-.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.1675
+.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.11022
+.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.1983
 .text._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in
-.text._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in.2050
+.text._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in.2358
 .text._RNvXsv_NtNtCs*_4core3str7patternNtB5_11StrSearcherNtB5_8Searcher10next_match
 .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$11collect_str17h*
 .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$24serialize_struct_variant17h*
@@ -477,6 +478,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN16countersign_gate4hook3run17h*
 .text._ZN16countersign_gate4hook4hold10submission17h*
 .text._ZN16countersign_gate4hook4hold4hold17h*
+.text._ZN16countersign_gate4hook6limits45_$LT$impl$u20$countersign_gate..hook..Run$GT$6limits17h*
 .text._ZN16countersign_gate4link4line13refresh_rules17h*
 .text._ZN16countersign_gate4link4line5start17h*
 .text._ZN16countersign_gate4link5clock6Clocks5judge17h*
@@ -508,6 +510,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN16countersign_gate5shell8programs51_$LT$impl$u20$countersign_gate..shell..Analysis$GT$7program17h*
 .text._ZN16countersign_gate6agents4qwen11system_file17h*
 .text._ZN16countersign_gate6agents4qwen6folder17h*
+.text._ZN16countersign_gate6agents5Agent10hook_files17h*
 .text._ZN16countersign_gate6agents5Agent5named17h*
 .text._ZN16countersign_gate6agents5Agent9sender_of17h*
 .text._ZN16countersign_gate6agents5codex6config17h*
@@ -516,6 +519,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN16countersign_gate6agents5names8identify17h*
 .text._ZN16countersign_gate6agents6claude4call17h*
 .text._ZN16countersign_gate6agents6claude5parse17h*
+.text._ZN16countersign_gate6agents6claude6folder17h*
 .text._ZN16countersign_gate6agents6claude6places17h*
 .text._ZN16countersign_gate6agents6claude6render17h*
 .text._ZN16countersign_gate6agents6cursor6places17h*
@@ -538,6 +542,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN16countersign_gate6decide7Hearing12open_offline17h*
 .text._ZN16countersign_gate6decide7Hearing16close_and_report17h*
 .text._ZN16countersign_gate6decide7Hearing5close17h*
+.text._ZN16countersign_gate7install4hook9our_hooks17h*
 .text._ZN16countersign_gate7journal6append17h*
 .text._ZN16countersign_gate7journal8has_news17h*
 .text._ZN16countersign_gate7journal9to_append17h*
@@ -560,6 +565,9 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN16countersign_gate7voucher5leave17h*
 .text._ZN16countersign_gate7voucher7is_open17h*
 .text._ZN16countersign_gate7voucher9folder_of17h*
+.text._ZN16countersign_gate8document4load17h*
+.text._ZN16countersign_gate8document4peek17h*
+.text._ZN16countersign_gate8document5bytes17h*
 .text._ZN16countersign_gate8handover17announcement_path17h*
 .text._ZN16countersign_gate8rulebook8Rulebook2of17h*
 .text._ZN16countersign_gate8rulebook8Rulebook4find17h*
@@ -735,6 +743,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN4core3ptr42drop_in_place$LT$tokio..process..Child$GT$17h*
 .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
 .text._ZN4core3ptr46drop_in_place$LT$tokio..time..sleep..Sleep$GT$17h*
+.text._ZN4core3ptr476drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..FlatMap$LT$core..array..iter..IntoIter$LT$countersign_gate..install..Scope$C$3_usize$GT$$C$alloc..vec..Vec$LT$std..path..PathBuf$GT$$C$countersign_gate..hook..limits..$LT$impl$u20$countersign_gate..hook..Run$GT$..installed_limit..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$countersign_gate..hook..limits..$LT$impl$u20$countersign_gate..hook..Run$GT$..installed_limit..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text._ZN4core3ptr479drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$countersign_gate..agents..Agent$GT$$C$alloc..vec..Vec$LT$countersign_gate..servers..Place$GT$$C$countersign_gate..servers..Lookup..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$countersign_gate..servers..Lookup..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$countersign_gate..servers..Lookup..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text._ZN4core3ptr47drop_in_place$LT$tokio..process..ChildStdin$GT$17h*
 .text._ZN4core3ptr47drop_in_place$LT$tokio..process..FusedChild$GT$17h*
@@ -914,7 +923,6 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN4sha26sha51210avx2_cpuid8init_get10init_inner17h*
 .text._ZN4sha26sha51211compress51217h*
 .text._ZN4sha26sha5128x86_avx28compress17h*
-.text._ZN52_$LT$Q$u20$as$u20$hashbrown..Equivalent$LT$K$GT$$GT$10equivalent17h*
 .text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
 .text._ZN55_$LT$str$u20$as$u20$serde_json..value..index..Index$GT$15index_or_insert17h*
 .text._ZN56_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..Read$GT$8read_buf17h*
@@ -1230,12 +1238,10 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN9getrandom8backends27linux_android_with_fallback4init17h*
 .text._ZN9getrandom8backends8use_file12open_or_wait17h*
 .text._ZN9getrandom8backends8use_file13open_readonly17h*
-.text._ZN9hashbrown11rustc_entry62_$LT$impl$u20$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
 .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$12contains_key17h*
 .text._ZN9hashbrown3raw13RawTableInner13drop_elements17h*
 .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
 .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
-.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h*
 .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 .text._ZN9rand_core12seedable_rng11SeedableRng12try_from_rng17h*
 .text.____strtoul_l_internal
@@ -1342,7 +1348,9 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._mid_memalign.constprop.0
 .text._setjmp
 .text.advance
+.text.alloc_new_heap
 .text.alloc_perturb
+.text.arena_get2
 .text.bcmp
 .text.brk
 .text.call_dl_lookup
@@ -1409,6 +1417,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text.mprotect
 .text.munmap
 .text.name_to_database_index
+.text.new_heap
 .text.nss_database_check_reload_and_get
 .text.open
 .text.opendir

@@ -29,6 +29,8 @@ fn measure(postgres: Option<Postgres>, people: usize, a_second: u32) {
     let empty = megabytes(pid, "VmRSS");
     let mut traffic = Traffic::connect(&[&relay.url], people, SANDBOXES_EACH);
     let connected = megabytes(pid, "VmRSS");
+    // Or the kernel would write out the new cluster, and the build, in the middle of the run.
+    rustix::fs::sync();
     traffic.ask(WARM_UP_SECONDS * a_second, a_second);
     let warm_up = traffic.round_trips().len();
 

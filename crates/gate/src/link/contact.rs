@@ -19,27 +19,42 @@ const FILE: &str = "contact";
 /// The gate's side: the file, kept open for as long as it is found live.
 pub struct Contact {
     file: File,
-    found_live: Instant,
+    touched: Option<SystemTime>,
+    looked: Instant,
+}
+
+impl Contact {
+    fn if_live(self) -> Option<Self> {
+        let Self { file, touched, .. } = self;
+        // A machine that has just woken still holds the lock, on a dead connection.
+        let is_recent = |time: &SystemTime| is_younger(*time, SILENCE);
+        let touched = touched.filter(is_recent).or_else(|| last_touched(file.metadata()).filter(is_recent));
+        (touched.is_some() && files::is_locked(&file)).then(|| Self { file, touched, looked: Instant::now() })
+    }
 }
 
 pub fn is_live(sandbox: &Sandbox) -> bool {
-    // A machine that has just woken still holds the lock, on a dead connection.
-    let is_live = |file: &File| is_younger(file.metadata(), SILENCE) && files::is_locked(file);
+    let open =
+        || Contact { file: File::open(sandbox.path(FILE)).ok()?, touched: None, looked: Instant::now() }.if_live();
     let mut kept = sandbox.contact.locked();
-    let file = kept.take().map(|kept| kept.file).filter(is_live);
-    let file = file.or_else(|| File::open(sandbox.path(FILE)).ok().filter(is_live));
-    *kept = file.map(|file| Contact { file, found_live: Instant::now() });
+    *kept = kept.take().and_then(Contact::if_live).or_else(open);
     kept.is_some()
 }
 
 pub fn was_in_contact(sandbox: &Sandbox, within: Duration) -> bool {
-    let was_just_live = sandbox.contact.locked().as_ref().is_some_and(|kept| kept.found_live.elapsed() < MOMENT);
-    was_just_live || is_younger(sandbox.path(FILE).metadata(), within) || is_live(sandbox)
+    let was_just_live = sandbox.contact.locked().as_ref().is_some_and(|kept| kept.looked.elapsed() < MOMENT);
+    was_just_live
+        || last_touched(sandbox.path(FILE).metadata()).is_some_and(|time| is_younger(time, within))
+        || is_live(sandbox)
+}
+
+fn last_touched(file: io::Result<Metadata>) -> Option<SystemTime> {
+    file.ok()?.modified().ok()
 }
 
 /// Not if the clock has gone back since.
-fn is_younger(file: io::Result<Metadata>, limit: Duration) -> bool {
-    file.ok().and_then(|file| file.modified().ok()?.elapsed().ok()).is_some_and(|age| age < limit)
+fn is_younger(time: SystemTime, limit: Duration) -> bool {
+    time.elapsed().is_ok_and(|age| age < limit)
 }
 
 /// The link's side: live for as long as this exists.
