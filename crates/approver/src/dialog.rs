@@ -6,7 +6,7 @@ use countersign_core::call::Origin;
 use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
 use countersign_core::spelling::Spelling;
-use countersign_core::text::one_line;
+use countersign_core::text::{in_order, one_line};
 use countersign_core::time::Timestamp;
 use countersign_core::view::{self, CallView};
 
@@ -97,7 +97,7 @@ impl Waiting {
     /// Exactly what the buttons that remember would remember.
     pub fn remembers(&self, memory: Memory) -> String {
         let Some(offer) = self.offer(memory) else { return "This is asked each time: no answer is remembered.".into() };
-        let (what, reach) = (offer.words(), self.reach_words(offer.reach_for(memory.reach)));
+        let (what, reach) = (in_order(&offer.words()), self.reach_words(offer.reach_for(memory.reach)));
         let session = match self.request.origin.session {
             Some(_) => "until this conversation ends",
             None => "for this call only, since it names no session",

@@ -192,7 +192,7 @@ impl Desk {
                 ("Answered on", short(device.filter(|_| policy.devices.len() > 1).map(|device| &device.name))),
                 ("Would have been decided by", on_trial.map(ToString::to_string).collect::<Vec<_>>().join(". ")),
             ]),
-            rules: rules.map(|rule| named(rule.id, rule.to_string())).collect(),
+            rules: rules.map(|rule| named(rule.id, in_order(&rule.to_string()))).collect(),
             proposals: self.proposals_for(&entry, policy),
             conversation: origin.session.as_ref().map(|session| session.id.clone()),
         })

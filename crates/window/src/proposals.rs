@@ -7,7 +7,7 @@ use countersign_core::memory::{self, Reach};
 use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, Rule, RuleIndex, Scope};
 use countersign_core::rule_file::{self, Written};
-use countersign_core::text::visible;
+use countersign_core::text::{in_order, visible};
 use countersign_core::verdict::{Case, Verdict};
 use countersign_home::now;
 use serde::{Deserialize, Serialize};
@@ -31,7 +31,11 @@ pub struct Proposal {
 
 impl Proposal {
     pub(crate) fn new(title: impl Into<String>, rules: &[Rule]) -> Self {
-        Self { title: title.into(), words: rules.iter().map(Rule::to_string).collect(), toml: rule_file::export(rules) }
+        Self {
+            title: title.into(),
+            words: rules.iter().map(|rule| in_order(&rule.to_string())).collect(),
+            toml: rule_file::export(rules),
+        }
     }
 }
 

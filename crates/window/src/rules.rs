@@ -4,7 +4,7 @@ use countersign_approver::control::Command;
 use countersign_core::id::RuleId;
 use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, Rule, Scope};
-use countersign_core::text::{grouped, one_line};
+use countersign_core::text::{grouped, in_order, one_line};
 use countersign_home::now;
 use serde::Serialize;
 use ts_rs::TS;
@@ -89,7 +89,7 @@ impl Desk {
             rules.push(RuleRow {
                 id: rule.id.to_string(),
                 effect: rule.effect,
-                words: words(rule),
+                words: in_order(&words(rule)),
                 note: rule.note.as_deref().map(|note| one_line(note, 200)),
                 reach: reach(&rule.scope, policy),
                 origin: origin(rule),
