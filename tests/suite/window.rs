@@ -95,9 +95,9 @@ fn right_to_left_words_of_a_command_are_drawn_in_their_true_order() {
         let laptop = Machine::default();
         let _app = start_driven(&laptop, "Adwaita");
         let _call = laptop.ask_shell("mv מקור יעד");
-        dialog_shows("mv");
+        dialog_shows("Run this command?");
         let page = Page::open(&laptop);
-        page.sees("Allow once");
+        page.sees("Always allow remembers");
         let script = "
             const texts = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT), inOrder = [];
             const left = (node, word) => {
