@@ -1,5 +1,6 @@
 //! A call's arguments in canonical form: compact JSON, keys in byte order, every number as it was written.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -118,6 +119,10 @@ struct Canonical<'a, 'json> {
     unread: &'a Cell<&'json str>,
 }
 
+/// Borrowed if it was written with no escape.
+#[derive(Deserialize)]
+struct Key<'json>(#[serde(borrow)] Cow<'json, str>);
+
 impl Canonical<'_, '_> {
     fn copy_number<E>(self) -> Result<(), E> {
         let text = self.unread.get();
@@ -177,6 +182,12 @@ impl<'de> Visitor<'de> for Canonical<'_, '_> {
         self.copy_number()
     }
 
+    /// It was written with no escape, and so needs none.
+    fn visit_borrowed_str<E>(self, value: &'de str) -> Result<(), E> {
+        self.out.extend(["\"", value, "\""]);
+        Ok(())
+    }
+
     fn visit_str<E: de::Error>(self, value: &str) -> Result<(), E> {
         self.out.push_str(&serde_json::to_string(value).map_err(E::custom)?);
         Ok(())
@@ -192,21 +203,26 @@ impl<'de> Visitor<'de> for Canonical<'_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let mut sorted = BTreeMap::new();
-        while let Some(key) = entries.next_key::<String>()? {
+        let (start, mut sorted) = (self.out.len(), BTreeMap::new());
+        while let Some(Key(key)) = entries.next_key()? {
             if sorted.contains_key(&key) {
                 let key = crate::text::one_line(&key, 60);
                 return Err(de::Error::custom(format!("duplicate key \"{key}\" (give each key once)")));
             }
-            let mut value = String::new();
-            entries.next_value_seed(Canonical { out: &mut value, unread: self.unread })?;
-            sorted.insert(key, value);
+            let (from, writer) = (self.out.len() - start, Canonical { out: self.out, unread: self.unread });
+            match &key {
+                Cow::Borrowed(key) => writer.visit_borrowed_str(key),
+                Cow::Owned(key) => writer.visit_str(key),
+            }?;
+            self.out.push(':');
+            entries.next_value_seed(Canonical { out: self.out, unread: self.unread })?;
+            self.out.push(',');
+            sorted.insert(key, from..self.out.len() - start);
         }
+        let members = self.out[start..].to_owned();
+        self.out.truncate(start);
         self.out.push('{');
-        for (key, value) in sorted {
-            self.out.push_str(&serde_json::to_string(&key).map_err(de::Error::custom)?);
-            self.out.extend([":", &value, ","]);
-        }
+        self.out.extend(sorted.into_values().map(|member| &members[member]));
         close(self.out, '}');
         Ok(())
     }
@@ -228,6 +244,8 @@ mod tests {
         for (input, expected) in [
             (r#" { "b" : [ ], "a" : { "z": null, "y": true } } "#, r#"{"a":{"y":true,"z":null},"b":[]}"#),
             (r#"{"a":"\u0041\/"}"#, r#"{"a":"A/"}"#),
+            (r#"{"\u00e9":"\u007f\u00e9","\u000a":{}}"#, "{\"\\n\":{},\"é\":\"\u{7f}é\"}"),
+            ("{\"é\":\"\u{7f}é\",\"\\n\":{}}", "{\"\\n\":{},\"é\":\"\u{7f}é\"}"),
             (
                 r#"{"n":18446744073709551615,"m":-9223372036854775808}"#,
                 r#"{"m":-9223372036854775808,"n":18446744073709551615}"#,
