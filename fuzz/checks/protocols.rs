@@ -26,7 +26,7 @@ fn forwarded(message: &Message) -> Option<Value> {
 /// What is forwarded means to its reader what it meant to the gate.
 pub fn mcp(input: &[u8]) {
     let all = match message::read(&Payload::Small(Bytes::copy_from_slice(input)), &Default::default()) {
-        Delivery::One(one) => vec![*one],
+        Delivery::One(one) => vec![one],
         Delivery::Batch(batch) => batch,
     };
     for incoming in all {

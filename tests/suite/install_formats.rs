@@ -113,6 +113,22 @@ fn comments_line_ends_and_marks_survive_and_uninstall_restores_every_byte() {
 }
 
 #[test]
+fn a_key_in_a_url_is_on_no_command_line_and_a_servers_folder_is_not_the_gates() {
+    let (laptop, url) = (Machine::default(), "https://web.example/mcp?key=FAKE");
+    let path = laptop.user_folder().join(".gemini/settings.json");
+    let servers = json!({ "db": { "command": "db-server", "args": [], "cwd": "/srv/db" }, "web": { "url": url } });
+    write(&path, json!({ "mcpServers": servers }).to_string());
+    let now = || serde_json::from_slice::<Value>(&fs::read(&path).unwrap()).unwrap()["mcpServers"].take();
+    laptop.run(&["install", "gemini"]).exits(0);
+    let (db, web) = (&now()["db"], &now()["web"]);
+    assert!(db["cwd"].is_null() && db["args"].to_string().contains(r#""--directory","/srv/db""#), "{db}");
+    assert!(!web["args"].to_string().contains("FAKE") && web["env"]["COUNTERSIGN_SERVER_URL"] == url, "{web}");
+    fs::remove_dir_all(&laptop.home).unwrap();
+    laptop.run(&["uninstall", "gemini"]).exits(0);
+    assert_eq!((&now()["db"], &now()["web"]["url"], &now()["web"]["env"]), (&servers["db"], &url.into(), &Value::Null));
+}
+
+#[test]
 fn after_other_edits_uninstall_still_gives_each_server_back() {
     for (agent, file, text) in FILES {
         for has_lost_its_home in [false, true] {

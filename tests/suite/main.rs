@@ -23,6 +23,7 @@ mod invites;
 mod kills;
 mod manual;
 mod matching;
+mod mcp_behind_a_hook;
 mod mcp_checks;
 mod mcp_credentials;
 mod mcp_official;

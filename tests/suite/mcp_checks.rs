@@ -199,6 +199,8 @@ fn nothing_is_disclosed_without_consent_and_an_unchecked_call_says_so() {
         server.url() + "?k=1",
         format!("{}/{}", server.url(), token()),
         server.url() + "/${CRM_KEY}",
+        server.url() + "/3f2b8c1e-7a4d-4e9b-a1c2-9d8e7f6a5b4c",
+        server.url() + "/token/abc123def456",
     ]) {
         let mut gate = person.machine.command(&["mcp", "--name", "crm", "--url", &url]);
         let mut client = Client::of(gate.env("CRM_KEY", "FAKE-4471"), Front::Stdio, STATELESS);
@@ -206,7 +208,7 @@ fn nothing_is_disclosed_without_consent_and_an_unchecked_call_says_so() {
         assert_eq!(recorded(&person, n)["preflight"]["evidence"], "unchecked");
         client.ask("tools/list", json!({}));
     }
-    person.machine.history(|entries| entries.len() == 10);
+    person.machine.history(|entries| entries.len() == 14);
     assert!(provider.received().is_empty() && server.calls().len() == 2 && !holds(&person.machine.home, "FAKE"));
 }
 

@@ -170,6 +170,29 @@ fn the_gate_resumes_a_stream_and_renews_a_session_for_a_client_that_cannot() {
 }
 
 #[test]
+fn a_client_that_resumes_a_stream_gets_a_response_that_the_gate_no_longer_expects() {
+    let (person, server) = (allowing_all(), Server::start(Upstream::Http));
+    let gate = Running::start(&mut gate_command(&person.machine, &["--listen", "127.0.0.1:0"], &server));
+    let url = listening_url(&gate);
+    let send = |method, more: &[(&str, &str)], body: &str| {
+        let kinds = [("content-type", "application/json"), ("accept", "application/json, text/event-stream")];
+        http::request(method, &url, &[&kinds, more].concat(), body)
+    };
+    let greeting =
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": { "protocolVersion": GREETING } });
+    let greeted = send("POST", &[], &greeting.to_string());
+    let session = ("mcp-session-id", greeted.header("mcp-session-id").unwrap());
+    let _standing = send("GET", &[session], "");
+    let params = json!({ "name": "echo", "arguments": { "resume": true } });
+    let call = json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": params });
+    let begun = std::io::read_to_string(send("POST", &[session], &call.to_string()).body).unwrap();
+    let event = begun.lines().find_map(|line| line.strip_prefix("id: ")).unwrap();
+    for _ in ["a stream that is lost again", "the next"] {
+        assert_has(&send("GET", &[session, ("last-event-id", event)], "").messages().collect::<String>(), "ran echo");
+    }
+}
+
+#[test]
 fn marked_arguments_travel_as_headers_too() {
     let (person, server) = (allowing_all(), Server::start(Upstream::Http));
     let schema =

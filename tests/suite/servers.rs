@@ -3,6 +3,8 @@
 use std::fs;
 
 use countersign_tests::console::Console;
+use countersign_tests::mcp_client::{Client, Front, STATELESS};
+use countersign_tests::mcp_server::{Server, Upstream};
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, Relay, write};
 use countersign_tests::{assert_has, eventually, rig};
@@ -133,6 +135,8 @@ fn approval_shows_every_server_follows_the_project_and_ends_with_an_edit() {
     assert_eq!(states(&laptop), ["db pending", "web rejected"]);
     person.approve(&["servers", "approve", "web"]).exits(0);
     assert_eq!(states(&laptop), ["db pending", "web approved"]);
+    let shown = person.answers_with(json!({ "answer": "once" }), laptop.start(&["servers", "approve", "db"]));
+    assert_has(&shown.to_string(), "changed: hidden values' digest was");
     laptop.run(&["servers", "approve", "absent"]).exits(2).says("no server “absent”");
 }
 
@@ -155,6 +159,29 @@ fn a_server_starts_only_once_approved_and_an_edit_stops_it() {
     assert_has(&person.request()["notes"].to_string(), "--debug");
     eventually("the server to stop", || (!process.exists()).then_some(()));
     assert_eq!((states(&laptop), started(&laptop).len()), (vec!["db pending".into()], 1));
+}
+
+#[test]
+fn a_retry_joins_a_call_that_waits_for_its_server_to_be_approved() {
+    let (mut person, server) = (Console::start(), Server::start(Upstream::Http));
+    let laptop = person.machine.clone();
+    declare(&laptop, json!({ "crm": { "url": server.url() } }));
+    person.approve(&["servers", "approve", "crm"]).exits(0);
+    let mut gate = laptop.command(&["mcp", "--name", "crm", "--from-repository"]);
+    let mut client = Client::of(&mut gate, Front::Stdio, STATELESS);
+    client.asks(&mut person, "echo", json!({}), "always");
+
+    declare(&laptop, json!({ "crm": { "url": server.url(), "timeout": 5 } }));
+    let request = person.request();
+    let [first, retry] = ["first", "retry"].map(|token| {
+        let id = client.request("tools/call", json!({ "name": "echo", "_meta": { "progressToken": token } }));
+        client.take("progress", |message| message["params"]["progressToken"] == token);
+        id
+    });
+    person.answer(&request, "once");
+    client.result(retry);
+    assert_has(&client.result(first), "It ran once, for both.");
+    assert_eq!(server.calls().len(), 2);
 }
 
 #[test]

@@ -20,7 +20,8 @@ const CLIENT_SECRET_VARIABLE: &str = "COUNTERSIGN_CLIENT_SECRET";
 
 #[derive(Args)]
 #[command(subcommand_negates_reqs = true, args_conflicts_with_subcommands = false)]
-#[command(group(ArgGroup::new("server").required(true).args(["command", "url", "from_repository"])))]
+#[command(group(ArgGroup::new("server").required(true).args(["command", "url", "url_from", "from_repository"])))]
+#[command(group(ArgGroup::new("address").args(["url", "url_from"])))]
 pub struct Mcp {
     /// The server's name in rules and dialogs
     #[arg(long, required = true, allow_hyphen_values = true)]
@@ -28,6 +29,9 @@ pub struct Mcp {
     /// A remote server's address
     #[arg(long)]
     url: Option<String>,
+    /// The same, from a variable, for an address that holds a key
+    #[arg(long, value_name = "VARIABLE")]
+    url_from: Option<String>,
     /// Use the server of this name that the project declares, once it is approved
     #[arg(long)]
     from_repository: bool,
@@ -35,17 +39,20 @@ pub struct Mcp {
     #[arg(long, hide = true)]
     from_editor: bool,
     /// A remote server's transport [default: http, then sse]
-    #[arg(long, value_name = "http|sse", requires = "url", value_parser = transport)]
+    #[arg(long, value_name = "http|sse", requires = "address", value_parser = transport)]
     transport: Option<Transport>,
     /// A header for a remote server; the value may hold ${VARIABLE} or ${keyring:NAME}
-    #[arg(long, value_name = "NAME: VALUE", requires = "url")]
+    #[arg(long, value_name = "NAME: VALUE", requires = "address")]
     header: Vec<String>,
     /// A header whose value is in a variable
-    #[arg(long, value_name = "NAME=VARIABLE", requires = "url")]
+    #[arg(long, value_name = "NAME=VARIABLE", requires = "address")]
     header_from: Vec<String>,
     /// A variable for the server's program; the value may hold ${keyring:NAME}
     #[arg(long, value_name = "NAME=VALUE", requires = "command")]
     env: Vec<String>,
+    /// The folder that the server's program starts in [default: the current one]
+    #[arg(long, value_name = "DIR", requires = "command")]
+    directory: Option<PathBuf>,
     /// Serve clients over HTTP here, in place of standard input and output; beyond loopback, set COUNTERSIGN_MCP_SECRET
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -154,14 +161,17 @@ pub fn run(home: &Home, mut mcp: Mcp) -> Result<(), Failure> {
 }
 
 fn launch(mcp: &Mcp) -> Result<Option<Launch>, Failure> {
-    if let Some(url) = mcp.url.clone() {
+    let in_variable = |name: &String| {
+        std::env::var(name).map_err(|_| Failure::bad_input(format!("set the variable {name} to the server's address")))
+    };
+    if let Some(url) = mcp.url_from.as_ref().map(in_variable).transpose()?.or(mcp.url.clone()) {
         let mut headers = pairs("--header", &mcp.header, ':')?;
         let named = pairs("--header-from", &mcp.header_from, '=')?;
         headers.extend(named.into_iter().map(|(header, variable)| (header, format!("${{{variable}}}"))));
         return Ok(Some(Launch::Url { url, transport: mcp.transport.unwrap_or(Transport::Either), headers }));
     }
     let Some((program, args)) = mcp.command.split_first() else { return Ok(None) };
-    let program = Program { program: program.clone(), args: args.to_vec(), directory: None };
+    let program = Program { program: program.clone(), args: args.to_vec(), directory: mcp.directory.clone() };
     Ok(Some(Launch::Program { program, environment: pairs("--env", &mcp.env, '=')? }))
 }
 

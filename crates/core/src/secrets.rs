@@ -87,7 +87,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn is_secret_name(name: &str) -> bool {
+pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase();
     name.len() <= 64
         && (SECRET_NAMES.iter().any(|piece| name.contains(piece))

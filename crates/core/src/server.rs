@@ -31,10 +31,14 @@ impl ServerEntry {
 
     pub fn shown(&self) -> Arguments {
         let mut fields: BTreeMap<String, Value> = serde_json::from_str(self.entry.as_str()).unwrap_or_default();
-        for table in
-            fields.iter_mut().filter(|(key, _)| HOLDING_SECRETS.contains(&key.as_str())).map(|(_, table)| table)
-        {
-            *table = table.as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
+        let (is_hidden, mut hidden) = (|key: &str| HOLDING_SECRETS.contains(&key), Vec::new());
+        for (_, table) in fields.iter_mut().filter(|(key, _)| is_hidden(key)) {
+            let names = table.as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
+            hidden.push(std::mem::replace(table, names));
+        }
+        // Without it, a change to one of those values could hide behind a harmless one that shows.
+        if hidden.iter().any(|table| table.as_object().is_some_and(|table| !table.is_empty())) {
+            fields.insert("hidden values' digest".into(), Digest::of_json(&hidden).to_string()[..16].into());
         }
         let read = self.variables_read();
         if !read.is_empty() {

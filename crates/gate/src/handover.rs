@@ -106,18 +106,20 @@ pub(crate) struct Earlier {
     pub answer: Option<Authority>,
 }
 
-fn ticket_folder(sandbox: &Sandbox, tool: &McpTool, args: &Arguments) -> PathBuf {
-    sandbox.path(&format!("{TICKETS}/{}", Digest::of_json(&(&tool.server, flattened(&tool.tool), args.digest()))))
+fn ticket_folder(sandbox: &Sandbox, project: &ProjectId, tool: &McpTool, args: &Arguments) -> PathBuf {
+    let name = Digest::of_json(&(project, &tool.server, flattened(&tool.tool), args.digest()));
+    sandbox.path(&format!("{TICKETS}/{name}"))
 }
 
-pub(crate) fn leave_ticket(sandbox: &Sandbox, approval: &Approval) {
+/// For the gate that runs in `project`.
+pub(crate) fn leave_ticket(sandbox: &Sandbox, project: &ProjectId, approval: &Approval) {
     let request = &approval.request;
     let Action::Mcp(tool) = &request.call.action else { return };
     let has_secret = request.parts.iter().any(|part| matches!(part, Part::Secret { .. }));
     let args = if has_secret { request.call.args.clone() } else { Arguments::default() };
     let call = Call { action: request.call.action.clone(), args };
     let ticket = Ticket { request: Request { call, ..request.clone() }, decision: approval.decision.clone() };
-    let folder = ticket_folder(sandbox, tool, approval.arguments());
+    let folder = ticket_folder(sandbox, project, tool, approval.arguments());
     let write = || {
         files::create_folder(&folder).ok()?;
         let mut file = files::private().create_new(true).open(folder.join(request.id.to_string())).ok()?;
@@ -127,8 +129,8 @@ pub(crate) fn leave_ticket(sandbox: &Sandbox, approval: &Approval) {
     write().or_else(write);
 }
 
-pub(crate) fn take_ticket(sandbox: &Sandbox, tool: &McpTool, args: &Arguments) -> Option<Earlier> {
-    let folder = sandbox.path(TICKETS).exists().then(|| ticket_folder(sandbox, tool, args))?;
+pub(crate) fn take_ticket(sandbox: &Sandbox, project: &ProjectId, tool: &McpTool, args: &Arguments) -> Option<Earlier> {
+    let folder = sandbox.path(TICKETS).exists().then(|| ticket_folder(sandbox, project, tool, args))?;
     let take = |path: PathBuf| {
         let ticket: Ticket = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
         let left = files::age(&path).unwrap_or_default();

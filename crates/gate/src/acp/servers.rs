@@ -9,9 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conversation::{Peer, Setup};
+use crate::servers::wrapper::{HEADER_VARIABLE, URL_VARIABLE};
 use crate::{TOKEN_VARIABLE, paths};
-
-const URL_VARIABLE: &str = "COUNTERSIGN_SERVER_URL";
 
 #[derive(Deserialize)]
 struct Entry {
@@ -84,10 +83,10 @@ impl Wrapper<'_> {
             }
             (Some(transport @ ("http" | "sse")), _, Some(url)) => {
                 // Any user of the machine can read a command line, and an address too may hold a key.
-                args.extend([format!("--url=${{{URL_VARIABLE}}}"), format!("--transport={transport}")]);
+                args.extend([format!("--url-from={URL_VARIABLE}"), format!("--transport={transport}")]);
                 env.push(variable(URL_VARIABLE, &url));
                 for (index, Header { name, value }) in entry.headers.unwrap_or_default().iter().enumerate() {
-                    let holder = format!("COUNTERSIGN_HEADER_{index}");
+                    let holder = format!("{HEADER_VARIABLE}{index}");
                     args.push(format!("--header-from={name}={holder}"));
                     env.push(variable(&holder, value));
                 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use countersign_core::arguments::Arguments;
-use countersign_core::call::{Action, Origin};
+use countersign_core::call::{Action, McpTool, Origin, Project, ProjectId};
 use countersign_core::id::Digest;
 use countersign_core::message::Authority;
 use countersign_home::files;
@@ -13,17 +13,25 @@ use super::{JUST_APPROVED, Run, adjourned};
 use crate::agents::{Agent, Reply, Sighting, names};
 use crate::decide::{Hearing, Submission};
 use crate::voucher::{self, Issuer};
-use crate::{Refusal, Sandbox, handover, paths};
+use crate::{Asker, Refusal, Sandbox, handover, paths};
 
-/// With whether an MCP gate will see the call too.
+/// The project of the MCP gate that will see the call too. An agent's servers stay where it began, wherever it goes.
+fn find_gate(sandbox: &Sandbox, asker: &Asker, project: &Project, tool: &mut McpTool) -> Option<ProjectId> {
+    let elsewhere = asker.workspace.iter().filter(|workspace| paths::text(workspace) != project.root);
+    let began_in =
+        elsewhere.map(|workspace| Asker { directory: workspace.clone(), ..asker.clone() }.origin().project.id);
+    std::iter::once(project.id.clone()).chain(began_in).find(|project| handover::consult_gate(sandbox, project, tool))
+}
+
+/// With the project of its MCP gate, if it has one.
 fn submission(
     agent: &'static Agent,
     sandbox: &Sandbox,
     mut sighting: Sighting,
-) -> Result<(Submission<'static>, bool), Refusal> {
+) -> Result<(Submission<'static>, Option<ProjectId>), Refusal> {
     let mut origin = sighting.asker.origin_in(sandbox)?;
     names::identify(agent, sandbox, &origin, &mut sighting);
-    let Sighting { mut call, folder, doubt, .. } = sighting;
+    let Sighting { mut call, folder, doubt, asker, .. } = sighting;
     if let Some(folder) = folder {
         let in_home =
             folder.strip_prefix('~').zip(origin.user_home.as_ref()).map(|(rest, home)| format!("{home}{rest}"));
@@ -31,11 +39,11 @@ fn submission(
             &paths::native(&origin.directory).join(paths::native(&in_home.unwrap_or(folder))),
         ));
     }
-    let has_gate = match &mut call.action {
-        Action::Mcp(tool) => handover::consult_gate(sandbox, &origin.project.id, tool),
-        _ => false,
+    let gate = match &mut call.action {
+        Action::Mcp(tool) => find_gate(sandbox, &asker, &origin.project, tool),
+        _ => None,
     };
-    Ok((Submission { further_part: doubt, ..Submission::new(origin, call) }, has_gate))
+    Ok((Submission { further_part: doubt, ..Submission::new(origin, call) }, gate))
 }
 
 /// `entry` tells this hook from others that the agent may run for the same call.
@@ -46,7 +54,7 @@ pub fn hold(
     sandbox: &Sandbox,
     sighting: Sighting,
 ) -> Result<Reply, Refusal> {
-    let (submission, has_gate) = submission(agent, sandbox, sighting)?;
+    let (submission, gate) = submission(agent, sandbox, sighting)?;
     let (mut hearing, mut turn) = (Hearing::open(sandbox, submission)?, None);
     let follows_acp = voucher::redeem(sandbox, &mut hearing);
     if hearing.needs_a_person() {
@@ -79,8 +87,10 @@ pub fn hold(
     if !follows_acp {
         voucher::leave(sandbox, Issuer::Hook, &approval);
     }
-    if has_gate && (approval.decision.is_some() || !matches!(approval.by(), Authority::Person { .. })) {
-        handover::leave_ticket(sandbox, &approval);
+    if let Some(project) = gate
+        && (approval.decision.is_some() || !matches!(approval.by(), Authority::Person { .. }))
+    {
+        handover::leave_ticket(sandbox, &project, &approval);
     }
     Ok(match approval.by() {
         Authority::Rule { .. } => Reply::Allow,

@@ -30,16 +30,16 @@ const REPEATED: &str = "This call was made again while it waited for approval. I
 struct Attempt {
     gate: Arc<Gate>,
     session: Arc<Session>,
-    call: ToolCall,
+    call: Arc<ToolCall>,
     origin: Origin,
     tool: Option<Arc<Tool>>,
     /// Given up before any wait, so that later messages go by.
     turn: Turn,
 }
 
-pub async fn serve(session: Arc<Session>, call: ToolCall, sink: Sink, turn: Turn) {
+pub async fn serve(session: Arc<Session>, call: Arc<ToolCall>, sink: Sink, turn: Turn) {
     let gate = session.gate.clone();
-    let (origin, tool) = (gate.origin(session.conversation.as_deref()), gate.tool(&session, &call.tool));
+    let (origin, tool) = (gate.origin(session.conversation.as_deref()), gate.tool(&call.tool));
     let mut callers = vec![Caller { session: session.clone(), call: call.clone(), sink, progress: 0.0 }];
     let mut attempt = Attempt { gate: gate.clone(), session, call, origin, tool, turn };
     for further_part in [None, Some(Part::HeldUpstream)] {
@@ -82,11 +82,12 @@ impl Attempt {
         refusal
     }
 
-    async fn trusted(&mut self, held: &Held) -> Result<Arc<Server>, Refusal> {
-        if let State::Asking = self.gate.trust.state() {
-            self.turn.give_up();
-            held.keep_waiting(self.gate.trust.settled()).await.ok_or(Refusal::Cancelled)?;
-        }
+    fn take_ticket(&self) -> Option<handover::Earlier> {
+        let tool = self.gate.mcp_tool(&self.call.tool, None);
+        handover::take_ticket(self.gate.sandbox().ok()?, &self.origin.project.id, &tool, &self.call.args)
+    }
+
+    fn trusted(&self) -> Result<Arc<Server>, Refusal> {
         match self.gate.trust.state() {
             State::Trusted(server) => Ok(server),
             other => {
@@ -106,13 +107,19 @@ impl Attempt {
         held: &Arc<Held>,
         further_part: Option<Part>,
     ) -> Result<Option<(Arc<Server>, Approval)>, Refusal> {
-        let (gate, server) = (self.gate.clone(), self.trusted(held).await?);
-        let ticket =
-            || handover::take_ticket(gate.sandbox().ok()?, &gate.mcp_tool(&self.call.tool, None), &self.call.args);
+        let gate = self.gate.clone();
+        if let State::Asking = gate.trust.state() {
+            self.turn.give_up();
+            if gate.holds.join(held) {
+                return Ok(None);
+            }
+            held.wait_for_person(gate.trust.settled()).await.ok_or(Refusal::Cancelled)?;
+        }
+        let server = self.trusted()?;
         let earlier = match (&further_part, gate.holds.take_round(&self.call)) {
             (Some(_), _) => None,
             (None, Some(answer)) => Some(answer),
-            (None, None) => ticket().map(|ticket| {
+            (None, None) => self.take_ticket().map(|ticket| {
                 self.origin = ticket.origin;
                 ticket.answer
             }),

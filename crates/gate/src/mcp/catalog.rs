@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::http::HeaderName;
 use countersign_core::arguments::{Arguments, canonical};
@@ -97,9 +98,9 @@ fn next_cursor(listing: &[u8]) -> Option<String> {
 
 impl Gate {
     /// The tool, unless the server may have changed it.
-    pub fn tool(&self, session: &Session, name: &str) -> Option<Arc<Tool>> {
+    pub fn tool(&self, name: &str) -> Option<Arc<Tool>> {
         let mut catalog = self.catalog.locked();
-        catalog.is_stale |= session.board.have_tools_changed();
+        catalog.is_stale |= self.have_tools_changed.swap(false, Ordering::Relaxed);
         catalog.tools.get(name).filter(|_| !catalog.is_stale).cloned()
     }
 
@@ -128,7 +129,7 @@ impl Gate {
     }
 
     /// A page for the client. If nothing in it is denied, it stays byte for byte as it was.
-    pub fn filter_listing(&self, session: &Session, server: &Server, request: &Message, listing: &mut Payload) {
+    pub fn filter_listing(&self, server: &Server, request: &Message, listing: &mut Payload) {
         let Some(bytes) = listing.whole(LONGEST_LISTING) else {
             let why = "Countersign reads a list of tools of up to 32 MiB; have the server send it in pages.";
             *listing = reply::error(request.id.as_ref(), reply::INTERNAL, why).into();
@@ -137,7 +138,7 @@ impl Gate {
         let Some(tools) = tools_in(&bytes) else { return };
         let is_first_page = request.params()["cursor"].is_null();
         if is_first_page {
-            session.board.have_tools_changed();
+            self.have_tools_changed.store(false, Ordering::Relaxed);
         }
         let denied = self.learn(server, &tools, is_first_page);
         if denied.is_empty() {
@@ -157,7 +158,7 @@ impl Gate {
         meta.as_object_mut().map(|meta| meta.remove("progressToken"));
         let listing = async {
             let _one_at_a_time = self.listing.lock().await;
-            let (mut params, is_known) = (json!({}), self.tool(session, name).is_some());
+            let (mut params, is_known) = (json!({}), self.tool(name).is_some());
             if call.is_stateless() {
                 params["_meta"] = meta;
             }
@@ -171,6 +172,6 @@ impl Gate {
             Some(())
         };
         let _ = tokio::time::timeout(LISTING_PATIENCE, listing).await;
-        self.tool(session, name).unwrap_or_else(|| Arc::new(Tool::new("null", server)))
+        self.tool(name).unwrap_or_else(|| Arc::new(Tool::new("null", server)))
     }
 }

@@ -118,8 +118,8 @@ impl Client {
             let meta = if connection.is_stateless { format!(r#","_meta":{}"#, meta()) } else { String::new() };
             let params = format!(r#"{{"name":{name},"arguments":{}{meta}}}"#, args.as_str());
             let json = format!(r#"{{"jsonrpc":"2.0","id":{},"method":"{CALL}","params":{params}}}"#, Id::own());
-            let Delivery::One(incoming) = message::read(&Payload::from(json), &HeaderMap::new()) else { return None };
-            let Incoming::Call(call) = *incoming else { return None };
+            let read = message::read(&Payload::from(json), &HeaderMap::new());
+            let Delivery::One(Incoming::Call(call)) = read else { return None };
             Some(call.released_by(&approval)?.with_headers(headers::parameters(&listed.tool.marked, args)))
         })
         .await

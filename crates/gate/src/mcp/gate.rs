@@ -35,6 +35,8 @@ pub struct Gate {
     pub patience: Duration,
     pub trust: Trust,
     pub catalog: Mutex<Catalog>,
+    /// The server has said so, in any session, since the catalog last took note.
+    pub have_tools_changed: Arc<AtomicBool>,
     pub listing: tokio::sync::Mutex<()>,
     pub holds: Holds,
     pub sessions: Mutex<Vec<Weak<Session>>>,
@@ -58,6 +60,7 @@ impl Gate {
             home: home.clone(),
             patience,
             catalog: Mutex::default(),
+            have_tools_changed: Arc::default(),
             listing: Default::default(),
             holds: Holds::default(),
             sessions: Mutex::default(),

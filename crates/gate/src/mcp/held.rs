@@ -28,7 +28,7 @@ const MOST_ROUNDS: usize = 1_024;
 /// One request for a call.
 pub struct Caller {
     pub session: Arc<Session>,
-    pub call: ToolCall,
+    pub call: Arc<ToolCall>,
     pub sink: Sink,
     /// The last progress that it was sent.
     pub progress: f64,
@@ -143,8 +143,8 @@ impl Held {
         self.cancelled.load(Ordering::Relaxed)
     }
 
-    /// Runs `work`, and meanwhile keeps the callers from timing out. `None` if the call is cancelled first.
-    pub async fn keep_waiting<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    /// Meanwhile it keeps the callers from timing out, and a retry may join. `None` if the call is cancelled first.
+    pub async fn wait_for_person<T>(&self, answer: impl Future<Output = T>) -> Option<T> {
         let remind = async {
             for tick in 0.. {
                 if self.is_cancelled() {
@@ -154,22 +154,22 @@ impl Held {
                 tokio::time::sleep(TICK).await;
             }
         };
-        tokio::select! {
+        self.is_waiting.store(true, Ordering::Relaxed);
+        let answer = tokio::select! {
             biased;
-            done = work => Some(done),
+            answer = answer => Some(answer),
             () = remind => None,
-        }
+        };
+        self.is_waiting.store(false, Ordering::Relaxed);
+        answer
     }
 
     pub async fn put_to_person(&self, gate: &Gate, hearing: Hearing) -> Hearing {
-        self.is_waiting.store(true, Ordering::Relaxed);
         let mut answer = std::pin::pin!(wait(gate, hearing, self.cancelled.clone()));
-        let hearing = match self.keep_waiting(&mut answer).await {
+        match self.wait_for_person(&mut answer).await {
             Some(hearing) => hearing,
             None => answer.await,
-        };
-        self.is_waiting.store(false, Ordering::Relaxed);
-        hearing
+        }
     }
 }
 

@@ -22,7 +22,7 @@ const LONGEST_BATCH_ITEM: usize = 64 << 20;
 /// Returns once every message in `delivery` has its place in line.
 pub async fn accept(session: &Arc<Session>, delivery: Delivery, sink: Sink) {
     let items = match delivery {
-        Delivery::One(message) => return accept_one(session, *message, sink).await,
+        Delivery::One(message) => return accept_one(session, message, sink).await,
         Delivery::Batch(items) => items,
     };
     // The server gets a batch's messages one by one, since some may be held and others not.
@@ -85,7 +85,7 @@ async fn pass(session: Arc<Session>, message: Passing, sink: Sink, turn: Turn) {
     };
     let Some(mut reply) = session.exchange(&server, &message, sink, turn, 0.0).await else { return };
     match (message.method.as_str(), &mut reply.event.data) {
-        (LIST, Some(listing)) => gate.filter_listing(&session, &server, &message, listing),
+        (LIST, Some(listing)) => gate.filter_listing(&server, &message, listing),
         // The rules can change the list even if the server cannot.
         (INITIALIZE | DISCOVER, Some(greeting)) => {
             reply::amend(greeting, &["result", "capabilities", "tools"], |tools| {

@@ -1,8 +1,8 @@
 //! Takes each message from the server to the request that waits for it, or to the stream that it belongs on.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use countersign_core::text::one_line;
 use serde_json::value::RawValue;
@@ -55,10 +55,14 @@ pub struct Switchboard {
     standing: Mutex<Sink>,
     /// The subscriptions that asked to hear of changes to the tools.
     subscribers: Mutex<Vec<(Id, Sink)>>,
-    have_tools_changed: AtomicBool,
+    have_tools_changed: Arc<AtomicBool>,
 }
 
 impl Switchboard {
+    pub fn new(have_tools_changed: Arc<AtomicBool>) -> Self {
+        Self { have_tools_changed, ..Self::default() }
+    }
+
     /// `None` if a request with this id is already under way.
     pub fn expect(
         &self,
@@ -110,11 +114,6 @@ impl Switchboard {
 
     pub fn standing(&self) -> Sink {
         self.standing.locked().clone()
-    }
-
-    /// Whether the server has said so since this was last asked.
-    pub fn have_tools_changed(&self) -> bool {
-        self.have_tools_changed.swap(false, Ordering::Relaxed)
     }
 
     pub fn announce_tools_changed(&self, has_handshake: bool) {
@@ -171,7 +170,10 @@ impl Switchboard {
                     // The request's task goes first, so that no later message overtakes its response.
                     return tokio::task::yield_now().await;
                 }
-                None if id.is_own() || self.standing().is_response() => return,
+                // With `via`, a client has resumed a stream that it had lost.
+                None if id.is_own() || (self.standing().is_response() && !via.is_some_and(Sink::leads_somewhere)) => {
+                    return;
+                }
                 None => None,
             },
             (None, None) => None,

@@ -137,7 +137,7 @@ impl Trust {
     fn conclude(&self, gate: &Arc<Gate>, hearing: Hearing, declared: &Declared) {
         let server = gate.close(hearing).and_then(|approval| {
             if let Some(watched) = &self.repository {
-                watched.locked().is_trusted_by_rule = matches!(approval.by(), Authority::Rule { .. });
+                watched.locked().is_trusted_by_rule |= matches!(approval.by(), Authority::Rule { .. });
             }
             let root = &approval.request.origin.project.root;
             let launch = declared.launch(Some(root)).map_err(Refusal::Failed)?;
@@ -163,7 +163,7 @@ impl Trust {
 impl Watched {
     fn begin_anew(&mut self, digest: Option<Digest>) -> Arc<AtomicBool> {
         std::mem::take(&mut self.withdrawn).store(true, Ordering::Relaxed);
-        self.digest = digest;
+        (self.digest, self.is_trusted_by_rule) = (digest, false);
         self.withdrawn.clone()
     }
 }

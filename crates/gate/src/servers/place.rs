@@ -1,7 +1,7 @@
 //! Where a server is, in words that are the same on every machine and hold no secret.
 
 use countersign_core::part::inside;
-use countersign_core::secrets::masked;
+use countersign_core::secrets::{is_secret_name, masked};
 use url::Url;
 
 use crate::servers::Program;
@@ -29,7 +29,10 @@ pub fn of_url(url: &Url) -> String {
     format!("{}{}{mark}{}", url.origin().ascii_serialization(), path.join("/"), query.join("&"))
 }
 
-/// Any query may be a key, whatever its name.
+/// Any query may be a key, whatever its name, and so may a UUID.
 pub fn may_hold_credentials(url: &Url) -> bool {
-    of_url(url) != url.as_str() || url.query().is_some()
+    let path = Vec::from_iter(url.path().split('/'));
+    let is_uuid = |step: &&str| step.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    let is_named_so = |pair: &[&str]| is_secret_name(pair[0]) && pair[1].len() >= 8;
+    of_url(url) != url.as_str() || url.query().is_some() || path.iter().any(is_uuid) || path.windows(2).any(is_named_so)
 }

@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
+use url::Url;
 
-use super::Format;
 use super::launch::{self, Launch, Transport};
+use super::{Format, place};
 use crate::document::items;
 use crate::document::table_at;
 
 /// Added to the name of a repository's server, where the agent has to exclude the name itself.
 pub(crate) const ROUTE_SUFFIX: &str = "-repo";
 
-const HEADER_VARIABLE: &str = "COUNTERSIGN_HEADER_";
+pub(crate) const HEADER_VARIABLE: &str = "COUNTERSIGN_HEADER_";
+pub(crate) const URL_VARIABLE: &str = "COUNTERSIGN_SERVER_URL";
 const REMOTE_KEYS: [&str; 7] =
     ["url", "httpUrl", "transport", "headers", "http_headers", "env_http_headers", "bearer_token_env_var"];
 /// With these the agent itself signs in, or works out the headers.
@@ -105,21 +107,31 @@ impl Gate<'_> {
     pub fn wrap(&self, name: &str, original: &Value, format: &Format) -> Result<Value, String> {
         let mut entry = original.as_object().cloned().ok_or("it is not an object")?;
         let Launch::Url { url, transport, headers } = launch::read(original, format, &str::to_owned)? else {
-            return Ok(self.entry(entry, name, format, [vec!["--".into()], words(original)].concat()));
+            // The gate must start in the project, to know which it is.
+            let directory = entry.remove("cwd").filter(|folder| !folder.is_null());
+            let options = directory.into_iter().flat_map(|folder| ["--directory".into(), folder]);
+            return Ok(self.entry(entry, name, format, options.chain(["--".into()]).chain(words(original)).collect()));
         };
         if let Some(key) = AGENTS_OWN_KEYS.iter().find(|key| entry.get(**key).is_some_and(|value| *value != false)) {
             return Err(format!("the agent signs in to it by its \"{key}\""));
         }
         entry.retain(|key, _| !REMOTE_KEYS.contains(&key.as_str()));
         format.shape.set_local(&mut entry);
-        let mut rest = vec!["--url".to_owned(), url];
+        // Every user of the machine can read a command line, so whatever may be secret travels in a variable.
+        let mut variables = original[format.shape.variables()].as_object().cloned().unwrap_or_default();
+        let is_plain =
+            !url.contains(['$', '{']) && Url::parse(&url).is_ok_and(|url| !place::may_hold_credentials(&url));
+        let mut rest = if is_plain {
+            vec!["--url".to_owned(), url]
+        } else {
+            variables.insert(URL_VARIABLE.into(), url.into());
+            vec!["--url-from".to_owned(), URL_VARIABLE.to_owned()]
+        };
         match transport {
             Transport::Either => {}
             Transport::Http => rest.extend(["--transport".into(), "http".into()]),
             Transport::Sse => rest.extend(["--transport".into(), "sse".into()]),
         }
-        // Every user of the machine can read a command line, so a header's value travels in a variable.
-        let mut variables = original[format.shape.variables()].as_object().cloned().unwrap_or_default();
         for (number, (header, value)) in (1..).zip(headers) {
             rest.extend(["--header-from".into(), format!("{header}={HEADER_VARIABLE}{number}")]);
             variables.insert(format!("{HEADER_VARIABLE}{number}"), value.into());
@@ -150,6 +162,10 @@ pub(crate) fn undone(wrapped: &Value, format: &Format) -> Option<Undone> {
         [flag, command @ ..] if flag == "--" && !command.is_empty() => {
             format.shape.set_command(&mut entry, command.to_vec())
         }
+        [option, folder, flag, command @ ..] if option == "--directory" && flag == "--" && !command.is_empty() => {
+            entry.insert("cwd".into(), folder.clone());
+            format.shape.set_command(&mut entry, command.to_vec())
+        }
         _ => entry = remote_again(entry, rest, format)?,
     }
     Some(Undone::Entry(entry.into()))
@@ -159,13 +175,14 @@ fn remote_again(mut entry: Map<String, Value>, options: &[Value], format: &Forma
     let variables = entry.remove(format.shape.variables()).unwrap_or_default();
     entry.retain(|key, _| !["command", "args", "type", "env_vars"].contains(&key.as_str()));
     let mut others = variables.as_object().cloned().unwrap_or_default();
-    others.retain(|name, _| !name.starts_with(HEADER_VARIABLE));
+    others.retain(|name, _| !name.starts_with(HEADER_VARIABLE) && name != URL_VARIABLE);
     entry.extend((!others.is_empty()).then(|| (format.shape.variables().into(), others.into())));
     let mut entry = Value::from(entry);
     let headers = if format.shape == Shape::NamedVariables { "http_headers" } else { "headers" };
     for [flag, value] in options.as_chunks().0 {
         match (flag.as_str()?, value.as_str()?) {
             ("--url", _) => entry["url"] = value.clone(),
+            ("--url-from", variable) => entry["url"] = variables[variable].clone(),
             ("--transport", _) if format.shape == Shape::NamedVariables => {}
             ("--transport", _) => entry["type"] = value.clone(),
             ("--header-from", pair) => {

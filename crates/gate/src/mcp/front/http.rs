@@ -140,12 +140,10 @@ impl Listener {
 
     async fn post(&self, delivery: Delivery, headers: &HeaderMap) -> Response {
         let request = match &delivery {
-            Delivery::One(incoming) => match &**incoming {
-                Incoming::Malformed(error) => {
-                    return (StatusCode::BAD_REQUEST, [(CONTENT_TYPE, JSON)], error.clone()).into_response();
-                }
-                other => other.message().cloned().unwrap_or_default(),
-            },
+            Delivery::One(Incoming::Malformed(error)) => {
+                return (StatusCode::BAD_REQUEST, [(CONTENT_TYPE, JSON)], error.clone()).into_response();
+            }
+            Delivery::One(incoming) => incoming.message().cloned().unwrap_or_default(),
             Delivery::Batch(items) => {
                 if let Some(why) =
                     items.iter().filter_map(Incoming::message).find_map(|item| headers::mismatch(item, false))

@@ -66,7 +66,7 @@ impl Session {
         let session = Arc::new(Self {
             gate: gate.clone(),
             conversation: gate.conversation.clone().or_else(own),
-            board: Arc::default(),
+            board: Arc::new(Switchboard::new(gate.have_tools_changed.clone())),
             is_streamable,
             handshake: Mutex::default(),
             link: Mutex::default(),

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use axum::http::HeaderMap;
 use bytes::Bytes;
@@ -111,7 +112,7 @@ pub struct Message {
 }
 
 /// A message that may be sent upstream: it calls no tool, or its call was approved.
-pub struct Passing(Message);
+pub struct Passing(Arc<Message>);
 
 impl std::ops::Deref for Passing {
     type Target = Message;
@@ -121,9 +122,8 @@ impl std::ops::Deref for Passing {
     }
 }
 
-#[derive(Clone)]
 pub struct ToolCall {
-    pub message: Message,
+    pub message: Arc<Message>,
     pub id: Id,
     pub tool: String,
     pub args: Arguments,
@@ -141,18 +141,18 @@ impl ToolCall {
 
 pub enum Incoming {
     Passing(Passing),
-    Call(ToolCall),
+    Call(Arc<ToolCall>),
     /// With the error that answers it.
     Malformed(String),
 }
 
 pub enum Delivery {
-    One(Box<Incoming>),
+    One(Incoming),
     Batch(Vec<Incoming>),
 }
 
 pub fn read(payload: &Payload, headers: &HeaderMap) -> Delivery {
-    let refuse = |id: Option<Id>, code, why: &str| Delivery::One(Box::new(malformed(id, code, why)));
+    let refuse = |id: Option<Id>, code, why: &str| Delivery::One(malformed(id, code, why));
     let Some(mut bytes) = payload.whole(MAX_INPUT_BYTES) else {
         let id = payload.parse::<reply::Envelope>().and_then(|envelope| envelope.id());
         return refuse(id, reply::INVALID_REQUEST, &BadArguments::TooLarge.to_string());
@@ -161,7 +161,7 @@ pub fn read(payload: &Payload, headers: &HeaderMap) -> Delivery {
         bytes = bytes.slice(3..);
     }
     if !bytes.trim_ascii_start().starts_with(b"[") {
-        return Delivery::One(Box::new(Incoming::read(bytes, headers)));
+        return Delivery::One(Incoming::read(bytes, headers));
     }
     match serde_json::from_slice::<Vec<&RawValue>>(&bytes) {
         Ok(items) if (1..=LONGEST_BATCH).contains(&items.len()) => {
@@ -215,7 +215,7 @@ impl Incoming {
             task if task.starts_with("tasks/") => "taskId",
             _ => "name",
         };
-        let message = Message {
+        let message = Arc::new(Message {
             bytes: bytes.clone(),
             id: members.get("id").map_err(invalid)?.and_then(Id::of).filter(|_| !method.is_empty()),
             params: raw_params.map(|params| bytes.slice_ref(params.get().as_bytes())).unwrap_or_default(),
@@ -224,7 +224,7 @@ impl Incoming {
             version: meta.text(VERSION_KEY).map_err(bad_params)?,
             headers: headers.clone(),
             method,
-        };
+        });
         if message.method != CALL {
             return Ok(Incoming::Passing(Passing(message)));
         }
@@ -236,7 +236,7 @@ impl Incoming {
         let args = Arguments::parse(args.unwrap_or("{}")).map_err(|error| bad_params(error.to_string()))?;
         let has_input = params.get("inputResponses").map_err(bad_params)?.is_some();
         let round = params.text("requestState").map_err(bad_params)?.or(has_input.then(String::new));
-        Ok(Incoming::Call(ToolCall { message, id, tool, args, round }))
+        Ok(Incoming::Call(Arc::new(ToolCall { message, id, tool, args, round })))
     }
 
     pub fn message(&self) -> Option<&Message> {
@@ -275,18 +275,18 @@ impl Passing {
         assert_ne!(method, CALL);
         let id = (!method.starts_with("notifications/")).then(Id::own);
         let id_member = id.as_ref().map(|id| format!("\"id\":{id},")).unwrap_or_default();
-        Self(Message {
+        Self(Arc::new(Message {
             bytes: format!(r#"{{"jsonrpc":"2.0",{id_member}"method":"{method}","params":{params}}}"#).into(),
             id,
             method: method.into(),
             version: like.version.clone(),
             headers: super::headers::for_another(method, &like.headers),
             ..Message::default()
-        })
+        }))
     }
 
     pub fn with_headers(mut self, more: HeaderMap) -> Self {
-        self.0.headers.extend(more);
+        Arc::make_mut(&mut self.0).headers.extend(more);
         self
     }
 }
