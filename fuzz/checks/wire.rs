@@ -11,8 +11,10 @@ use countersign_core::signed::Signed;
 use countersign_core::token::Token;
 use countersign_core::{memory, view};
 use countersign_relay::pieces::{self, Joiner};
+use countersign_relay::poll_input::Input;
 use countersign_relay::protocol::{FromRelay, ToRelay, decode, encode};
 use countersign_relay::{address, poll};
+use futures_util::{FutureExt, StreamExt, stream};
 
 use super::calls::case;
 use super::{assert_visible, read_stably};
@@ -52,12 +54,32 @@ pub fn frames(input: &[u8]) {
         frames.iter().for_each(|frame| poll::append(&mut body, frame));
         assert_eq!(body, input);
     }
+    let chunk_bytes = input.last().map_or(1, |byte| usize::from(*byte) + 1);
+    let posted = posted_frames(input, chunk_bytes).now_or_never().unwrap();
+    assert_eq!(posted.filter(|frames| frames.len() <= poll::BATCH_FRAMES + 1), poll::frames(frame.clone()));
+    assert!(input.starts_with(&chunked(input, chunk_bytes).line().now_or_never().unwrap().unwrap()));
+
     let mut joiner = Joiner::default();
-    let joined = Vec::from_iter(pieces::split(frame.clone()).filter_map(|piece| joiner.add(&piece).unwrap()));
+    let joined =
+        Vec::from_iter(pieces::split(frame.clone(), chunk_bytes).filter_map(|piece| joiner.add(&piece).unwrap()));
     assert_eq!(joined.concat(), input);
     if let Ok(Some(whole)) = joiner.add(input) {
         assert_eq!(whole, input[1..]);
     }
+}
+
+fn chunked(body: &[u8], chunk_bytes: usize) -> Input {
+    let chunks = Vec::from_iter(body.chunks(chunk_bytes).map(|chunk| Some(Bytes::copy_from_slice(chunk))));
+    Input::new(stream::iter(chunks).boxed())
+}
+
+/// As the relay reads them.
+async fn posted_frames(body: &[u8], chunk_bytes: usize) -> Option<Vec<Bytes>> {
+    let (mut input, mut frames) = (chunked(body, chunk_bytes), Vec::new());
+    while let Some(length) = input.length().await.ok()? {
+        frames.push(input.exactly(length).await.ok()?.into());
+    }
+    Some(frames)
 }
 
 /// Whoever holds a token can sign any letter, so the approver must be able to judge, show and keep whatever parses.
@@ -82,7 +104,7 @@ pub fn letters(input: &[u8]) {
 fn show(request: &Request) {
     let (case, rules) = (case(&request.call, &request.parts, &request.origin), RuleIndex::default());
     memory::offers(&case, &case.judge(&rules), Nonce([0; 16]));
-    view::CallView::of(request, &[], &Default::default());
+    view::CallView::of(request, &[], &Default::default(), view::Room::DIALOG);
     view::whole(request, &[]).iter().for_each(|text| assert_visible(text));
     keep(request.record(Outcome::Cancelled));
 }

@@ -28,9 +28,13 @@ impl Person {
         self.0.id()
     }
 
-    pub fn device(&self, relay: &str) -> Wire {
+    pub fn caller(&self, relay: &str) -> Caller {
         let role = Role::Device { chain: Vec::new(), secret: None };
-        Wire::open(Caller { address: relay.into(), person: self.id(), keys: self.0.clone(), role }).unwrap()
+        Caller { address: relay.into(), person: self.id(), keys: self.0.clone(), role }
+    }
+
+    pub fn device(&self, relay: &str) -> Wire {
+        Wire::open(self.caller(relay)).unwrap()
     }
 
     /// Registers a new invite.

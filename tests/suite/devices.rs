@@ -77,6 +77,22 @@ fn a_new_device_gets_a_history_of_several_letters_whole() {
 }
 
 #[test]
+fn what_ran_offline_reaches_the_other_device_even_across_a_restart() {
+    let mut relay = Relay::start();
+    let (mut laptop, _) = Console::behind(&relay);
+    let desk = laptop.add_device("Desk");
+    relay.kill();
+    laptop.answers("once", laptop.machine.ask_shell("make offline")).exits(0);
+    laptop.machine.hook(&laptop.machine.payload("Read", json!({ "file_path": "notes" }))).end().exits(0);
+    let has_both =
+        |entries: &[Value]| ["shell", "read"].iter().all(|kind| entries.iter().any(|one| one["kind"] == *kind));
+    laptop.machine.history(has_both);
+    let _laptop = laptop.restart();
+    relay.restart();
+    desk.machine.history(has_both);
+}
+
+#[test]
 fn a_console_can_join_on_the_same_machine_with_no_relay() {
     let mut laptop = Console::start();
     let mut console = laptop.add_device("Over SSH");

@@ -46,6 +46,22 @@ fn local_gates_and_earlier_invites_work_whatever_connect_says() {
 }
 
 #[test]
+fn a_revocation_that_an_earlier_relay_missed_reaches_it_after_a_restart() {
+    let (mut first, second) = (Relay::start(), Relay::start());
+    let (mut person, token) = Console::behind(&first);
+    person.import("[[rule]]\neffect = 'allow'\nshell = 'make'");
+    person.approve(&["connect", &second.url]).exits(0);
+    first.kill();
+    let invites = person.machine.run(&["invites", "list", "--json"]).json_lines();
+    let name = invites.iter().find(|invite| invite["relay"] == first.url.as_str()).unwrap()["name"].as_str().unwrap();
+    person.machine.run(&["invites", "revoke", name]).exits(0).says("unreachable");
+    let _person = person.restart();
+    first.restart();
+    let is_refused = || Machine::sandbox(&token).ask_shell("make").end().err.contains("revoked");
+    countersign_tests::eventually("the revocation", || is_refused().then_some(()));
+}
+
+#[test]
 fn a_gate_keeps_trying_an_unreachable_relay_until_its_timeout() {
     let mut relay = Relay::start();
     let (mut person, token) = Console::behind(&relay);

@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 
 use countersign_core::id::Signature;
+use countersign_relay::poll;
 use countersign_relay::protocol::{PROTOCOL, Role, ToRelay};
 use countersign_tests::console::Console;
+use countersign_tests::http::{self, Response};
 use countersign_tests::impostor::new_keys;
 use countersign_tests::mailroom::{Invite, Person};
 use countersign_tests::world::{Machine, Relay, files_in, write};
 use countersign_tests::{assert_has, eventually};
+use serde_json::{Value, json};
 
 #[test]
 fn a_call_that_is_too_large_is_refused_and_the_next_goes_through() {
@@ -60,7 +63,33 @@ fn past_the_limit_on_invites_one_can_still_be_revoked() {
     listing.revoked = true;
     device.list(&listing, b"").unwrap();
     listing.id.0[0] ^= 1;
+    device.list(&listing, b"").unwrap();
+    listing.revoked = false;
     assert_has(&device.list(&listing, b"").unwrap_err(), "--person-listings");
+}
+
+#[test]
+fn an_invite_that_the_relay_turns_down_says_why_and_holds_up_no_other() {
+    let relay = Relay::with(&["--person-listings", "2"]);
+    let (mut person, token) = Console::behind(&relay);
+    person.approve(&["invite", "--name", "Too many"]).says("--person-listings");
+    person.answers("once", Machine::sandbox(&token).ask_shell("make docs")).exits(0);
+    let revoked = person.machine.run(&["invites", "revoke", "Too many"]).exits(0);
+    assert!(!revoked.err.contains("unreachable"), "{}", revoked.err);
+}
+
+#[test]
+fn a_backlog_of_history_that_is_larger_than_a_message_arrives_whole() {
+    let mut relay = Relay::with(&["--message-size", "64KiB"]);
+    let (mut person, token) = Console::behind(&relay);
+    person.import("[[rule]]\neffect = 'allow'\nserver = 'wiki'\ntool = 'save'");
+    let (sandbox, args) = (Machine::sandbox(&token), format!(r#"{{"text":"{}"}}"#, "a ".repeat(10_000)));
+    let call = || sandbox.ask(&["--server", "wiki", "--tool", "save", "--args", &args]).end().exits(0);
+    call();
+    relay.kill();
+    (0..8).for_each(|_| drop(call()));
+    relay.restart();
+    person.machine.history(|calls| calls.iter().filter(|call| call["tool"] == "save").count() == 9);
 }
 
 #[test]
@@ -79,6 +108,25 @@ fn readers_that_have_stopped_cost_little_memory_and_hold_up_nobody() {
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
     // Queueing it all would take 512 MiB.
     assert!(peak.is_some_and(|kib: usize| kib < 160 << 10), "{peak:?} KiB");
+}
+
+#[test]
+fn a_polling_reader_that_has_stopped_is_hung_up_on() {
+    let (relay, person) = (Relay::start(), Person::random());
+    person.invite(&relay.url).sandbox(&relay.url).store(person.id(), vec![0; 32 << 20]).unwrap();
+    let route = format!("{}/v1/poll", relay.url.replace("ws:", "http:"));
+    let first_line =
+        |stream| serde_json::from_str::<Value>(&Response::read(stream).unwrap().messages().next().unwrap());
+    let nonce = first_line(http::send("GET", &route, &[], b"")).unwrap()["nonce"].take();
+    let mut enter = format!("{}\n", json!({ "type": "enter", "nonce": nonce })).into_bytes();
+    poll::append(&mut enter, &person.caller(&relay.url).hello(serde_json::from_value(nonce).unwrap()));
+    let ticket = first_line(http::send("POST", &route, &[], &enter)).unwrap()["ticket"].take();
+    let collect = json!({ "type": "collect", "ticket": ticket, "cursor": { "mail": 0, "rules": 0 }, "wait_ms": 0 });
+    let stopped = http::request("POST", &route, &[], &format!("{collect}\n"));
+    let length: u64 = stopped.header("content-length").unwrap().parse().unwrap();
+    eventually("the relay to hang up", || (relay.metric(r#"connections{role="device"}"#) == 0).then_some(()));
+    let read = std::io::copy(&mut { stopped.body }, &mut std::io::sink());
+    assert!(length > 32 << 20 && !read.is_ok_and(|read| read == length));
 }
 
 #[test]

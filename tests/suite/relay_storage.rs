@@ -1,6 +1,6 @@
 //! What a relay promises about what it stores. Every test runs on SQLite and on PostgreSQL.
 
-use countersign_relay::protocol::InviteListing;
+use countersign_relay::protocol::{InviteListing, ToRelay};
 use countersign_tests::console::Console;
 use countersign_tests::impostor::new_keys;
 use countersign_tests::mailroom::Person;
@@ -32,6 +32,7 @@ on_both_databases!(
     older_rules_and_revoked_invites_do_not_come_back,
     the_defaults_admit_a_burst_of_a_thousand,
     a_full_invite_holds_up_nobody_else,
+    a_device_that_is_off_or_revoked_holds_up_no_call,
     old_mail_is_removed,
 );
 
@@ -133,6 +134,23 @@ fn a_full_invite_holds_up_nobody_else(start: Start) {
         device.acknowledge(first_letter, full.keys.id());
         full.store(ada.id(), letter).unwrap();
     }
+}
+
+fn a_device_that_is_off_or_revoked_holds_up_no_call(start: Start) {
+    let (relay, ada, spare) = (start(&["--invite-letters", "4"]), Person::random(), new_keys().id());
+    let (mut sandbox, mut laptop) = (ada.invite(&relay.url).sandbox(&relay.url), ada.device(&relay.url));
+    let mut list = |device, revoked| {
+        laptop.send(&ToRelay::PutDevice { tag: 0, device, revoked }, &[]);
+        laptop.reply().unwrap();
+    };
+    [ada.id(), spare].into_iter().for_each(|device| list(device, false));
+    for _ in 0..12 {
+        eventually("room", || sandbox.store(spare, "history").ok());
+    }
+    list(spare, true);
+    (0..4).for_each(|_| sandbox.store(ada.id(), "ask").unwrap());
+    // No other device is left to have had this mail.
+    assert_has(&sandbox.store(ada.id(), "ask").unwrap_err(), "--invite-letters");
 }
 
 fn old_mail_is_removed(start: Start) {

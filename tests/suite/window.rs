@@ -173,6 +173,8 @@ fn rules_are_added_tried_edited_revoked_and_brought_back() {
         allow_in_the_dialog("Remove the rule: Deny running “git tag”");
         page.sees("Undone");
         assert_eq!([verdict("git push"), verdict("git tag v1")], ["deny", "ask"]);
+        page.click("Calls of: Deny running “git push” with any arguments");
+        page.lists(&["Run git push"]);
 
         for _ in 0..3 {
             let call = laptop.ask_tool("wiki", "search");
@@ -221,7 +223,7 @@ fn an_invite_is_made_used_and_revoked() {
 
         let sandbox = Machine::sandbox(token);
         let call = sandbox.ask_shell("make report");
-        page.sees("1 request waiting");
+        assert_has(&page.sees("1 request waiting"), "1 sandbox active");
         page.click("Revoke “Nightly”");
         page.click("Revoke");
         call.end().says("revoked");

@@ -66,8 +66,14 @@ fn requests_are_answered_in_the_inbox_once_they_have_been_shown() {
         press("Allow on retry");
         shows("it runs once");
         laptop.ask_shell("make late").end().exits(0);
-        let _again = laptop.ask_shell("make late");
-        shows("Always allow");
+        let (denied, _) = (laptop.ask_shell("make wrong"), shows("Run make wrong"));
+        let mut again = laptop.ask_shell("make late");
+        shows("2 requests waiting");
+        sees(&["buttons", WINDOW], "Always allow\tenabled");
+        ui(&["double-click", WINDOW, "Deny"]);
+        denied.end().exits(1);
+        sees(&["buttons", WINDOW], "Always allow\tenabled");
+        assert!(again.is_running());
         press("History");
         dialog_shows("make late");
     });

@@ -57,6 +57,10 @@ export type AgentRow = { name: string, title: string, is_found: boolean, is_gate
  */
 is_gated_by_own: boolean, 
 /**
+ * What keeps an installed hook from running.
+ */
+obstacles: Array<string>, 
+/**
  * What is not covered.
  */
 gaps: Array<string>, };
@@ -119,7 +123,11 @@ export type Field = { name: string, head: string,
  */
 gap: [string, string] | null, };
 
-export type Group = { sandbox: string, project: string, requests: Array<RequestRow>, };
+export type Group = { sandbox: string, project: string, 
+/**
+ * The start of the sandbox's key, if another group has the same names.
+ */
+key: string | null, requests: Array<RequestRow>, };
 
 export type Inbox = { groups: Array<Group>, missed: Array<RequestRow>, };
 
@@ -127,7 +135,7 @@ export type InviteRow = { id: string, name: string,
 /**
  * The invite of a device's own gates, which cannot be changed.
  */
-is_own: boolean, relay: string | null, expires: number | null, last_call: number | null, waiting: number, unattended: "allow" | "refuse" | null, };
+is_own: boolean, relay: string | null, expires: number | null, last_call: number | null, active_sandboxes: number, waiting: number, unattended: "allow" | "refuse" | null, };
 
 export type Kind = "shell" | "read" | "write" | "fetch" | "server" | "agent_tool";
 

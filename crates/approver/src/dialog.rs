@@ -60,7 +60,16 @@ impl Waiting {
     }
 
     pub fn call_view(&self) -> CallView {
-        CallView::of(&self.request, &self.notes, &self.background)
+        self.call_view_in(view::Room::DIALOG)
+    }
+
+    pub fn call_view_in(&self, room: view::Room) -> CallView {
+        CallView::of(&self.request, &self.notes, &self.background, room)
+    }
+
+    /// For each part of the call, whether it needs the answer.
+    pub fn open_parts(&self) -> &[bool] {
+        &self.background.open
     }
 
     /// All of the call, in pages.

@@ -36,6 +36,8 @@ impl Flood {
         let unanswered = &mut self.0.entry(sender.invite).or_default().unanswered;
         unanswered.retain(|_, (_, latest)| latest.elapsed() < CALM);
         if unanswered.values().map(|(count, _)| count).sum::<u32>() >= LOUD_PER_INVITE {
+            // The flood goes on, so none of it is a pause.
+            unanswered.values_mut().for_each(|(_, latest)| *latest = Instant::now());
             return true;
         }
         let session = waiting.request.origin.session_key(sender.sandbox.id);

@@ -205,9 +205,13 @@ impl State {
                     let closed = self.close(&waiting, outcome, Vec::new()).await;
                     self.note(closed);
                 }
-                (Err(verdict), Some(sender)) if verdict != waiting.verdict => {
+                (Err(verdict), Some(sender)) if verdict != waiting.verdict || waiting.request.parts.len() > 1 => {
                     let mut fresh =
                         self.waiting(waiting.request.clone(), sender.clone(), waiting.deadline, waiting.shown_from);
+                    let is_same = verdict == waiting.verdict && fresh.background.open == waiting.background.open;
+                    if is_same || fresh.verdict != verdict {
+                        continue;
+                    }
                     fresh.background.is_first_use = waiting.background.is_first_use;
                     let fresh = Arc::new(Waiting { is_quiet: waiting.is_quiet, ..fresh });
                     self.inbox.iter_mut().filter(|old| Arc::ptr_eq(old, &waiting)).for_each(|old| *old = fresh.clone());

@@ -8,6 +8,7 @@ pub mod dialog;
 pub mod enrol;
 mod error;
 mod flood;
+mod forwarding;
 pub mod history;
 mod inbox;
 mod mail;
@@ -25,11 +26,11 @@ pub mod tunnel;
 mod vault;
 mod waiting;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_core::id::{CallId, KeyId};
+use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::policy::{Change, Policy};
 use countersign_core::time::Timestamp;
 use countersign_home::Home;
@@ -125,6 +126,14 @@ impl Approver {
     /// When each device, and each invite by its key, last wrote, since this approver started.
     pub async fn heard(&self) -> HashMap<KeyId, Timestamp> {
         self.state.lock().await.heard.clone()
+    }
+
+    /// The sandboxes of `invite` that have a request waiting, or have made a call in the last five minutes.
+    pub async fn active_sandboxes(&self, invite: InviteId) -> usize {
+        let state = self.state.lock().await;
+        let heard = state.active.iter().filter(|(_, (its, _))| *its == invite).map(|(sandbox, _)| *sandbox);
+        let waiting = state.inbox.iter().filter(|waiting| waiting.invite() == Some(invite));
+        BTreeSet::from_iter(heard.chain(waiting.filter_map(|waiting| waiting.sandbox()))).len()
     }
 
     pub async fn reader(&self) -> Result<Reader, Error> {

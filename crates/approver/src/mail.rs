@@ -33,7 +33,7 @@ impl State {
         if let Ok(letter) = signed.verify::<ToApprover>(purpose) {
             let (sandbox, letter) = letter.into_parts();
             if *route == self.own_route() && !matches!(letter, ToApprover::Join { .. }) {
-                self.forward(sandbox, &letter, age);
+                self.forward(sandbox, &letter, age).await?;
             }
             return self.read_from_gate(sandbox, letter, route, age).await;
         }
@@ -56,6 +56,7 @@ impl State {
         let Ok(sandbox) = pass.check(invite.keys.id, signer) else { return Ok(()) };
         let sender = Sender { sandbox, invite: invite.id, route: route.clone() };
         self.heard.insert(invite.keys.id, now() - age);
+        self.active.insert(signer, (invite.id, now() - age));
         match letter {
             ToApprover::Request { request, sent, .. } => {
                 if let Err(error) = self.take_request(&request, &sender, sent, age).await {

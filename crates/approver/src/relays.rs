@@ -1,4 +1,4 @@
-//! The approver's connections: its own relay, the current one, and any other that a live invite still names.
+//! The approver's connections: its own relay, the current one, and any other that an invite still needs.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Weak;
@@ -14,10 +14,12 @@ use countersign_relay::protocol::{FromRelay, InviteListing, Role, ToRelay};
 use tokio::sync::{Mutex, watch};
 
 use crate::Error;
+use crate::forwarding::Forwarding;
 use crate::state::State;
 
 const INTRODUCTION_ENTRIES: u64 = 64;
-const RETRY_FAILED_AFTER: Duration = Duration::from_secs(2);
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const SLOWEST_RETRY: Duration = Duration::from_secs(60);
 /// How many letters are kept in case the relay turns them down, and how large each may be.
 const LETTERS_KEPT: usize = 128;
 const LONGEST_KEPT_BYTES: usize = 256 << 10;
@@ -60,16 +62,40 @@ pub struct Link {
     stored: watch::Sender<u64>,
     /// The latest letters that the relay has yet to confirm, each with its tag and its reader.
     unconfirmed: VecDeque<(u64, KeyId, Vec<u8>)>,
-    /// Since when a letter in either direction has gone unstored. A new connection brings it again.
-    failed: Option<Instant>,
+    pub forwarding: Forwarding,
+    /// When to connect anew, which brings again whatever has gone unstored, in either direction.
+    reopen_at: Option<Instant>,
+    /// It doubles for as long as the relay turns something down on each connection.
+    retry_after: Duration,
+    /// An acknowledgement covers all earlier mail, so none may follow a letter that was not stored.
+    has_unstored_mail: bool,
     pub trouble: Option<String>,
 }
 
 impl Link {
-    fn send(&mut self, head: impl FnOnce(u64) -> ToRelay, body: &[u8]) {
-        if let Some(outbox) = &self.outbox {
-            self.last_tag += 1;
-            outbox.send(&head(self.last_tag), body);
+    pub fn is_up(&self) -> bool {
+        self.outbox.is_some()
+    }
+
+    /// Returns the frame's tag, unless the connection is down.
+    pub fn send(&mut self, head: impl FnOnce(u64) -> ToRelay, body: &[u8]) -> Option<u64> {
+        let outbox = self.outbox.as_ref()?;
+        self.last_tag += 1;
+        outbox.send(&head(self.last_tag), body);
+        Some(self.last_tag)
+    }
+
+    fn reopen_within(&mut self, wait: Duration) {
+        self.reopen_at = self.reopen_at.into_iter().chain([Instant::now() + wait]).min();
+    }
+
+    fn confirm(&mut self, tag: u64) {
+        self.unconfirmed.retain(|(sent, ..)| *sent != tag);
+        if self.reopen_at.is_none() {
+            self.stored.send_replace(tag);
+            if tag == self.last_tag {
+                self.retry_after = FIRST_RETRY;
+            }
         }
     }
 
@@ -83,7 +109,7 @@ impl Link {
 
     /// Resolves once the relay has stored everything sent so far, or to `false` if the connection is down or ends first.
     pub fn flushed(&self) -> impl Future<Output = bool> + use<> {
-        let (mut stored, tag, is_up) = (self.stored.subscribe(), self.last_tag, self.outbox.is_some());
+        let (mut stored, tag, is_up) = (self.stored.subscribe(), self.last_tag, self.is_up());
         async move { is_up && stored.wait_for(|stored| *stored >= tag).await.is_ok() }
     }
 }
@@ -103,8 +129,14 @@ impl State {
     }
 
     pub fn update_links(&mut self) {
-        let live = self.policy.invites.values().filter(|invite| self.policy.is_live(invite, now()));
-        let mut routes: BTreeSet<_> = live.map(|invite| invite.route.clone()).collect();
+        // A relay that has missed a revocation serves the invite's last rule set until that lapses.
+        let rule_sets_last = Duration::from_secs(self.policy.settings.rule_set_seconds);
+        let is_needed = |invite: &&Invite| match self.policy.revoked_invites.get(&invite.id) {
+            Some(revoked) => now().since(*revoked) < rule_sets_last && !invite.is_for_joining,
+            None => self.policy.is_live(invite, now()),
+        };
+        let needed = self.policy.invites.values().filter(is_needed);
+        let mut routes: BTreeSet<_> = needed.map(|invite| invite.route.clone()).collect();
         routes.insert(self.current_route());
         routes.extend(self.meeting_route(self.keys.id()));
         // A link that is no longer needed stays until the next start: it still has revocations to deliver.
@@ -113,11 +145,11 @@ impl State {
     }
 
     pub fn next_reopening(&self) -> Option<Duration> {
-        self.links.values().filter_map(|link| Some(RETRY_FAILED_AFTER.saturating_sub(link.failed?.elapsed()))).min()
+        self.links.values().filter_map(|link| Some(link.reopen_at?.saturating_duration_since(Instant::now()))).min()
     }
 
     pub fn reopen_failed_links(&mut self) {
-        let is_due = |link: &Link| link.failed.is_some_and(|since| since.elapsed() >= RETRY_FAILED_AFTER);
+        let is_due = |link: &Link| link.reopen_at.is_some_and(|at| at <= Instant::now());
         let due: Vec<_> = self.links.iter().filter(|(_, link)| is_due(link)).map(|(route, _)| route.clone()).collect();
         due.into_iter().for_each(|route| self.open_link(route));
     }
@@ -128,7 +160,8 @@ impl State {
         let inlet = Inlet { state: self.this.clone(), route: route.clone(), serial };
         let connection = (self.dial)(self.caller(address, None), inlet);
         let (stored, trouble) = (watch::Sender::new(0), Some("still connecting to the relay".to_owned()));
-        let unconfirmed = self.links.remove(&route).map(|earlier| earlier.unconfirmed).unwrap_or_default();
+        let earlier = self.links.remove(&route).map(|earlier| (earlier.unconfirmed, earlier.retry_after * 2));
+        let (unconfirmed, retry_after) = earlier.unwrap_or((VecDeque::new(), FIRST_RETRY));
         let link = Link {
             _connection: connection,
             serial,
@@ -136,7 +169,10 @@ impl State {
             last_tag: 0,
             stored,
             unconfirmed,
-            failed: None,
+            forwarding: Forwarding::default(),
+            reopen_at: None,
+            retry_after: retry_after.min(SLOWEST_RETRY),
+            has_unstored_mail: false,
             trouble,
         };
         self.links.insert(route, link);
@@ -146,7 +182,8 @@ impl State {
         let Some(link) = self.links.get_mut(route).filter(|link| link.serial == serial) else { return };
         match event {
             Event::Up(outbox) => {
-                (link.outbox, link.trouble, link.failed) = (Some(outbox), None, None);
+                (link.outbox, link.trouble, link.forwarding) = (Some(outbox), None, Forwarding::default());
+                (link.reopen_at, link.has_unstored_mail) = (None, false);
                 let caught_up = self.catch_up(route).await;
                 self.note(caught_up);
             }
@@ -154,22 +191,23 @@ impl State {
             Event::Down(trouble) => {
                 (link.outbox, link.trouble, link.stored) = (None, Some(trouble.to_string()), watch::Sender::new(0));
             }
-            Event::Frame(FromRelay::Stored { tag }, _) if link.failed.is_none() => {
-                link.stored.send_replace(tag);
-                link.unconfirmed.retain(|(sent, ..)| *sent > tag);
-                return;
+            Event::Frame(FromRelay::Stored { tag }, _) => {
+                link.confirm(tag);
+                return self.hear_of_forwarded(route, tag, true).await;
             }
-            Event::Frame(FromRelay::Rejected { why, .. }, _) => {
-                (link.failed, link.trouble) = (Some(Instant::now()), Some(one_line(&why, 200)));
+            Event::Frame(FromRelay::Rejected { tag, why }, _) => {
+                link.trouble = Some(one_line(&why, 200));
+                link.reopen_within(link.retry_after);
+                self.hear_of_forwarded(route, tag, false).await;
             }
             Event::Frame(FromRelay::Mail { seq, age_ms }, sealed) => {
                 let stored = self.read_mail(route, &sealed, Duration::from_millis(age_ms)).await;
                 let stored = self.note(stored).is_some();
                 let Some(link) = self.links.get_mut(route) else { return };
-                // An acknowledgement covers all earlier mail, so none may follow a letter that was not stored.
+                link.has_unstored_mail |= !stored;
                 match &link.outbox {
-                    Some(outbox) if stored && link.failed.is_none() => outbox.send(&ToRelay::Ack { seq }, &[]),
-                    _ => drop(link.failed.get_or_insert_with(Instant::now)),
+                    Some(outbox) if !link.has_unstored_mail => outbox.send(&ToRelay::Ack { seq }, &[]),
+                    _ => link.reopen_within(FIRST_RETRY),
                 }
             }
             Event::Frame(..) => return,
@@ -195,7 +233,7 @@ impl State {
                 self.send_decision(&decision, &sender);
             }
         }
-        Ok(())
+        self.send_forwarded(route).await
     }
 
     pub fn publish_everywhere(&mut self) {
@@ -221,7 +259,7 @@ impl State {
             let listing = InviteListing {
                 id: invite.id,
                 key: invite.keys.id,
-                revoked: self.policy.revoked_invites.contains(&invite.id),
+                revoked: self.policy.revoked_invites.contains_key(&invite.id),
                 expires_in_ms: invite.expires.map(|expires| expires.since(now()).as_millis() as u64),
                 version: self.policy.version.clone(),
             };

@@ -159,6 +159,7 @@ impl Approver {
                 admin_waiters: Default::default(),
                 codes_in_use: Default::default(),
                 heard: Default::default(),
+                active: Default::default(),
                 issued: now(),
                 fault: None,
                 history_revision: 0,

@@ -25,6 +25,8 @@ use crate::{Error, Snapshot, Waiting};
 
 /// The longest sleep between looks at the clock, which may jump while the machine sleeps.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// As long as a sandbox's link stays connected after its last call.
+const ACTIVE_FOR: Duration = Duration::from_secs(5 * 60);
 
 pub struct State {
     pub this: Weak<Mutex<State>>,
@@ -52,6 +54,8 @@ pub struct State {
     pub codes_in_use: HashSet<InviteId>,
     /// When each device, and each invite by its key, last wrote. It is not kept across a restart.
     pub heard: HashMap<KeyId, Timestamp>,
+    /// The sandboxes that have written within [`ACTIVE_FOR`], each with its invite and when that was.
+    pub active: HashMap<KeyId, (InviteId, Timestamp)>,
     /// When the rule sets were last signed.
     pub issued: Timestamp,
     pub fault: Option<String>,
@@ -144,6 +148,7 @@ impl State {
             self.publish_everywhere();
         }
         self.reopen_failed_links();
+        self.active.retain(|_, (_, heard)| now().since(*heard) < ACTIVE_FOR);
         let resumed = self.resume_tunnel().await;
         self.note(resumed);
         self.close_overdue().await;

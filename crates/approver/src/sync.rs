@@ -70,10 +70,13 @@ impl State {
         }
     }
 
+    pub fn seal_for(&self, peer: PublicKeys, letter: ToDevice) -> Option<Vec<u8>> {
+        seal_letter(&self.keys, &peer, &Letter::Device(letter), &mut rand::rng()).ok()
+    }
+
     pub fn send_to_device(&mut self, peer: PublicKeys, letter: ToDevice) {
-        let routes = self.routes_to(peer.id);
-        if let Ok(sealed) = seal_letter(&self.keys, &peer, &Letter::Device(letter), &mut rand::rng()) {
-            routes.iter().for_each(|route| self.post(route, peer.id, &sealed));
+        if let Some(sealed) = self.seal_for(peer, letter) {
+            self.routes_to(peer.id).iter().for_each(|route| self.post(route, peer.id, &sealed));
         }
     }
 
@@ -87,15 +90,6 @@ impl State {
             peer,
             ToDevice::Logs { lengths: self.logs.lengths(), entries: self.logs.beyond(theirs), turn },
         );
-    }
-
-    pub fn forward(&mut self, sandbox: KeyId, letter: &ToApprover, age: Duration) {
-        for peer in self.peers() {
-            self.send_to_device(
-                peer.keys,
-                ToDevice::Forwarded { sandbox, letter: letter.clone(), age_ms: age.as_millis() as u64 },
-            );
-        }
     }
 
     pub fn send_decision(&mut self, decision: &Decision, to: &Sender) {

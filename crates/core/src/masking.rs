@@ -7,7 +7,8 @@ use std::ops::Range;
 use crate::arguments::Arguments;
 use crate::content;
 use crate::message::{Authority, Outcome, Record};
-use crate::text::is_among;
+use crate::rule::Subject;
+use crate::text::{NOT_KEPT, is_among};
 
 pub const MASK: &str = "•••";
 
@@ -26,6 +27,17 @@ const LONGEST_VALUE: usize = 4_096;
 const SCREENED: &str = "[secret ";
 
 impl Record {
+    /// Whether history has masked or cut what these, made from its call, name. A rule for them would match nothing.
+    pub fn has_lost_part_of(&self, subjects: &[Subject]) -> bool {
+        let is_altered = |json: String| [MASK, SCREENED, NOT_KEPT].iter().any(|mark| json.contains(mark));
+        let is_lost = |subject: &Subject| match subject {
+            // It has only a digest of a long line.
+            Subject::Line(_) => is_altered(crate::to_json(&self.call.action)),
+            _ => is_altered(crate::to_json(subject)),
+        };
+        subjects.iter().any(is_lost)
+    }
+
     pub fn masked(mut self) -> Self {
         self.call.args = in_arguments(&self.call.args);
         let said = match &mut self.outcome {

@@ -283,6 +283,18 @@ impl Event {
     }
 }
 
+/// Cuts history into runs that each fit a small letter, so that no limit or proxy turns down a whole backlog.
+pub fn in_letters<T: Serialize>(mut entries: &[T]) -> impl Iterator<Item = &[T]> {
+    const LETTER_BYTES: usize = 48 << 10;
+    std::iter::from_fn(move || {
+        let sizes = entries.iter().scan(0, |sum, entry| {
+            *sum += crate::to_json(entry).len();
+            Some(*sum)
+        });
+        entries.split_off(..sizes.take_while(|sum| *sum <= LETTER_BYTES).count().max(1))
+    })
+}
+
 /// Proof that a sandbox holds an invite.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pass {

@@ -208,7 +208,8 @@ pub struct Policy {
     pub rules: Vec<(Rule, Timestamp)>,
     /// Every invite ever made, revoked ones too: history names them.
     pub invites: BTreeMap<InviteId, Invite>,
-    pub revoked_invites: BTreeSet<InviteId>,
+    /// Each with when that was.
+    pub revoked_invites: BTreeMap<InviteId, Timestamp>,
     /// Every device ever admitted; `version` lists the revoked ones.
     pub devices: BTreeMap<KeyId, Device>,
     pub settings: Settings,
@@ -238,7 +239,7 @@ impl Policy {
                     Change::AddRule(rule) => policy.rules.push((Rule::clone(rule), entry.at)),
                     Change::RevokeRule(id) => drop(revoked_rules.insert(*id)),
                     Change::PutInvite(invite) => drop(policy.invites.insert(invite.id, invite.clone())),
-                    Change::RevokeInvite(id) => drop(policy.revoked_invites.insert(*id)),
+                    Change::RevokeInvite(id) => drop(policy.revoked_invites.insert(*id, entry.at)),
                     Change::PutDevice(device) => drop(policy.devices.insert(device.keys.id, device.clone())),
                     Change::RevokeDevice { .. } => {}
                     Change::Pin(pin) => drop(pins.entry(pin.rule).or_insert(&pin.definition)),
@@ -269,8 +270,13 @@ impl Policy {
         let has_lost_its_relay =
             matches!(&invite.route, Route::Device(device) if self.version.revoked_devices.contains(device));
         !has_lost_its_relay
-            && !self.revoked_invites.contains(&invite.id)
+            && !self.revoked_invites.contains_key(&invite.id)
             && invite.expires.is_none_or(|expires| now < expires)
+    }
+
+    /// With the ids that it had before, if it is still in force.
+    pub fn ids_of(&self, rule: RuleId) -> Vec<RuleId> {
+        self.rules().find(|found| found.id == rule).map_or(vec![rule], |rule| rule.ids().collect())
     }
 
     pub fn live_devices(&self) -> impl Iterator<Item = &Device> {

@@ -86,10 +86,12 @@ pub fn one_line(text: &str, limit: usize) -> String {
     }
 }
 
+pub(crate) const NOT_KEPT: &str = " characters not kept …]";
+
 /// `text`, or its head and tail around a note of how much is missing.
 pub fn abridge(text: &str, limit: usize) -> String {
     match Cut::of(text, limit, usize::MAX) {
-        Some(cut) => format!("{}[… {} characters not kept …]{}", cut.head, grouped(cut.hidden), cut.tail),
+        Some(cut) => format!("{}[… {}{NOT_KEPT}{}", cut.head, grouped(cut.hidden), cut.tail),
         None => text.to_owned(),
     }
 }

@@ -14,6 +14,7 @@ mod monitor;
 mod people;
 pub mod pieces;
 pub mod poll;
+pub mod poll_input;
 mod poll_routes;
 pub mod protocol;
 mod server;

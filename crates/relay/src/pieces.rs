@@ -2,17 +2,20 @@
 //!
 //! Each binary message is one byte, 1 if more of the frame follows and 0 if not, then up to 256 KiB of the frame.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use crate::protocol::MAX_FRAME_BYTES;
 
-const PIECE_BYTES: usize = 256 << 10;
+pub const PIECE_BYTES: usize = 256 << 10;
 pub const MAX_MESSAGE_BYTES: usize = PIECE_BYTES + 1;
 
-pub fn split(frame: Bytes) -> impl Iterator<Item = Bytes> {
-    (0..frame.len()).step_by(PIECE_BYTES).map(move |start| {
-        let end = frame.len().min(start + PIECE_BYTES);
-        [&[u8::from(end < frame.len())], &frame[start..end]].concat().into()
+/// It copies one piece at a time, since many clients may be reading the same frame.
+pub fn split(mut frame: impl Buf, piece_bytes: usize) -> impl Iterator<Item = Bytes> {
+    std::iter::from_fn(move || {
+        let length = Some(frame.remaining().min(piece_bytes)).filter(|length| *length > 0)?;
+        let mut message = vec![u8::from(length < frame.remaining()); 1 + length];
+        frame.copy_to_slice(&mut message[1..]);
+        Some(message.into())
     })
 }
 
@@ -20,18 +23,25 @@ pub fn split(frame: Bytes) -> impl Iterator<Item = Bytes> {
 #[error("a frame is malformed, or larger than 64 MiB")]
 pub struct BadFrame;
 
+/// A message's piece of a frame, and whether it is the last.
+pub fn read(message: &[u8]) -> Result<(&[u8], bool), BadFrame> {
+    match message {
+        [more @ (0 | 1), piece @ ..] => Ok((piece, *more == 0)),
+        _ => Err(BadFrame),
+    }
+}
+
 #[derive(Default)]
 pub struct Joiner(Vec<u8>);
 
 impl Joiner {
     /// Returns the frame, if `message` completes one.
     pub fn add(&mut self, message: &[u8]) -> Result<Option<Bytes>, BadFrame> {
-        match message {
-            [more @ (0 | 1), piece @ ..] if self.0.len() + piece.len() <= MAX_FRAME_BYTES => {
-                self.0.extend(piece);
-                Ok((*more == 0).then(|| std::mem::take(&mut self.0).into()))
-            }
-            _ => Err(BadFrame),
+        let (piece, is_last) = read(message)?;
+        if self.0.len() + piece.len() > MAX_FRAME_BYTES {
+            return Err(BadFrame);
         }
+        self.0.extend(piece);
+        Ok(is_last.then(|| std::mem::take(&mut self.0).into()))
     }
 }

@@ -14,10 +14,10 @@ use tokio::time::{sleep, timeout};
 
 use crate::delivery::Cursor;
 use crate::poll::{BATCH_BYTES, BATCH_FRAMES, Challenge, Errand, Receipt};
+use crate::poll_input::{Input, unreadable};
 use crate::protocol::{FromRelay, HEARTBEAT, PROTOCOL, Refusal, SILENCE, encode};
 use crate::session::{MAX_HELLO_BYTES, Reply, Seat, Shared, fault};
 
-const MAX_ERRAND_BYTES: usize = 1024;
 /// For all that is read from someone who has not yet shown who they are.
 const ERRAND_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -27,7 +27,7 @@ pub async fn challenge(State(shared): State<Arc<Shared>>) -> Response {
 }
 
 pub async fn errand(State(shared): State<Arc<Shared>>, body: Body) -> Response {
-    let (mut input, mut answer) = (Input { chunks: body.into_data_stream(), unread: Bytes::new() }, Answer::default());
+    let (mut input, mut answer) = (input(body), Answer::default());
     let seated = timeout(ERRAND_PATIENCE, seat(&shared, &mut input)).await;
     let (seat, done) = match seated.unwrap_or_else(|_| Err(fault("the request took too long"))) {
         Ok((seat, errand)) => {
@@ -111,59 +111,14 @@ async fn collect(seat: &Seat, cursor: Cursor, wait: Duration, answer: &mut Answe
     Ok(())
 }
 
-fn unreadable() -> Refusal {
-    fault("the request cannot be read")
-}
-
-/// A request's body, read only as far as it is wanted.
-struct Input {
-    chunks: BodyDataStream,
-    unread: Bytes,
-}
-
-impl Input {
-    async fn has_more(&mut self) -> Result<bool, Refusal> {
-        while self.unread.is_empty() {
-            match timeout(SILENCE, self.chunks.next()).await {
-                Ok(Some(Ok(chunk))) => self.unread = chunk,
-                Ok(None) => return Ok(false),
-                _ => return Err(unreadable()),
-            }
+fn input(body: Body) -> Input {
+    let next = |mut chunks: BodyDataStream| async move {
+        match timeout(SILENCE, chunks.next()).await {
+            Ok(chunk) => Some((chunk?.ok(), chunks)),
+            Err(_) => Some((None, chunks)),
         }
-        Ok(true)
-    }
-
-    async fn pass(&mut self, mut length: usize, mut to: impl FnMut(&[u8])) -> Result<(), Refusal> {
-        while length > 0 {
-            self.has_more().await?.then_some(()).ok_or_else(unreadable)?;
-            let piece = self.unread.split_to(length.min(self.unread.len()));
-            length -= piece.len();
-            to(&piece);
-        }
-        Ok(())
-    }
-
-    async fn exactly(&mut self, length: usize) -> Result<Vec<u8>, Refusal> {
-        let mut bytes = Vec::new();
-        self.pass(length, |piece| bytes.extend_from_slice(piece)).await.map(|()| bytes)
-    }
-
-    async fn line(&mut self) -> Result<Vec<u8>, Refusal> {
-        let mut line = Vec::new();
-        while line.last() != Some(&b'\n') && line.len() < MAX_ERRAND_BYTES && self.has_more().await? {
-            let end = self.unread.iter().position(|byte| *byte == b'\n').map_or(self.unread.len(), |at| at + 1);
-            line.extend_from_slice(&self.unread.split_to(end.min(MAX_ERRAND_BYTES)));
-        }
-        Ok(line)
-    }
-
-    /// That of the next frame; `None` at the end.
-    async fn length(&mut self) -> Result<Option<usize>, Refusal> {
-        if !self.has_more().await? {
-            return Ok(None);
-        }
-        Ok(self.exactly(4).await?.first_chunk().map(|length| u32::from_be_bytes(*length) as usize))
-    }
+    };
+    Input::new(stream::unfold(body.into_data_stream(), next).fuse().boxed())
 }
 
 #[derive(Default)]

@@ -21,13 +21,14 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::{Instant, interval_at, sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
 
 use crate::address::{POLL_ROUTE, SOCKET_ROUTE};
 use crate::database::{DatabaseError, Survives};
 use crate::limits::Limits;
 use crate::mailbox::{Mailbox, Storage};
 use crate::monitor::Monitor;
-use crate::protocol::Refusal;
+use crate::protocol::{Refusal, SILENCE};
 use crate::session::{Registration, Seat, Shared};
 use crate::tls::Tls;
 use crate::{poll_routes, socket};
@@ -154,6 +155,9 @@ async fn serve_connection(
     routes: Router,
     mut stopping: watch::Receiver<bool>,
 ) {
+    // A polling client that has stopped reading would otherwise hold its letters for good.
+    let mut stream = Box::pin(TimeoutWriter::new(stream));
+    stream.as_mut().set_timeout_pinned(Some(SILENCE));
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE).max_buf_size(MAX_HEAD_BYTES);
     let mut connection =

@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::timeout;
 
 use crate::delivery::Cursor;
-use crate::pieces::MAX_MESSAGE_BYTES;
+use crate::pieces::{self, MAX_MESSAGE_BYTES};
 use crate::protocol::{FromRelay, PROTOCOL, Refusal, SILENCE, encode};
 use crate::session::{MAX_HELLO_BYTES, Reply, Seat, Shared, fault};
 
@@ -144,24 +144,16 @@ async fn speak(seat: &Seat, out: &mut Out, mut queued: mpsc::Receiver<Result<Rep
 async fn next_piece(pieces: &mut In) -> Result<(Bytes, bool), End> {
     loop {
         let Ok(Some(Ok(message))) = timeout(SILENCE, pieces.next()).await else { return Err(None) };
-        match message {
-            Message::Binary(piece) if matches!(piece.first(), Some(0 | 1)) => {
-                return Ok((piece.slice(1..), piece[0] == 0));
-            }
-            Message::Binary(_) => return Err(Some(fault("a frame cannot be read"))),
-            _ => {}
+        if let Message::Binary(message) = message {
+            let (piece, is_last) = pieces::read(&message).map_err(|_| fault("a frame cannot be read"))?;
+            return Ok((message.slice_ref(piece), is_last));
         }
     }
 }
 
-/// The body is not copied whole, since many clients may be reading the same one.
 async fn send(out: &mut Out, head: &FromRelay, body: Bytes) -> Result<(), End> {
-    let mut rest = encode(head, &[]).chain(body);
-    while rest.has_remaining() {
-        let length = rest.remaining().min(BUFFER_BYTES);
-        let mut piece = vec![u8::from(length < rest.remaining()); 1 + length];
-        rest.copy_to_slice(&mut piece[1..]);
-        let Ok(Ok(())) = timeout(SILENCE, out.send(Message::Binary(piece.into()))).await else { return Err(None) };
+    for piece in pieces::split(encode(head, &[]).chain(body), BUFFER_BYTES) {
+        let Ok(Ok(())) = timeout(SILENCE, out.send(Message::Binary(piece))).await else { return Err(None) };
     }
     Ok(())
 }

@@ -53,6 +53,7 @@ struct InviteRow {
     relay: Option<String>,
     expires: Option<i64>,
     last_call: Option<i64>,
+    active_sandboxes: usize,
     waiting: usize,
     #[ts(type = "\"allow\" | \"refuse\" | null")]
     unattended: Option<Unattended>,
@@ -114,6 +115,7 @@ impl Desk {
                 relay: if let Route::Url(url) = &invite.route { Some(url) } else { tunnel }.map(|url| visible(url)),
                 expires: invite.expires.map(|expires| expires.0),
                 last_call: last_call(invite.id).max(heard.get(&invite.keys.id).map(|at| at.0)),
+                active_sandboxes: self.approver.active_sandboxes(invite.id).await,
                 waiting: waiting.iter().filter(|waiting| waiting.invite() == Some(invite.id)).count(),
                 unattended: invite.unattended,
             });

@@ -32,6 +32,8 @@ pub struct AgentRow {
     is_gated: bool,
     /// By a hook in the person's own settings, which the window can change.
     is_gated_by_own: bool,
+    /// What keeps an installed hook from running.
+    obstacles: Vec<String>,
     /// What is not covered.
     gaps: Vec<String>,
 }
@@ -63,12 +65,14 @@ impl Desk {
         let folder = user_folder()?;
         let row = move |agent: &'static Agent| {
             let status = install::status(agent, &folder);
+            let obstacles = status.reasons.iter().filter(|reason| !reason.starts_with(install::NOT_INSTALLED));
             AgentRow {
                 name: agent.name,
                 title: agent.title,
                 is_found: agent.is_present(),
                 is_gated: !status.gated_by.is_empty(),
                 is_gated_by_own: status.gated_by.contains(&Scope::Own),
+                obstacles: obstacles.map(|reason| visible(reason)).collect(),
                 gaps: status.gaps.iter().map(|gap| visible(gap)).collect(),
             }
         };

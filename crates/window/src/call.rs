@@ -1,13 +1,9 @@
 //! The dialog's view of a call, in the page's types.
 
-use countersign_core::call::Call;
 use countersign_core::text::in_order;
-use countersign_core::view::{self, CallView, Diff, LineKind};
+use countersign_core::view::{self, CallView, LineKind};
 use serde::Serialize;
 use ts_rs::TS;
-
-/// A window has room for more of an edit than a dialog: this many lines, each of this many characters.
-const DIFF_ALLOWANCE: (usize, usize) = (300, 1_000);
 
 #[derive(Serialize, TS)]
 pub struct ShownCall {
@@ -54,14 +50,13 @@ pub(crate) fn facts(pairs: Vec<(&'static str, String)>) -> Vec<Fact> {
 }
 
 impl ShownCall {
-    pub(crate) fn new(view: CallView, call: &Call) -> Self {
+    pub(crate) fn new(view: CallView) -> Self {
         let field = |view::Field { name, head, gap }| Field { name, head, gap };
         let exact = |view::Field { name, head, gap }| Field {
             name,
             head: in_order(&head),
             gap: gap.map(|(note, tail)| (note, in_order(&tail))),
         };
-        let (diff, _) = Diff::of(call).shown(DIFF_ALLOWANCE.0, DIFF_ALLOWANCE.1);
         Self {
             question: view.question,
             risks: view.risks.into_iter().map(|risk| risk.label()).collect(),
@@ -71,7 +66,8 @@ impl ShownCall {
                 .into_iter()
                 .map(|part| Part { text: in_order(&part.text), needs_answer: part.needs_answer })
                 .collect(),
-            diff: diff
+            diff: view
+                .diff
                 .into_iter()
                 .map(|line| DiffLine { kind: line.kind, mark: line.kind.mark(), text: in_order(&line.text) })
                 .collect(),

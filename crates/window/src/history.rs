@@ -139,7 +139,8 @@ impl Desk {
             None => None,
         };
         let (kinds, session) = (Vec::from_iter(outcome), conversation);
-        let filter = Filter { text: search, since, project, agent, server, tool, session, kinds, rule, until: None };
+        let rules = rule.map(|rule| reader.policy.ids_of(rule)).unwrap_or_default();
+        let filter = Filter { text: search, since, project, agent, server, tool, session, kinds, rules, until: None };
         let page = reader.page(&filter, before.map(Position), PAGE).await?;
         Ok(EntryPage { entries: page.items.iter().map(row).collect(), next: page.older.map(|older| older.0) })
     }
@@ -175,14 +176,16 @@ impl Desk {
             Some(Authority::Person { device, .. }) => (None, policy.devices.get(device)),
             _ => (None, None),
         };
-        let rules = policy.rules().filter(|rule| Some(rule.id) == decider || rule.made_for == Some(record.id));
-        let on_trial = policy.rules().filter(|rule| record.trials.iter().any(|(id, _)| *id == rule.id));
-        let (view, origin) = (CallView::of(&request, &[], &Background::default()), &record.origin);
+        let has_acted = |id| Some(id) == decider || (decider.is_some() && record.rules.contains(&id));
+        let rules = policy.rules().filter(|rule| rule.ids().any(has_acted) || rule.made_for == Some(record.id));
+        let on_trial =
+            policy.rules().filter(|rule| record.trials.iter().any(|(tried, _)| rule.ids().any(|id| id == *tried)));
+        let (view, origin) = (CallView::of(&request, &[], &Background::default(), view::Room::WINDOW), &record.origin);
         let short = |text: Option<&String>| one_line(text.map_or("", String::as_str), 120);
         Ok(EntryDetail {
             explanation: entry.explanation(),
             whole: view.shortened.then(|| view::whole(&request, &[]).concat()),
-            call: ShownCall::new(view, &record.call),
+            call: ShownCall::new(view),
             facts: facts(vec![
                 ("When", local_time(record.at)),
                 ("Invite", short(entry.invite.as_ref().map(|invite| &invite.name))),

@@ -11,6 +11,7 @@ use countersign_core::id::{CallId, Digest};
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
 use countersign_core::text::{in_order, one_line};
+use countersign_core::view::Room;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
@@ -32,6 +33,8 @@ pub struct Inbox {
 struct Group {
     sandbox: String,
     project: String,
+    /// The start of the sandbox's key, if another group has the same names.
+    key: Option<String>,
     requests: Vec<RequestRow>,
 }
 
@@ -107,7 +110,8 @@ pub struct Reply {
 /// A request's call never changes, but what it offers does when the rules do.
 pub(crate) fn version(waiting: &Waiting) -> String {
     let offers: Vec<_> = waiting.offers.iter().map(|offer| offer.words()).collect();
-    format!("{:.16}", Digest::of_json(&(waiting.request.id, waiting.choices(), offers, &waiting.notes)))
+    let shown = (waiting.request.id, waiting.choices(), offers, &waiting.notes, waiting.open_parts());
+    format!("{:.16}", Digest::of_json(&shown))
 }
 
 fn row(waiting: &Waiting, state: State) -> RequestRow {
@@ -146,11 +150,18 @@ impl Desk {
             let place = *places.entry((waiting.sandbox(), project)).or_insert(groups.len());
             if place == groups.len() {
                 let sandbox = waiting.invite_name.clone().unwrap_or_else(|| "Changes to Countersign".into());
-                groups.push(Group { sandbox, project: one_line(project, 60), requests: Vec::new() });
+                groups.push(Group { sandbox, project: one_line(project, 60), key: None, requests: Vec::new() });
             }
             groups[place]
                 .requests
                 .push(row(waiting, if waiting.sandbox().is_some() { State::Waiting } else { State::Admin }));
+        }
+        // Sandboxes of one invite, in one project, would look the same.
+        for (&(sandbox, _), &place) in &places {
+            let is_alike =
+                |other: &&Group| (&other.sandbox, &other.project) == (&groups[place].sandbox, &groups[place].project);
+            groups[place].key =
+                sandbox.filter(|_| groups.iter().filter(is_alike).nth(1).is_some()).map(|key| format!("{key:.4}"));
         }
         let missed_row = |missed: &Missed| {
             row(&missed.waiting, if missed.is_allowed_on_retry { State::AllowedOnRetry } else { State::Missed })
@@ -169,7 +180,7 @@ impl Desk {
         Ok(RequestDetail {
             id,
             version: version(&waiting),
-            call: ShownCall::new(waiting.call_view(), &waiting.request.call),
+            call: ShownCall::new(waiting.call_view_in(Room::WINDOW)),
             asker: facts(waiting.asker()),
             choices: waiting.choices().iter().map(|choice| named(choice, choice.label())).collect(),
             breadths: offers.map(|offer| named(offer.breadth, offer.label())).collect(),

@@ -2,7 +2,6 @@
 
 use countersign_approver::history::Entry;
 use countersign_core::id::{Nonce, RuleId};
-use countersign_core::masking::MASK;
 use countersign_core::memory::{self, Reach};
 use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, Rule, RuleIndex, Scope};
@@ -105,13 +104,11 @@ impl Desk {
             Case { call, parts: &parts, origin, invite, session: None, now: now(), honour_allow: true, use_defaults };
         let judgement = case.judge(&rules);
         let offer = memory::offers(&case, &judgement, Nonce::random(&mut rand::rng())).into_iter().next();
-        let Some(offer) = offer.filter(|_| judgement.verdict == Verdict::Ask) else {
+        let Some(offer) =
+            offer.filter(|offer| judgement.verdict == Verdict::Ask && !entry.record.has_lost_part_of(&offer.subjects))
+        else {
             return Vec::new();
         };
-        // A rule for a masked command would match nothing.
-        if countersign_core::to_json(&offer.subjects).contains(MASK) {
-            return Vec::new();
-        }
         let scope = Scope {
             project: (offer.reach == Reach::Project).then(|| origin.project.id.clone()),
             invite: invite.filter(|_| offer.reach == Reach::Invite),

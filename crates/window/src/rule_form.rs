@@ -98,8 +98,13 @@ impl RuleForm {
         if let Some(seconds) = self.lasts_seconds {
             rule.scope.expires = (seconds > 0).then(|| now() + Duration::from_secs(seconds));
         }
-        rule.shown = old.filter(|old| old.subject == rule.subject).and_then(|old| old.shown.clone());
-        Ok(rule)
+        // With the same subject it is still that rule, and keeps its past.
+        Ok(match old.filter(|old| old.subject == rule.subject) {
+            Some(old) => {
+                Rule { effect: rule.effect, scope: rule.scope, trial: rule.trial, note: rule.note, ..old.clone() }
+            }
+            None => rule,
+        })
     }
 }
 

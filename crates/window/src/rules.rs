@@ -85,7 +85,7 @@ impl Desk {
         let matching: Vec<_> = live.iter().filter(|(rule, _)| search.is_empty() || matches(rule)).collect();
         let (mut rules, uses) = (Vec::new(), reader.rule_use().await?);
         for (rule, made) in matching.iter().take(LISTED) {
-            let used = uses.get(&rule.id);
+            let used = || rule.ids().filter_map(|id| uses.get(&id));
             rules.push(RuleRow {
                 id: rule.id.to_string(),
                 effect: rule.effect,
@@ -95,8 +95,8 @@ impl Desk {
                 origin: origin(rule),
                 made: made.0,
                 expires: rule.scope.expires.map(|expires| expires.0),
-                last_used: used.map(|used| used.last.0),
-                trial: rule.trial.then(|| used.map_or(0, |used| used.calls)),
+                last_used: used().map(|used| used.last.0).max(),
+                trial: rule.trial.then(|| used().map(|used| used.calls).sum()),
                 is_editable: rule_form::is_editable(rule),
             });
         }

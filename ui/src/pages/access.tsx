@@ -10,7 +10,7 @@ import { count, relative } from "../words";
 import { InviteMaker, SetUp } from "./invite";
 
 function Invite({ invite }: { invite: InviteRow }): JSX.Element {
-  const { id, name, unattended } = invite;
+  const { id, name, unattended, active_sandboxes } = invite;
   const about = joined(
     invite.is_own ? "The agents here" : (invite.relay ?? "This computer only"),
     invite.last_call === null ? "No recent calls" : `Last call ${relative(invite.last_call)}`,
@@ -18,6 +18,9 @@ function Invite({ invite }: { invite: InviteRow }): JSX.Element {
   );
   return (
     <Row lead={<Icon name={invite.is_own ? "device" : "cloud"} />} title={name} about={about}>
+      {!invite.is_own && active_sandboxes > 0 && (
+        <span class="tag allowed">{`${active_sandboxes} ${active_sandboxes === 1 ? "sandbox" : "sandboxes"} active`}</span>
+      )}
       {invite.waiting > 0 && <span class="tag asked">{count(invite.waiting, "request")} waiting</span>}
       {unattended && (
         <>

@@ -66,7 +66,7 @@ function Requests({ inbox }: { inbox: Inbox }): JSX.Element {
   const { go } = useApp();
   const groups =
     inbox.missed.length > 0
-      ? [...inbox.groups, { sandbox: "Missed", project: "", requests: inbox.missed }]
+      ? [...inbox.groups, { sandbox: "Missed", project: "", key: null, requests: inbox.missed }]
       : inbox.groups;
   const rows = groups.flatMap((group) => group.requests);
   const [wanted, setWanted] = useState<string>();
@@ -115,7 +115,7 @@ function Requests({ inbox }: { inbox: Inbox }): JSX.Element {
         {groups.map((group, at) => (
           <section key={at}>
             <h2 class="group">
-              {group.sandbox} <span class="quiet">{group.project}</span>
+              {joined(group.sandbox, group.key)} <span class="quiet">{group.project}</span>
             </h2>
             <ul>
               {group.requests.map((row) => (

@@ -72,6 +72,9 @@ function TryBox(): JSX.Element {
                 ))}
             </ul>
           )}
+          {result.value && tried.folder === "" && (
+            <p class="row quiet">That is outside any project. Give a project’s folder to try its rules too.</p>
+          )}
         </div>
       </div>
     </Section>

@@ -15,10 +15,10 @@ function Step({ isDone }: { isDone: boolean }): JSX.Element {
 }
 
 function Agent({ agent, reload }: { agent: AgentRow; reload: () => void }): JSX.Element {
-  const { name, title, is_gated, gaps } = agent;
+  const { name, title, is_gated, obstacles, gaps } = agent;
   const about = is_gated
     ? ["Gated from its next start", ...gaps.map(sentence)].join(". ")
-    : "Its calls run without Countersign";
+    : ["Its calls run without Countersign", ...obstacles.map(sentence)].join(". ");
   return (
     <Row lead={<Step isDone={is_gated} />} title={title} about={about}>
       {(!is_gated || agent.is_gated_by_own) && (

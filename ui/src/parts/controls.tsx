@@ -53,8 +53,9 @@ export function Button({ children, does, label, look, isHeld }: ButtonProps): JS
     if (!event.repeat) press();
     else if (event.key === "Enter") event.preventDefault();
   };
-  const onClick = (): void => {
-    if (!isInert && !wasInertAtPress.current) run(does);
+  // The second half of a double click would land on whatever has taken this place.
+  const onClick = (event: MouseEvent): void => {
+    if (!isInert && !wasInertAtPress.current && event.detail < 2) run(does);
     wasInertAtPress.current = false;
   };
   return (

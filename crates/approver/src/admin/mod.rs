@@ -120,16 +120,25 @@ impl Errand<'_> {
         }
     }
 
-    /// Makes the changes, and gives the current relay a moment to store the new rules.
+    /// Makes the changes, and gives the relay a moment to store the new rules: for a revoked invite, its own relay.
     async fn apply(&mut self, changes: Vec<Change>) -> Result<Done, Error> {
-        let route = {
-            let mut state = self.approver.state.lock().await;
-            state.change(changes).await?;
-            state.current_route()
-        };
+        let mut state = self.approver.state.lock().await;
+        let revoked = changes.iter().find_map(|change| match change {
+            Change::RevokeInvite(id) => Some(state.policy.invites.get(id)?.route.clone()),
+            _ => None,
+        });
+        state.change(changes).await?;
+        let route = revoked.unwrap_or_else(|| state.current_route());
+        drop(state);
         let mut done = Done::default();
         if !self.approver.wait_until_published(&route, PUBLISH_PATIENCE).await {
-            done.remarks.push("The change is stored. The relay is unreachable, and gets it when it is back.".into());
+            let state = self.approver.state.lock().await;
+            done.remarks.push(
+                match state.links.get(&route).filter(|link| link.is_up()).and_then(|up| up.trouble.as_ref()) {
+                    Some(why) => format!("The change is stored, but the relay has turned something down: {why}"),
+                    None => "The change is stored. The relay is unreachable, and gets it when it is back.".into(),
+                },
+            );
         }
         Ok(done)
     }

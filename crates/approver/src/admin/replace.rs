@@ -12,6 +12,8 @@ use super::rules::{check_count, meaning};
 use crate::Error;
 use crate::control::Done;
 
+const FORMER_IDS: usize = 16;
+
 impl Errand<'_> {
     /// The output is the ids of the rules that were added.
     pub(super) async fn replace_rules(&mut self, remove: &[RuleId], mut add: Vec<Rule>) -> Result<Done, Error> {
@@ -26,6 +28,7 @@ impl Errand<'_> {
         add.retain(|rule| known.insert(meaning(rule)));
         check_count(known.len())?;
         for rule in &mut add {
+            rule.formerly = rule.ids().filter(|id| *id != RuleId([0; 8])).take(FORMER_IDS).collect();
             rule.id = RuleId::random(&mut rand::rng());
             // These tell the person where a rule came from and what they saw, so another process may not write them.
             if self.caller.is_some() {

@@ -42,8 +42,8 @@ pub struct Filter {
     pub session: Option<String>,
     /// Any of these; all if it is empty.
     pub kinds: Vec<Kind>,
-    /// The calls that this rule acted on, or on trial would have.
-    pub rule: Option<RuleId>,
+    /// The calls that any of these acted on, or on trial would have; all if it is empty.
+    pub rules: Vec<RuleId>,
 }
 
 impl Filter {

@@ -4,6 +4,7 @@ use std::sync::Weak;
 use std::time::Duration;
 
 use countersign_core::keys::PublicKeys;
+use countersign_core::message::in_letters;
 use tokio::sync::Mutex;
 
 use super::Filter;
@@ -11,7 +12,7 @@ use crate::Error;
 use crate::state::State;
 use crate::sync::ToDevice;
 
-const ENTRIES_PER_LETTER: u32 = 200;
+const ENTRIES_AT_ONCE: u32 = 200;
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 /// Each page is sent until a relay has it. This ends early if the approver does, or the device is revoked.
@@ -26,9 +27,10 @@ pub(crate) async fn hand_on(state: &Weak<Mutex<State>>, peer: PublicKeys) -> Res
             let received = locked.store.received().await?;
             locked.send_to_device(peer, ToDevice::Received(received));
         }
-        let page = locked.store.history(&Filter::default(), after, ENTRIES_PER_LETTER).await?;
+        let page = locked.store.history(&Filter::default(), after, ENTRIES_AT_ONCE).await?;
         let Some(&(last, _)) = page.last() else { break };
-        locked.send_to_device(peer, ToDevice::History(page.into_iter().map(|(_, kept)| kept).collect()));
+        let page = Vec::from_iter(page.into_iter().map(|(_, kept)| kept));
+        in_letters(&page).for_each(|entries| locked.send_to_device(peer, ToDevice::History(entries.to_vec())));
         let flushed = locked.routes_to(peer.id).iter().find_map(|route| Some(locked.links.get(route)?.flushed()));
         drop(locked);
         drop(state);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Facet, Kind};
 use crate::waiting::Sender;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kept {
     Call {

@@ -41,9 +41,11 @@ pub fn of_filter(filter: &Filter) -> Result<Option<String>, Error> {
     let star = |word: &str| if word.chars().count() > LONGEST_PREFIX { "*" } else { "" };
     let mut all: Vec<_> = words.into_iter().map(|word| format!("\"{word}\"{}", star(word))).collect();
     all.extend(Facet::ALL.into_iter().filter_map(|facet| Some(exact(facet.name(), filter.value(facet)?))));
-    all.extend(filter.rule.map(|rule| exact("rule", &rule.to_string())));
+    let rules = BTreeSet::from_iter(filter.rules.iter().map(|rule| exact("rule", &rule.to_string())));
     let kinds = BTreeSet::from_iter(filter.kinds.iter().map(|kind| exact(Facet::Kind.name(), kind.name())));
-    all.extend((!kinds.is_empty()).then(|| format!("({})", Vec::from_iter(kinds).join(" OR "))));
+    let any_of =
+        |terms: BTreeSet<String>| (!terms.is_empty()).then(|| format!("({})", Vec::from_iter(terms).join(" OR ")));
+    all.extend([rules, kinds].into_iter().filter_map(any_of));
     Ok((!all.is_empty()).then(|| all.join(" AND ")))
 }
 

@@ -1,5 +1,6 @@
 //! The approver's SQLite database.
 
+mod forwarded;
 mod keep;
 mod missed;
 mod prune;

@@ -117,8 +117,9 @@ async fn list(home: &Home, wanted: History) -> Result<(), Failure> {
         json, csv, limit, search, since, until, project, agent, server, tool, session, outcome, rule, ..
     } = wanted;
     let (text, project) = (search.unwrap_or_default(), project.map(project_named));
-    let filter = Filter { text, since, until, project, agent, server, tool, session, kinds: outcome, rule };
     let reader = Reader::open(home).await?;
+    let rules = rule.map(|rule| reader.policy.ids_of(rule)).unwrap_or_default();
+    let filter = Filter { text, since, until, project, agent, server, tool, session, kinds: outcome, rules };
     let start = match limit {
         Some(count) => reader.before_latest(&filter, count).await?,
         None => None,

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use countersign_approver::Reader;
 use countersign_approver::history::{Filter, Kind};
 use countersign_core::id::{Nonce, RuleId};
-use countersign_core::masking::MASK;
 use countersign_core::memory::{self, Reach};
 use countersign_core::message::{Authority, Outcome};
 use countersign_core::rule::{Effect, Rule, Scope};
@@ -49,8 +48,9 @@ pub async fn run(home: &Home, json: bool) -> Result<(), Failure> {
             project: (offer.reach == Reach::Project).then(|| entry.record.origin.project.id.clone()),
             ..Scope::default()
         };
-        // A rule for a masked command would match nothing.
-        for subject in offer.subjects.into_iter().filter(|subject| !countersign_core::to_json(subject).contains(MASK)) {
+        for subject in
+            offer.subjects.into_iter().filter(|subject| !entry.record.has_lost_part_of(std::slice::from_ref(subject)))
+        {
             let rule = Rule { scope: scope.clone(), ..Rule::new(RuleId([0; 8]), Effect::Allow, subject) };
             let (_, times, ever_denied) = tally.entry(countersign_core::to_json(&rule)).or_insert((rule, 0, false));
             *times += 1;

@@ -64,6 +64,9 @@ pub struct Rule {
     pub made_for: Option<CallId>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+    /// The ids that it had before it was edited, enforced or brought back. History knows it by those too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub formerly: Vec<RuleId>,
     /// The tool or server as it was when allowed, to show what has changed since. Gates are not sent this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shown: Option<Arguments>,
@@ -151,8 +154,14 @@ impl Rule {
             note: None,
             made_for: None,
             imported: false,
+            formerly: Vec::new(),
             shown: None,
         }
+    }
+
+    /// The present one first.
+    pub fn ids(&self) -> impl Iterator<Item = RuleId> {
+        std::iter::once(self.id).chain(self.formerly.iter().copied())
     }
 
     /// Whether the two would do the same to every call.

@@ -17,17 +17,48 @@ use crate::part::{Part, inside};
 use crate::spelling::Spelling;
 use crate::text::{Cut, grouped, one_line, visible};
 
-const SUBJECT_ALLOWANCE: (usize, usize) = (600, 9);
-/// The arguments share these lines, so that many long ones do not push the last out of sight.
-const ARGUMENT_LINES: usize = 14;
-const DIFF_LINES: usize = 12;
-const PART_LINES: usize = 6;
 const LINE_CHARACTERS: usize = 56;
-const FIRST_FIELDS: usize = 7;
 const LAST_FIELDS: usize = 3;
 const NAME_CHARACTERS: usize = 28;
 /// Toolkits take minutes to lay out megabytes of text, so the whole is shown a page at a time.
 const PAGE_BYTES: usize = 32 << 10;
+
+/// How much of a call there is room for, in lines unless it says otherwise.
+#[derive(Clone, Copy)]
+pub struct Room {
+    subject: usize,
+    subject_characters: usize,
+    /// The arguments share these, so that many long ones do not push the last out of sight.
+    arguments: usize,
+    one_argument: usize,
+    first_fields: usize,
+    diff: usize,
+    diff_line_characters: usize,
+    parts: usize,
+}
+
+impl Room {
+    pub const DIALOG: Self = Self {
+        subject: 9,
+        subject_characters: 600,
+        arguments: 14,
+        one_argument: 9,
+        first_fields: 7,
+        diff: 12,
+        diff_line_characters: 3 * LINE_CHARACTERS,
+        parts: 6,
+    };
+    pub const WINDOW: Self = Self {
+        subject: 100,
+        subject_characters: 6_000,
+        arguments: 500,
+        one_argument: 100,
+        first_fields: 97,
+        diff: 300,
+        diff_line_characters: 1_000,
+        parts: 100,
+    };
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Field {
@@ -101,7 +132,7 @@ pub struct CallView {
     pub subject: Vec<Field>,
     /// Empty for a line that does only one thing.
     pub parts: Vec<PartLine>,
-    /// It stands in for the arguments that describe an edit. [`Diff::shown`] gives a longer one.
+    /// It stands in for the arguments that describe an edit.
     pub diff: Vec<DiffLine>,
     pub diff_name: &'static str,
     pub arguments: Vec<Field>,
@@ -110,17 +141,17 @@ pub struct CallView {
 }
 
 /// If there are many, those that need the answer come first.
-fn part_lines(request: &Request, open: &[bool]) -> Vec<PartLine> {
+fn part_lines(request: &Request, open: &[bool], most: usize) -> Vec<PartLine> {
     let parts =
         request.parts.iter().zip(open.iter().copied()).filter(|(part, is_open)| *is_open || !part.needs_no_allow());
     let mut parts: Vec<_> = parts.collect();
     if !matches!(request.call.action, Action::Shell { .. }) || parts.len() < 2 {
         return Vec::new();
     }
-    if parts.len() > PART_LINES {
+    if parts.len() > most {
         parts.sort_by_key(|(_, is_open)| !is_open);
     }
-    let (shown, rest) = parts.split_at(if parts.len() > PART_LINES { PART_LINES - 1 } else { parts.len() });
+    let (shown, rest) = parts.split_at(if parts.len() > most { most - 1 } else { parts.len() });
     let in_project = format!(" {}/", request.origin.project.root);
     let line = |(part, is_open): &(&Part, bool)| {
         let text =
@@ -134,25 +165,28 @@ fn part_lines(request: &Request, open: &[bool]) -> Vec<PartLine> {
 }
 
 impl CallView {
-    pub fn of(request: &Request, notes: &[Note], background: &Background) -> Self {
+    pub fn of(request: &Request, notes: &[Note], background: &Background, room: Room) -> Self {
         let (call, (question, subject)) = (&request.call, subject(request, notes));
         // A change to Countersign is approved as a whole, so none of it may be out of sight.
-        let allowance = if matches!(call.action, Action::Admin { .. }) { (PAGE_BYTES, 400) } else { SUBJECT_ALLOWANCE };
+        let allowance = match call.action {
+            Action::Admin { .. } => (PAGE_BYTES, 400),
+            _ => (room.subject_characters, room.subject),
+        };
         let subject: Vec<_> = subject.iter().map(|(name, value)| Field::new(name, value, allowance)).collect();
 
         let (edit, mut all) = (Diff::of(call), further_arguments(call));
-        let (diff, is_diff_cut) = edit.shown(DIFF_LINES, 3 * LINE_CHARACTERS);
+        let (diff, is_diff_cut) = edit.shown(room.diff, room.diff_line_characters);
         all.retain(|(name, _)| diff.is_empty() || !edit.keys.contains(&name.as_str()));
-        let lines = (ARGUMENT_LINES / all.len().max(1)).clamp(2, 9);
+        let lines = (room.arguments / all.len().max(1)).clamp(2, room.one_argument);
         let field =
             |(name, value): &(String, &RawValue)| Field::new(name, &readable(value), (lines * LINE_CHARACTERS, lines));
-        let hidden = all.len().saturating_sub(FIRST_FIELDS + LAST_FIELDS);
-        let mut arguments: Vec<_> = all.iter().take(FIRST_FIELDS).map(field).collect();
+        let hidden = all.len().saturating_sub(room.first_fields + LAST_FIELDS);
+        let mut arguments: Vec<_> = all.iter().take(room.first_fields).map(field).collect();
         if hidden > 0 {
             let note = format!("… {} of the arguments hidden …", grouped(hidden));
             arguments.push(Field { name: String::new(), head: String::new(), gap: Some((note, String::new())) });
         }
-        arguments.extend(all.iter().skip(FIRST_FIELDS + hidden).map(field));
+        arguments.extend(all.iter().skip(room.first_fields + hidden).map(field));
         let shortened = is_diff_cut
             || subject.iter().chain(&arguments).any(|field| field.gap.is_some())
             || all.iter().any(|(name, _)| name.chars().count() > NAME_CHARACTERS);
@@ -160,7 +194,7 @@ impl CallView {
             [edit.deletes_a_file().then_some(Risk::Deletes), background.is_first_use.then_some(Risk::FirstUse)];
         let risks = Vec::from_iter(risk::of(request).chain(further.into_iter().flatten()).collect::<BTreeSet<_>>());
         let (parts, diff_name) =
-            (part_lines(request, &background.open), if edit.replaces_file { "Content" } else { "Change" });
+            (part_lines(request, &background.open, room.parts), if edit.replaces_file { "Content" } else { "Change" });
         Self { question, risks, subject, parts, diff, diff_name, arguments, shortened }
     }
 }

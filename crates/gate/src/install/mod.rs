@@ -21,7 +21,7 @@ pub(crate) use self::hook::{CRASHED, Hook, MARGIN, NOTICE_SECONDS, is_ours, our_
 use self::routes::{Routes, Wrap};
 pub use self::shell::Shell;
 pub(crate) use self::status::obstacles;
-pub use self::status::{Status, status};
+pub use self::status::{NOT_INSTALLED, Status, status};
 use crate::agents::{Agent, by_system};
 use crate::servers::{Folders, Source};
 use crate::{Refusal, Sandbox, paths};

@@ -11,6 +11,8 @@ use crate::document;
 use crate::servers::wrapper::{self, ROUTE_SUFFIX};
 use crate::servers::{self, Folders, Source, Switch};
 
+pub const NOT_INSTALLED: &str = "the hook is not installed";
+
 pub struct Status {
     /// The hooks that will run.
     pub gated_by: Vec<Scope>,
@@ -54,7 +56,7 @@ pub(crate) fn obstacles(agent: &Agent, scope: Scope, folders: &Folders) -> Vec<S
     }
     let broken = |file: &Path| Some(format!("{}: {}", file.display(), document::load(file, 16).err()?));
     let file = agent.hook_files(scope, &folders.root).into_iter().find(|file| file.extension() != Some("js".as_ref()));
-    let missing = || format!("the hook is not installed; run `countersign install {}`", agent.name);
+    let missing = || format!("{NOT_INSTALLED}; run `countersign install {}`", agent.name);
     vec![file.as_deref().and_then(broken).unwrap_or_else(missing)]
 }
 

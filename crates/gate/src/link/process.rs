@@ -25,6 +25,8 @@ use crate::{Refusal, Sandbox, handover, hook, journal, wait};
 
 const TICK: Duration = Duration::from_millis(200);
 const IDLE: Duration = Duration::from_secs(5 * 60);
+/// The same, while the relay lacks some of a sandbox's history. The person's laptop may only be asleep.
+const IDLE_WITH_HISTORY: Duration = Duration::from_secs(24 * 3600);
 /// Once a gate has waited this long for the relay in vain, later gates are not kept waiting.
 const TOO_SLOW: Duration = Duration::from_millis(700);
 /// Longer than any request can wait.
@@ -129,7 +131,7 @@ pub async fn serve<Retry: Fn()>(
             Some(event) = events.recv() => link.handle(event),
             _ = tick.tick() => {
                 link.catch_up();
-                if !sandbox.still_exists() || (link.gates.is_empty() && link.last_busy.elapsed() > IDLE) {
+                if !sandbox.still_exists() || link.is_idle() {
                     return Ok(journal::has_news(sandbox));
                 }
             }
@@ -179,6 +181,13 @@ fn remove_older_than(sandbox: &Sandbox, folder: &str, limit: Duration) {
 }
 
 impl Link<'_> {
+    fn is_idle(&self) -> bool {
+        let can_deliver = !self.sandbox.is_local && !matches!(self.down, Some(News::Down { is_final: true, .. }));
+        let has_history = || journal::has_news(self.sandbox) || !journal::undelivered(self.sandbox).is_empty();
+        let idle = self.last_busy.elapsed();
+        self.gates.is_empty() && idle > IDLE && (idle > IDLE_WITH_HISTORY || !can_deliver || !has_history())
+    }
+
     fn welcome(&mut self, gate: u64, news: mpsc::UnboundedSender<News>) {
         self.gates.insert(gate, Gate { news: news.clone(), request: None });
         if let Some(sealed) = self.untaken_rules.take() {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use countersign_core::id::CallId;
 use countersign_core::keys::{Keys, PublicKeys};
-use countersign_core::message::{Pass, Request, ToApprover};
+use countersign_core::message::{Pass, Request, ToApprover, in_letters};
 use countersign_core::signed::seal_letter;
 use countersign_home::{files, now};
 use countersign_relay::client::Outbox;
@@ -15,8 +15,6 @@ use countersign_relay::protocol::ToRelay;
 
 use crate::journal;
 
-/// Keeps a letter of the largest possible records well under the relay's limit.
-const EVENTS_PER_LETTER: usize = 100;
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 
 #[derive(Clone, PartialEq)]
@@ -71,7 +69,7 @@ impl Upload {
         let Ok(events) = journal::read(&path) else { return };
         let (mut after, cargo) = (written.saturating_sub(events.len() as u64), Cargo::Batch(path));
         let only_the_count = events.is_empty().then_some(&[][..]);
-        for events in events.chunks(EVENTS_PER_LETTER).chain(only_the_count) {
+        for events in in_letters(&events).chain(only_the_count) {
             self.send(&ToApprover::Events { pass: self.pass.clone(), events: events.to_vec(), after }, &cargo);
             after += events.len() as u64;
         }

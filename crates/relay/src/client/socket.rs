@@ -102,7 +102,7 @@ async fn transmit(
     sink: &mut (impl Sink<Message, Error = tungstenite::Error> + Unpin),
     frame: Bytes,
 ) -> Result<(), Obstacle> {
-    for piece in pieces::split(frame) {
+    for piece in pieces::split(frame, pieces::PIECE_BYTES) {
         sink.send(Message::Binary(piece)).await.map_err(Obstacle::at_relay)?;
     }
     Ok(())

@@ -105,6 +105,29 @@ impl<'a> Batch<'a> {
         self.refund(removed)
     }
 
+    /// A device that is switched off must not stop the others' calls. It loses the older half of its mail, if some
+    /// other device has collected all that is as old.
+    pub async fn drop_mail_of_the_absent(&mut self, person: KeyId) -> sqlx::Result<()> {
+        let select =
+            "SELECT device, (SELECT stored FROM mail WHERE person = $1 AND recipient = device ORDER BY seq LIMIT 1)
+                      FROM devices WHERE person = $1 AND revoked = 0";
+        let devices = self.transaction.rows::<(String, Option<i64>)>(select, &[text(person)]).await?;
+        let Some(oldest) = devices.iter().filter_map(|(_, first)| *first).min() else { return Ok(()) };
+        let halfway = oldest.midpoint(self.now.0);
+        let absent = Vec::from_iter(devices.iter().filter(|(_, first)| first.is_some_and(|first| first < halfway)));
+        for (device, _) in absent.iter().filter(|_| absent.len() < devices.len()) {
+            self.drop_mail(person, device, halfway).await?;
+        }
+        Ok(())
+    }
+
+    async fn drop_mail(&mut self, person: KeyId, recipient: &str, before: i64) -> sqlx::Result<()> {
+        let delete =
+            "DELETE FROM mail WHERE person = $1 AND recipient = $2 AND stored < $3 RETURNING person, account, size";
+        let removed = self.transaction.rows(delete, &[text(person), text(recipient), Number(before)]).await?;
+        self.refund(removed)
+    }
+
     fn refund(&mut self, removed: Vec<Removed>) -> sqlx::Result<()> {
         for (person, account, size) in removed {
             self.ledger(person.parse().map_err(damaged)?)?.refund(&account, 1, size as u64);
@@ -133,7 +156,8 @@ impl<'a> Batch<'a> {
         let ledger = self.ledger(person)?;
         if let Err(exceeded) = ledger.charge(Account::Listings, held.is_none().into(), new.saturating_sub(old), limits)
         {
-            return Ok(Err(exceeded));
+            // An invite that is not listed is served no more than a revoked one.
+            return Ok(if revoked && held.is_none() { Ok(()) } else { Err(exceeded) });
         }
         ledger.refund(&Account::Listings.to_string(), 0, old.saturating_sub(new));
         ledger.epoch += 1;
@@ -154,7 +178,7 @@ impl<'a> Batch<'a> {
         self.transaction.run(put, &values).await.map(Ok)
     }
 
-    /// A revoked device stays revoked.
+    /// A revoked device stays revoked, and its mail goes.
     pub async fn put_device(
         &mut self,
         person: KeyId,
@@ -173,6 +197,9 @@ impl<'a> Batch<'a> {
             return Ok(Err(exceeded));
         }
         ledger.epoch += 1;
+        if revoked {
+            self.drop_mail(person, &device.to_string(), i64::MAX).await?;
+        }
         let put = "INSERT INTO devices VALUES ($1, $2, $3) ON CONFLICT (person, device) DO UPDATE SET revoked = $3";
         self.transaction.run(put, &values).await.map(Ok)
     }

@@ -153,8 +153,12 @@ async fn store(
             Write::Letter { recipient, account, sealed } => {
                 let size = sealed.len() as u64;
                 let mut charged = batch.ledger(person)?.charge(*account, 1, size, limits);
-                if charged.is_err() && *account == Account::Answers && made_room.insert(person) {
-                    batch.drop_stale_answers(person).await?;
+                let is_answer = *account == Account::Answers;
+                if charged.is_err() && made_room.insert((person, is_answer)) {
+                    match is_answer {
+                        true => batch.drop_stale_answers(person).await?,
+                        false => batch.drop_mail_of_the_absent(person).await?,
+                    }
                     charged = batch.ledger(person)?.charge(*account, 1, size, limits);
                 }
                 if charged.is_ok() {

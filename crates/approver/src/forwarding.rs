@@ -1,0 +1,76 @@
+//! Passes the letters of gates on this device's own relay to the other devices.
+//!
+//! Those with history wait on disk until a relay has them, since a laptop may work offline for days.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use countersign_core::id::KeyId;
+use countersign_core::message::ToApprover;
+use countersign_core::policy::Route;
+use countersign_home::now;
+use countersign_relay::protocol::ToRelay;
+
+use crate::Error;
+use crate::relays::Link;
+use crate::state::State;
+use crate::sync::ToDevice;
+
+const LETTERS_AT_ONCE: u32 = 64;
+/// As long as a relay keeps mail by default.
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// How far one connection has got through the stored letters.
+#[derive(Default)]
+pub struct Forwarding {
+    last_sent: i64,
+    /// The number of each that the relay has yet to reply to, by its tag.
+    under_way: HashMap<u64, i64>,
+    done: Vec<i64>,
+}
+
+impl State {
+    pub async fn forward(&mut self, sandbox: KeyId, letter: &ToApprover, age: Duration) -> Result<(), Error> {
+        for peer in self.peers() {
+            let forwarded = ToDevice::Forwarded { sandbox, letter: letter.clone(), age_ms: age.as_millis() as u64 };
+            if !matches!(letter, ToApprover::Events { .. }) {
+                self.send_to_device(peer.keys, forwarded);
+            } else if let Some(sealed) = self.seal_for(peer.keys, forwarded) {
+                for route in self.routes_to(peer.keys.id) {
+                    self.store.add_forwarded(&route, peer.keys.id, &sealed, now() + KEPT_FOR).await?;
+                    self.send_forwarded(&route).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the next letters, unless some are still under way.
+    pub async fn send_forwarded(&mut self, route: &Route) -> Result<(), Error> {
+        let readers = Vec::from_iter(self.peers().iter().map(|peer| peer.keys.id));
+        let is_ready = |link: &&mut Link| link.is_up() && link.forwarding.under_way.is_empty();
+        let Some(link) = self.links.get_mut(route).filter(is_ready).filter(|_| !readers.is_empty()) else {
+            return Ok(());
+        };
+        let letters = self.store.forwarded(route, &readers, link.forwarding.last_sent, LETTERS_AT_ONCE).await?;
+        for (number, to, sealed) in letters {
+            let tag = link.send(|tag| ToRelay::Send { tag, to }, &sealed);
+            link.forwarding.under_way.extend(tag.map(|tag| (tag, number)));
+            link.forwarding.last_sent = number;
+        }
+        Ok(())
+    }
+
+    /// One that the relay turned down stays, for the next connection.
+    pub async fn hear_of_forwarded(&mut self, route: &Route, tag: u64, is_stored: bool) {
+        let Some(forwarding) = self.links.get_mut(route).map(|link| &mut link.forwarding) else { return };
+        let Some(number) = forwarding.under_way.remove(&tag) else { return };
+        forwarding.done.extend(is_stored.then_some(number));
+        if forwarding.under_way.is_empty() {
+            let done = std::mem::take(&mut forwarding.done);
+            let removed = self.store.remove_forwarded(&done, now()).await;
+            let sent = self.send_forwarded(route).await;
+            self.note(removed.map_err(Error::from).and(sent));
+        }
+    }
+}
