@@ -8,6 +8,8 @@ mod dialog;
 mod menu_bar;
 mod notifications;
 mod shortcut;
+#[cfg(target_os = "linux")]
+mod theme;
 mod tray;
 mod window;
 
@@ -91,6 +93,8 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     let app = menu_bar::build(context)?;
     #[cfg(not(target_os = "macos"))]
     let app = tauri::Builder::default().build(context)?;
+    #[cfg(target_os = "linux")]
+    theme::follow_the_desktop();
     let has_tray = tray::start(app.handle(), &controller);
     let preferences = Preferences::load(&home).unwrap_or_default();
     if !(options.background || has_tray && preferences.is_set_up) {

@@ -2,9 +2,10 @@
 
 use countersign_tests::desktop::{DIALOG, approve, click, dialog_shows, ui};
 use countersign_tests::isolation::on_a_desktop;
+use countersign_tests::process::Running;
 use countersign_tests::window::{CONTROL, DOWN, END, ENTER, Page, TAB, start_driven};
 use countersign_tests::world::{Machine, write};
-use countersign_tests::{assert_has, eventually};
+use countersign_tests::{assert_has, eventually, rig};
 use serde_json::json;
 
 const HOSTILE: &str = "<img src=x onerror=\"window.hit=1\">\u{202e}txt";
@@ -270,6 +271,21 @@ fn a_window_that_a_program_can_drive_allows_nothing_and_loads_nothing() {
                 'hit' in window,
             ])();";
         assert_eq!(page.run(script, json!([])), json!(["script-src-elem", "img-src", "connect-src", true, false]));
+    });
+}
+
+#[test]
+fn the_window_follows_the_desktops_colour_scheme() {
+    on_a_desktop(&[], || {
+        let laptop = Machine::default();
+        let mut portal = Running::start(&mut laptop.program(rig("portal.py")));
+        eventually("the portal", || portal.line_from(0));
+        let _app = start_driven(&laptop, "Adwaita");
+        let page = Page::open(&laptop);
+        let is_dark = || page.run("return matchMedia('(prefers-color-scheme: dark)').matches", json!([])) == true;
+        eventually("dark", || is_dark().then_some(()));
+        portal.type_line("0");
+        eventually("light", || (!is_dark()).then_some(()));
     });
 }
 

@@ -29,6 +29,8 @@ pub fn run(context: Context) -> Result<(), Box<dyn std::error::Error>> {
     let (client, stream) = (Arc::new(client), async_runtime::block_on(async { channel::to_tray() })?);
     let app = tauri::Builder::default().manage(client.clone()).invoke_handler(tauri::generate_handler![call, close]);
     let app = app.build(context)?;
+    #[cfg(target_os = "linux")]
+    crate::theme::follow_the_desktop();
     let window = WebviewWindowBuilder::new(&app, "main", WebviewUrl::default())
         .title("Countersign")
         .inner_size(1120.0, 700.0)

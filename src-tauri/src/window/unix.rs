@@ -26,8 +26,6 @@ pub fn start_page() -> io::Result<(Child, UnixStream)> {
     if !has_graphics_card() {
         // WebKit would emulate one, which starts and scrolls more slowly than plain drawing.
         page.env("WEBKIT_DISABLE_DMABUF_RENDERER", "1").env("WEBKIT_SKIA_ENABLE_CPU_RENDERING", "1");
-        // Unless it is told of a device, it loads that emulator only to ask which it uses.
-        page.env("WEBKIT_WEB_RENDER_DEVICE_FILE", "/dev/null");
     }
     let process = page.arg("--page").stdin(OwnedFd::from(theirs)).spawn()?;
     Ok((process, for_tokio(ours)?))
