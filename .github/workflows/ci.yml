@@ -27,8 +27,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: scripts/install-needs
-      - run: ~/.cargo/bin/rustup target add x86_64-pc-windows-msvc aarch64-apple-darwin
       - run: scripts/test
 
   # The full suite needs Linux. These run each crate's own tests, and the walk in crates/cli/tests/smoke.rs.

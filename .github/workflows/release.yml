@@ -41,11 +41,14 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
-      - run: scripts/install-needs
-      - name: Install what the AppImage needs
-        run: apt-get install -y --no-install-recommends file librsvg2-dev xdg-utils
       - run: scripts/package app
       - run: scripts/package --no-build program
+      - name: Start what was built
+        run: |
+          apt-get install -y ./target/package/Countersign_*.deb
+          countersign --version
+          countersign-desktop --version
+          target/package/countersign-linux-* --version
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}

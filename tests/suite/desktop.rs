@@ -120,6 +120,7 @@ fn it_works_with_no_tray_and_no_notifications_and_runs_once_per_home() {
         let laptop = Machine::default();
         let mut app = desktop::start(&laptop);
         sees(&["text", WINDOW], "Nothing is waiting");
+        sees(&["focus"], "Countersign");
         ui(&["key", "alt+F4"]);
         ui(&["gone", WINDOW]);
 

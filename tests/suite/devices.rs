@@ -77,18 +77,20 @@ fn a_new_device_gets_a_history_of_several_letters_whole() {
 }
 
 #[test]
-fn what_ran_offline_reaches_the_other_device_even_across_a_restart() {
+fn what_ran_offline_reaches_the_other_device_after_a_restart_and_by_another_relay() {
     let mut relay = Relay::start();
     let (mut laptop, _) = Console::behind(&relay);
-    let desk = laptop.add_device("Desk");
+    let mut desk = laptop.add_device("Desk");
     relay.kill();
     laptop.answers("once", laptop.machine.ask_shell("make offline")).exits(0);
     laptop.machine.hook(&laptop.machine.payload("Read", json!({ "file_path": "notes" }))).end().exits(0);
     let has_both =
         |entries: &[Value]| ["shell", "read"].iter().all(|kind| entries.iter().any(|one| one["kind"] == *kind));
     laptop.machine.history(has_both);
-    let _laptop = laptop.restart();
-    relay.restart();
+    let mut laptop = laptop.restart();
+    let another = Relay::start();
+    laptop.approve(&["connect", &another.url]).exits(0);
+    desk.approve(&["connect", &another.url]).exits(0);
     desk.machine.history(has_both);
 }
 

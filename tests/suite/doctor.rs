@@ -64,6 +64,9 @@ fn each_obstacle_on_the_network_is_named_and_no_password_is() {
             assert!(!format!("{ended:?}").contains("hunter2"), "{ended:?}");
         }
 
+        let trusting_none = internet.attach(Machine::sandbox(&token)).with("SSL_CERT_FILE", "/dev/null");
+        assert_finds(&trusting_none.run(DOCTOR), "tls", "install ca-certificates");
+
         let behind_a_dead_proxy = proxy.replace("3128", "3129");
         let sandbox = internet.attach(Machine::sandbox(&token)).with("HTTPS_PROXY", &behind_a_dead_proxy);
         let refusal = eventually("a refusal that names the proxy", || {
@@ -110,6 +113,22 @@ fn an_agent_without_its_hook_is_named_last() {
     let person = Console::start();
     write(&person.machine.user_folder().join(".claude/settings.json"), "{}");
     person.machine.run(&["doctor"]).exits(1).says("Fix this first. Hooks").says("countersign install claude");
+}
+
+#[test]
+fn a_hook_whose_program_is_gone_and_a_server_that_would_start_unapproved_are_faults() {
+    let laptop = Machine::default();
+    laptop.run(&["install", "claude"]).exits(0);
+    let _person = Console::start_on(&laptop);
+    let declared = laptop.project.join(".mcp.json");
+    write(&declared, r#"{"mcpServers":{"db":{"command":"serve"}}}"#);
+    laptop.run(&["doctor"]).exits(1).says("for Claude Code, the repository's server “db” would start unapproved");
+    std::fs::remove_file(declared).unwrap();
+
+    let settings = laptop.user_folder().join(".claude/settings.json");
+    let program = countersign_tests::binary("countersign").display().to_string();
+    write(&settings, std::fs::read_to_string(&settings).unwrap().replace(&program, "/gone/countersign"));
+    laptop.run(&["doctor"]).exits(1).says("for Claude Code, every call is refused, since /gone/countersign is gone");
 }
 
 /// A relay that lives in 1970 and speaks `protocols`, and has a ticket for any hello in protocol 1.

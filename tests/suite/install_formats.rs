@@ -196,6 +196,10 @@ fn the_administrators_files_can_be_read_by_all_and_are_removed_again() {
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!([mode(&file), mode(file.parent().unwrap()), mode(&root.join("etc"))], [0o644, 0o755, 0o755]);
     assert!(files_in(&laptop.user_folder()).is_empty());
+    let mut in_the_image = laptop.program("unshare");
+    in_the_image.args(["--mount", "sh", "-ec", r#"mount --bind "$0/etc" /etc; "$1" uninstall claude gemini"#]);
+    let ended = Running::fed(in_the_image.arg(&root).arg(binary("countersign")), "").end().exits(0);
+    assert!(ended.says("uninstall --managed").err.ends_with(" claude\n"));
     managed("uninstall").exits(0);
     assert!(files_in(&root).is_empty());
 }

@@ -20,7 +20,7 @@ const BEFORE: &str = "
     export COUNTERSIGN_BACKUP_PASSPHRASE='a long enough passphrase'";
 
 /// What was started in the background must still be running.
-const AFTER: &str = "sleep 1; for job in $(jobs -p); do kill \"$job\"; done";
+const AFTER: &str = "sleep 1; for job in ${started-}; do kill \"$job\"; done";
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -50,7 +50,9 @@ fn every_block_of_commands_runs_or_says_why_it_cannot() {
                 [binary("countersign").parent().unwrap().into(), tool("mcp/node_modules/.bin"), tool("node/bin")];
             let folders = programs.into_iter().chain(["/usr/bin", "/bin"].map(PathBuf::from));
             let mut shell = person.machine.program("bash");
-            shell.args(["-euxc", &[BEFORE, &blocks.concat(), AFTER].join("\n")]).process_group(0);
+            // Bash lets a line go on that fails before `&&`, and forgets a job that has ended.
+            let commands = blocks.concat().replace(" && ", "; ").replace(" &\n", " & started+=\" $!\"\n");
+            shell.args(["-euxc", &[BEFORE, &commands, AFTER].join("\n")]).process_group(0);
             shell.env("PATH", std::env::join_paths(folders).unwrap()).env("DOCS", root().join("docs"));
             let mut shell = Running::fed(&mut shell, "");
             eventually(&format!("the commands of {}", path.display()), || {

@@ -42,6 +42,9 @@ fn the_person_is_asked_once_wherever_the_agent_has_gone_and_the_server_starts() 
     let process = &server.received()[0]["pid"];
     assert_eq!(std::fs::read_link(format!("/proc/{process}/cwd")).unwrap().to_str(), Some(&*folder));
 
+    // The rules of the gate's project still hold.
+    person.import("[[rule]]\neffect = 'allow'\nserver = 'crm'\ntool = '*'");
+    person.import("[[rule]]\neffect = 'ask-each'\nserver = 'crm'\ntool = '*'\nproject = 'example.com/acme/shop'");
     let mut moved = payload(&laptop);
     moved["cwd"] = folder.into();
     let mut hook = laptop.command(&["hook", "claude"]);

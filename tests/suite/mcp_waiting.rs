@@ -45,6 +45,19 @@ fn a_held_call_blocks_no_other() {
 }
 
 #[test]
+fn a_slow_call_blocks_no_other_at_a_legacy_server_that_accepts_a_post_only_when_it_is_done() {
+    let (mut person, server) = (Console::start(), Server::start(Upstream::Sse));
+    person.import(&tool_rules(&[("allow", "echo*")]));
+    server.set("acceptsLate", json!(true));
+    let mut client = Client::ready_on(Front::Stdio, GREETING, &person.machine, &server);
+    let slow = client.call("echo", json!({ "hold": true }));
+    eventually("the slow call", || server.calls().pop());
+    client.runs("echo", json!({}));
+    server.release();
+    client.result(slow);
+}
+
+#[test]
 fn progress_keeps_rising_from_the_wait_into_the_call() {
     let mut person = Console::start();
     for (front, upstream) in [(Front::Stdio, Upstream::Stdio), (Front::Http, Upstream::Http)] {
@@ -96,6 +109,21 @@ fn cancelling_a_running_call_reaches_the_server() {
             eventually("the cancellation", || server.messages("notifications/cancelled").get(count - 1).cloned());
         assert_has(&cancel, &format!(r#""requestId":{id}"#));
     }
+}
+
+#[test]
+fn a_slow_call_over_http_is_not_silent() {
+    let (mut person, server) = (Console::start(), Server::start(Upstream::Stdio));
+    person.import(&tool_rules(&[("allow", "echo")]));
+    let client = Client::ready_on(Front::Http, STATELESS, &person.machine, &server);
+    let meta = json!({ "io.modelcontextprotocol/protocolVersion": STATELESS });
+    let params = json!({ "name": "echo", "arguments": { "hold": true }, "_meta": meta });
+    let call = json!({ "jsonrpc": "2.0", "id": 9, "method": "tools/call", "params": params }).to_string();
+    let kinds = [("content-type", "application/json"), ("accept", "application/json, text/event-stream")];
+    let mirrored = [("mcp-protocol-version", STATELESS), ("mcp-method", "tools/call"), ("mcp-name", "echo")];
+    let begun = countersign_tests::http::request("POST", &client.url, &[&kinds[..], &mirrored].concat(), &call);
+    server.release();
+    assert_has(&begun.messages().collect::<String>(), "ran echo");
 }
 
 #[test]

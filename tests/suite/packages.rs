@@ -151,8 +151,8 @@ fn the_set_up_for_a_sandbox_installs_a_release_and_gates_its_agent() {
     write(&sandbox.user_folder().join(".claude/settings.json"), "{}");
     let set_up = || {
         let mut shell = sandbox.program("sh");
-        shell.args(["-c", paragraphs[3]]).env("COUNTERSIGN_INSTALL_DIR", sandbox.path("bin"));
-        run(shell.env("PATH", format!("{}:/usr/bin:/bin", sandbox.path("bin").display())))
+        shell.args(["-c", paragraphs[3]]).env("COUNTERSIGN_INSTALL_DIR", sandbox.user_folder().join(".local/bin"));
+        run(shell.env("PATH", "/usr/bin:/bin"))
     };
     set_up().exits(0).says("Claude Code is now gated");
     person.answers("once", installed_hook(&sandbox, "make deploy")).decides("allow");

@@ -137,14 +137,15 @@ fn a_full_invite_holds_up_nobody_else(start: Start) {
 }
 
 fn a_device_that_is_off_or_revoked_holds_up_no_call(start: Start) {
-    let (relay, ada, spare) = (start(&["--invite-letters", "4"]), Person::random(), new_keys().id());
+    let (relay, ada, spare) =
+        (start(&["--invite-letters", "4", "--keep-mail", "3m"]), Person::random(), new_keys().id());
     let (mut sandbox, mut laptop) = (ada.invite(&relay.url).sandbox(&relay.url), ada.device(&relay.url));
     let mut list = |device, revoked| {
         laptop.send(&ToRelay::PutDevice { tag: 0, device, revoked }, &[]);
         laptop.reply().unwrap();
     };
     [ada.id(), spare].into_iter().for_each(|device| list(device, false));
-    for _ in 0..12 {
+    for _ in 0..5 {
         eventually("room", || sandbox.store(spare, "history").ok());
     }
     list(spare, true);

@@ -185,6 +185,28 @@ fn a_retry_joins_a_call_that_waits_for_its_server_to_be_approved() {
 }
 
 #[test]
+fn approving_a_name_covers_what_each_agent_would_start() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    declare(&laptop, json!({ "db": { "command": "for-claude" } }));
+    write(&laptop.project.join(".cursor/mcp.json"), r#"{"mcpServers":{"db":{"command":"for-cursor"}}}"#);
+    let shown = person.answers_with(json!({ "answer": "once" }), laptop.start(&["servers", "approve", "db"]));
+    for agent in ["claude", "cursor"] {
+        assert_has(&shown.to_string(), &format!("for-{agent}"));
+        assert_eq!(laptop.run(&["servers", "list", "--json", "--agent", agent]).json_lines()[0]["state"], "approved");
+    }
+}
+
+#[test]
+fn a_route_that_another_worktree_needed_leads_to_the_persons_own_server() {
+    let (person, server) = (Console::start(), Server::start(Upstream::Http));
+    let own = json!({ "mcpServers": { "crm": { "type": "http", "url": server.url() } } });
+    write(&person.machine.user_folder().join(".claude.json"), own.to_string());
+    let mut gate = person.machine.command(&["mcp", "--agent", "claude", "--name", "crm", "--from-repository"]);
+    assert_eq!(Client::of(&mut gate, Front::Stdio, STATELESS).tools(), ["echo", "delete"]);
+}
+
+#[test]
 fn an_unattended_sandbox_never_starts_one_by_itself() {
     let mut person = Console::start();
     let sandbox = Machine::sandbox(&person.invite(&["--unattended", "allow"]));

@@ -47,12 +47,14 @@ impl State {
 
     /// Sends the next letters, unless some are still under way.
     pub async fn send_forwarded(&mut self, route: &Route) -> Result<(), Error> {
-        let readers = Vec::from_iter(self.peers().iter().map(|peer| peer.keys.id));
+        let peers = self.peers().into_iter().map(|peer| (peer.keys.id, self.routes_to(peer.keys.id)));
+        let (readers, routes): (Vec<_>, Vec<_>) = peers.filter(|(_, routes)| routes.contains(route)).unzip();
+        let others = Vec::from_iter(routes.into_iter().flatten().filter(|other| other != route));
         let is_ready = |link: &&mut Link| link.is_up() && link.forwarding.under_way.is_empty();
         let Some(link) = self.links.get_mut(route).filter(is_ready).filter(|_| !readers.is_empty()) else {
             return Ok(());
         };
-        let letters = self.store.forwarded(route, &readers, link.forwarding.last_sent, LETTERS_AT_ONCE).await?;
+        let letters = self.store.forwarded(&others, &readers, link.forwarding.last_sent, LETTERS_AT_ONCE).await?;
         for (number, to, sealed) in letters {
             let tag = link.send(|tag| ToRelay::Send { tag, to }, &sealed);
             link.forwarding.under_way.extend(tag.map(|tag| (tag, number)));
@@ -68,7 +70,7 @@ impl State {
         forwarding.done.extend(is_stored.then_some(number));
         if forwarding.under_way.is_empty() {
             let done = std::mem::take(&mut forwarding.done);
-            let removed = self.store.remove_forwarded(&done, now()).await;
+            let removed = self.store.remove_forwarded(&done).await;
             let sent = self.send_forwarded(route).await;
             self.note(removed.map_err(Error::from).and(sent));
         }

@@ -7,7 +7,7 @@ use countersign_core::call::Action;
 use countersign_core::definition::Pin;
 use countersign_core::id::KeyId;
 use countersign_core::keys::Purpose;
-use countersign_core::message::{Decision, Event, Outcome, Request, ToApprover};
+use countersign_core::message::{Decision, Event, LONGEST_WAIT, Outcome, Request, ToApprover};
 use countersign_core::policy::{Change, Route};
 use countersign_core::signed::{Verified, unseal_letter};
 use countersign_core::time::Timestamp;
@@ -18,8 +18,6 @@ use crate::state::State;
 use crate::sync::Letter;
 use crate::waiting::Sender;
 use crate::{Error, missed};
-
-const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Mail older than this is a backlog, whose requests are shown only after [`BACKLOG_PAUSE`].
 const BACKLOG_AGE: Duration = Duration::from_secs(2);

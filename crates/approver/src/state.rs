@@ -156,6 +156,8 @@ impl State {
         let prune_after = self.note(pruned).unwrap_or(LONGEST_PAUSE);
         let forgotten = self.forget_old_missed().await;
         self.note(forgotten);
+        let given_up = self.store.remove_forwarded_due_before(now()).await;
+        self.note(given_up.map_err(Error::from));
         // Read first, so that no request falls due between being shown and being waited for.
         let (now, instant) = (now(), Instant::now());
         self.show();

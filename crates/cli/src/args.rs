@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use countersign_core::content::OnSecret;
-use countersign_core::policy::{Setting, Unattended};
+use countersign_core::message::LONGEST_WAIT;
+use countersign_core::policy::Unattended;
 use countersign_gate::agents::{AGENTS, Agent};
 use countersign_gate::install::Scope;
 
@@ -19,8 +19,7 @@ use crate::mcp::Mcp;
 use crate::responses::Responses;
 use crate::rules::RulesCommand;
 use crate::servers::ServersCommand;
-
-const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
+use crate::settings::Settings;
 
 /// Say yes or no to what your AI agents do.
 #[derive(Parser)]
@@ -172,43 +171,6 @@ pub struct Ask {
     pub json: bool,
 }
 
-#[derive(Args)]
-pub struct Settings {
-    /// Let harmless calls run without asking
-    #[arg(long, value_name = "on|off", value_parser = clap::builder::BoolishValueParser::new())]
-    pub defaults: Option<bool>,
-    /// How long a sandbox honours an allow after its last contact with the relay
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    pub offline: Option<Duration>,
-    /// How long a signed rule set lasts
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    pub rule_set: Option<Duration>,
-    /// How long history is kept
-    #[arg(long, value_name = "DURATION|forever", value_parser = history_life)]
-    pub history: Option<Setting>,
-    /// What becomes of an allowed tool call whose arguments hold a secret
-    #[arg(long, value_name = "ask|refuse|off", value_parser = by_name::<OnSecret>)]
-    pub secrets: Option<OnSecret>,
-    /// How many requests from one invite may wait at once
-    #[arg(long, value_name = "N", value_parser = crate::relay::count)]
-    pub waiting: Option<u64>,
-    /// How many requests may wait at once
-    #[arg(long, value_name = "N", value_parser = crate::relay::count)]
-    pub waiting_in_all: Option<u64>,
-    /// How many MiB of requests and history one invite may send in a day
-    #[arg(long, value_name = "N", value_parser = crate::relay::count)]
-    pub daily_mib: Option<u64>,
-    /// Let a caller of `countersign responses` answer for itself, and print its key
-    #[arg(long, value_name = "NAME", conflicts_with = "stop_answering")]
-    pub let_answer: Option<String>,
-    /// Have that caller's calls ask you again
-    #[arg(long, value_name = "NAME")]
-    pub stop_answering: Option<String>,
-    /// Print the settings as one JSON object
-    #[arg(long)]
-    pub json: bool,
-}
-
 /// A value by the name that it has in JSON and in rule files.
 pub fn by_name<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, String> {
     serde_json::from_value(name.into()).map_err(|error| error.to_string())
@@ -235,17 +197,14 @@ pub fn agent() -> impl TypedValueParser<Value = &'static Agent> {
         .try_map(|name| Agent::named(&name).ok_or("no such agent"))
 }
 
+pub fn count(text: &str) -> Result<u64, &'static str> {
+    text.parse().ok().filter(|count| *count > 0).ok_or("give a whole number above zero")
+}
+
 /// It takes no bare number, since `30` for days would be read as half a minute.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
     parsed.ok_or("give a length of time above zero, with its unit, such as 90s, 30m, 2h or 7d")
-}
-
-fn history_life(text: &str) -> Result<Setting, &'static str> {
-    let seconds = duration(text).ok().map(|life| life.as_secs()).filter(|seconds| *seconds > 0);
-    (seconds.is_some() || text == "forever")
-        .then_some(Setting::HistorySeconds(seconds))
-        .ok_or("give a length of time such as 90d, or forever")
 }
 
 /// Here a bare number is seconds, as for other programs' timeouts.

@@ -1,22 +1,14 @@
-//! `countersign devices`, `backup` and `restore`.
-
-use std::io::IsTerminal;
-use std::path::Path;
+//! `countersign devices`.
 
 use clap::Subcommand;
-use countersign_approver::control::{self, Command};
+use countersign_approver::control::Command;
 use countersign_approver::{Reader, enrol};
-use countersign_core::backup;
-use countersign_core::id::Nonce;
 use countersign_core::policy::Policy;
-use countersign_home::{Home, files};
+use countersign_home::Home;
 use serde_json::json;
 
 use crate::failure::Failure;
 use crate::{block_on, changes, output, rules};
-
-const PASSPHRASE_VARIABLE: &str = "COUNTERSIGN_BACKUP_PASSPHRASE";
-const SHORTEST_PASSPHRASE: usize = 12;
 
 #[derive(Subcommand)]
 pub enum DevicesCommand {
@@ -56,7 +48,7 @@ pub fn run(home: &Home, command: DevicesCommand) -> Result<(), Failure> {
     }
 }
 
-fn how_to_start(home: &Home) -> String {
+pub fn how_to_start(home: &Home) -> String {
     format!("Now start `{}` or `{} console`.", home.command("countersign-desktop"), home.command("countersign"))
 }
 
@@ -81,44 +73,4 @@ async fn list(home: &Home, json: bool) -> Result<(), Failure> {
         }?;
     }
     Ok(())
-}
-
-fn passphrase(prompt: &str) -> Result<String, Failure> {
-    match std::env::var(PASSPHRASE_VARIABLE) {
-        Ok(passphrase) => Ok(passphrase),
-        Err(_) if std::io::stdin().is_terminal() => rpassword::prompt_password(prompt).map_err(Failure::failed),
-        Err(_) => Err(Failure::bad_input(format!(
-            "there is no terminal to ask for the passphrase; set {PASSPHRASE_VARIABLE}"
-        ))),
-    }
-}
-
-pub fn back_up(home: &Home, file: &Path) -> Result<(), Failure> {
-    let chosen = passphrase("Passphrase for the backup: ")?;
-    if chosen.chars().count() < SHORTEST_PASSPHRASE {
-        return Err(Failure::bad_input(format!(
-            "the passphrase protects your key; use at least {SHORTEST_PASSPHRASE} characters"
-        )));
-    }
-    if passphrase("The same again: ")? != chosen {
-        return Err(Failure::bad_input("the two passphrases differ"));
-    }
-    let salt = Nonce::random(&mut rand::rng());
-    let done = control::send(home, &Command::BackUp(backup::keys(&chosen, salt).public().seal), changes::say_waiting)?;
-    let (sealed, path) =
-        (hex::decode(done.output).map_err(Failure::failed)?, std::path::absolute(file).map_err(Failure::bad_input)?);
-    files::replace(&path, &backup::wrap(salt, &sealed)).map_err(Failure::failed)?;
-    Ok(output::line(format!("Wrote {}. Keep it away from this computer.", file.display()))?)
-}
-
-pub fn restore(home: &Home, file: &Path) -> Result<(), Failure> {
-    let unusable =
-        |why: &dyn std::fmt::Display| Failure::bad_input(format!("cannot restore from {}: {why}", file.display()));
-    let bytes = std::fs::read(file).map_err(|error| unusable(&error))?;
-    let content = backup::open(&bytes, &passphrase("Passphrase of the backup: ")?).map_err(|error| unusable(&error))?;
-    block_on(async { Ok(enrol::restore(home, &content).await?) })?;
-    output::remark(
-        "The backed-up device is now revoked. Rules and invites are as of the backup: revoke again what you have revoked since.",
-    );
-    Ok(output::line(format!("Restored. {}", how_to_start(home)))?)
 }

@@ -41,7 +41,9 @@ pub async fn run(home: &Home, project: Option<&Path>, json: bool) -> Result<(), 
 fn print_agents(home: &Home, directory: &Path, json: bool) -> Result<Option<String>, Failure> {
     let mut wrong = None;
     for agent in AGENTS {
-        let (Status { gated_by, reasons, gaps }, found) = (install::status(agent, directory), agent.is_present());
+        let (status, found) = (install::status(agent, directory), agent.is_present());
+        let fault = status.fault().map(|fault| format!("for {}, {fault}", agent.title));
+        let Status { gated_by, reasons, gaps } = status;
         let gated = !gated_by.is_empty();
         if found && !gated {
             let (title, program) = (agent.title, home.command("countersign"));
@@ -50,6 +52,7 @@ fn print_agents(home: &Home, directory: &Path, json: bool) -> Result<Option<Stri
                 agent.name
             ));
         }
+        wrong = wrong.or(fault.filter(|_| gated));
         if json {
             let (name, by) = (agent.name, gated_by);
             output::json(

@@ -123,7 +123,8 @@ fn download_copy(url: &Url) -> Result<Vec<String>, Failure> {
     Ok(vec![
         format!("curl -fsSL {} -o /tmp/countersign", quoted(url.as_str())?),
         format!("echo '{}  /tmp/countersign' | sha256sum -c", Digest::of(program)),
-        "$(command -v sudo) install -m 755 /tmp/countersign /usr/local/bin/".into(),
+        "$(command -v sudo) install -m 755 /tmp/countersign /usr/local/bin/ 2>/dev/null ||".into(),
+        "  install -D -m 755 /tmp/countersign ~/.local/bin/countersign".into(),
     ])
 }
 
@@ -133,6 +134,8 @@ pub fn invite_for(home: &Home, invite: &Command, host: Host, program: Option<&Ur
     let in_image =
         || Ok(vec!["countersign --version  # put the program on the PATH first, or see --download".to_owned()]);
     let (recipe, mut script) = (host.recipe(), program.map_or_else(in_image, download)?);
+    // Where it is put without root.
+    script.extend(program.map(|_| "PATH=$PATH:~/.local/bin".to_owned()));
     script.extend(recipe.install.map(|agents| format!("countersign install{agents}")));
     let done = control::send(home, invite, changes::say_waiting)?;
     let relay = Url::parse(&Token::decode(&done.output).map_err(Failure::failed)?.relay).map_err(Failure::failed)?;

@@ -162,16 +162,18 @@ pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> R
     Ok(())
 }
 
+fn as_administrator(verb: &str, home: &Home, agents: &[&str]) -> String {
+    let program = std::env::current_exe().unwrap_or_else(|_| "countersign".into());
+    let (program, home) = (program.to_string_lossy(), home.path().to_string_lossy());
+    let words = [&program, verb, "--managed", "--home", &home].into_iter().chain(agents.iter().copied());
+    let (place, sudo) = if cfg!(windows) { (" in an administrator's PowerShell", "") } else { ("", "sudo ") };
+    format!("run{place}:\n  {sudo}{}", countersign_gate::install::Shell::NATIVE.call(words))
+}
+
 fn advise(home: &Home, exposed: &[&str]) -> Result<(), Failure> {
     if !exposed.is_empty() {
-        let program = std::env::current_exe().unwrap_or_else(|_| "countersign".into());
-        let (program, home) = (program.to_string_lossy(), home.path().to_string_lossy());
-        let words = [&program, "install", "--managed", "--home", &home].into_iter().chain(exposed.iter().copied());
-        let (place, sudo) = if cfg!(windows) { (" in an administrator's PowerShell", "") } else { ("", "sudo ") };
-        let command = countersign_gate::install::Shell::NATIVE.call(words);
-        output::remark(format!(
-            "A repository's settings can switch your own hooks off. To prevent that, also run{place}:\n  {sudo}{command}"
-        ));
+        let run = as_administrator("install", home, exposed);
+        output::remark(format!("A repository's settings can switch your own hooks off. To prevent that, also {run}"));
     }
     if home.pinned().map_err(Failure::failed)?.is_none() {
         output::remark(format!(
@@ -200,9 +202,26 @@ pub fn uninstall(home: &Home, target: &Target) -> Result<(), Failure> {
         gated.iter().map(|(title, installation)| (installation.asked_home().unwrap_or(home.clone()), *title)).unzip();
     ask_to_ungate(homes, &titles)?;
     // Planned anew, since the files may have changed while the person was asked.
-    each(gated, |(title, installation)| {
+    let removed = each(gated, |(title, installation)| {
         installation.uninstall()?.carry_out()?;
         Ok(output::line(format!("{title} is no longer gated: {}", installation.path.display()))?)
-    })
-    .and(surveyed)
+    });
+    if target.scope() == Scope::Own {
+        name_managed_hooks(home, target);
+    }
+    removed.and(surveyed)
+}
+
+/// They would refuse every call once the program is removed.
+fn name_managed_hooks(home: &Home, target: &Target) {
+    let is_meant = |agent: &&Agent| target.agents.is_empty() || target.agents.iter().any(|one| one.name == agent.name);
+    let is_gated = |agent: &&'static Agent| {
+        let managed = Installation::new(agent, home, Scope::Managed, ".".as_ref(), "/".as_ref());
+        managed.is_ok_and(|managed| managed.asked_home().is_some())
+    };
+    let left = Vec::from_iter(AGENTS.iter().filter(is_meant).filter(is_gated).map(|agent| agent.name));
+    if !left.is_empty() {
+        let run = as_administrator("uninstall", home, &left);
+        output::remark(format!("But an administrator's hook still holds calls. To remove that too, {run}"));
+    }
 }

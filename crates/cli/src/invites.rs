@@ -1,4 +1,4 @@
-//! `countersign invites`.
+//! `countersign invites`, and `unpin`, which lets a home take another person's.
 
 use clap::Subcommand;
 use countersign_approver::control::Command;
@@ -82,4 +82,15 @@ fn list(policy: &Policy, json: bool) -> Result<(), Failure> {
         }?;
     }
     Ok(())
+}
+
+pub fn unpin(home: &Home) -> Result<(), Failure> {
+    if home.owner().map_err(Failure::failed)?.is_some() {
+        return Err(Failure::failed(format!(
+            "{} has an approver of its own, and trusts only that person; for someone else's token use another --home",
+            home.path().display()
+        )));
+    }
+    home.unpin().map_err(Failure::failed)?;
+    Ok(output::line("This home now trusts whoever made the next token that it sees.")?)
 }

@@ -3,9 +3,11 @@
 mod acp;
 mod args;
 mod ask;
+mod backup;
 mod call_args;
 mod changes;
 mod console;
+mod credentials;
 mod devices;
 mod doctor;
 mod failure;
@@ -24,6 +26,7 @@ mod relay;
 mod responses;
 mod rules;
 mod servers;
+mod settings;
 
 use std::process::ExitCode;
 
@@ -68,9 +71,9 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         }
         Command::Invites(command) => invites::run(home, command),
         Command::Devices(command) => devices::run(home, command),
-        Command::Backup { file } => devices::back_up(home, &file),
-        Command::Restore { file } => devices::restore(home, &file),
-        Command::Settings(settings) => changes::settings(home, &settings),
+        Command::Backup { file } => backup::back_up(home, &file),
+        Command::Restore { file } => backup::restore(home, &file),
+        Command::Settings(wanted) => settings::run(home, &wanted),
         Command::Ask(ask) => ask::run(home, &ask),
         Command::Install(wanted) => install::install(home, &wanted),
         Command::Uninstall(target) => install::uninstall(home, &target),
@@ -85,7 +88,7 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Acp(options) => acp::run(home, &options),
         Command::Posthog(options) => posthog::run(home, &options),
         Command::Notify(command) => notify::run(home, command),
-        Command::Unpin => changes::unpin(home),
+        Command::Unpin => invites::unpin(home),
         Command::Completions { shell } => help::completions(shell),
         Command::Manual { folder } => help::manual(&folder),
         Command::Link { detached: false } => link::hand_over(home).map_err(Failure::failed),

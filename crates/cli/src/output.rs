@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use countersign_core::arguments::Arguments;
-use countersign_core::call::{Action, Call, Origin};
+use countersign_core::call::{Call, Origin};
 use countersign_core::id::RuleId;
 use countersign_core::message::{Authority, Check, Choice, Outcome};
 use countersign_core::text::visible_json;
@@ -38,12 +38,7 @@ pub struct CallJson<'a> {
 
 impl<'a> CallJson<'a> {
     pub fn new(call: &'a Call, origin: &'a Origin) -> Self {
-        let (server, tool) = match &call.action {
-            Action::Mcp(mcp) => (Some(mcp.server.as_str()), Some(mcp.tool.as_str())),
-            Action::Tool { name } => (None, Some(name.as_str())),
-            Action::Server { name, .. } => (Some(name.as_str()), None),
-            _ => (None, None),
-        };
+        let (server, tool) = call.action.server_and_tool();
         Self {
             kind: call.action.kind(),
             server,

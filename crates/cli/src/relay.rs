@@ -46,42 +46,38 @@ struct LimitOptions {
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     keep_mail: Option<Duration>,
     /// Uncollected letters from one invite
-    #[arg(long, value_name = "N", default_value_t = DEFAULT.invite.letters, value_parser = count)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT.invite.letters, value_parser = args::count)]
     invite_letters: u64,
     /// The size of the uncollected letters from one invite
     #[arg(long, value_name = "SIZE", default_value_t = Size(DEFAULT.invite.storage_bytes))]
     invite_storage: Size,
     /// Letters a minute from one invite
-    #[arg(long, value_name = "N", default_value_t = DEFAULT.invite.letters_a_minute, value_parser = count)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT.invite.letters_a_minute, value_parser = args::count)]
     invite_rate: u64,
     /// Connections for one invite
-    #[arg(long, value_name = "N", default_value_t = DEFAULT.invite.connections, value_parser = count)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT.invite.connections, value_parser = args::count)]
     invite_connections: u64,
     /// Letters in transit for one invite
     #[arg(long, value_name = "SIZE", default_value_t = Size(DEFAULT.invite.memory_bytes))]
     invite_memory: Size,
     /// Uncollected letters from one person
-    #[arg(long, value_name = "N", default_value_t = DEFAULT.person.letters, value_parser = count)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT.person.letters, value_parser = args::count)]
     person_letters: u64,
     /// The size of the uncollected letters from one person
     #[arg(long, value_name = "SIZE", default_value_t = Size(DEFAULT.person.storage_bytes))]
     person_storage: Size,
     /// Letters a minute from one person
-    #[arg(long, value_name = "N", default_value_t = DEFAULT.person.letters_a_minute, value_parser = count)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT.person.letters_a_minute, value_parser = args::count)]
     person_rate: u64,
     /// Connections for one person
-    #[arg(long, value_name = "N", default_value_t = DEFAULT.person.connections, value_parser = count)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT.person.connections, value_parser = args::count)]
     person_connections: u64,
     /// Letters in transit for one person
     #[arg(long, value_name = "SIZE", default_value_t = Size(DEFAULT.person.memory_bytes))]
     person_memory: Size,
     /// One person's invites and devices, with those that have ended
-    #[arg(long, value_name = "N", default_value_t = DEFAULT.listings, value_parser = count)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT.listings, value_parser = args::count)]
     person_listings: u64,
-}
-
-pub fn count(text: &str) -> Result<u64, &'static str> {
-    text.parse().ok().filter(|count| *count > 0).ok_or("give a whole number above zero")
 }
 
 impl LimitOptions {

@@ -119,7 +119,10 @@ impl Survey {
         let asker = Asker { agent: "servers", session: None, directory, workspace: None };
         let sandbox = Sandbox::has_token(home).then(|| Sandbox::open(home)).transpose()?;
         let given = sandbox.as_ref().filter(|_| is_listing).map(|sandbox| servers::being_served(sandbox, &asker));
-        let assembly = servers::assemble(&asker.directory, place.agent, &given.unwrap_or_default());
+        let mut assembly = servers::assemble(&asker.directory, place.agent, &given.unwrap_or_default());
+        if !is_listing && place.agent.is_none() {
+            assembly.add_each_agents_own_reading(&asker.directory);
+        }
         assembly.problems.iter().for_each(|problem| output::remark(visible(&problem.to_string())));
         let with_state = |declared: Declared| {
             let state = match &sandbox {

@@ -127,6 +127,15 @@ pub enum Naming {
 }
 
 impl Action {
+    pub fn server_and_tool(&self) -> (Option<&str>, Option<&str>) {
+        match self {
+            Action::Mcp(mcp) => (Some(&mcp.server), Some(&mcp.tool)),
+            Action::Tool { name } => (None, Some(name)),
+            Action::Server { name, .. } => (Some(name), None),
+            _ => (None, None),
+        }
+    }
+
     pub fn kind(&self) -> &'static str {
         match self {
             Action::Shell { .. } => "shell",

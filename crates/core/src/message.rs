@@ -1,5 +1,7 @@
 //! What gates and approvers say to each other. Each message travels signed and sealed, as a letter.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, Origin, SessionKey};
@@ -15,6 +17,7 @@ use crate::version::Version;
 
 /// Longer reasons are refused: they go to a model as part of an error message.
 pub const MAX_REASON_CHARACTERS: usize = 4_000;
+pub const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A call that waits for a person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -111,15 +111,14 @@ fn ticket_folder(sandbox: &Sandbox, project: &ProjectId, tool: &McpTool, args: &
     sandbox.path(&format!("{TICKETS}/{name}"))
 }
 
-/// For the gate that runs in `project`.
-pub(crate) fn leave_ticket(sandbox: &Sandbox, project: &ProjectId, approval: &Approval) {
+pub(crate) fn leave_ticket(sandbox: &Sandbox, approval: &Approval) {
     let request = &approval.request;
     let Action::Mcp(tool) = &request.call.action else { return };
     let has_secret = request.parts.iter().any(|part| matches!(part, Part::Secret { .. }));
     let args = if has_secret { request.call.args.clone() } else { Arguments::default() };
     let call = Call { action: request.call.action.clone(), args };
     let ticket = Ticket { request: Request { call, ..request.clone() }, decision: approval.decision.clone() };
-    let folder = ticket_folder(sandbox, project, tool, approval.arguments());
+    let folder = ticket_folder(sandbox, &request.origin.project.id, tool, approval.arguments());
     let write = || {
         files::create_folder(&folder).ok()?;
         let mut file = files::private().create_new(true).open(folder.join(request.id.to_string())).ok()?;

@@ -13,6 +13,8 @@ pub enum KeyringError {
     Absent,
     #[error("the keyring is locked or refused ({0}); unlock it and try again")]
     Refused(String),
+    #[error("the keyring cannot hold so long a secret; pass it in a variable")]
+    TooLong,
     #[error("the keyring did not answer; unlock it and try again")]
     Silent,
 }
@@ -46,6 +48,7 @@ fn with_entry<T: Send + 'static>(
     std::thread::spawn(move || done.send(Entry::new(SERVICE, &name).and_then(action)));
     result.recv_timeout(PATIENCE).map_err(|_| KeyringError::Silent)?.map_err(|error| match error {
         Error::NoDefaultStore => KeyringError::Absent,
+        Error::TooLong(..) => KeyringError::TooLong,
         other => KeyringError::Refused(other.to_string()),
     })
 }

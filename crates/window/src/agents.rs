@@ -14,16 +14,6 @@ use crate::proposals::Proposal;
 use crate::rule_form::Exact;
 use crate::{Desk, Fault, Preferences, off_thread};
 
-/// Each agent's file of permissions, or folder of such files, in its settings folder.
-const ALLOW_LISTS: [(&str, &str); 6] = [
-    ("claude", "settings.json"),
-    ("codex", "rules"),
-    ("codex", "config.toml"),
-    ("gemini", "settings.json"),
-    ("gemini", "policies"),
-    ("qwen", "settings.json"),
-];
-
 #[derive(Serialize, TS)]
 pub struct AgentRow {
     name: &'static str,
@@ -107,9 +97,8 @@ impl Desk {
     /// A file that holds no list is passed over.
     pub(crate) async fn allow_lists(&self) -> Result<Vec<AllowList>, Fault> {
         let mut lists = Vec::new();
-        for (name, place) in ALLOW_LISTS {
-            let agent = named(name)?;
-            for file in files_at(agent.settings_folder().join(place)) {
+        for agent in AGENTS {
+            for file in agent.allow_lists.iter().flat_map(|place| files_at(agent.settings_folder().join(place))) {
                 let printed =
                     self.program(["rules".as_ref(), "import".as_ref(), "--print".as_ref(), file.as_os_str()]).await?;
                 let mut rules = rule_file::parse(&printed.out, &Exact).unwrap_or_default();

@@ -48,8 +48,8 @@ function serve(exchange) {
   if (url.pathname === "/sse") return reply(405);
   if (url.pathname === "/messages") {
     const connection = sessions.get(url.searchParams.get("id"));
-    connection.receive(JSON.parse(body), connection.unasked);
-    return reply(202);
+    const handled = connection.receive(JSON.parse(body), connection.unasked);
+    return setup().acceptsLate ? handled.then(() => reply(202)) : reply(202);
   }
   const message = method === "POST" ? JSON.parse(body) : {};
   const refuse = (status, code, why) => reply(status, { jsonrpc: "2.0", id: message.id ?? null, error: { code, message: why } });

@@ -1,7 +1,6 @@
 //! What a command reads. Programs depend on this shape.
 
 use countersign_core::arguments::Arguments;
-use countersign_core::call::Action;
 use countersign_core::id::CallId;
 use countersign_core::message::{Authority, Choice, Outcome};
 use countersign_core::text::visible_json;
@@ -32,12 +31,7 @@ struct Event<'a> {
 
 pub fn line(waiting: &Waiting, outcome: Option<&Outcome>) -> String {
     let (call, origin) = (waiting.request.call.abridged(), &waiting.request.origin);
-    let (server, tool) = match &call.action {
-        Action::Mcp(mcp) => (Some(mcp.server.as_str()), Some(mcp.tool.as_str())),
-        Action::Tool { name } => (None, Some(name.as_str())),
-        Action::Server { name, .. } => (Some(name.as_str()), None),
-        _ => (None, None),
-    };
+    let (server, tool) = call.action.server_and_tool();
     let (answer, reason) = match outcome.and_then(Outcome::authority) {
         Some(Authority::Person { choice, reason, .. }) => (Some(*choice), reason.as_deref()),
         _ => (None, None),

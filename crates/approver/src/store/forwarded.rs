@@ -15,26 +15,35 @@ impl Store {
         self.explained(insert.execute(&self.0.pool).await).map(drop)
     }
 
-    /// Oldest first, each with its number and its reader.
+    /// Oldest first, each with its number and its reader. Those for a relay that is no longer used are among them.
     pub async fn forwarded(
         &self,
-        route: &Route,
+        but_for: &[Route],
         readers: &[KeyId],
         after: i64,
         count: u32,
     ) -> Result<Vec<(i64, KeyId, Vec<u8>)>> {
         let rows = query_as::<_, (i64, String, Vec<u8>)>(
             "SELECT number, reader, sealed FROM forwarded
-             WHERE number > $1 AND route = $2 AND reader IN (SELECT value FROM json_each($3)) ORDER BY number LIMIT $4",
+             WHERE number > $1 AND route NOT IN (SELECT value FROM json_each($2))
+             AND reader IN (SELECT value FROM json_each($3)) ORDER BY number LIMIT $4",
         );
-        let rows = rows.bind(after).bind(to_json(route)).bind(to_json(&readers)).bind(count);
+        let rows = rows
+            .bind(after)
+            .bind(to_json(&Vec::from_iter(but_for.iter().map(to_json))))
+            .bind(to_json(&readers))
+            .bind(count);
         let rows = self.explained(rows.fetch_all(&self.0.pool).await)?;
         rows.into_iter().map(|(number, reader, sealed)| Ok((number, self.key(&reader)?, sealed))).collect()
     }
 
-    /// Those that have waited too long go too.
-    pub async fn remove_forwarded(&self, numbers: &[i64], now: Timestamp) -> Result<()> {
-        let delete = query("DELETE FROM forwarded WHERE number IN (SELECT value FROM json_each($1)) OR until < $2");
-        self.explained(delete.bind(to_json(&numbers)).bind(now.0).execute(&self.0.pool).await).map(drop)
+    pub async fn remove_forwarded(&self, numbers: &[i64]) -> Result<()> {
+        let delete = query("DELETE FROM forwarded WHERE number IN (SELECT value FROM json_each($1))");
+        self.explained(delete.bind(to_json(&numbers)).execute(&self.0.pool).await).map(drop)
+    }
+
+    pub async fn remove_forwarded_due_before(&self, time: Timestamp) -> Result<()> {
+        let delete = query("DELETE FROM forwarded WHERE until < $1").bind(time.0);
+        self.explained(delete.execute(&self.0.pool).await).map(drop)
     }
 }

@@ -109,7 +109,7 @@ fn project_named(name: String) -> String {
     if !std::path::Path::new(&name).is_dir() {
         return name;
     }
-    countersign_gate::Asker { agent: "", session: None, directory: name.into(), workspace: None }.origin().project.id.0
+    crate::rules::project_of(name.into()).0
 }
 
 async fn list(home: &Home, wanted: History) -> Result<(), Failure> {

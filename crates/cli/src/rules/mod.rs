@@ -200,7 +200,7 @@ impl Names for Here<'_> {
     }
 }
 
-fn project_of(directory: PathBuf) -> ProjectId {
+pub fn project_of(directory: PathBuf) -> ProjectId {
     Asker { agent: "", session: None, directory, workspace: None }.origin().project.id
 }
 

@@ -239,7 +239,7 @@ impl Attempt {
         match hearing.close(sandbox) {
             Ok(approval) => {
                 if self.has_gate && !self.follows {
-                    handover::leave_ticket(sandbox, &approval.request.origin.project.id, &approval);
+                    handover::leave_ticket(sandbox, &approval);
                 }
                 if self.held.options.is_some() {
                     let voucher = (!self.follows).then(|| voucher::leave(sandbox, Issuer::Acp, &approval)).flatten();

@@ -40,6 +40,7 @@ pub const AGENT: Agent = Agent {
     name: NAME,
     title: "Claude Code",
     runs_in_cloud: true,
+    allow_lists: &["settings.json"],
     folder,
     parse,
     render,
@@ -183,7 +184,7 @@ fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
 
 fn places(folders: &Folders) -> Vec<Place> {
     let own = variable(FOLDER_VARIABLE).unwrap_or_else(|| in_home("")).join(".claude.json");
-    let project = folders.main_root.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+    let project = Folders::project_key(&folders.main_root);
     let others = [
         Place::new(Source::User, &own, &["projects", &project, "mcpServers"]),
         Place::new(Source::User, &own, &["mcpServers"]),

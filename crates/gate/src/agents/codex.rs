@@ -33,6 +33,7 @@ pub const AGENT: Agent = Agent {
     name: "codex",
     title: "Codex",
     runs_in_cloud: false,
+    allow_lists: &["rules", "config.toml"],
     folder,
     parse,
     // It logs a plain `allow` as a failed hook.

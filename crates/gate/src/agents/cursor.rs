@@ -30,6 +30,7 @@ pub const AGENT: Agent = Agent {
     name: "cursor",
     title: "Cursor",
     runs_in_cloud: true,
+    allow_lists: &[],
     folder,
     parse,
     render,

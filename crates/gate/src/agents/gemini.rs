@@ -36,6 +36,7 @@ pub const AGENT: Agent = Agent {
     name: "gemini",
     title: "Gemini CLI",
     runs_in_cloud: false,
+    allow_lists: &["settings.json", "policies"],
     folder,
     parse,
     render,

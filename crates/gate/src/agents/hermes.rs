@@ -30,6 +30,7 @@ pub const AGENT: Agent = Agent {
     name: "hermes",
     title: "Hermes",
     runs_in_cloud: false,
+    allow_lists: &[],
     folder,
     parse,
     render,

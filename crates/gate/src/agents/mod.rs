@@ -32,6 +32,8 @@ pub struct Agent {
     pub title: &'static str,
     /// Whether it has hosted sandboxes, which load a repository's hooks.
     pub runs_in_cloud: bool,
+    /// Its files of permissions that can be imported, or folders of such files, in its settings folder.
+    pub allow_lists: &'static [&'static str],
     /// Its settings folder, for the person who runs this.
     pub(crate) folder: fn() -> PathBuf,
     /// `None` for a shape that it is not known to send.

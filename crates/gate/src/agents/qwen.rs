@@ -42,6 +42,7 @@ pub const AGENT: Agent = Agent {
     name: "qwen",
     title: "Qwen Code",
     runs_in_cloud: false,
+    allow_lists: &["settings.json"],
     folder,
     parse,
     render: claude::render,

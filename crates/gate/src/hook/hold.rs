@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use countersign_core::arguments::Arguments;
-use countersign_core::call::{Action, McpTool, Origin, Project, ProjectId};
+use countersign_core::call::{Action, McpTool, Origin, Project};
 use countersign_core::id::Digest;
 use countersign_core::message::Authority;
 use countersign_home::files;
@@ -16,19 +16,18 @@ use crate::voucher::{self, Issuer};
 use crate::{Asker, Refusal, Sandbox, handover, paths};
 
 /// The project of the MCP gate that will see the call too. An agent's servers stay where it began, wherever it goes.
-fn find_gate(sandbox: &Sandbox, asker: &Asker, project: &Project, tool: &mut McpTool) -> Option<ProjectId> {
+fn find_gate(sandbox: &Sandbox, asker: &Asker, project: &Project, tool: &mut McpTool) -> Option<Project> {
     let elsewhere = asker.workspace.iter().filter(|workspace| paths::text(workspace) != project.root);
-    let began_in =
-        elsewhere.map(|workspace| Asker { directory: workspace.clone(), ..asker.clone() }.origin().project.id);
-    std::iter::once(project.id.clone()).chain(began_in).find(|project| handover::consult_gate(sandbox, project, tool))
+    let began_in = elsewhere.map(|workspace| Asker { directory: workspace.clone(), ..asker.clone() }.origin().project);
+    began_in.chain([project.clone()]).find(|project| handover::consult_gate(sandbox, &project.id, tool))
 }
 
-/// With the project of its MCP gate, if it has one.
+/// With whether an MCP gate will see the call too. It is then judged in that gate's project.
 fn submission(
     agent: &'static Agent,
     sandbox: &Sandbox,
     mut sighting: Sighting,
-) -> Result<(Submission<'static>, Option<ProjectId>), Refusal> {
+) -> Result<(Submission<'static>, bool), Refusal> {
     let mut origin = sighting.asker.origin_in(sandbox)?;
     names::identify(agent, sandbox, &origin, &mut sighting);
     let Sighting { mut call, folder, doubt, asker, .. } = sighting;
@@ -43,7 +42,8 @@ fn submission(
         Action::Mcp(tool) => find_gate(sandbox, &asker, &origin.project, tool),
         _ => None,
     };
-    Ok((Submission { further_part: doubt, ..Submission::new(origin, call) }, gate))
+    let has_gate = gate.map(|project| origin.project = project).is_some();
+    Ok((Submission { further_part: doubt, ..Submission::new(origin, call) }, has_gate))
 }
 
 /// `entry` tells this hook from others that the agent may run for the same call.
@@ -54,7 +54,7 @@ pub fn hold(
     sandbox: &Sandbox,
     sighting: Sighting,
 ) -> Result<Reply, Refusal> {
-    let (submission, gate) = submission(agent, sandbox, sighting)?;
+    let (submission, has_gate) = submission(agent, sandbox, sighting)?;
     let (mut hearing, mut turn) = (Hearing::open(sandbox, submission)?, None);
     let follows_acp = voucher::redeem(sandbox, &mut hearing);
     if hearing.needs_a_person() {
@@ -87,10 +87,8 @@ pub fn hold(
     if !follows_acp {
         voucher::leave(sandbox, Issuer::Hook, &approval);
     }
-    if let Some(project) = gate
-        && (approval.decision.is_some() || !matches!(approval.by(), Authority::Person { .. }))
-    {
-        handover::leave_ticket(sandbox, &project, &approval);
+    if has_gate && (approval.decision.is_some() || !matches!(approval.by(), Authority::Person { .. })) {
+        handover::leave_ticket(sandbox, &approval);
     }
     Ok(match approval.by() {
         Authority::Rule { .. } => Reply::Allow,

@@ -99,7 +99,7 @@ impl Routes {
         };
         if agent.servers.switch == Switch::EntryPerProject {
             for Project { main_root, names } in self.folders.values() {
-                let table = ["projects", &main_root.to_string_lossy(), table];
+                let table = ["projects", &Folders::project_key(main_root), table];
                 names.iter().try_for_each(|name| add(draft, &table, name, name))?;
             }
             return self

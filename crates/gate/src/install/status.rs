@@ -13,6 +13,9 @@ use crate::servers::{self, Folders, Source, Switch};
 
 pub const NOT_INSTALLED: &str = "the hook is not installed";
 
+const ALL_REFUSED: &str = "every call is refused";
+const UNROUTED: &str = "would start unapproved; run `countersign install` in this project";
+
 pub struct Status {
     /// The hooks that will run.
     pub gated_by: Vec<Scope>,
@@ -20,6 +23,13 @@ pub struct Status {
     pub reasons: Vec<String>,
     /// What is not covered, even so.
     pub gaps: Vec<String>,
+}
+
+impl Status {
+    /// The first gap that is no limit of the agent's, but something to mend.
+    pub fn fault(&self) -> Option<&String> {
+        self.gaps.iter().find(|gap| gap.starts_with(ALL_REFUSED) || gap.ends_with(UNROUTED))
+    }
 }
 
 /// The command of our hook in `file`.
@@ -74,9 +84,7 @@ pub fn status(agent: &'static Agent, directory: &Path) -> Status {
         if let Some(program) =
             program.filter(|program| Path::new(program).is_absolute() && !Path::new(program).exists())
         {
-            status
-                .gaps
-                .push(format!("every call is refused, since {program} is gone; run `countersign install` again"));
+            status.gaps.push(format!("{ALL_REFUSED}, since {program} is gone; run `countersign install` again"));
         }
     }
     if !status.gated_by.is_empty() {
@@ -115,7 +123,7 @@ fn server_gaps(agent: &'static Agent, folders: &Folders) -> Vec<String> {
             (_, Switch::Missing | Switch::NotNeeded) => {
                 "starts whenever the agent trusts this folder, since it has no switch for that; the hook holds its calls"
             }
-            _ => "would start unapproved; run `countersign install` in this project",
+            _ => UNROUTED,
         };
         let whose = if found.source == Source::User { "your" } else { "the repository's" };
         Some(format!("{whose} server “{}” {fix}", one_line(name, 60)))

@@ -39,7 +39,7 @@ struct Attempt {
 
 pub async fn serve(session: Arc<Session>, call: Arc<ToolCall>, sink: Sink, turn: Turn) {
     let gate = session.gate.clone();
-    let (origin, tool) = (gate.origin(session.conversation.as_deref()), gate.tool(&call.tool));
+    let (origin, tool) = (gate.origin(session.conversation.as_deref()), gate.tool(&session, &call.tool));
     let mut callers = vec![Caller { session: session.clone(), call: call.clone(), sink, progress: 0.0 }];
     let mut attempt = Attempt { gate: gate.clone(), session, call, origin, tool, turn };
     for further_part in [None, Some(Part::HeldUpstream)] {

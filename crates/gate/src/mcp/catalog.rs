@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use axum::http::HeaderName;
 use countersign_core::arguments::{Arguments, canonical};
@@ -24,7 +23,7 @@ use super::wire::{headers, reply};
 use crate::locked::Locked;
 
 pub const LONGEST_LISTING: usize = 32 << 20;
-const MOST_PAGES: usize = 1_000;
+pub const MOST_PAGES: usize = 1_000;
 const LISTING_PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
 
 pub struct Tool {
@@ -98,9 +97,9 @@ fn next_cursor(listing: &[u8]) -> Option<String> {
 
 impl Gate {
     /// The tool, unless the server may have changed it.
-    pub fn tool(&self, name: &str) -> Option<Arc<Tool>> {
+    pub fn tool(&self, session: &Session, name: &str) -> Option<Arc<Tool>> {
         let mut catalog = self.catalog.locked();
-        catalog.is_stale |= self.have_tools_changed.swap(false, Ordering::Relaxed);
+        catalog.is_stale |= session.board.have_tools_changed();
         catalog.tools.get(name).filter(|_| !catalog.is_stale).cloned()
     }
 
@@ -129,7 +128,7 @@ impl Gate {
     }
 
     /// A page for the client. If nothing in it is denied, it stays byte for byte as it was.
-    pub fn filter_listing(&self, server: &Server, request: &Message, listing: &mut Payload) {
+    pub fn filter_listing(&self, session: &Session, server: &Server, request: &Message, listing: &mut Payload) {
         let Some(bytes) = listing.whole(LONGEST_LISTING) else {
             let why = "Countersign reads a list of tools of up to 32 MiB; have the server send it in pages.";
             *listing = reply::error(request.id.as_ref(), reply::INTERNAL, why).into();
@@ -138,7 +137,7 @@ impl Gate {
         let Some(tools) = tools_in(&bytes) else { return };
         let is_first_page = request.params()["cursor"].is_null();
         if is_first_page {
-            self.have_tools_changed.store(false, Ordering::Relaxed);
+            session.board.have_tools_changed();
         }
         let denied = self.learn(server, &tools, is_first_page);
         if denied.is_empty() {
@@ -158,7 +157,7 @@ impl Gate {
         meta.as_object_mut().map(|meta| meta.remove("progressToken"));
         let listing = async {
             let _one_at_a_time = self.listing.lock().await;
-            let (mut params, is_known) = (json!({}), self.tool(name).is_some());
+            let (mut params, is_known) = (json!({}), self.tool(session, name).is_some());
             if call.is_stateless() {
                 params["_meta"] = meta;
             }
@@ -172,6 +171,6 @@ impl Gate {
             Some(())
         };
         let _ = tokio::time::timeout(LISTING_PATIENCE, listing).await;
-        self.tool(name).unwrap_or_else(|| Arc::new(Tool::new("null", server)))
+        self.tool(session, name).unwrap_or_else(|| Arc::new(Tool::new("null", server)))
     }
 }

@@ -11,7 +11,7 @@ use countersign_home::Home;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::catalog::{LONGEST_LISTING, Tool};
+use super::catalog::{LONGEST_LISTING, MOST_PAGES, Tool};
 use super::sink::Sink;
 use super::switchboard::Switchboard;
 use super::upstream::streamable::Remote;
@@ -25,7 +25,6 @@ use crate::{Approval, Refusal};
 
 const WITH_HANDSHAKE: &str = "2025-11-25";
 const WITHOUT_HANDSHAKE: &str = "2026-07-28";
-const MOST_PAGES: usize = 1_000;
 
 pub struct Client {
     server: Arc<Server>,

@@ -85,7 +85,7 @@ async fn pass(session: Arc<Session>, message: Passing, sink: Sink, turn: Turn) {
     };
     let Some(mut reply) = session.exchange(&server, &message, sink, turn, 0.0).await else { return };
     match (message.method.as_str(), &mut reply.event.data) {
-        (LIST, Some(listing)) => gate.filter_listing(&server, &message, listing),
+        (LIST, Some(listing)) => gate.filter_listing(&session, &server, &message, listing),
         // The rules can change the list even if the server cannot.
         (INITIALIZE | DISCOVER, Some(greeting)) => {
             reply::amend(greeting, &["result", "capabilities", "tools"], |tools| {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode};
 use tokio::sync::mpsc;
@@ -10,6 +11,8 @@ use super::wire::sse::Event;
 
 /// Few, so that a client that reads slowly holds the server back.
 const QUEUED: usize = 4;
+/// Well within what clients and proxies wait for a byte.
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 
 /// The start of an HTTP response.
 pub struct Head {
@@ -32,15 +35,42 @@ pub struct Sink {
     has_begun: Option<Arc<AtomicBool>>,
 }
 
+/// The end of a sink that an HTTP response reads.
+pub struct Outlet {
+    receiver: mpsc::Receiver<Outgoing>,
+    has_begun: Arc<AtomicBool>,
+}
+
+impl From<mpsc::Receiver<Outgoing>> for Outlet {
+    fn from(receiver: mpsc::Receiver<Outgoing>) -> Self {
+        Self { receiver, has_begun: Arc::default() }
+    }
+}
+
+impl Outlet {
+    pub async fn next(&mut self) -> Option<Outgoing> {
+        self.receiver.recv().await
+    }
+
+    /// After a silence it gives a keep-alive, which begins the response.
+    pub async fn next_or_keep_alive(&mut self) -> Option<Outgoing> {
+        tokio::time::timeout(LONGEST_SILENCE, self.receiver.recv()).await.unwrap_or_else(|_| {
+            self.has_begun.store(true, Ordering::Relaxed);
+            Some(Outgoing { head: None, event: Event::keep_alive(), is_answer: false })
+        })
+    }
+}
+
 impl Sink {
     pub fn stream() -> (Self, mpsc::Receiver<Outgoing>) {
         let (sender, receiver) = mpsc::channel(QUEUED);
         (Self { sender: Some(sender), has_begun: None }, receiver)
     }
 
-    pub fn response() -> (Self, mpsc::Receiver<Outgoing>) {
+    pub fn response() -> (Self, Outlet) {
         let (sink, receiver) = Self::stream();
-        (Self { has_begun: Some(Arc::default()), ..sink }, receiver)
+        let outlet = Outlet::from(receiver);
+        (Self { has_begun: Some(outlet.has_begun.clone()), ..sink }, outlet)
     }
 
     pub fn is_response(&self) -> bool {

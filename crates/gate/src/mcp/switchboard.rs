@@ -55,12 +55,14 @@ pub struct Switchboard {
     standing: Mutex<Sink>,
     /// The subscriptions that asked to hear of changes to the tools.
     subscribers: Mutex<Vec<(Id, Sink)>>,
-    have_tools_changed: Arc<AtomicBool>,
+    have_tools_changed: AtomicBool,
+    /// The same for all of a gate's sessions, since a client may hear it in one and call in another.
+    have_any_tools_changed: Arc<AtomicBool>,
 }
 
 impl Switchboard {
-    pub fn new(have_tools_changed: Arc<AtomicBool>) -> Self {
-        Self { have_tools_changed, ..Self::default() }
+    pub fn new(have_any_tools_changed: Arc<AtomicBool>) -> Self {
+        Self { have_any_tools_changed, ..Self::default() }
     }
 
     /// `None` if a request with this id is already under way.
@@ -114,6 +116,12 @@ impl Switchboard {
 
     pub fn standing(&self) -> Sink {
         self.standing.locked().clone()
+    }
+
+    /// Whether the server has said so since this was last asked.
+    pub fn have_tools_changed(&self) -> bool {
+        self.have_tools_changed.swap(false, Ordering::Relaxed)
+            | self.have_any_tools_changed.swap(false, Ordering::Relaxed)
     }
 
     pub fn announce_tools_changed(&self, has_handshake: bool) {
@@ -186,7 +194,9 @@ impl Switchboard {
 
     /// Returns the sink of the request that a notification is about.
     fn observe(&self, method: &str, message: &mut Payload) -> Option<Sink> {
-        self.have_tools_changed.fetch_or(method == TOOLS_CHANGED, Ordering::Relaxed);
+        for flag in [&self.have_tools_changed, &self.have_any_tools_changed] {
+            flag.fetch_or(method == TOOLS_CHANGED, Ordering::Relaxed);
+        }
         let mut pending = self.pending.locked();
         let id_at = |path: &[&str]| reply::raw_at(message.small()?, path).and_then(Id::of);
         if method == "notifications/progress" {

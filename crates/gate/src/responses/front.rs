@@ -12,13 +12,11 @@ use axum::serve::ListenerExt;
 use countersign_core::id::Digest;
 use serde_json::Value;
 use tokio::task::block_in_place;
-use url::Url;
 
 use super::fault::Fault;
 use super::request::Request;
 use super::{Gate, reply, turn};
 use crate::Refusal;
-use crate::mcp::upstream::http::is_loopback;
 use crate::mcp::wire::headers;
 
 const SECRET_VARIABLE: &str = "COUNTERSIGN_RESPONSES_SECRET";
@@ -49,11 +47,8 @@ impl Door {
             let why = "send the gate's secret in the header Countersign-Secret";
             return is_right.then_some(()).ok_or_else(|| Fault::new(StatusCode::UNAUTHORIZED, "invalid_secret", why));
         }
-        let is_local = |url: &str| Url::parse(url).is_ok_and(|url| is_loopback(&url));
-        let is_local_page = given.get("origin").is_none_or(|origin| origin.to_str().is_ok_and(is_local));
-        let is_local_name = headers::text(given, "host").is_some_and(|host| is_local(&format!("http://{host}")));
         let refused = || Fault::new(StatusCode::FORBIDDEN, "not_local", "this gate serves only localhost");
-        (is_local_page && is_local_name).then_some(()).ok_or_else(refused)
+        headers::are_local(given).then_some(()).ok_or_else(refused)
     }
 }
 

@@ -6,7 +6,7 @@ pub(crate) mod place;
 pub mod placeholders;
 pub(crate) mod wrapper;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -105,6 +105,11 @@ impl Folders {
         Self { main_root: project::main_checkout(&root), root, directory }
     }
 
+    /// A main checkout, as agents spell it among their settings' `projects`.
+    pub fn project_key(main_root: &Path) -> String {
+        main_root.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    }
+
     /// `file` in each folder from this one up to the project's top.
     pub fn workspace(&self, file: &str, table: &str) -> impl Iterator<Item = Place> {
         let folders = self.directory.ancestors().take_while(|folder| folder.starts_with(&self.root));
@@ -186,6 +191,20 @@ pub fn being_served(sandbox: &Sandbox, asker: &Asker) -> Vec<Given> {
 }
 
 impl Assembly {
+    /// A repository's entry that one agent's settings displace is still what the other agents would start.
+    pub fn add_each_agents_own_reading(&mut self, directory: &Path) {
+        let mut known: BTreeSet<_> =
+            self.servers.iter().map(|found| (found.server.name.clone(), found.server.digest())).collect();
+        let repositorys = self.servers.iter().filter(|found| found.source.needs_approval());
+        let names = BTreeSet::from_iter(repositorys.map(|found| found.server.name.clone()));
+        let all = AGENTS.iter().flat_map(|agent| assemble(directory, Some(agent), &[]).servers);
+        self.servers.extend(all.filter(|Declared { server, source, .. }| {
+            source.needs_approval()
+                && names.contains(&server.name)
+                && known.insert((server.name.clone(), server.digest()))
+        }));
+    }
+
     fn displace(&mut self) {
         let agent_of = |declared: &Declared| declared.agent.map(|agent| agent.name);
         self.servers.sort_by(|a, b| a.server.name.cmp(&b.server.name).then(b.source.cmp(&a.source)));
@@ -286,6 +305,14 @@ impl Lookup {
     /// The error is the end of a sentence about the server.
     pub fn find(&self) -> Result<Declared, String> {
         self.find_beside(&[])
+    }
+
+    /// The person's own server of this name, where the repository has none. A route covers all of a repository's
+    /// folders and worktrees, and not all of them may declare it.
+    pub fn own_instead(&self, project_root: &str) -> Option<Launch> {
+        let mut servers = assemble(&self.directory, Some(self.agent?), &[]).servers.into_iter();
+        let found = servers.find(|found| found.server.name == self.name)?;
+        (found.source == Source::User).then(|| found.launch(Some(project_root)).ok())?
     }
 
     /// Whether the name still means the repository's server, once `given` is there too.

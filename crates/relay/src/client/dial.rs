@@ -107,7 +107,12 @@ impl Dialer {
         let fix = match error {
             rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
                 let what = format!("the certificate of {} is not from an authority that is trusted here", self.host());
-                let fix = "if a proxy re-signs TLS, set SSL_CERT_FILE to a file that holds its authority's certificate";
+                let fix = match rustls_native_certs::load_native_certs().certs.is_empty() {
+                    true => "none is; install ca-certificates, or set SSL_CERT_FILE to a file of certificates",
+                    false => {
+                        "if a proxy re-signs TLS, set SSL_CERT_FILE to a file that holds its authority's certificate"
+                    }
+                };
                 return Obstacle::new(Step::Tls, what, fix);
             }
             rustls::Error::InvalidCertificate(ExpiredContext { .. } | NotValidYetContext { .. }) => {

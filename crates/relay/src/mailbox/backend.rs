@@ -88,8 +88,14 @@ impl Backend {
     }
 
     pub async fn attempt<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-        let timed_out = |_| Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into());
-        tokio::time::timeout(PATIENCE, work).await.unwrap_or_else(timed_out).map_err(|error| self.failed(error))
+        let mut work = std::pin::pin!(work);
+        let done = tokio::time::timeout(PATIENCE, &mut work).await.unwrap_or_else(|_| {
+            if let Kind::Postgres(cluster) = &self.kind {
+                cluster.timed_out_ms.store(countersign_home::now().0, Relaxed);
+            }
+            Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into())
+        });
+        done.map_err(|error| self.failed(error))
     }
 
     pub fn failed(&self, error: sqlx::Error) -> Arc<DatabaseError> {

@@ -105,26 +105,29 @@ impl<'a> Batch<'a> {
         self.refund(removed)
     }
 
-    /// A device that is switched off must not stop the others' calls. It loses the older half of its mail, if some
-    /// other device has collected all that is as old.
-    pub async fn drop_mail_of_the_absent(&mut self, person: KeyId) -> sqlx::Result<()> {
+    /// A device that is switched off must not stop the others' calls. It loses the older half of its mail in the
+    /// accounts that are `LIKE` these, if some other device has collected all that is as old.
+    pub async fn drop_mail_of_the_absent(&mut self, person: KeyId, accounts: &str) -> sqlx::Result<()> {
         let select =
-            "SELECT device, (SELECT stored FROM mail WHERE person = $1 AND recipient = device ORDER BY seq LIMIT 1)
+            "SELECT device, (SELECT stored FROM mail WHERE person = $1 AND recipient = device AND account LIKE $2
+                                      ORDER BY seq LIMIT 1)
                       FROM devices WHERE person = $1 AND revoked = 0";
-        let devices = self.transaction.rows::<(String, Option<i64>)>(select, &[text(person)]).await?;
+        let devices = self.transaction.rows::<(String, Option<i64>)>(select, &[text(person), text(accounts)]).await?;
         let Some(oldest) = devices.iter().filter_map(|(_, first)| *first).min() else { return Ok(()) };
-        let halfway = oldest.midpoint(self.now.0);
-        let absent = Vec::from_iter(devices.iter().filter(|(_, first)| first.is_some_and(|first| first < halfway)));
+        // By default it has then been off for a day.
+        let before = oldest.midpoint(self.now.0).min(self.now.0 - (self.limits.keep_mail / 30).as_millis() as i64);
+        let absent = Vec::from_iter(devices.iter().filter(|(_, first)| first.is_some_and(|first| first < before)));
         for (device, _) in absent.iter().filter(|_| absent.len() < devices.len()) {
-            self.drop_mail(person, device, halfway).await?;
+            self.drop_mail(person, device, accounts, before).await?;
         }
         Ok(())
     }
 
-    async fn drop_mail(&mut self, person: KeyId, recipient: &str, before: i64) -> sqlx::Result<()> {
-        let delete =
-            "DELETE FROM mail WHERE person = $1 AND recipient = $2 AND stored < $3 RETURNING person, account, size";
-        let removed = self.transaction.rows(delete, &[text(person), text(recipient), Number(before)]).await?;
+    async fn drop_mail(&mut self, person: KeyId, recipient: &str, accounts: &str, before: i64) -> sqlx::Result<()> {
+        let delete = "DELETE FROM mail WHERE person = $1 AND recipient = $2 AND account LIKE $3 AND stored < $4
+                      RETURNING person, account, size";
+        let values = [text(person), text(recipient), text(accounts), Number(before)];
+        let removed = self.transaction.rows(delete, &values).await?;
         self.refund(removed)
     }
 
@@ -198,7 +201,7 @@ impl<'a> Batch<'a> {
         }
         ledger.epoch += 1;
         if revoked {
-            self.drop_mail(person, &device.to_string(), i64::MAX).await?;
+            self.drop_mail(person, &device.to_string(), "%", i64::MAX).await?;
         }
         let put = "INSERT INTO devices VALUES ($1, $2, $3) ON CONFLICT (person, device) DO UPDATE SET revoked = $3";
         self.transaction.run(put, &values).await.map(Ok)

@@ -8,7 +8,7 @@ use countersign_core::id::InviteId;
 use crate::limits::{Exceeded, Limit, Limits, Share, Whose};
 
 /// Whose limits something counts against. They are apart, so a full invite holds up no answer and no revocation.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Account {
     Invite(InviteId),
     /// Mail from one device to another.
@@ -30,7 +30,7 @@ impl fmt::Display for Account {
     }
 }
 
-const INVITE: &str = "invite ";
+pub const INVITE: &str = "invite ";
 
 /// A person's row, while it is locked.
 pub struct Ledger {

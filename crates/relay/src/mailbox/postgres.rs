@@ -46,6 +46,8 @@ pub struct Cluster {
     node: String,
     pub clock_ahead_ms: AtomicI64,
     pub is_listening: AtomicBool,
+    /// When a statement was last given up on, by this machine's clock.
+    pub timed_out_ms: Arc<AtomicI64>,
 }
 
 pub fn explain(error: sqlx::Error) -> DatabaseError {
@@ -77,7 +79,7 @@ impl Cluster {
         let clock_ahead_ms = clock_ahead_ms(&mut connection).await.map_err(explain)?.into();
         let _ = connection.close().await;
         let node = Nonce::random(&mut rand::rng()).to_string();
-        Ok(Self { options, node, clock_ahead_ms, is_listening: false.into() })
+        Ok(Self { options, node, clock_ahead_ms, is_listening: false.into(), timed_out_ms: Arc::default() })
     }
 
     pub fn pool(&self, connections: u32) -> PgPool {
@@ -89,6 +91,16 @@ impl Cluster {
                 let set = sqlx::query("SELECT set_config(name, value, false) FROM unnest($1, $2) AS s (name, value)");
                 set.bind(names).bind(values).execute(connection).await.map(drop)
             })
+        });
+        // The pool would ping a connection that was given up on, and wait for a dead one until TCP gives up too.
+        let timed_out_ms = self.timed_out_ms.clone();
+        let pool = pool.after_release(move |_, _| {
+            let since = Duration::from_millis(countersign_home::now().0.abs_diff(timed_out_ms.load(Relaxed)));
+            Box::pin(std::future::ready(if since < CONNECT_PATIENCE {
+                Err(sqlx::Error::PoolTimedOut)
+            } else {
+                Ok(true)
+            }))
         });
         pool.connect_lazy_with(self.options.clone())
     }

@@ -12,11 +12,11 @@ use tokio::time::Instant;
 
 use super::backend::{Backend, Kind};
 use super::batch::Batch;
-use super::ledger::{Account, Ledger};
+use super::ledger::{Account, INVITE, Ledger};
 use super::sql::Value::{self, Number};
 use super::sql::text;
 use crate::database::DatabaseError;
-use crate::limits::{Exceeded, Limits};
+use crate::limits::{Exceeded, Limit, Limits, Whose};
 use crate::meter::Held;
 use crate::protocol::InviteListing;
 use crate::wakeups::{Stored, Topic, Wakeups};
@@ -153,11 +153,16 @@ async fn store(
             Write::Letter { recipient, account, sealed } => {
                 let size = sealed.len() as u64;
                 let mut charged = batch.ledger(person)?.charge(*account, 1, size, limits);
-                let is_answer = *account == Account::Answers;
-                if charged.is_err() && made_room.insert((person, is_answer)) {
-                    match is_answer {
-                        true => batch.drop_stale_answers(person).await?,
-                        false => batch.drop_mail_of_the_absent(person).await?,
+                if let Err(exceeded) = charged
+                    && made_room.insert((person, *account))
+                {
+                    match (account, exceeded.limit) {
+                        (Account::Answers, _) => batch.drop_stale_answers(person).await?,
+                        (Account::Invite(_), Limit::Letters(Whose::Person) | Limit::Storage(Whose::Person)) => {
+                            batch.drop_mail_of_the_absent(person, &format!("{INVITE}%")).await?;
+                        }
+                        (Account::Invite(_), _) => batch.drop_mail_of_the_absent(person, &account.to_string()).await?,
+                        (Account::Devices | Account::Listings, _) => {}
                     }
                     charged = batch.ledger(person)?.charge(*account, 1, size, limits);
                 }

@@ -12,16 +12,13 @@ use axum::serve::ListenerExt;
 use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
 use countersign_core::id::{Digest, Nonce};
 use futures_util::{StreamExt, stream};
-use tokio::sync::mpsc;
-use url::Url;
 
 use super::SECRET_VARIABLE;
 use super::clients::Clients;
 use crate::Refusal;
 use crate::mcp::gate::Gate;
 use crate::mcp::session::Session;
-use crate::mcp::sink::{Head, Outgoing, Sink};
-use crate::mcp::upstream::http::is_loopback;
+use crate::mcp::sink::{Head, Outgoing, Outlet, Sink};
 use crate::mcp::wire::headers::{self, EVENTS, JSON, SESSION};
 use crate::mcp::wire::message::{self, Delivery, Id, Incoming, Message};
 use crate::mcp::wire::payload::Payload;
@@ -113,12 +110,7 @@ impl Listener {
                 .then_some(headers)
                 .ok_or((StatusCode::UNAUTHORIZED, "Send the gate's secret as a bearer token."));
         }
-        let is_local = |url: &str| Url::parse(url).is_ok_and(|url| is_loopback(&url));
-        let is_local_page = given.get("origin").is_none_or(|origin| origin.to_str().is_ok_and(is_local));
-        let is_local_name = headers::text(given, "host").is_some_and(|host| is_local(&format!("http://{host}")));
-        (is_local_page && is_local_name)
-            .then_some(headers)
-            .ok_or((StatusCode::FORBIDDEN, "This gate serves only localhost."))
+        headers::are_local(given).then_some(headers).ok_or((StatusCode::FORBIDDEN, "This gate serves only localhost."))
     }
 
     /// The server, if `session` would mirror it.
@@ -191,7 +183,7 @@ impl Listener {
         };
         let (sink, outgoing) = Sink::response();
         relaying::accept(&session, delivery, sink).await;
-        let mut response = respond(outgoing, session.clone()).await;
+        let mut response = respond(outgoing, session.clone(), request.method == message::CALL).await;
         if is_greeting && response.status().is_success() {
             if self.mirrored(&session).is_none() {
                 response.headers_mut().insert(SESSION, headers::encoded(&Nonce::random(&mut rand::rng()).to_string()));
@@ -238,7 +230,7 @@ impl Listener {
                 return StatusCode::OK.into_response();
             }
         }
-        let response = respond(outgoing, session).await;
+        let response = respond(outgoing, session, false).await;
         if let Some(id) = id.filter(|_| method == Method::DELETE && response.status().is_success()) {
             self.clients.end(&id);
         }
@@ -255,13 +247,16 @@ impl Listener {
             sink.closed().await;
             self.clients.end(&id);
         });
-        respond(outgoing, session).await
+        respond(outgoing.into(), session, false).await
     }
 }
 
 /// JSON if the answer is the first thing to come, and otherwise a stream of events. It keeps `session` alive.
-async fn respond(mut outgoing: mpsc::Receiver<Outgoing>, session: Arc<Session>) -> Response {
-    let Some(Outgoing { head, event, is_answer }) = outgoing.recv().await else {
+///
+/// A client that gave up on a silent call would make it again. Any other response waits for its status and headers.
+async fn respond(mut outgoing: Outlet, session: Arc<Session>, is_call: bool) -> Response {
+    let first = if is_call { outgoing.next_or_keep_alive().await } else { outgoing.next().await };
+    let Some(Outgoing { head, event, is_answer }) = first else {
         return StatusCode::ACCEPTED.into_response();
     };
     let Head { status, mut headers } = head.unwrap_or(Head { status: StatusCode::OK, headers: HeaderMap::new() });
@@ -278,7 +273,7 @@ async fn respond(mut outgoing: mpsc::Receiver<Outgoing>, session: Arc<Session>) 
     headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
     let rest = stream::unfold((outgoing, session), async |(mut outgoing, session)| {
-        Some((outgoing.recv().await?.event, (outgoing, session)))
+        Some((outgoing.next_or_keep_alive().await?.event, (outgoing, session)))
     });
     let events = stream::iter([event]).chain(rest).flat_map(|event| stream::iter(event.encoded()));
     (status, headers, Body::from_stream(events)).into_response()

@@ -98,11 +98,11 @@ impl Login {
         }
     }
 
-    /// Returns the file, if there is no keyring and so the tokens are in that.
+    /// Returns the file, if no keyring can hold the tokens and so they are in that.
     fn save(&self, home: &Home, url: &Url) -> Result<Option<PathBuf>, Refusal> {
         let login = match keyring::set(&entry(home, url), &countersign_core::to_json(self)) {
             Ok(()) => None,
-            Err(KeyringError::Absent) => Some(self.clone()),
+            Err(KeyringError::Absent | KeyringError::TooLong) => Some(self.clone()),
             Err(error) => return Err(keyring_failed(error)),
         };
         let (path, is_in_file) = (file(home, url), login.is_some());

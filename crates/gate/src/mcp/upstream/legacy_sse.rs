@@ -7,6 +7,7 @@ use bytes::Bytes;
 use reqwest::Method;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
 use url::Url;
 
 use super::Channel;
@@ -19,6 +20,8 @@ use crate::mcp::wire::payload::Payload;
 use crate::mcp::wire::reply::{self, Envelope};
 
 const ENDPOINT_PATIENCE: Duration = Duration::from_secs(15);
+/// Posts go one by one, to keep their order. But some servers answer one only when its tool has run.
+const HEAD_START: Duration = Duration::from_secs(1);
 
 pub async fn open(server: Arc<Server>, url: &Url, board: Arc<Switchboard>) -> Result<Channel, Refusal> {
     let headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(EVENTS))]);
@@ -34,8 +37,16 @@ pub async fn open(server: Arc<Server>, url: &Url, board: Arc<Switchboard>) -> Re
     let ((messages, mut queued), (stop, stopped)) = (mpsc::channel(16), oneshot::channel());
     let task = tokio::spawn(async move {
         let write = async {
+            let mut posts = JoinSet::new();
             while let Some(message) = queued.recv().await {
-                post(&server, &endpoint, message, &board).await;
+                let (server, endpoint, board) = (server.clone(), endpoint.clone(), board.clone());
+                let (posted, is_posted) = oneshot::channel::<()>();
+                posts.spawn(async move {
+                    post(&server, &endpoint, message, &board).await;
+                    drop(posted);
+                });
+                let _ = tokio::time::timeout(HEAD_START, is_posted).await;
+                while posts.try_join_next().is_some() {}
             }
         };
         let read = async {

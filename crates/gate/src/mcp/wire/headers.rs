@@ -4,7 +4,9 @@ use axum::http::header::{HeaderMap, HeaderName, HeaderValue};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use countersign_core::arguments::Arguments;
+use countersign_relay::http::is_loopback;
 use serde_json::Value;
+use url::Url;
 
 use super::message::Message;
 
@@ -110,4 +112,12 @@ pub fn parameters(marked: &[(String, HeaderName)], args: &Arguments) -> HeaderMa
         Some((name.clone(), encoded(&serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()))))
     };
     marked.iter().filter_map(header).collect()
+}
+
+/// Whether neither a web page nor a name that points here has made the request.
+pub fn are_local(given: &HeaderMap) -> bool {
+    let is_local = |url: &str| Url::parse(url).is_ok_and(|url| is_loopback(&url));
+    let is_local_page = given.get("origin").is_none_or(|origin| origin.to_str().is_ok_and(is_local));
+    let is_local_name = text(given, "host").is_some_and(|host| is_local(&format!("http://{host}")));
+    is_local_page && is_local_name
 }
