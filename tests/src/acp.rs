@@ -2,8 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
 use crate::process::Running;
@@ -179,7 +181,7 @@ impl Turn {
             // Otherwise the first prompt can start before the MCP tools are listed.
             command.env("QWEN_CODE_LEGACY_MCP_BLOCKING", "1");
         }
-        let mut editor = Editor::start(&mut command);
+        let mut editor = Editor::start(command.process_group(0));
         let capabilities = json!({ "fs": { "readTextFile": true, "writeTextFile": true } });
         editor.says(request(
             "initialize",
@@ -236,5 +238,12 @@ impl Turn {
             while self.step() {}
             probe(self.has_ended)
         })
+    }
+}
+
+/// Gemini CLI starts itself again, and that process does not end with its input.
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let _ = kill_process_group(Pid::from_child(&self.editor.process.child), Signal::KILL);
     }
 }

@@ -98,6 +98,19 @@ fn keep_a_spare(controller: &Controller) {
         // Measuring makes GTK work out each control's style, and load its icons.
         frame.window.preferred_size();
     });
+    #[cfg(target_env = "gnu")]
+    return_freed_memory();
+}
+
+/// The C library keeps what was freed amid its heap, and the app may now idle for days.
+#[cfg(target_env = "gnu")]
+#[allow(unsafe_code)]
+fn return_freed_memory() {
+    // SAFETY: this is glibc's signature, and the function may be called at any time.
+    unsafe extern "C" {
+        safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+    }
+    malloc_trim(0);
 }
 
 /// Shows `position`, or closes the dialog if there is none.
