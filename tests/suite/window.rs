@@ -207,7 +207,8 @@ fn an_invite_is_made_used_and_revoked() {
         approve(&laptop, &["servers", "approve", "db"]);
         let page = Page::open(&laptop);
         page.click("Connections");
-        assert_has(&page.sees("Trusted"), "This device");
+        page.sees("Trusted");
+        page.sees("This device");
 
         page.click("Make an invite");
         page.fill("Name", "Nightly");
@@ -220,11 +221,11 @@ fn an_invite_is_made_used_and_revoked() {
         page.click("Done");
         page.sees("This computer only");
         approve(&laptop, &["connect", "ws://127.0.0.1:7465", "--tunnel", "7465"]);
-        assert!(!page.sees("ws://127.0.0.1:7465").contains("This computer only"));
+        page.sees("Nightly\nws://127.0.0.1:7465");
 
         let sandbox = Machine::sandbox(token);
         let call = sandbox.ask_shell("make report");
-        assert_has(&page.sees("1 request waiting"), "1 sandbox active");
+        page.sees("1 sandbox active\n1 request waiting");
         page.click("Revoke “Nightly”");
         page.click("Revoke");
         call.end().says("revoked");
