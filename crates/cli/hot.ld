@@ -46,8 +46,10 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvCs*_7___rustc19___rust_alloc_zeroed
 .text._RNvMNtCs*_3std4timeNtB2_7Instant3now
 .text._RNvMNtCs*_3std4timeNtB2_7Instant7elapsed
-.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.319
+.text._RNvMNtCs*_5alloc5allocNtB2_6Global18alloc_impl_runtime.323
 .text._RNvMNtCs*_5alloc6stringNtB2_6String15from_utf8_lossy
+.text._RNvMNtCs*_5alloc6stringNtB2_6String4push.2011
+.text._RNvMNtCs*_5alloc6stringNtB2_6String8truncate
 .text._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec
 .text._RNvMNtNtNtNtCs*_3std3sys3pal4unix4timeNtB2_8Timespec3now
 .text._RNvMNtNtNtNtCs*_3std3sys7process4unix4unixNtNtB4_6common7Command5spawn
@@ -86,7 +88,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvMs4_NtCs*_5alloc7raw_vecNtB5_11RawVecInner15try_allocate_inCs*_5gimli
 .text._RNvMs5_NtCs*_3std4timeNtB5_10SystemTime7elapsed
 .text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind
-.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind.124
+.text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind.106
 .text._RNvMs8_NtCs*_3std4pathNtB5_10Components25parse_next_component_back
 .text._RNvMs8_NtCs*_3std4pathNtB5_10Components7as_path
 .text._RNvMsF_NtCs*_3std2fsNtB5_10DirBuilder7__create
@@ -122,8 +124,8 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvNtCs*_3std7process4exit
 .text._RNvNtCs*_4core3fmt5write
 .text._RNvNtCs*_5alloc3fmt6format
-.text._RNvNtCs*_5alloc3fmt6format.316
-.text._RNvNtCs*_5alloc5boxed14box_new_uninit.330
+.text._RNvNtCs*_5alloc3fmt6format.320
+.text._RNvNtCs*_5alloc5boxed14box_new_uninit.334
 .text._RNvNtNtCs*_10std_detect6detect5cache21detect_and_initialize
 .text._RNvNtNtCs*_3std3sys2fs8metadata
 .text._RNvNtNtCs*_3std3sys2fs8read_dir
@@ -140,8 +142,8 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvNtNtNtCs*_3std3sys4path4unix8absolute
 .text._RNvNtNtNtCs*_3std3sys6random5linux19hashmap_random_keys
 .text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv
-.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.314
-.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.8979
+.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.318
+.text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.9019
 .text._RNvNtNtNtNtCs*_3std3sys12thread_local11destructors10linux_like8register
 .text._RNvNtNtNtNtCs*_3std3sys12thread_local5guard3key6enable
 .text._RNvNtNtNtNtCs*_3std3sys2io5error4unix17decode_error_kind
@@ -159,8 +161,8 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvXs1_NtNtCs*_3std3net3tcpRNtB5_9TcpStreamNtNtB9_2io4Read4read
 .text._RNvXs1i_NtCs*_4core3fmtReNtB6_7Display3fmtCs*_14rustc_demangle
 .text._RNvXs2_NtNtCs*_3std3net3tcpRNtB5_9TcpStreamNtNtB9_2io5Write5write
-.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher5write.4183
-.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher5write.9103
+.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher5write.4233
+.text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher5write.9143
 .text._RNvXs2_NtNtCs*_4core3str5lossyNtB5_10Utf8ChunksNtNtNtNtB9_4iter6traits8iterator8Iterator4next
 .text._RNvXs3_NtNtNtCs*_3std2io8buffered9bufreaderINtB5_9BufReaderNtNtB9_5stdio8StdinRawENtB9_4Read4readBb_
 .text._RNvXs3_NtNtNtCs*_3std2io8buffered9bufreaderINtB5_9BufReaderNtNtB9_5stdio8StdinRawENtB9_4Read8read_bufBb_
@@ -170,10 +172,10 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvXsC_NtNtCs*_4core3fmt3numyNtB7_8LowerHex3fmt
 .text._RNvXsG_NtNtCs*_3std3ffi6os_strNtB5_5OsStrNtNtCs*_4core3cmp9PartialEq2eq
 .text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.1992
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.47
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.1995
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str.55
 .text._RNvXs_NtCs*_3std4timeNtB4_7InstantINtNtNtCs*_4core3ops5arith3AddNtNtBN_4time8DurationE3add
-.text._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match.8340
+.text._RNvXs_NtNtCs*_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match.8380
 .text._RNvXs_NvMs_NtNtCs*_5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl
 .text._RNvXsb_NtCs*_3std2fsNtB5_4FileNtNtB7_2io5Write5write
 .text._RNvXsd_NtNtNtCs*_4core3fmt3num3impyNtB9_7Display3fmt
@@ -182,10 +184,10 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._RNvXsi_NtNtCs*_3std2io5stdioNtB5_10StdoutLockNtB7_5Write9write_all
 .text._RNvXsj_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits12double_ended19DoubleEndedIterator9next_back
 .text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt
-.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.11022
-.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.1983
+.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.11078
+.text._RNvXsq_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt7Display3fmt.1986
 .text._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in
-.text._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in.2358
+.text._RNvXst_NtNtCs*_4core3str7patternReNtB5_7Pattern15is_contained_in.2373
 .text._RNvXsv_NtNtCs*_4core3str7patternNtB5_11StrSearcherNtB5_8Searcher10next_match
 .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$11collect_str17h*
 .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$24serialize_struct_variant17h*
@@ -483,7 +485,8 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN16countersign_gate4link4line5start17h*
 .text._ZN16countersign_gate4link5clock6Clocks5judge17h*
 .text._ZN16countersign_gate4link5clock8ahead_ms17h*
-.text._ZN16countersign_gate4link7contact10is_younger17h*
+.text._ZN16countersign_gate4link7contact12last_touched17h*
+.text._ZN16countersign_gate4link7contact7Contact7if_live17h*
 .text._ZN16countersign_gate4link7contact7is_live17h*
 .text._ZN16countersign_gate5cloud8variable17h*
 .text._ZN16countersign_gate5parts11add_aliases17h*
@@ -560,6 +563,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN16countersign_gate7servers6Lookup13prevails_over17h*
 .text._ZN16countersign_gate7servers6Lookup3new17h*
 .text._ZN16countersign_gate7servers6launch6Launch11destination17h*
+.text._ZN16countersign_gate7servers7Folders11project_key17h*
 .text._ZN16countersign_gate7servers7Folders6around17h*
 .text._ZN16countersign_gate7servers7Folders6places17h*
 .text._ZN16countersign_gate7voucher5leave17h*
@@ -618,6 +622,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN16curve25519_dalek7edwards12EdwardsPoint8compress17h*
 .text._ZN16curve25519_dalek7edwards18CompressedEdwardsY10decompress17h*
 .text._ZN171_$LT$$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$..collect_str..Adapter$LT$W$C$F$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+.text._ZN17countersign_relay7mailbox3sql4text17h*
 .text._ZN183_$LT$countersign_core..rule.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$countersign_core..rule..Subject$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
 .text._ZN187_$LT$countersign_core..rule.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$countersign_core..rule..Effect$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
 .text._ZN187_$LT$countersign_gate..install.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$countersign_gate..install..Scope$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
@@ -679,7 +684,6 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN4core3ptr104drop_in_place$LT$countersign_gate..mcp..switchboard..Switchboard..route..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text._ZN4core3ptr108drop_in_place$LT$countersign_gate..mcp..switchboard..Switchboard..route_one..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text._ZN4core3ptr111drop_in_place$LT$alloc..vec..Vec$LT$$LP$core..option..Option$LT$alloc..string..String$GT$$C$$RF$str$RP$$GT$$GT$17h*
-.text._ZN4core3ptr114drop_in_place$LT$alloc..collections..btree..map..IntoIter$LT$alloc..string..String$C$alloc..string..String$GT$$GT$17h*
 .text._ZN4core3ptr114drop_in_place$LT$countersign_gate..mcp..front..serve..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text._ZN4core3ptr115drop_in_place$LT$$u5b$$LP$countersign_gate..mcp..wire..message..Id$C$countersign_gate..mcp..sink..Sink$RP$$u5d$$GT$17h*
 .text._ZN4core3ptr117drop_in_place$LT$tokio..sync..mpsc..bounded..Sender$LT$bytes..bytes..Bytes$GT$..send..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -817,7 +821,6 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN4core3ptr66drop_in_place$LT$clap_builder..parser..arg_matcher..ArgMatcher$GT$17h*
 .text._ZN4core3ptr66drop_in_place$LT$countersign_gate..mcp..wire..message..Message$GT$17h*
 .text._ZN4core3ptr66drop_in_place$LT$countersign_gate..mcp..wire..payload..Payload$GT$17h*
-.text._ZN4core3ptr67drop_in_place$LT$countersign_gate..mcp..wire..message..ToolCall$GT$17h*
 .text._ZN4core3ptr67drop_in_place$LT$tokio..runtime..io..registration..Registration$GT$17h*
 .text._ZN4core3ptr67drop_in_place$LT$tokio..sync..oneshot..Receiver$LT$$LP$$RP$$GT$$GT$17h*
 .text._ZN4core3ptr68drop_in_place$LT$countersign_gate..mcp..wire..payload..Collector$GT$17h*
@@ -875,7 +878,6 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..possible_value..PossibleValue$GT$$GT$17h*
 .text._ZN4core3ptr96drop_in_place$LT$countersign_gate..mcp..calls..Attempt..forward..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text._ZN4core3ptr96drop_in_place$LT$countersign_gate..mcp..calls..Attempt..prepare..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-.text._ZN4core3ptr96drop_in_place$LT$countersign_gate..mcp..calls..Attempt..trusted..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text._ZN4core3ptr96drop_in_place$LT$countersign_gate..mcp..session..Session..close..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
 .text._ZN4core3ptr97drop_in_place$LT$core..option..Option$LT$clap_builder..builder..value_parser..ValueParser$GT$$GT$17h*
 .text._ZN4core3ptr97drop_in_place$LT$countersign_gate..mcp..upstream..Channel..close..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -923,6 +925,8 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN4sha26sha51210avx2_cpuid8init_get10init_inner17h*
 .text._ZN4sha26sha51211compress51217h*
 .text._ZN4sha26sha5128x86_avx28compress17h*
+.text._ZN50_$LT$T$u20$as$u20$alloc..string..SpecExtendStr$GT$16spec_extend_into17h*
+.text._ZN52_$LT$Q$u20$as$u20$hashbrown..Equivalent$LT$K$GT$$GT$10equivalent17h*
 .text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
 .text._ZN55_$LT$str$u20$as$u20$serde_json..value..index..Index$GT$15index_or_insert17h*
 .text._ZN56_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..Read$GT$8read_buf17h*
@@ -945,6 +949,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$8dedup_by17h*
 .text._ZN5alloc3vec9from_elem17h*
 .text._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h*
+.text._ZN5alloc4sync12Arc$LT$T$GT$3new17h*
 .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9downgrade17h*
 .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
 .text._ZN5alloc4sync22Arc$LT$$u5b$T$u5d$$GT$18allocate_for_slice17h*
@@ -1108,7 +1113,6 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN69_$LT$countersign_gate..install..Scope$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
 .text._ZN6memchr4arch3all6twoway6Finder3new17h*
 .text._ZN6memchr4arch6x86_644avx210packedpair6Finder14with_pair_impl17h*
-.text._ZN6memchr4arch6x86_644avx210packedpair6Finder19find_prefilter_impl17h*
 .text._ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx217h*
 .text._ZN6memchr4arch6x86_644avx26memchr3One8find_raw17h*
 .text._ZN6memchr4arch6x86_644avx26memchr3Two13find_raw_avx217h*
@@ -1126,7 +1130,6 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$10ignore_str17h*
 .text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
 .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
-.text._ZN71_$LT$countersign..mcp..Remote$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
 .text._ZN72_$LT$core..pin..Pin$LT$P$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
 .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$10parse_ref_17h*
 .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$15possible_values17h*
@@ -1158,10 +1161,9 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN79_$LT$countersign..args..Cli$u20$as$u20$clap_builder..derive..CommandFactory$GT$7command17h*
 .text._ZN79_$LT$countersign..args..Command$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
 .text._ZN79_$LT$countersign..call_args..CallArgs$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+.text._ZN79_$LT$countersign..credentials..Remote$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
 .text._ZN79_$LT$countersign..relay..LimitOptions$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
 .text._ZN79_$LT$tokio..sync..batch_semaphore..Acquire$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-.text._ZN80_$LT$hyper_util..rt..tokio..TokioIo$LT$T$GT$$u20$as$u20$hyper..rt..io..Write$GT$10poll_flush17h*
-.text._ZN80_$LT$serde_core..de..impls..StringVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
 .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h*
 .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
 .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
@@ -1173,6 +1175,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN81_$LT$tokio..process..ChildDropGuard$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN81_$LT$tokio..process..ChildStdin$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_write17h*
 .text._ZN81_$LT$tokio..task..coop..Coop$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+.text._ZN82_$LT$countersign_core..arguments..Canonical$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
 .text._ZN82_$LT$tokio..sync..mpsc..chan..Rx$LT$T$C$S$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop28_$u7b$$u7b$closure$u7d$$u7d$18Guard$LT$T$C$S$GT$5drain17h*
 .text._ZN83_$LT$alloc..boxed..Box$LT$T$GT$$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
 .text._ZN83_$LT$countersign..args..Command$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
@@ -1180,6 +1183,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text._ZN84_$LT$countersign_gate..mcp..wire..message..Message$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text._ZN85_$LT$countersign..rules..RulesCommand$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
 .text._ZN85_$LT$tokio..net..unix..pipe..Receiver$u20$as$u20$tokio..io..async_read..AsyncRead$GT$9poll_read17h*
+.text._ZN85_$LT$tokio..net..unix..pipe..Sender$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_flush17h*
 .text._ZN85_$LT$tokio..net..unix..pipe..Sender$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_write17h*
 .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN86_$LT$countersign_core..arguments..Arguments$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
@@ -1480,7 +1484,7 @@ SECTIONS { .text.hot : { *(.text.startup* .text.unlikely.*) *(
 .text.strcasecmp
 .text.strcasecmp_l
 .text.strchrnul
-.text.strcmp_ifunc
+.text.strcmp
 .text.strcpy
 .text.strcspn
 .text.strdup
