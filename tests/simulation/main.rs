@@ -1,4 +1,5 @@
-//! A seeded, deterministic simulation of real gates, links, approvers and a relay. `scripts/simulate` runs it by hand.
+//! A seeded, deterministic simulation of real gates, links, approvers and a relay. `scripts/test` runs it with no
+//! arguments, and `scripts/simulate` by hand.
 //!
 //! Each seed runs in a process of its own, so that nothing carries over from one to the next.
 
@@ -83,15 +84,8 @@ fn main() -> ExitCode {
             let (first, end) = seeds.split_once("..").unwrap_or(("0", seeds));
             Stage::new().play_all(number(first)..number(end)).map(drop)
         }
-        // `cargo test FILTER` gives its filter to every test program.
-        ref given
-            if given
-                .iter()
-                .any(|word| *word == "--list" || !(word.starts_with('-') || "simulation".contains(word))) =>
-        {
-            Ok(())
-        }
-        _ => test(),
+        [] => test(),
+        _ => Err("usage: simulation [--seeds COUNT | --seeds FIRST..END | --seed NUMBER]".to_owned()),
     };
     result.map_err(|why| eprintln!("{why}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
