@@ -48,7 +48,7 @@ jobs:
           apt-get install -y ./target/package/Countersign_*.deb
           countersign --version
           countersign-desktop --version
-          target/package/countersign-linux-* --version
+          "target/package/countersign-linux-$(uname -m)" --version
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
