@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::eventually;
@@ -54,6 +54,16 @@ impl Postgres {
         let switch = "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal() FROM generate_series(1, 24)";
         let steps = ["ALTER SYSTEM SET min_wal_size = '512MB'", "SELECT pg_reload_conf()", switch, "CHECKPOINT"];
         Running::start(self.command("psql").args(steps.iter().flat_map(|step| ["-c", step]))).end().exits(0);
+    }
+
+    /// Every connection that a relay has stays open and is never answered again, as after a failover. New ones work.
+    pub fn go_silent(&self) {
+        let list = "SELECT pid FROM pg_stat_activity WHERE application_name = 'countersign'";
+        let backends = Running::start(self.command("psql").args(["-Atc", list])).end().exits(0).out;
+        assert!(!backends.is_empty());
+        for backend in backends.lines() {
+            kill_process(Pid::from_raw(backend.parse().unwrap()).unwrap(), Signal::STOP).unwrap();
+        }
     }
 
     /// Ends every process at once with no checkpoint, so that the next start has to recover.

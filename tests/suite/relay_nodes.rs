@@ -109,6 +109,17 @@ fn nothing_is_lost_when_a_node_and_the_database_die_under_load() {
 }
 
 #[test]
+fn a_relay_leaves_connections_to_the_database_that_have_gone_silent() {
+    let database = Postgres::start();
+    let [relay] = nodes(&database, &[]);
+    let (mut person, token) = Console::behind(&relay);
+    let sandbox = Machine::sandbox(&token);
+    person.answers("once", sandbox.ask_shell("make before")).exits(0);
+    database.go_silent();
+    person.answers("once", sandbox.ask_shell("make after")).exits(0);
+}
+
+#[test]
 fn a_database_that_is_not_there_is_named_without_its_password() {
     let machine = Machine::default();
     let url = format!("postgres:///relay?user=relay&password=hunter2&host={}", machine.path("nowhere").display());
