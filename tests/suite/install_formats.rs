@@ -172,6 +172,16 @@ fn with_no_names_it_gates_the_agents_that_are_here_and_one_fault_stops_no_other(
 }
 
 #[test]
+fn in_the_home_folder_doctor_does_not_take_the_persons_hook_for_a_repositorys() {
+    let mut laptop = Machine::default();
+    laptop.project = laptop.user_folder();
+    for (agent, ..) in FILES {
+        laptop.run(&["install", agent]).exits(0);
+        assert_eq!(doctor(&laptop, agent)["by"], json!(["own"]), "{agent}");
+    }
+}
+
+#[test]
 fn doctor_sees_a_hook_that_its_agent_would_skip() {
     let laptop = Machine::default();
     for (agent, consent, why) in

@@ -88,8 +88,8 @@ impl<'a> Installation<'a> {
         let folders = Folders::around(directory);
         let named = agent.hook_files(scope, &folders.root).into_iter().next().filter(|path| path.is_absolute());
         let named = named.ok_or(InstallError::NoSettings(agent.title))?;
-        let (real, own) = (paths::physical(&named), paths::physical(&agent.hook_files(Scope::Own, directory)[0]));
-        if scope == Scope::Project && (real == own || !real.starts_with(&folders.root)) {
+        let real = paths::physical(&named);
+        if scope == Scope::Project && (is_own_file(agent, &named) || !real.starts_with(&folders.root)) {
             let why = "it is your own settings file, or leads out of the repository".into();
             return Err(InstallError::Settings { path: named, why });
         }
@@ -190,4 +190,9 @@ pub fn follow_project(agent: &'static Agent, home: &Home, directory: &Path) -> R
     }
     let _one_at_a_time = files::lock(&installation.state.with_extension("lock"), Lock::Exclusive)?;
     installation.plan(Duration::from_secs(wait_seconds), Wrap::AsBefore)?.carry_out()
+}
+
+/// In the user's home folder, a repository's settings file and the person's own are one.
+fn is_own_file(agent: &Agent, file: &Path) -> bool {
+    agent.hook_files(Scope::Own, Path::new("")).iter().any(|own| paths::physical(own) == paths::physical(file))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use countersign_core::text::one_line;
 
 use super::hook::{command_of, runs_our_hook};
-use super::{Scope, Shell, our_hooks};
+use super::{Scope, Shell, is_own_file, our_hooks};
 use crate::agents::Agent;
 use crate::document;
 use crate::servers::wrapper::{self, ROUTE_SUFFIX};
@@ -45,7 +45,9 @@ pub(super) fn installed(agent: &Agent, file: &Path) -> Option<String> {
 fn find(agent: &Agent, scope: Scope, folders: &Folders) -> Option<String> {
     // The repository's entry gives way to the person's, so it can never stand in for that.
     let is_of_scope = |command: &String| scope == Scope::Project || !command.contains(" --scope project");
-    agent.hook_files(scope, &folders.root).iter().find_map(|file| installed(agent, file).filter(is_of_scope))
+    let mut files = agent.hook_files(scope, &folders.root);
+    files.retain(|file| scope != Scope::Project || !is_own_file(agent, file));
+    files.iter().find_map(|file| installed(agent, file).filter(is_of_scope))
 }
 
 /// If our entry in `file` has been limited to some tools.
