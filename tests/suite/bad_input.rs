@@ -118,6 +118,7 @@ fn a_home_takes_only_one_persons_tokens_until_it_is_unpinned() {
 #[test]
 fn with_no_approver_a_call_is_refused_at_once_with_the_way_to_start_one() {
     Machine::default().ask_shell("make docs").end().exits(3).says("countersign-desktop");
+    Machine::default().run(&["history"]).exits(1).says("start `countersign-desktop");
     Console::start().kill().ask_shell("make docs").end().exits(3).says("countersign console");
 }
 

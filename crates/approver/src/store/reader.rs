@@ -26,9 +26,10 @@ impl Reader {
         let path = Store::path(home);
         let no_approver = || {
             Error::Failed(format!(
-                "no approver has been set up for {}, and only an approver holds rules and history; run this on the \
-                 machine where you answer requests, or name its home with --home",
-                home.path().display()
+                "no approver has been set up for {}, and only an approver holds rules and history; start `{}`, or run \
+                 this on the machine where you answer requests, or name its home with --home",
+                home.path().display(),
+                home.command("countersign-desktop")
             ))
         };
         if !path.exists() && home.owner()?.is_none() {
