@@ -702,13 +702,15 @@ SECTIONS { .text.hot : { *crt*.o(.text) *(.text.startup* .text.unlikely.*) *(
 .text._ZN19countersign_desktop4tray6Status4menu28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN19countersign_desktop5theme18follow_the_desktop17h*
 .text._ZN19countersign_desktop6dialog5linux11has_display17h*
-.text._ZN19countersign_desktop6dialog5linux12keep_a_spare17h*
 .text._ZN19countersign_desktop6dialog5linux4call8scroller17h*
 .text._ZN19countersign_desktop6dialog5linux4form13answer_button17h*
 .text._ZN19countersign_desktop6dialog5linux4form5arrow17h*
 .text._ZN19countersign_desktop6dialog5linux5Frame13with_new_form17h*
 .text._ZN19countersign_desktop6dialog5linux5Frame3new17h*
 .text._ZN19countersign_desktop6dialog5linux5label17h*
+.text._ZN19countersign_desktop6dialog5linux5spare12choose_fonts17h*
+.text._ZN19countersign_desktop6dialog5linux5spare4keep17h*
+.text._ZN19countersign_desktop6dialog5linux5spare4take17h*
 .text._ZN19countersign_desktop6dialog5linux6memory7chooser17h*
 .text._ZN19countersign_desktop6dialog5linux7wayland6Layers6in_use17h*
 .text._ZN19countersign_desktop6dialog5linux8wrapping17h*

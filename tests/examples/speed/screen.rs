@@ -95,15 +95,16 @@ pub fn run() {
     Times(firsts).print("call to dialog drawn, first after start, no link", None);
 
     let app = desktop::start(&laptop);
-    print_idle("idle in the tray", app.child.id());
+    let at_start = print_idle("idle in the tray", app.child.id());
     Times((0..41).map(|_| time()).skip(1).collect()).print("call to dialog drawn", None);
     clicks(&laptop);
-    print_idle("idle in the tray, after those dialogs", app.child.id());
+    let after_dialogs = print_idle("idle in the tray, after those dialogs", app.child.id());
     drop(app);
 
     let empty = Running::start(&mut laptop.program(binary("examples/empty-tray")));
     sees(&["tray"], "Quit");
-    print_idle("an empty Tauri tray app", empty.child.id());
+    let floor = print_idle("an empty Tauri tray app", empty.child.id());
+    println!("beside the empty app: {:.3} times, and {:.3} after dialogs", at_start / floor, after_dialogs / floor);
 }
 
 /// From the release of the mouse button to the gate's exit.
@@ -126,7 +127,8 @@ fn clicks(laptop: &Machine) {
     Times((11..42).map(click).collect()).print("a click on Allow once to the gate's exit", None);
 }
 
-fn print_idle(name: &str, app: u32) {
+/// Returns the resident kilobytes.
+fn print_idle(name: &str, app: u32) -> f64 {
     const WATCHED: Duration = Duration::from_secs(30);
     let read = |file| std::fs::read_to_string(format!("/proc/{app}/{file}")).unwrap();
     let ticks = || read("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>();
@@ -139,6 +141,7 @@ fn print_idle(name: &str, app: u32) {
         "{name}: {resident} resident, {} child processes, {busy} ms of CPU in {WATCHED:?}",
         descendants(app).len()
     );
+    resident.trim_end_matches(" kB").parse().unwrap()
 }
 
 pub fn window() {

@@ -109,9 +109,9 @@ impl Card {
     }
 
     fn fill_answers(self: &Rc<Self>) {
-        let Form { reason, remember_denial, deny, allow, allow_buttons, .. } = &self.form;
+        let Form { remember_denial, deny, allow, allow_buttons, .. } = &self.form;
         // Enter can send a typed reason. It never approves.
-        reason.connect_activate(self.handler(|card, reason: &gtk::Entry| {
+        self.form.reason().connect_activate(self.handler(|card, reason: &gtk::Entry| {
             if !reason.text().trim().is_empty() {
                 card.answer(Choice::Deny);
             }
@@ -128,10 +128,14 @@ impl Card {
     }
 
     fn answer(&self, choice: Choice) {
-        let Form { reason, remember_denial, memory, .. } = &self.form;
+        let Form { remember_denial, memory, .. } = &self.form;
         let remember_denial = remember_denial.is_visible() && remember_denial.is_active();
-        let answer =
-            Answer { choice, reason: Some(reason.text().into()), remember_denial, memory: memory.chosen.get() };
+        let answer = Answer {
+            choice,
+            reason: Some(self.form.reason().text().into()),
+            remember_denial,
+            memory: memory.chosen.get(),
+        };
         self.controller.send(Input::Answer(self.waiting.request.id, answer));
     }
 

@@ -1,5 +1,7 @@
 //! The controls that every card has, laid out and still blank. Most of a dialog's cost is here, so one is made ahead.
 
+use std::cell::OnceCell;
+
 use countersign_approver::dialog::REASON_PROMPT;
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
 use gtk::prelude::*;
@@ -22,7 +24,8 @@ pub struct Form {
     pub shortened: Shortened,
     pub show_all: gtk::ToggleButton,
     pub memory: MemoryPanel,
-    pub reason: gtk::Entry,
+    denial: gtk::Box,
+    reason: OnceCell<gtk::Entry>,
     pub remember_denial: gtk::CheckButton,
     pub problem: gtk::Label,
     pub deny: gtk::Button,
@@ -32,7 +35,6 @@ pub struct Form {
 
 impl Form {
     pub fn new() -> Self {
-        let reason = gtk::Entry::builder().placeholder_text(REASON_PROMPT).max_length(MAX_REASON_CHARACTERS as i32);
         let form = Self {
             root: gtk::Box::builder().orientation(gtk::Orientation::Vertical).spacing(12).margin(18).build(),
             question: wrapping(label("", &["question"]), 20),
@@ -47,7 +49,8 @@ impl Form {
             shortened: Shortened::new(),
             show_all: gtk::ToggleButton::builder().label("Show all").halign(gtk::Align::Start).build(),
             memory: MemoryPanel::new(),
-            reason: reason.build(),
+            denial: gtk::Box::builder().spacing(12).build(),
+            reason: OnceCell::new(),
             remember_denial: gtk::CheckButton::with_label("Remember the denial"),
             problem: wrapping(label("", &["problem"]), 40),
             deny: answer_button(Choice::Deny),
@@ -62,6 +65,18 @@ impl Form {
         form.pager.hide();
         form.problem.hide();
         form
+    }
+
+    /// Added at its first use: even a blank text field lays out text, which opens a font.
+    pub fn reason(&self) -> &gtk::Entry {
+        self.reason.get_or_init(|| {
+            let field = gtk::Entry::builder().placeholder_text(REASON_PROMPT).visible(true);
+            let field = field.max_length(MAX_REASON_CHARACTERS as i32).build();
+            field.accessible().inspect(|accessible| accessible.set_name(REASON_PROMPT));
+            self.denial.pack_start(&field, true, true, 0);
+            self.denial.reorder_child(&field, 0);
+            field
+        })
     }
 
     fn add_heading(&self) {
@@ -87,11 +102,8 @@ impl Form {
     }
 
     fn add_answers(&self) {
-        self.reason.accessible().inspect(|accessible| accessible.set_name(REASON_PROMPT));
-        let denial = gtk::Box::builder().spacing(12).build();
-        denial.pack_start(&self.reason, true, true, 0);
-        denial.add(&self.remember_denial);
-        self.root.add(&denial);
+        self.denial.add(&self.remember_denial);
+        self.root.add(&self.denial);
         self.root.add(&self.problem);
 
         self.allow_buttons.iter().for_each(|(_, button)| self.allow.add(button));

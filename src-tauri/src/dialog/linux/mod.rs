@@ -4,6 +4,7 @@ mod call;
 mod card;
 mod form;
 mod memory;
+mod spare;
 mod wayland;
 
 use std::cell::RefCell;
@@ -60,8 +61,6 @@ const STYLE: &str = "
 
 thread_local! {
     static OPEN: RefCell<Option<Dialog>> = const { RefCell::new(None) };
-    /// Never one that has been shown: the desktop would give the keyboard to a window that has had it.
-    static SPARE: RefCell<Option<(Frame, Form)>> = const { RefCell::new(None) };
 }
 
 struct Dialog {
@@ -83,34 +82,13 @@ pub fn has_display() -> bool {
     gtk::init().is_ok()
 }
 
-/// Prepares the first dialog, so that its request does not wait for the theme.
+/// Loads the dialog's style, and prepares the first one.
 pub fn warm_up(controller: &Controller) {
     let style = gtk::CssProvider::new();
     if let (Ok(()), Some(screen)) = (style.load_from_data(STYLE.as_bytes()), gdk::Screen::default()) {
         gtk::StyleContext::add_provider_for_screen(&screen, &style, gtk::STYLE_PROVIDER_PRIORITY_APPLICATION);
     }
-    keep_a_spare(controller);
-}
-
-fn keep_a_spare(controller: &Controller) {
-    SPARE.with_borrow_mut(|spare| {
-        let (frame, _) = spare.get_or_insert_with(|| Frame::new(controller).with_new_form());
-        // Measuring makes GTK work out each control's style, and load its icons.
-        frame.window.preferred_size();
-    });
-    #[cfg(target_env = "gnu")]
-    return_freed_memory();
-}
-
-/// The C library keeps what was freed amid its heap, and the app may now idle for days.
-#[cfg(target_env = "gnu")]
-#[allow(unsafe_code)]
-fn return_freed_memory() {
-    // SAFETY: this is glibc's signature, and the function may be called at any time.
-    unsafe extern "C" {
-        safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
-    }
-    malloc_trim(0);
+    spare::prepare_first(controller);
 }
 
 /// Shows `position`, or closes the dialog if there is none.
@@ -120,7 +98,7 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
         if let Some(dialog) = open {
             destroy(&dialog.frame.window);
             let controller = controller.clone();
-            glib::timeout_add_local_once(REST, move || keep_a_spare(&controller));
+            glib::timeout_add_local_once(REST, move || spare::prepare_next(&controller));
         }
         return;
     };
@@ -131,10 +109,7 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
             frame.window.resize(WIDTH, 1);
             Dialog::fill(frame.with_new_form(), &position, controller)
         }
-        None => {
-            let blank = SPARE.take().unwrap_or_else(|| Frame::new(controller).with_new_form());
-            Dialog::fill(blank, &position, controller)
-        }
+        None => Dialog::fill(spare::take(controller), &position, controller),
     };
     dialog.card.set_place(position.number, position.total);
     dialog.frame.window.show();
@@ -152,6 +127,8 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
 
 impl Dialog {
     fn fill((frame, form): (Frame, Form), position: &Position, controller: &Controller) -> Self {
+        // Within the window only: a stray key lands in the text field, not on a button.
+        form.reason().grab_focus();
         let card = Card::new(form, position.waiting.clone(), controller, frame.window.is_visible());
         frame.window.set_title(TITLE);
         Self { frame, card }
@@ -176,8 +153,6 @@ impl Frame {
     fn with_new_form(self) -> (Self, Form) {
         let form = Form::new();
         self.content.pack_start(&form.root, true, true, 0);
-        // Within the window only: a stray key lands in the text field, not on a button.
-        form.reason.grab_focus();
         (self, form)
     }
 }
