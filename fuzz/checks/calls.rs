@@ -1,15 +1,16 @@
 //! What an agent sends: arguments, hook payloads and shell lines.
 
+use countersign_agents::dialects::{AGENTS, HookEvent, Payload};
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Dialect, Origin, Project, ProjectId};
 use countersign_core::id::{Nonce, RuleId};
+use countersign_core::memory::Offer;
 use countersign_core::part::{Part, Word};
 use countersign_core::rule::{CommandPattern, Effect, Rule, RuleIndex, Subject};
 use countersign_core::time::Timestamp;
-use countersign_core::verdict::{Case, Verdict};
+use countersign_core::verdict::{self, Case, Terms, Verdict};
 use countersign_core::{content, memory, text, to_json};
-use countersign_gate::agents::{AGENTS, HookEvent, Payload};
-use countersign_gate::parts;
+use countersign_home::disk::Disk;
 use countersign_home::{Home, text_file};
 use serde_json::Value;
 
@@ -67,15 +68,19 @@ pub fn hooks(input: &[u8]) {
 pub(super) fn origin() -> Origin {
     let project = Project { id: ProjectId("example.com/shop".into()), root: "/nobody/shop".into(), branch: None };
     let (directory, user_home) = (project.root.clone(), Some("/nobody".into()));
-    Origin { agent: "agent".into(), session: None, project, directory, user_home, task: None }
+    Origin { project, directory, user_home, ..Origin::of("agent") }
 }
 
-pub(super) fn case<'a>(call: &'a Call, parts: &'a [Part], origin: &'a Origin) -> Case<'a> {
-    Case { call, parts, origin, invite: None, session: None, now: Timestamp(0), honour_allow: true, use_defaults: true }
+/// With the ways to remember an answer.
+pub(super) fn judged(call: &Call, parts: &[Part], origin: &Origin, rules: &RuleIndex) -> (Verdict, Vec<Offer>) {
+    let (case, terms) = (Case::new(call, parts, origin, Timestamp(0)), Terms { defaults: true, ..Terms::NONE });
+    let judgement = verdict::judge(&case, &terms, rules, &Disk);
+    (judgement.verdict, memory::offers(&case, &terms, &judgement, Nonce([0; 16])))
 }
 
 pub(super) fn parts_of(call: &Call) -> Vec<Part> {
-    parts::of(call, &origin(), &Home::locate(Some("/nobody/state".into())).unwrap()).unwrap_or_default()
+    let guard = countersign_agents::guard(&Home::locate(Some("/nobody/state".into())).unwrap());
+    countersign_shell::parts(call, &origin(), &Disk, &guard).unwrap_or_default()
 }
 
 pub(super) fn shell_call(line: &str) -> Call {
@@ -94,13 +99,12 @@ pub fn shell(input: &[u8]) {
     assert!(!parts.is_empty());
     parts.iter().for_each(|part| assert_visible(&part.to_string()));
 
-    let (nothing, asked) = (allowing([]), case(&call, &parts, &origin));
-    let offers = memory::offers(&asked, &asked.judge(&nothing), Nonce([0; 16]));
+    let (_, offers) = judged(&call, &parts, &origin, &allowing([]));
     let make = Subject::Command(CommandPattern::parse("make", false).unwrap());
     let rules = allowing(offers.into_iter().flat_map(|offer| offer.subjects).chain([make]));
     if !line.contains("launch-missiles") {
         let call = shell_call(&format!("launch-missiles\n{line}"));
-        assert!(case(&call, &parts_of(&call), &origin).judge(&rules).verdict >= Verdict::Ask);
+        assert!(judged(&call, &parts_of(&call), &origin, &rules).0 >= Verdict::Ask);
     }
 
     let quoted = parts_of(&shell_call(&format!("make '{}'", line.replace('\'', r"'\''"))));

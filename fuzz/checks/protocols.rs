@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use countersign_gate::acp;
-use countersign_gate::mcp::wire::message::{self, Delivery, Incoming, Message};
-use countersign_gate::mcp::wire::payload::{Payload, on_one_line};
-use countersign_gate::mcp::wire::{headers, sse};
+use countersign_fronts::acp;
+use countersign_mcp::wire::message::{self, Delivery, Incoming, Message};
+use countersign_mcp::wire::payload::{Payload, on_one_line};
+use countersign_mcp::wire::{headers, sse};
 use serde_json::{Value, json};
 
 /// As a lenient peer reads it: the last of two keys wins, and case does not matter.

@@ -13,7 +13,7 @@ use countersign_core::time::Timestamp;
 use countersign_core::to_json;
 
 use super::assert_visible;
-use super::calls::{case, origin, parts_of, shell_call};
+use super::calls::{judged, origin, parts_of, shell_call};
 
 const INVITE: InviteId = InviteId([4; 8]);
 
@@ -46,7 +46,7 @@ pub fn rule_files(input: &[u8]) {
 
     let (call, origin) = (shell_call("git push origin <src/in >~/out"), origin());
     static PARTS: std::sync::OnceLock<Vec<countersign_core::part::Part>> = std::sync::OnceLock::new();
-    case(&call, PARTS.get_or_init(|| parts_of(&call)), &origin).judge(&RuleIndex::from_iter(rules));
+    let _ = judged(&call, PARTS.get_or_init(|| parts_of(&call)), &origin, &RuleIndex::from_iter(rules));
 }
 
 /// A signed set, and the rules in it.

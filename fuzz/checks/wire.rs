@@ -3,20 +3,25 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
-use countersign_core::id::{Digest, Nonce};
+use countersign_core::id::Digest;
+use countersign_core::id::{InviteId, KeyId, SealKey};
+use countersign_core::keys::PublicKeys;
 use countersign_core::log::Entry;
 use countersign_core::message::{Decision, Event, Outcome, Record, Request, ToApprover};
+use countersign_core::policy::Route;
 use countersign_core::rule::RuleIndex;
 use countersign_core::signed::Signed;
 use countersign_core::token::Token;
-use countersign_core::{memory, view};
-use countersign_relay::pieces::{self, Joiner};
+use countersign_inbox::view;
+use countersign_inbox::{Received, Sender};
 use countersign_relay::poll_input::Input;
-use countersign_relay::protocol::{FromRelay, ToRelay, decode, encode};
-use countersign_relay::{address, poll};
+use countersign_wire::address;
+use countersign_wire::pieces::{self, Joiner};
+use countersign_wire::poll;
+use countersign_wire::protocol::{FromRelay, ToRelay, decode, encode};
 use futures_util::{FutureExt, StreamExt, stream};
 
-use super::calls::case;
+use super::calls::judged;
 use super::{assert_visible, read_stably};
 
 /// A token has one spelling, and so has the address in it.
@@ -90,9 +95,9 @@ pub fn letters(input: &[u8]) {
     read_stably::<Decision>(input);
     read_stably::<Entry>(input);
     match read_stably(input) {
-        Some(ToApprover::Request { request, .. }) => show(&request),
+        Some(ToApprover::Request { request, .. }) => receive(&request),
         Some(ToApprover::Events { events, .. }) => events.into_iter().for_each(|event| {
-            if let Event::Call(record) = event {
+            if let Ok(Event::Call(record)) = serde_json::from_str(event.get()) {
                 keep(*record);
             }
         }),
@@ -101,9 +106,16 @@ pub fn letters(input: &[u8]) {
     read_stably(input).iter().for_each(show);
 }
 
+fn receive(sent: &serde_json::value::RawValue) {
+    let sandbox = PublicKeys { id: KeyId([0; 32]), seal: SealKey([0; 32]) };
+    match Received::read(sent, Sender { sandbox, invite: InviteId([0; 8]), route: Route::Url(String::new()) }) {
+        Ok(received) => show(&received.request),
+        Err(why) => assert_visible(&why.to_string()),
+    }
+}
+
 fn show(request: &Request) {
-    let (case, rules) = (case(&request.call, &request.parts, &request.origin), RuleIndex::default());
-    memory::offers(&case, &case.judge(&rules), Nonce([0; 16]));
+    let _ = judged(&request.call, &request.parts, &request.origin, &RuleIndex::default());
     view::CallView::of(request, &[], &Default::default(), view::Room::DIALOG);
     view::whole(request, &[]).iter().for_each(|text| assert_visible(text));
     keep(request.record(Outcome::Cancelled));

@@ -117,7 +117,7 @@ impl Status {
         let listed = snapshot.waiting.iter().take(LISTED).map(|waiting| &waiting.request);
         Self {
             connection: one_line(&connection_words(snapshot), 90),
-            is_connected: snapshot.trouble.is_none(),
+            is_connected: snapshot.trouble.is_none() && snapshot.notice.is_none(),
             is_stopped: snapshot.stopped_since.is_some(),
             is_quiet: snapshot.do_not_disturb,
             count: snapshot.waiting.len(),

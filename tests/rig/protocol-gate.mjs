@@ -84,7 +84,7 @@ async function post(errand, head, body = '') {
 
 const { nonce } = await (await fetch(route)).json();
 const signature = hex(sign(own, 'relay_hello', unhex(nonce)));
-const hello = { type: 'hello', protocol: 1, person, key: own.id, signature, role: { sandbox: { pass } } };
+const hello = { type: 'hello', protocol: 2, person, key: own.id, signature, role: { sandbox: { pass } } };
 const { ticket } = await post({ type: 'enter', nonce }, hello);
 
 let cursor = { mail: 0, rules: 0 };
@@ -130,13 +130,6 @@ const [{ seq }, sealed] = await collect('mail');
 await post({ type: 'post', ticket }, { type: 'ack', seq });
 const [answerer, { binding, outcome }] = verify({ letter: { to: own.id } }, unseal(own, sealed));
 assert.equal(answerer, device.id);
-assert.deepEqual(binding, {
-  request: request.id,
-  sandbox: own.id,
-  session: hex(sha256(json([own.id, origin.agent, session]))),
-  action: hex(sha256(json([call.action, parts]))),
-  arguments: hex(sha256(json(call.args))),
-  expires: request.expires,
-});
+assert.deepEqual(binding, { request: request.id, sandbox: own.id, digest: hex(sha256(json(request))), expires: request.expires });
 await write({ events: { pass, after: 0, events: [{ call: { id: request.id, at: made, call, origin, outcome } }] } });
 console.log(json(outcome));

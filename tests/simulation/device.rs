@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use countersign_approver::history::{Filter, Item};
 use countersign_approver::{Answer, Approver, Front, Inlet, Waiting};
+use countersign_core::change::Change;
 use countersign_core::id::{CallId, RuleId};
 use countersign_core::message::{Choice, Outcome};
-use countersign_core::policy::{Change, Policy};
+use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, NamePattern, Rule, Subject};
 use countersign_home::socket;
-use countersign_relay::client::Caller;
+use countersign_wire::client::Caller;
 use rand::RngExt;
 use tokio::runtime::Runtime;
 

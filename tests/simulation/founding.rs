@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use countersign_approver::control::Command;
 use countersign_approver::{Approver, Front, enrol};
+use countersign_core::change::Change;
 use countersign_core::device::Admission;
 use countersign_core::id::{InviteId, KeyId};
 use countersign_core::keys::{Keys, Seed};
-use countersign_core::policy::{Change, Device, Invite, Route, Setting};
+use countersign_core::policy::{Device, Invite, Route, Setting};
 use countersign_core::signed::Signed;
 use countersign_core::token::Token;
 use countersign_home::{Home, files};

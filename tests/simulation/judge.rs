@@ -41,8 +41,24 @@ pub struct Wish {
     pub target: &'static str,
 }
 
+/// The checkpoints that a call passes. It runs only after the last.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Direct,
+    /// One hook, whose agent gives up every few seconds and makes the call again.
+    InSpells,
+    HooksThenProxy,
+    /// The proxy cannot tell it from the same call that the hooks have just let through.
+    ProxyAlone,
+}
+
+impl Way {
+    pub const ALL: [Way; 4] = [Way::Direct, Way::InSpells, Way::HooksThenProxy, Way::ProxyAlone];
+}
+
 pub struct Call {
     pub wish: Wish,
+    way: Way,
     pub is_patient: bool,
     /// The latest that a device has shown for it.
     request: Option<Arc<Request>>,
@@ -101,8 +117,8 @@ pub fn call_of(origin: &Origin) -> Option<usize> {
 }
 
 impl Judge {
-    pub fn called(&mut self, wish: Wish, patience: Duration) -> usize {
-        self.calls.push(Call { wish, is_patient: patience == PATIENT, request: None, has_run: false });
+    pub fn called(&mut self, wish: Wish, way: Way, patience: Duration) -> usize {
+        self.calls.push(Call { wish, way, is_patient: patience == PATIENT, request: None, has_run: false });
         self.calls.len() - 1
     }
 
@@ -223,15 +239,23 @@ impl Judge {
 
     fn use_a_yes(&mut self, call: usize, device: Option<usize>) {
         let is_alike = |yes: &Yes| Some(yes.device) == device && self.calls[yes.call].wish == self.calls[call].wish;
-        let own = self.yeses.iter().position(|yes| is_alike(yes) && !yes.is_for_retry && yes.call == call);
-        let retry = self.yeses.iter().position(|yes| is_alike(yes) && yes.is_for_retry && !yes.is_used);
-        match own.or(retry) {
+        let unused =
+            |fits: &dyn Fn(&Yes) -> bool| self.yeses.iter().position(|yes| is_alike(yes) && !yes.is_used && fits(yes));
+        let ends_at_the_proxy = matches!(self.calls[call].way, Way::HooksThenProxy | Way::ProxyAlone);
+        let own = unused(&|yes| !yes.is_for_retry && yes.call == call);
+        let passed_on = unused(&|yes| ends_at_the_proxy && self.calls[yes.call].way == Way::HooksThenProxy);
+        match own.or(passed_on).or(unused(&|yes| yes.is_for_retry)) {
             Some(index) => self.yeses[index].is_used = true,
             None if self.yeses.iter().any(|yes| is_alike(yes) && yes.is_used) => {
                 Promise::Once.broken(format!("call {call} ran on a yes that was used already"))
             }
             None => Promise::Approved.broken(format!("call {call} ran, and nobody had said yes to it")),
         }
-        trace::count(if own.is_some() { "calls run by an answer" } else { "calls run as an allowed retry" });
+        trace::count(match (own, passed_on, self.calls[call].way) {
+            (Some(_), _, Way::HooksThenProxy) => "calls run by one answer at three checkpoints",
+            (Some(_), ..) => "calls run by an answer",
+            (None, Some(_), _) => "calls run by an answer that a hook passed on",
+            (None, None, _) => "calls run as an allowed retry",
+        });
     }
 }

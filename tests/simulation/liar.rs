@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
+use countersign_core::change::Change;
 use countersign_core::id::RuleId;
 use countersign_core::keys::{Keys, PublicKeys, Purpose, Seed};
 use countersign_core::log::Logs;
 use countersign_core::message::{Authority, Choice, Decision, Outcome};
-use countersign_core::policy::{Change, Device};
+use countersign_core::policy::Device;
 use countersign_core::rule::{Effect, NamePattern, Rule, Subject};
 use countersign_core::rule_set;
 use countersign_core::signed::{Signed, seal_letter};
 use countersign_core::time::Timestamp;
-use countersign_relay::protocol::{FromRelay, Refusal, ToRelay, decode};
+use countersign_wire::protocol::{FromRelay, Refusal, ToRelay, decode};
 use rand::RngExt;
 use serde_json::json;
 

@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, Weak};
 use bytes::Bytes;
 use countersign_approver::Inlet;
 use countersign_core::keys::PublicKeys;
-use countersign_relay::client::{Caller, Event, Outbox, Trouble};
-use countersign_relay::protocol::{FromRelay, Refusal};
-use countersign_relay::{Cursor, Seat};
+use countersign_relay::Seat;
+use countersign_wire::client::{Caller, Event, Outbox, Trouble};
+use countersign_wire::poll::Cursor;
+use countersign_wire::protocol::{FromRelay, Refusal};
 use tokio::sync::mpsc;
 
 use crate::world::{Happening, Process, World};

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use countersign_core::id::{KeyId, Nonce};
 use countersign_home::{Home, files};
 use countersign_relay::database::{DatabaseError, Survives};
-use countersign_relay::limits::Limits;
-use countersign_relay::protocol::{Refusal, ToRelay, decode};
 use countersign_relay::{Registration, Relay, Storage};
+use countersign_wire::limits::Limits;
+use countersign_wire::protocol::{Refusal, ToRelay, decode};
 use rand::RngExt;
 use tokio::runtime::Runtime;
 

@@ -8,19 +8,22 @@ use std::time::Duration;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call};
 use countersign_core::message::Authority;
-use countersign_gate::{Asker, Refusal, Sandbox, decide, link};
-use countersign_home::RuleCopy;
+use countersign_gate::{ApprovedCall, Asked, Checkpoint, Question, Refusal, Sandbox, link};
+use countersign_home::Asker;
 use countersign_home::files::Stamp;
+use countersign_home::{Home, RuleCopy};
 use rand::RngExt;
 use tokio::runtime::Runtime;
 
-use crate::judge::Wish;
+use crate::judge::{Way, Wish};
 use crate::network::{Client, Listener};
 use crate::system::{Pause, Thread};
 use crate::world::{self, Process, World};
 
 /// Enough for a gate's request to pass through all of the link's tasks.
 const TURNS_PER_STEP: usize = 8;
+const ENTRY_LIFE: Duration = Duration::from_secs(600);
+const SPELL: Duration = Duration::from_secs(5);
 
 pub struct Site {
     link: Option<Link>,
@@ -42,11 +45,53 @@ pub struct Gate {
     pause: Pause,
 }
 
+fn open(home: &Home) -> Result<Arc<Sandbox>, Refusal> {
+    Sandbox::open(home, countersign_agents::guard(home))
+}
+
+/// Takes a call through each checkpoint on its way, and returns on whose word it runs.
+fn make_call(
+    sandbox: &Arc<Sandbox>,
+    number: usize,
+    wish: Wish,
+    way: Way,
+    patience: Duration,
+) -> Result<Authority, Refusal> {
+    let asker = Asker { agent: "agent", session: Some(number.to_string()), directory: "/".into(), workspace: None };
+    let (origin, args) = (sandbox.origin_of(&asker)?, Arguments::from_strings([("target", wish.target)])?);
+    let call = Call { action: Action::Tool { name: wish.tool.into() }, args };
+    let pass = |checkpoint: Option<Checkpoint>, spell: Duration| -> Result<ApprovedCall, Refusal> {
+        loop {
+            let question = Question { checkpoint: checkpoint.clone(), ..Question::new(origin.clone(), call.clone()) };
+            let answer = match sandbox.ask(question) {
+                Asked::Pending(pending) => pending.wait_in_spells(spell.min(patience), patience, &|| false),
+                decided => decided.or_wait(patience, &|| false),
+            };
+            if !matches!(answer, Err(Refusal::StillWaiting)) {
+                return answer?.spend();
+            }
+        }
+    };
+    let hook = |peer: &str| Some(Checkpoint::new("hook", &number, ENTRY_LIFE).as_peer(peer.into()));
+    let proxy = Checkpoint::new("proxy", &(), ENTRY_LIFE);
+    let approved = match way {
+        Way::Direct => pass(None, patience)?,
+        Way::InSpells => pass(hook("own"), SPELL)?,
+        Way::ProxyAlone => pass(Some(proxy), patience)?,
+        Way::HooksThenProxy => {
+            pass(hook("own"), patience)?.pass_on(&proxy);
+            pass(hook("managed"), patience)?.pass_on(&proxy);
+            pass(Some(proxy), patience)?
+        }
+    };
+    Ok(approved.by().clone())
+}
+
 impl World {
     pub fn add_site(&mut self) {
         let number = self.sites.len();
         let home = self.home(Process::Link(number));
-        let sandbox = Sandbox::open(&home).unwrap();
+        let sandbox = open(&home).unwrap();
         let (rules, _claim) = (RuleCopy::new(&home, sandbox.token()), link::claim(&sandbox).unwrap().unwrap());
         self.sites.push(Site { link: None, rules, rules_seen: None, _claim });
         self.wake_soon(Process::Link(number));
@@ -59,7 +104,7 @@ impl World {
         }
         let (owner, alive, (dials, dialled)) = (Process::Link(number), Arc::new(()), mpsc::channel());
         self.note(format_args!("{owner:?} starts"));
-        let (sandbox, wanted) = (Sandbox::open(&self.home(owner)).unwrap(), Arc::downgrade(&alive));
+        let (sandbox, wanted) = (open(&self.home(owner)).unwrap(), Arc::downgrade(&alive));
         let serving = Box::pin(async move {
             let connect = |caller: Box<dyn Fn() -> _ + Send>| {
                 let (events, heard) = tokio::sync::mpsc::channel(16);
@@ -118,17 +163,12 @@ impl World {
 
     /// An agent makes a call. Its session is named after the call's number, by which the judge knows it.
     pub fn call(&mut self, wish: Wish, patience: Duration) {
-        let call = self.judge.called(wish, patience);
+        let way = Way::ALL[self.dice.random_range(0..Way::ALL.len())];
+        let call = self.judge.called(wish, way, patience);
         let process = Process::Gate { sandbox: wish.sandbox, call };
-        self.note(format_args!("call {call}: {wish:?}, for {patience:?}"));
+        self.note(format_args!("call {call}: {wish:?}, {way:?}, for {patience:?}"));
         let home = self.home(process);
-        let thread = Thread::new(self.dice.random(), move || {
-            let asker =
-                Asker { agent: "agent", session: Some(call.to_string()), directory: "/".into(), workspace: None };
-            let args = Arguments::from_strings([("target", wish.target)])?;
-            let call = Call { action: Action::Tool { name: wish.tool.into() }, args };
-            decide(&Sandbox::open(&home)?, &asker, call, || patience).map(|approval| approval.by().clone())
-        });
+        let thread = Thread::new(self.dice.random(), move || make_call(&open(&home)?, call, wish, way, patience));
         self.gates.insert(call, Gate { process, thread, pause: Pause::Sleeping });
         self.wake_soon(process);
     }

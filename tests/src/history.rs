@@ -80,6 +80,7 @@ fn record(number: u64, at: Timestamp) -> Record {
         directory: root,
         user_home: None,
         task: None,
+        files_unseen: false,
     };
     let (id, call) =
         (CallId(*dice.last_chunk().unwrap()), Call { action, args: Arguments::parse(&args.to_string()).unwrap() });

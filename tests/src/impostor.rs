@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use countersign_core::change::Change;
 use countersign_core::id::{InviteId, KeyId};
 use countersign_core::keys::{Keys, PublicKeys, Seed};
 use countersign_core::log::Logs;
 use countersign_core::message::{Authority, Choice, Decision, Outcome, Pass, Request, ToApprover};
-use countersign_core::policy::{Change, Device, Invite, Policy, Route};
+use countersign_core::policy::{Device, Invite, Policy, Route};
 use countersign_core::rule_set;
 use countersign_core::signed::{open_letter, seal_letter};
 use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
-use countersign_relay::client::{Caller, Connection, Event, Outbox, Trouble};
-use countersign_relay::protocol::{FromRelay, InviteListing, Role, ToRelay};
+use countersign_wire::client::{Caller, Connection, Event, Outbox, Trouble};
+use countersign_wire::protocol::{FromRelay, InviteListing, Role, ToRelay};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
@@ -139,7 +140,10 @@ impl Impostor {
             let sealed = self.wire.mail();
             let (sandbox, letter) = open_letter(&self.wire.keys, &sealed).unwrap().into_parts();
             if let ToApprover::Request { pass, request, .. } = letter {
-                return (request, pass.check(self.invite.keys.id, sandbox).unwrap());
+                return (
+                    serde_json::from_str(request.get()).unwrap(),
+                    pass.check(self.invite.keys.id, sandbox).unwrap(),
+                );
             }
         }
     }

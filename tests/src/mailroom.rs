@@ -6,8 +6,8 @@ use countersign_core::id::{InviteId, KeyId};
 use countersign_core::keys::Keys;
 use countersign_core::message::Pass;
 use countersign_core::version::Version;
-use countersign_relay::client::{Caller, Trouble};
-use countersign_relay::protocol::{FromRelay, InviteListing, Role, ToRelay};
+use countersign_wire::client::{Caller, Trouble};
+use countersign_wire::protocol::{FromRelay, InviteListing, Role, ToRelay};
 
 use crate::impostor::{Wire, new_keys};
 

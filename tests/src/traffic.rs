@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use countersign_core::id::{InviteId, KeyId};
 use countersign_core::keys::Keys;
 use countersign_core::message::Pass;
-use countersign_relay::client::{Caller, Connection, Event, Outbox};
-use countersign_relay::protocol::{FromRelay, InviteListing, Role, ToRelay};
+use countersign_wire::client::{Caller, Connection, Event, Outbox};
+use countersign_wire::protocol::{FromRelay, InviteListing, Role, ToRelay};
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 

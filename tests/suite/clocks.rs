@@ -5,14 +5,14 @@
 
 use std::time::Duration;
 
+use countersign_core::change::Change;
 use countersign_core::id::RuleId;
-use countersign_core::policy::Change;
 use countersign_core::rule::{Effect, ExactLine, Rule, Subject};
-use countersign_relay::protocol::InviteListing;
 use countersign_tests::impostor::Impostor;
 use countersign_tests::mailroom::Person;
 use countersign_tests::world::{Machine, Relay};
 use countersign_tests::{assert_has, eventually};
+use countersign_wire::protocol::InviteListing;
 
 const HOUR: Option<Duration> = Some(Duration::from_secs(3_600));
 

@@ -6,20 +6,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::call::Action;
-use countersign_core::id::{CallId, Digest, RuleId};
+use countersign_core::change::Change;
+use countersign_core::id::{CallId, RuleId};
 use countersign_core::keys::{Keys, PublicKeys};
 use countersign_core::message::{Decision, Event, Outcome, Record, Request, ToApprover};
-use countersign_core::policy::Change;
 use countersign_core::rule::{Effect, ExactLine, Rule, Subject};
 use countersign_core::rule_set::{self, RuleSet};
 use countersign_core::signed::{open_letter, seal_letter};
 use countersign_core::time::Timestamp;
+use countersign_core::to_raw_json;
 use countersign_core::token::Token;
-use countersign_relay::protocol::{FromRelay, ToRelay};
 use countersign_tests::console::Console;
 use countersign_tests::impostor::{Impostor, Wire, new_keys, now};
 use countersign_tests::world::{Machine, Relay, files_in, holds};
 use countersign_tests::{assert_has, eventually};
+use countersign_wire::protocol::{FromRelay, ToRelay};
 
 fn set_up() -> (Relay, Impostor, Machine) {
     let relay = Relay::start();
@@ -35,22 +36,25 @@ fn add_rule(id: u8, effect: Effect, line: &str) -> Change {
 #[test]
 fn a_decision_that_differs_in_any_way_runs_nothing() {
     let (_relay, mut approver, sandbox) = set_up();
-    type Alter = fn(&mut Decision);
-    let cases: [(Alter, i32, &str); 7] = [
-        (|_| {}, 0, "allowed"),
-        (|yes| yes.binding.arguments = Digest::of("{}"), 3, "another set of arguments"),
-        (|yes| yes.binding.action = Digest::of("other"), 3, "another command, server or tool"),
-        (|yes| yes.binding.sandbox = new_keys().id(), 3, "another sandbox"),
-        (|yes| yes.binding.session = None, 3, "another session"),
-        (|yes| yes.binding.expires = Timestamp(1), 3, "expired"),
-        (|yes| yes.binding.expires = Timestamp(i64::MAX), 3, "another deadline"),
+    type Alter = fn(&mut Request, &mut PublicKeys);
+    let cases: [(Alter, i32, &str); 10] = [
+        (|_, _| {}, 0, "allowed"),
+        (|shown, _| shown.call.args = Default::default(), 3, "another request"),
+        (|shown, _| shown.call.action = Action::Tool { name: "other".into() }, 3, "another request"),
+        (|shown, _| shown.parts.clear(), 3, "another request"),
+        (|shown, _| shown.origin.session = None, 3, "another request"),
+        (|shown, _| shown.origin.directory = "/elsewhere".into(), 3, "another request"),
+        (|shown, _| shown.origin.project.id.0 = "example.com/other".into(), 3, "another request"),
+        (|_, sandbox| sandbox.id = new_keys().id(), 3, "another request"),
+        (|shown, _| shown.expires = Timestamp(1), 3, "expired"),
+        (|shown, _| shown.expires = Timestamp(i64::MAX), 3, "another request"),
     ];
     for (alter, code, cause) in cases {
         let call = sandbox.ask(&["--server", "bank", "--tool", "pay", "--args", r#"{"sum":5}"#, "--session", "s"]);
         let (request, from) = approver.request();
-        let mut yes = approver.yes(&request, from);
-        alter(&mut yes);
-        approver.send(&yes, &approver.wire.keys, from);
+        let (mut shown, mut bound_to) = (Request::clone(&request), from);
+        alter(&mut shown, &mut bound_to);
+        approver.send(&approver.yes(&shown, bound_to), &approver.wire.keys, from);
         call.end().exits(code).says(cause);
     }
 }
@@ -179,8 +183,10 @@ fn rogue_sandbox(person: &mut Console) -> (Wire, impl Fn(&Wire, Word) + use<>, R
     let say = move |wire: &Wire, word: Word| {
         let pass = pass.clone();
         let letter = match word {
-            Word::Asks(request) => ToApprover::Request { pass, sent: request.made, request: Arc::new(request) },
-            Word::Reports(record) => ToApprover::Events { pass, events: vec![Event::Call(Box::new(record))], after: 0 },
+            Word::Asks(request) => ToApprover::Request { pass, sent: request.made, request: to_raw_json(&request) },
+            Word::Reports(record) => {
+                ToApprover::Events { pass, events: vec![to_raw_json(&Event::Call(Box::new(record)))], after: 0 }
+            }
         };
         wire.post(device.id, &seal_letter(&wire.keys, &device, &letter, &mut rand::rng()).unwrap());
     };

@@ -131,7 +131,7 @@ fn a_hook_whose_program_is_gone_and_a_server_that_would_start_unapproved_are_fau
     laptop.run(&["doctor"]).exits(1).says("for Claude Code, every call is refused, since /gone/countersign is gone");
 }
 
-/// A relay that lives in 1970 and speaks `protocols`, and has a ticket for any hello in protocol 1.
+/// A relay that lives in 1970 and speaks `protocols`, and has a ticket for any hello in the current protocol.
 fn relay_that_speaks(protocols: Value) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("ws://{}", listener.local_addr().unwrap());
@@ -153,7 +153,7 @@ fn relay_that_speaks(protocols: Value) -> String {
 fn peers_of_different_versions_agree_on_one_or_say_which_to_upgrade() {
     let token = Console::start().invite(&[]);
     let sandbox = |protocols: Value| Machine::sandbox(&naming(&relay_that_speaks(protocols), &token));
-    for (protocols, fix) in [(json!([0]), "upgrade the relay"), (json!([2, 3]), "upgrade Countersign on this machine")]
+    for (protocols, fix) in [(json!([1]), "upgrade the relay"), (json!([3, 4]), "upgrade Countersign on this machine")]
     {
         let sandbox = sandbox(protocols);
         assert_finds(&sandbox.run(DOCTOR), "relay", fix);

@@ -5,16 +5,16 @@ use countersign_core::device::Admission;
 use countersign_core::id::{InviteId, Nonce};
 use countersign_core::keys::{Keys, Purpose, Seed};
 use countersign_core::log::Logs;
-use countersign_core::message::{Decision, Pass, ToApprover};
+use countersign_core::message::{Binding, Decision, Pass, ToApprover};
 use countersign_core::signed::{Signed, open_letter, unseal_letter};
 use countersign_core::time::Timestamp;
 use countersign_core::to_json;
 use countersign_core::token::Token;
-use countersign_relay::protocol::{PROTOCOL, Role, ToRelay, encode};
 use countersign_tests::console::Console;
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, Relay, rule_file};
 use countersign_tests::{assert_has, http, rig};
+use countersign_wire::protocol::{PROTOCOL, Role, ToRelay, encode};
 use serde_json::{Value, json};
 
 fn text(value: &Value) -> &str {
@@ -62,11 +62,11 @@ fn the_published_vectors_hold() {
     let (_, letter) = open_letter::<ToApprover>(&device, &bytes(&vectors["request"]["sealed"])).unwrap().into_parts();
     assert_signed(&Signed::new(&sandbox, Purpose::Letter { to: person }, &letter), &sandbox, &vectors["request"]);
     let ToApprover::Request { request, .. } = letter else { panic!("not a request") };
-    let binding = request.binding(sandbox.id());
+    let binding = Binding::of(&request, sandbox.id()).unwrap();
     assert_eq!(json!(binding), vectors["binding"]);
 
     let answer = unseal_letter(&sandbox, &bytes(&vectors["decision"]["sealed"])).unwrap();
-    let decision = Decision::check(&answer, &binding, &[device.public()], request.made).unwrap();
+    let decision = Decision::check(&answer, &binding, &[device.public()], Timestamp(binding.expires.0 - 1)).unwrap();
     assert_signed(&Signed::new(&device, Purpose::Letter { to: key }, &decision), &device, &vectors["decision"]);
 
     let entry: Value = serde_json::from_str(text(&vectors["log_entry"]["json"])).unwrap();

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use countersign_core::id::Signature;
-use countersign_relay::poll;
-use countersign_relay::protocol::{PROTOCOL, Role, ToRelay};
 use countersign_tests::console::Console;
 use countersign_tests::http::{self, Response};
 use countersign_tests::impostor::new_keys;
 use countersign_tests::mailroom::{Invite, Person};
 use countersign_tests::world::{Machine, Relay, files_in, write};
 use countersign_tests::{assert_has, eventually};
+use countersign_wire::poll;
+use countersign_wire::protocol::{PROTOCOL, Role, ToRelay};
 use serde_json::{Value, json};
 
 #[test]

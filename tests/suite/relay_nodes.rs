@@ -2,13 +2,13 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use countersign_relay::protocol::{FromRelay, InviteListing, ToRelay};
 use countersign_tests::console::Console;
 use countersign_tests::mailroom::Person;
 use countersign_tests::postgres::Postgres;
 use countersign_tests::traffic::Traffic;
 use countersign_tests::world::{Machine, Relay};
 use countersign_tests::{assert_has, eventually};
+use countersign_wire::protocol::{FromRelay, InviteListing, ToRelay};
 
 fn nodes<const N: usize>(database: &Postgres, options: &[&str]) -> [Relay; N] {
     std::array::from_fn(|_| Relay::with(&[&["--database", &database.url()], options].concat()))

@@ -1,12 +1,12 @@
 //! What a relay promises about what it stores. Every test runs on SQLite and on PostgreSQL.
 
-use countersign_relay::protocol::{InviteListing, ToRelay};
 use countersign_tests::console::Console;
 use countersign_tests::impostor::new_keys;
 use countersign_tests::mailroom::Person;
 use countersign_tests::postgres::Postgres;
 use countersign_tests::world::{Machine, Relay};
 use countersign_tests::{assert_has, eventually};
+use countersign_wire::protocol::{InviteListing, ToRelay};
 
 /// Starts a relay with these options, on the database under test.
 type Start<'a> = &'a dyn Fn(&[&str]) -> Relay;

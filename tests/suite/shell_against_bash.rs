@@ -11,8 +11,8 @@ use countersign_core::call::{Action, Call, Dialect};
 use countersign_core::id::RuleId;
 use countersign_core::rule::{CommandPattern, Effect, Rule, RuleIndex, Subject};
 use countersign_core::time::Timestamp;
-use countersign_core::verdict::{Case, Verdict};
-use countersign_gate::{Asker, parts};
+use countersign_core::verdict::{self, Case, Terms, Verdict};
+use countersign_home::Asker;
 use countersign_home::Home;
 use countersign_tests::isolation::{Disk, isolated};
 use countersign_tests::world::{Machine, files_in, write};
@@ -250,18 +250,15 @@ fn what_is_allowed_runs_only_allowed_programs_and_writes_only_allowed_files() {
                 action: Action::Shell { command: command.clone(), dialect: Dialect::Bash },
                 args: Arguments::default(),
             };
-            let parts = parts::of(&call, &origin, &home).unwrap();
-            let case = Case {
-                call: &call,
-                parts: &parts,
-                origin: &origin,
-                invite: None,
-                session: None,
-                now: Timestamp(0),
-                honour_allow: true,
-                use_defaults: false,
-            };
-            if case.judge(&rules).verdict > Verdict::Allow {
+            let parts = countersign_shell::parts(
+                &call,
+                &origin,
+                &countersign_home::disk::Disk,
+                &countersign_agents::guard(&home),
+            )
+            .unwrap();
+            let case = Case::new(&call, &parts, &origin, Timestamp(0));
+            if verdict::judge(&case, &Terms::NONE, &rules, &countersign_home::disk::Disk).verdict > Verdict::Allow {
                 continue;
             }
             allowed += 1;

@@ -133,7 +133,7 @@ async fn attend(mut stream: socket::Peer, approver: Approver) {
     {
         return;
     }
-    let result = match serde_json::from_slice(&line) {
+    let result = match countersign_core::json::exactly(&String::from_utf8_lossy(&line)) {
         Ok(command) => Errand { approver: &approver, caller: Some(&mut stream) }.run(command).await,
         Err(_) => Err(Error::Failed("the running approver does not know this command; upgrade and restart it".into())),
     };

@@ -4,27 +4,28 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use countersign_core::change::Change;
 use countersign_core::device::Admission;
 use countersign_core::id::{InviteId, KeyId};
 use countersign_core::keys::{Keys, Seed};
 use countersign_core::log::Logs;
 use countersign_core::message::{Pass, ToApprover};
-use countersign_core::policy::{Change, Device, Invite, Policy, Route};
+use countersign_core::policy::{Device, Invite, Policy, Route};
 use countersign_core::rule_set::RuleSet;
 use countersign_core::signed::{Signed, open_letter, seal_letter};
 use countersign_core::token::Token;
 use countersign_home::{Home, now};
-use countersign_relay::client::{Caller, Connection, Event, Trouble};
-use countersign_relay::protocol::{FromRelay, Refusal, Role, ToRelay};
+use countersign_wire::client::{Caller, Connection, Event, Trouble};
+use countersign_wire::protocol::{FromRelay, Refusal, Role, ToRelay};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::history::chain::Seal;
-use crate::history::kept::{Kept, Received};
 use crate::start::{Front, claim, open_store};
 use crate::store::{DeviceRow, Store};
-use crate::sync::{Letter, ToDevice};
 use crate::vault::{self, Place};
+use countersign_inbox::kept::{EventCounts, Kept};
+use countersign_inbox::sync::{Letter, ToDevice};
 
 const LOGS_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -36,7 +37,7 @@ pub(crate) struct Backup {
     pub logs: BTreeMap<KeyId, Vec<Signed>>,
     pub relay_secrets: BTreeMap<String, String>,
     pub history: Vec<Kept>,
-    pub received: Received,
+    pub received: EventCounts,
 }
 
 /// An invite, and its token less the relay's address.

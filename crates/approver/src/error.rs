@@ -1,7 +1,8 @@
 use countersign_core::keys::Untrusted;
 use countersign_home::{FileError, NoApprover, PinError};
-use countersign_relay::client::Trouble;
+use countersign_inbox::Rejected;
 use countersign_relay::database::DatabaseError;
+use countersign_wire::client::Trouble;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -9,7 +10,7 @@ pub enum Error {
     AlreadyRunning(String),
     #[error("{0} belongs to the desktop app, so the console cannot open it; give the console its own with --home DIR")]
     OwnedByDesktop(String),
-    #[error("no request with that id is waiting: it is already settled, or there never was one")]
+    #[error("{}", Rejected::NotWaiting)]
     NotWaiting,
     #[error("the change was denied")]
     Denied,
@@ -32,4 +33,14 @@ pub enum Error {
     NoApprover(#[from] NoApprover),
     #[error(transparent)]
     Relay(#[from] Trouble),
+}
+
+impl From<Rejected> for Error {
+    fn from(rejected: Rejected) -> Self {
+        match rejected {
+            Rejected::NotWaiting => Error::NotWaiting,
+            Rejected::BadInput(why) => Error::BadInput(why),
+            Rejected::NotMissed(_) => Error::Failed(rejected.to_string()),
+        }
+    }
 }

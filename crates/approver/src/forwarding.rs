@@ -6,15 +6,15 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use countersign_core::id::KeyId;
-use countersign_core::message::ToApprover;
 use countersign_core::policy::Route;
 use countersign_home::now;
-use countersign_relay::protocol::ToRelay;
+use countersign_wire::protocol::ToRelay;
+use serde_json::value::RawValue;
 
 use crate::Error;
 use crate::relays::Link;
 use crate::state::State;
-use crate::sync::ToDevice;
+use countersign_inbox::sync::ToDevice;
 
 const LETTERS_AT_ONCE: u32 = 64;
 /// As long as a relay keeps mail by default.
@@ -30,10 +30,16 @@ pub struct Forwarding {
 }
 
 impl State {
-    pub async fn forward(&mut self, sandbox: KeyId, letter: &ToApprover, age: Duration) -> Result<(), Error> {
-        for peer in self.peers() {
-            let forwarded = ToDevice::Forwarded { sandbox, letter: letter.clone(), age_ms: age.as_millis() as u64 };
-            if !matches!(letter, ToApprover::Events { .. }) {
+    pub async fn forward(
+        &mut self,
+        sandbox: KeyId,
+        letter: &RawValue,
+        age: Duration,
+        must_last: bool,
+    ) -> Result<(), Error> {
+        for peer in self.inbox.peers() {
+            let forwarded = ToDevice::Forwarded { sandbox, letter: letter.to_owned(), age_ms: age.as_millis() as u64 };
+            if !must_last {
                 self.send_to_device(peer.keys, forwarded);
             } else if let Some(sealed) = self.seal_for(peer.keys, forwarded) {
                 for route in self.routes_to(peer.keys.id) {
@@ -47,7 +53,7 @@ impl State {
 
     /// Sends the next letters, unless some are still under way.
     pub async fn send_forwarded(&mut self, route: &Route) -> Result<(), Error> {
-        let peers = self.peers().into_iter().map(|peer| (peer.keys.id, self.routes_to(peer.keys.id)));
+        let peers = self.inbox.peers().into_iter().map(|peer| (peer.keys.id, self.routes_to(peer.keys.id)));
         let (readers, routes): (Vec<_>, Vec<_>) = peers.filter(|(_, routes)| routes.contains(route)).unzip();
         let others = Vec::from_iter(routes.into_iter().flatten().filter(|other| other != route));
         let is_ready = |link: &&mut Link| link.is_up() && link.forwarding.under_way.is_empty();

@@ -1,37 +1,33 @@
-//! Everything that the desktop does, without a screen: the inbox, the store, the keys and the relay connections.
+//! The store, keys, timers, relay connections and control socket around the inbox. It knows no screen.
 //!
 //! The desktop app and the console both [`start`](Approver::start) one, watch its [`Snapshot`], and pass it answers.
 
 mod admin;
 pub mod control;
-pub mod dialog;
+pub mod dry_run;
 pub mod enrol;
 mod error;
-mod flood;
 mod forwarding;
 pub mod history;
-mod inbox;
-mod mail;
 mod missed;
-mod notes;
 pub mod notify;
-pub mod queue;
+mod peers;
 mod relays;
+mod running;
 mod start;
 mod state;
 mod store;
 mod switches;
-mod sync;
 pub mod tunnel;
 mod vault;
-mod waiting;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use countersign_core::change::Change;
 use countersign_core::id::{CallId, InviteId, KeyId};
-use countersign_core::policy::{Change, Policy};
+use countersign_core::policy::Policy;
 use countersign_core::time::Timestamp;
 use countersign_home::Home;
 use tokio::sync::{Mutex, Notify, watch};
@@ -42,7 +38,8 @@ pub use self::relays::{Dial, Inlet};
 pub use self::start::{Front, Started};
 use self::state::State;
 pub use self::store::Reader;
-pub use self::waiting::{Answer, Memory, Waiting};
+use countersign_inbox::Event;
+pub use countersign_inbox::{Answer, Memory, Waiting, dialog, queue};
 
 /// What a screen shows.
 #[derive(Clone, Default)]
@@ -53,6 +50,8 @@ pub struct Snapshot {
     pub relay: Option<String>,
     /// Why that relay is not connected, or what else is wrong.
     pub trouble: Option<String>,
+    /// Which of the person's programs cannot read what another has written, and is to be upgraded.
+    pub notice: Option<String>,
     /// Rises whenever history changes.
     pub history_revision: u64,
     /// `None` unless everything is stopped.
@@ -77,7 +76,9 @@ impl Approver {
 
     /// Stores the answer, then sends it. On an error nothing was sent, and a waiting request still waits.
     pub async fn answer(&self, id: CallId, answer: Answer) -> Result<(), Error> {
-        self.state.lock().await.answer(id, answer).await
+        let midnight =
+            jiff::ZonedDateTime::now().end_of_day().ok().map(|end| Timestamp(end.timestamp().as_millisecond()));
+        self.state.lock().await.run(Event::Answer { id, answer, midnight }).await
     }
 
     /// Stores the changes, then publishes them. It asks nobody, so only the person may call for it.
@@ -98,7 +99,8 @@ impl Approver {
     pub async fn finish(&self) {
         let state = self.state.clone();
         let delivered = async move {
-            while state.lock().await.has_unconfirmed_answers().await {
+            let has_unconfirmed = |state: &State| state.inbox.unconfirmed_answers(state.now()).next().is_some();
+            while has_unconfirmed(&*state.lock().await) {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
@@ -120,20 +122,17 @@ impl Approver {
     }
 
     pub async fn with_policy<T>(&self, read: impl FnOnce(&Policy) -> T) -> T {
-        read(&self.state.lock().await.policy)
+        read(self.state.lock().await.policy())
     }
 
     /// When each device, and each invite by its key, last wrote, since this approver started.
-    pub async fn heard(&self) -> HashMap<KeyId, Timestamp> {
-        self.state.lock().await.heard.clone()
+    pub async fn heard(&self) -> BTreeMap<KeyId, Timestamp> {
+        self.state.lock().await.inbox.heard().clone()
     }
 
     /// The sandboxes of `invite` that have a request waiting, or have made a call in the last five minutes.
     pub async fn active_sandboxes(&self, invite: InviteId) -> usize {
-        let state = self.state.lock().await;
-        let heard = state.active.iter().filter(|(_, (its, _))| *its == invite).map(|(sandbox, _)| *sandbox);
-        let waiting = state.inbox.iter().filter(|waiting| waiting.invite() == Some(invite));
-        BTreeSet::from_iter(heard.chain(waiting.filter_map(|waiting| waiting.sandbox()))).len()
+        self.state.lock().await.inbox.active_sandboxes(invite)
     }
 
     pub async fn reader(&self) -> Result<Reader, Error> {

@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 use countersign_core::id::{InviteId, KeyId};
 use countersign_core::policy::{Invite, Route};
 use countersign_core::rule_set;
+use countersign_core::signed::unseal_letter;
 use countersign_core::text::one_line;
 use countersign_home::{RuleCopy, now};
-use countersign_relay::client::{Caller, Connection, Event, Outbox};
-use countersign_relay::protocol::{FromRelay, InviteListing, Role, ToRelay};
+use countersign_inbox::StoredAnswer;
+use countersign_wire::client::{Caller, Connection, Event, Outbox};
+use countersign_wire::protocol::{FromRelay, InviteListing, Role, ToRelay};
 use tokio::sync::{Mutex, watch};
 
 use crate::Error;
@@ -124,18 +126,18 @@ impl State {
 
     pub fn caller(&self, address: String, secret: Option<String>) -> Caller {
         let secret = secret.or_else(|| self.relay_secrets.get(&address).cloned());
-        let role = Role::Device { chain: self.policy.chain(self.keys.id()), secret };
+        let role = Role::Device { chain: self.policy().chain(self.keys.id()), secret };
         Caller { address, person: self.local.person, keys: self.keys.clone(), role }
     }
 
     pub fn update_links(&mut self) {
         // A relay that has missed a revocation serves the invite's last rule set until that lapses.
-        let rule_sets_last = Duration::from_secs(self.policy.settings.rule_set_seconds);
-        let is_needed = |invite: &&Invite| match self.policy.revoked_invites.get(&invite.id) {
+        let rule_sets_last = Duration::from_secs(self.policy().settings.rule_set_seconds);
+        let is_needed = |invite: &&Invite| match self.policy().revoked_invites.get(&invite.id) {
             Some(revoked) => now().since(*revoked) < rule_sets_last && !invite.is_for_joining,
-            None => self.policy.is_live(invite, now()),
+            None => self.policy().is_live(invite, now()),
         };
-        let needed = self.policy.invites.values().filter(is_needed);
+        let needed = self.policy().invites.values().filter(is_needed);
         let mut routes: BTreeSet<_> = needed.map(|invite| invite.route.clone()).collect();
         routes.insert(self.current_route());
         routes.extend(self.meeting_route(self.keys.id()));
@@ -182,6 +184,7 @@ impl State {
         let Some(link) = self.links.get_mut(route).filter(|link| link.serial == serial) else { return };
         match event {
             Event::Up(outbox) => {
+                tracing::info!(?route, "connected");
                 (link.outbox, link.trouble, link.forwarding) = (Some(outbox), None, Forwarding::default());
                 (link.reopen_at, link.has_unstored_mail) = (None, false);
                 let caught_up = self.catch_up(route).await;
@@ -189,6 +192,9 @@ impl State {
             }
             // A new sender tells those who wait for the relay that what they sent may be lost.
             Event::Down(trouble) => {
+                if link.trouble != Some(trouble.to_string()) {
+                    tracing::warn!(?route, "not connected: {trouble}");
+                }
                 (link.outbox, link.trouble, link.stored) = (None, Some(trouble.to_string()), watch::Sender::new(0));
             }
             Event::Frame(FromRelay::Stored { tag }, _) => {
@@ -196,12 +202,22 @@ impl State {
                 return self.hear_of_forwarded(route, tag, true).await;
             }
             Event::Frame(FromRelay::Rejected { tag, why }, _) => {
+                tracing::warn!(?route, "the relay turned something down: {why}");
                 link.trouble = Some(one_line(&why, 200));
                 link.reopen_within(link.retry_after);
                 self.hear_of_forwarded(route, tag, false).await;
             }
             Event::Frame(FromRelay::Mail { seq, age_ms }, sealed) => {
-                let stored = self.read_mail(route, &sealed, Duration::from_millis(age_ms)).await;
+                let stored = match unseal_letter(&self.keys, &sealed) {
+                    Ok(signed) => {
+                        let (route, age) = (route.clone(), Duration::from_millis(age_ms));
+                        self.run(countersign_inbox::Event::Letter { signed, route, age }).await
+                    }
+                    Err(why) => {
+                        tracing::warn!("a letter is dropped: {why}");
+                        Ok(())
+                    }
+                };
                 let stored = self.note(stored).is_some();
                 let Some(link) = self.links.get_mut(route) else { return };
                 link.has_unstored_mail |= !stored;
@@ -225,10 +241,13 @@ impl State {
             std::mem::take(&mut link.unconfirmed).into_iter().for_each(|(_, to, sealed)| link.post(to, &sealed));
         }
         // A device that was restored from a backup is news to the others, and its own log is its introduction.
-        let mut assumed = self.logs.lengths();
+        let mut assumed = self.inbox.logs().lengths();
         assumed.retain(|device, length| *device != self.keys.id() || *length > INTRODUCTION_ENTRIES);
-        self.share_logs(&assumed);
-        for (decision, sender) in self.store.answers(None, now()).await? {
+        for effect in self.inbox.share_logs(&assumed) {
+            self.carry_out(effect).await?;
+        }
+        for StoredAnswer { decision, sender, .. } in Vec::from_iter(self.inbox.unconfirmed_answers(self.now()).cloned())
+        {
             if sender.route == *route || !self.links.contains_key(&sender.route) {
                 self.send_decision(&decision, &sender);
             }
@@ -243,25 +262,26 @@ impl State {
 
     /// Signs a rule set for each invite on `only` that relay, or on all.
     fn publish(&mut self, only: Option<&Route>) {
+        let policy = self.inbox.policy();
         for (_, link) in self.links.iter_mut().filter(|(route, _)| only.is_none_or(|only| only == *route)) {
-            for &device in self.policy.devices.keys().filter(|device| **device != self.keys.id()) {
-                let revoked = self.policy.version.revoked_devices.contains(&device);
+            for &device in policy.devices.keys().filter(|device| **device != self.keys.id()) {
+                let revoked = policy.version.revoked_devices.contains(&device);
                 link.send(|tag| ToRelay::PutDevice { tag, device, revoked }, &[]);
             }
         }
-        let invites = self.policy.invites.values().filter(|invite| only.is_none_or(|route| *route == invite.route));
+        let invites = self.policy().invites.values().filter(|invite| only.is_none_or(|route| *route == invite.route));
         let invites: Vec<Invite> = invites.filter(|invite| self.links.contains_key(&invite.route)).cloned().collect();
         for invite in invites {
-            let is_live = self.policy.is_live(&invite, now());
+            let is_live = self.policy().is_live(&invite, now());
             // A relay serves nobody on an invite that has ended, so that one needs no rules.
             let rules = if is_live { self.issue(&invite) } else { Vec::new() };
             let Ok(sealed) = invite.keys.seal.seal(&rules, &mut rand::rng()) else { continue };
             let listing = InviteListing {
                 id: invite.id,
                 key: invite.keys.id,
-                revoked: self.policy.revoked_invites.contains_key(&invite.id),
+                revoked: self.policy().revoked_invites.contains_key(&invite.id),
                 expires_in_ms: invite.expires.map(|expires| expires.since(now()).as_millis() as u64),
-                version: self.policy.version.clone(),
+                version: self.policy().version.clone(),
             };
             if let Some(link) = self.links.get_mut(&invite.route) {
                 link.send(|tag| ToRelay::PutInvite { tag, invite: listing }, &sealed);
@@ -270,7 +290,7 @@ impl State {
     }
 
     fn issue(&mut self, invite: &Invite) -> Vec<u8> {
-        let rules = rule_set::issue(&self.keys, self.local.person, &self.policy, invite, now());
+        let rules = rule_set::issue(&self.keys, self.local.person, self.policy(), invite, now());
         if self.is_local(invite.id)
             && let Err(error) = RuleCopy::new(&self.home, &self.local).write(&rules)
         {

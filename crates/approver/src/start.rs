@@ -7,13 +7,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use countersign_core::keys::{Keys, Seed};
-use countersign_core::log::Logs;
-use countersign_core::message::Request;
 use countersign_core::policy::Route;
-use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
 use countersign_home::files::{self, FileContext, Lock};
 use countersign_home::{Home, Owner, now, socket};
+use countersign_inbox::{Event, Identity, Inbox, Now, Stored};
 use countersign_relay::Relay;
 use countersign_relay::database::DatabaseError;
 use tokio::net::TcpListener;
@@ -21,14 +19,12 @@ use tokio::sync::{Mutex, Notify, watch};
 
 use crate::notify::Notifiers;
 use crate::relays::{self, Dial};
+use crate::running::past_of;
 use crate::state::State;
 use crate::store::Store;
 use crate::vault::{self, Place};
-use crate::waiting::Sender;
 use crate::{Approver, Error, Snapshot, control, enrol, switches};
 
-/// Time for gates to reconnect, and report the requests that were cancelled meanwhile.
-const RESTORED_PAUSE: Duration = Duration::from_millis(600);
 const READY_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,21 +39,20 @@ pub struct Started {
     pub key_file: Option<PathBuf>,
 }
 
-struct Stored {
-    logs: Logs,
-    inbox: Vec<(Request, Sender, Timestamp)>,
-    relay_secrets: Vec<(String, Vec<u8>)>,
-}
-
-impl Stored {
-    async fn read(store: &Store) -> Result<Self, DatabaseError> {
-        Ok(Self { logs: store.logs().await?, inbox: store.inbox().await?, relay_secrets: store.relay_secrets().await? })
+async fn read_inbox(store: &Store) -> Result<Stored, Error> {
+    let mut waiting = Vec::new();
+    for (received, deadline) in store.inbox().await? {
+        let is_first_use = past_of(store, &received.request).await.map_or(true, |past| past.is_first_use);
+        waiting.push((received, deadline, is_first_use));
     }
+    let missed = store.missed(None).await?.into_iter().map(|(missed, _)| missed).collect();
+    Ok(Stored { logs: store.logs().await?, waiting, answers: store.answers().await?, missed })
 }
 
 impl Approver {
     /// Runs on the current runtime until the process ends. Returns once local gates can reach it.
     pub async fn start(home: &Home, front: Front) -> Result<Started, Error> {
+        home.start_log();
         let own_relay = |local| serve_own_relay(home, local);
         let started = Self::open(home, front, own_relay, Box::new(relays::dial)).await?;
         let (approver, timed) = (&started.approver, started.approver.clone());
@@ -68,6 +63,7 @@ impl Approver {
         });
         let own_route = approver.state.lock().await.own_route();
         approver.wait_until_published(&own_route, READY_PATIENCE).await;
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
         let path = home.control_socket();
         let listener = socket::listen(&path).doing("listen on", &path)?;
         tokio::spawn(control::serve(listener, approver.clone()));
@@ -90,7 +86,7 @@ impl Approver {
             None => enrol::first_device(home, front, &store).await?,
         };
         // All of it is read before anything is written, so that a damaged store is left as it was found.
-        let stored = Stored::read(&store).await?;
+        let stored = (read_inbox(&store).await?, store.relay_secrets().await?);
         home.trust(device.person)?;
         if front == Front::Desktop && device.key_place == Place::File {
             vault::save(home, Place::Keyring, &seed).await?;
@@ -123,14 +119,15 @@ impl Approver {
     async fn resume(
         home: &Home,
         store: Store,
-        stored: Stored,
+        (stored, relay_secrets): (Stored, Vec<(String, Vec<u8>)>),
         seed: Seed,
         local: Token,
         lock: File,
         dial: Dial,
     ) -> Self {
         let keys = Arc::new(Keys::new(&seed));
-        let Stored { logs, inbox, relay_secrets } = stored;
+        let identity = Identity { keys: keys.clone(), person: local.person, local_invite: Some(local.invite) };
+        let inbox = Inbox::new(identity, stored, Now { time: now(), uptime: Duration::ZERO }, &mut rand::rng());
         let unseal =
             |(relay, sealed): (String, Vec<u8>)| Some((relay, String::from_utf8(keys.unseal(&sealed).ok()?).ok()?));
         let relay_secrets = relay_secrets.into_iter().filter_map(unseal).collect();
@@ -146,20 +143,15 @@ impl Approver {
                 seed,
                 keys,
                 local,
-                logs,
-                policy: Default::default(),
-                rules: Default::default(),
+                inbox,
+                started: Instant::now(),
                 dial,
                 links: Default::default(),
                 relay_secrets,
                 tunnel: None,
                 tunnel_port: None,
-                inbox: Vec::new(),
-                flood: Default::default(),
                 admin_waiters: Default::default(),
                 codes_in_use: Default::default(),
-                heard: Default::default(),
-                active: Default::default(),
                 issued: now(),
                 fault: None,
                 history_revision: 0,
@@ -172,13 +164,9 @@ impl Approver {
             let mut state = state.lock().await;
             let resumed = state.resume_tunnel().await;
             state.note(resumed);
-            state.fold();
-            for (request, sender, deadline) in inbox {
-                let mut waiting = state.waiting(Arc::new(request), sender, deadline, Instant::now() + RESTORED_PAUSE);
-                waiting.background.is_first_use = state.is_first_use(&waiting.request).await.unwrap_or(true);
-                state.enqueue(waiting);
-            }
-            state.settle_covered().await;
+            state.publish_new_rules();
+            let reviewed = state.run(Event::Review).await;
+            state.note(reviewed);
         }
         Self {
             home: home.clone(),

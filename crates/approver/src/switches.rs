@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use countersign_core::change::Change;
 use countersign_core::id::Nonce;
-use countersign_core::policy::Change;
 use countersign_home::{Home, files};
 use serde::{Deserialize, Serialize};
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use countersign_agents::dialects::{AGENTS, Agent};
+use countersign_agents::install::Scope;
 use countersign_core::message::LONGEST_WAIT;
 use countersign_core::policy::Unattended;
-use countersign_gate::agents::{AGENTS, Agent};
-use countersign_gate::install::Scope;
 
 use crate::call_args::CallArgs;
 use crate::devices::DevicesCommand;

@@ -2,7 +2,7 @@
 
 use countersign_core::message::Outcome;
 use countersign_core::text::visible;
-use countersign_gate::{Approval, DEFAULT_WAIT, Refusal, Sandbox, decide};
+use countersign_gate::{Approval, ApprovedCall, DEFAULT_WAIT, Question, Refusal};
 use countersign_home::Home;
 use serde::Serialize;
 
@@ -33,11 +33,17 @@ pub fn run(home: &Home, ask: &Ask) -> Result<(), Failure> {
     Err(Failure::quiet(match refusal {
         Refusal::Denied(_) => 1,
         Refusal::BadInput(_) => 2,
-        Refusal::Unanswered { .. } | Refusal::Unreachable(_) | Refusal::Cancelled | Refusal::Failed(_) => 3,
+        Refusal::Unanswered { .. }
+        | Refusal::StillWaiting
+        | Refusal::Unreachable(_)
+        | Refusal::Cancelled
+        | Refusal::Failed(_) => 3,
     }))
 }
 
-fn submit(home: &Home, ask: &Ask) -> Result<Approval, Refusal> {
+fn submit(home: &Home, ask: &Ask) -> Result<ApprovedCall, Refusal> {
     let (asker, call) = (ask.call.asker(ask.session.clone())?, ask.call.call()?);
-    decide(&Sandbox::open(home)?, &asker, call, || ask.timeout.unwrap_or(DEFAULT_WAIT))
+    let sandbox = crate::open_sandbox(home)?;
+    let asked = sandbox.ask(Question::new(sandbox.origin_of(&asker)?, call));
+    asked.or_wait(ask.timeout.unwrap_or(DEFAULT_WAIT), &|| false).and_then(Approval::spend)
 }

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::{ArgGroup, Args};
 use countersign_core::arguments::{Arguments, BadArguments, MAX_INPUT_BYTES};
 use countersign_core::call::{Action, Call, Dialect, McpTool, Naming};
-use countersign_gate::{Asker, Refusal};
+use countersign_gate::Refusal;
+use countersign_home::Asker;
 use countersign_home::text_file;
 
 #[derive(Args)]

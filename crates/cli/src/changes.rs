@@ -3,7 +3,8 @@
 use countersign_approver::control::{self, Command};
 use countersign_core::text::visible;
 use countersign_home::Home;
-use countersign_relay::{SECRET_VARIABLE, address};
+use countersign_wire::SECRET_VARIABLE;
+use countersign_wire::address;
 
 use crate::failure::Failure;
 use crate::output;

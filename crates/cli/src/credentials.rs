@@ -3,9 +3,9 @@
 use std::io::IsTerminal;
 
 use clap::{ArgGroup, Args, Subcommand};
-use countersign_gate::mcp::{self, oauth};
-use countersign_gate::servers::{self, Launch};
+use countersign_agents::servers::{self, Launch};
 use countersign_home::{Home, keyring};
+use countersign_mcp::oauth;
 
 use crate::failure::Failure;
 use crate::{block_on, output};
@@ -90,12 +90,12 @@ pub fn run(home: &Home, command: Credentials) -> Result<(), Failure> {
             true => "Signed out.".into(),
             false => "You were not signed in to it.".into(),
         },
-        Credentials::Secret { name, remove: true } => match keyring::remove(&mcp::keyring_name(&name)) {
+        Credentials::Secret { name, remove: true } => match keyring::remove(&countersign_mcp::keyring_name(&name)) {
             Ok(was_there) => if was_there { "Removed." } else { "There was no such secret." }.into(),
             Err(error) => return Err(Failure::failed(error)),
         },
         Credentials::Secret { name, remove: false } => {
-            keyring::set(&mcp::keyring_name(&name), &read_secret()?).map_err(Failure::failed)?;
+            keyring::set(&countersign_mcp::keyring_name(&name), &read_secret()?).map_err(Failure::failed)?;
             format!("Stored. Use it as ${{keyring:{name}}}.")
         }
     };

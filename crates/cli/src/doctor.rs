@@ -5,9 +5,9 @@ mod path;
 
 use std::path::Path;
 
+use countersign_agents::dialects::AGENTS;
+use countersign_agents::install::{self, Scope, Status};
 use countersign_core::text::visible;
-use countersign_gate::agents::AGENTS;
-use countersign_gate::install::{self, Scope, Status};
 use countersign_home::Home;
 use serde_json::json;
 
@@ -24,11 +24,15 @@ pub async fn run(home: &Home, project: Option<&Path>, json: bool) -> Result<(), 
         findings.insert(Check::Hooks, Err(wrong));
     }
     let first = findings.into_iter().find_map(|(check, finding)| Some((check, finding.err()?)));
+    let log = home.log_file().display().to_string();
+    if !json {
+        output::line(visible(&format!("\nGates, the link and the approver log to {log}")))?;
+    }
     match (&first, json) {
-        (None, true) => output::json(&json!({ "check": "all", "ok": true })),
+        (None, true) => output::json(&json!({ "check": "all", "ok": true, "log": log })),
         (None, false) => output::line("\nNothing is wrong."),
         (Some((check, wrong)), true) => output::json(
-            &json!({ "check": "all", "ok": false, "first": check, "detail": wrong, "fix": finding::fix(wrong) }),
+            &json!({ "check": "all", "ok": false, "first": check, "detail": wrong, "fix": finding::fix(wrong), "log": log }),
         ),
         (Some((check, wrong)), false) => {
             output::line(visible(&format!("\nFix this first. {}: {wrong}", check.title())))

@@ -8,8 +8,8 @@ use clap::ValueEnum;
 use countersign_approver::control::{self, Command};
 use countersign_core::id::Digest;
 use countersign_core::token::Token;
-use countersign_gate::TOKEN_VARIABLE;
 use countersign_home::Home;
+use countersign_home::TOKEN_VARIABLE;
 use url::Url;
 
 use crate::failure::Failure;

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use countersign_agents::dialects::{AGENTS, Agent};
+use countersign_agents::install::{self, InstallError, Installation, Plan, Scope};
 use countersign_approver::control::Command;
 use countersign_core::text::visible;
-use countersign_gate::agents::{AGENTS, Agent};
-use countersign_gate::install::{self, InstallError, Installation, Plan, Scope};
-use countersign_gate::{DEFAULT_WAIT, TOKEN_VARIABLE};
+use countersign_gate::DEFAULT_WAIT;
+use countersign_home::TOKEN_VARIABLE;
 use countersign_home::{HOME_VARIABLE, Home};
 
 use crate::call_args::project_folder;
@@ -167,7 +168,7 @@ fn as_administrator(verb: &str, home: &Home, agents: &[&str]) -> String {
     let (program, home) = (program.to_string_lossy(), home.path().to_string_lossy());
     let words = [&program, verb, "--managed", "--home", &home].into_iter().chain(agents.iter().copied());
     let (place, sudo) = if cfg!(windows) { (" in an administrator's PowerShell", "") } else { ("", "sudo ") };
-    format!("run{place}:\n  {sudo}{}", countersign_gate::install::Shell::NATIVE.call(words))
+    format!("run{place}:\n  {sudo}{}", countersign_agents::install::Shell::NATIVE.call(words))
 }
 
 fn advise(home: &Home, exposed: &[&str]) -> Result<(), Failure> {

@@ -29,10 +29,12 @@ mod servers;
 mod settings;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Parser;
 use countersign_approver::control;
-use countersign_gate::{hook, link};
+use countersign_fronts::hook;
+use countersign_gate::{Refusal, Sandbox, link};
 use countersign_home::Home;
 
 use crate::args::{Cli, Command};
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
 }
 
 fn run(home: &Home, command: Command) -> Result<(), Failure> {
+    home.start_log();
     match command {
         Command::Console { json } => block_on(console::run(home, json)),
         Command::Relay(options) => block_on(relay::run(home, &options)),
@@ -92,9 +95,15 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Completions { shell } => help::completions(shell),
         Command::Manual { folder } => help::manual(&folder),
         Command::Link { detached: false } => link::hand_over(home).map_err(Failure::failed),
-        Command::Link { detached: true } => link::run(home).map_err(Failure::failed),
+        Command::Link { detached: true } => {
+            open_sandbox(home).and_then(|sandbox| link::run(&sandbox)).map_err(Failure::failed)
+        }
         Command::Hook { .. } => unreachable!("a hook ends the process itself"),
     }
+}
+
+fn open_sandbox(home: &Home) -> Result<Arc<Sandbox>, Refusal> {
+    Sandbox::open(home, countersign_agents::guard(home))
 }
 
 /// Only the commands that need a runtime pay for one.

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-use countersign_gate::agents::Agent;
-use countersign_gate::mcp::{self, Options, Target};
-use countersign_gate::servers::{Given, Launch, Lookup, Program, Source, Transport};
-use countersign_gate::{Asker, DEFAULT_WAIT};
+use countersign_agents::dialects::Agent;
+use countersign_agents::servers::{Given, Launch, Lookup, Program, Source, Transport};
+use countersign_gate::DEFAULT_WAIT;
+use countersign_home::Asker;
 use countersign_home::Home;
+use countersign_mcp::{Options, Target};
 
 use crate::args;
 use crate::call_args::project_folder;
@@ -107,7 +108,7 @@ pub fn run(home: &Home, mut mcp: Mcp) -> Result<(), Failure> {
     };
     let patience = mcp.timeout.unwrap_or(DEFAULT_WAIT);
     let options = Options { name, target, given, listen: mcp.listen, asker, patience };
-    match mcp::run(home, options)? {
+    match countersign_mcp::run(home, options)? {
         0 => Ok(()),
         code => Err(Failure::quiet(code)),
     }

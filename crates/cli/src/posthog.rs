@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use clap::Args;
-use countersign_gate::{DEFAULT_WAIT, Refusal, posthog};
+use countersign_fronts::posthog;
+use countersign_gate::{DEFAULT_WAIT, Refusal};
 use countersign_home::Home;
 
 use crate::args::wait;

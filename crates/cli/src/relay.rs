@@ -6,8 +6,9 @@ use std::time::Duration;
 use clap::Args;
 use countersign_home::{Home, files};
 use countersign_relay::database::Survives;
-use countersign_relay::limits::{Limits, Share, Size};
-use countersign_relay::{Registration, Relay, SECRET_VARIABLE, Storage, Tls};
+use countersign_relay::{Registration, Relay, Storage, Tls};
+use countersign_wire::SECRET_VARIABLE;
+use countersign_wire::limits::{Limits, Share, Size};
 use tokio::net::TcpSocket;
 
 use crate::failure::Failure;

@@ -9,8 +9,9 @@ use countersign_approver::control::{self, Command};
 use countersign_core::id::Digest;
 use countersign_core::policy::Setting;
 use countersign_core::text::visible;
-use countersign_gate::responses::{self, Options, Runner};
-use countersign_gate::{Asker, DEFAULT_WAIT};
+use countersign_fronts::responses::{self, Options, Runner};
+use countersign_gate::DEFAULT_WAIT;
+use countersign_home::Asker;
 use countersign_home::Home;
 
 use crate::call_args::project_folder;

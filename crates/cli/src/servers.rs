@@ -4,17 +4,22 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
+use countersign_agents::dialects::{AGENTS, Agent};
+use countersign_agents::install;
+use countersign_agents::running::Running;
+use countersign_agents::servers::{self, Declared, Source};
 use countersign_approver::control::Command;
 use countersign_core::arguments::Arguments;
 use countersign_core::id::Digest;
 use countersign_core::policy::Setting;
 use countersign_core::preflight::{Mode, Preflight, Provider};
 use countersign_core::text::{one_line, visible};
-use countersign_gate::agents::{AGENTS, Agent};
-use countersign_gate::servers::{self, Declared, Source, State};
-use countersign_gate::{Asker, DEFAULT_WAIT, Sandbox, decide, install};
+use countersign_core::verdict::Verdict;
+use countersign_gate::{DEFAULT_WAIT, Question, Refusal, Sandbox, link};
+use countersign_home::Asker;
 use countersign_home::Home;
 use serde::Serialize;
+use std::sync::Arc;
 
 use crate::call_args::project_folder;
 use crate::failure::Failure;
@@ -107,7 +112,7 @@ fn provider(text: &str) -> Result<Provider, &'static str> {
 /// A project's servers, each with its state.
 struct Survey {
     asker: Asker,
-    sandbox: Option<Sandbox>,
+    sandbox: Option<Arc<Sandbox>>,
     servers: Vec<(Declared, State)>,
 }
 
@@ -117,8 +122,11 @@ impl Survey {
     fn of(home: &Home, place: &Where, is_listing: bool) -> Result<Self, Failure> {
         let directory = project_folder(place.project.as_deref())?;
         let asker = Asker { agent: "servers", session: None, directory, workspace: None };
-        let sandbox = Sandbox::has_token(home).then(|| Sandbox::open(home)).transpose()?;
-        let given = sandbox.as_ref().filter(|_| is_listing).map(|sandbox| servers::being_served(sandbox, &asker));
+        let sandbox = Sandbox::has_token(home).then(|| crate::open_sandbox(home)).transpose()?;
+        let given = sandbox
+            .as_ref()
+            .filter(|_| is_listing)
+            .map(|sandbox| Running(sandbox.folder()).given(&asker.origin().project.id));
         let mut assembly = servers::assemble(&asker.directory, place.agent, &given.unwrap_or_default());
         if !is_listing && place.agent.is_none() {
             assembly.add_each_agents_own_reading(&asker.directory);
@@ -126,7 +134,7 @@ impl Survey {
         assembly.problems.iter().for_each(|problem| output::remark(visible(&problem.to_string())));
         let with_state = |declared: Declared| {
             let state = match &sandbox {
-                Some(sandbox) => declared.state(sandbox, &asker)?,
+                Some(sandbox) => State::of(&declared, sandbox, &asker)?,
                 None if declared.source.needs_approval() => State::Pending,
                 None => State::Own,
             };
@@ -155,7 +163,7 @@ impl Survey {
         }
     }
 
-    fn remote(&self) -> Option<&Sandbox> {
+    fn remote(&self) -> Option<&Arc<Sandbox>> {
         self.sandbox.as_ref().filter(|sandbox| sandbox.is_remote())
     }
 }
@@ -225,9 +233,10 @@ fn approve(home: &Home, survey: &Survey, choice: &Choice) -> Result<(), Failure>
     // An invite cannot raise an admin request, so it asks as the gate would.
     changes::say_waiting();
     for found in chosen {
-        let _approval = decide(sandbox, &survey.asker, found.server.call(), || DEFAULT_WAIT)?;
+        let asked = sandbox.ask(Question::new(survey.asker.origin(), found.server.call()));
+        let _recorded = asked.or_wait(DEFAULT_WAIT, &|| false)?.spend()?;
         let name = one_line(&found.server.name, 60);
-        match found.state(sandbox, &survey.asker)? {
+        match State::of(found, sandbox, &survey.asker)? {
             State::Approved => output::line(format!("Approved “{name}”."))?,
             _ => {
                 return Err(Failure::failed(format!(
@@ -252,4 +261,28 @@ fn reject(home: &Home, survey: &Survey, choice: &Choice) -> Result<(), Failure> 
     let mut names: Vec<_> = chosen.iter().map(|found| found.server.name.clone()).collect();
     names.dedup();
     changes::send(home, &Command::RejectServers { project: survey.asker.origin().project.id, names })
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum State {
+    Own,
+    Pending,
+    Approved,
+    Rejected,
+}
+
+impl State {
+    /// By the sandbox's rules, stopped or not.
+    fn of(declared: &Declared, sandbox: &Arc<Sandbox>, asker: &Asker) -> Result<Self, Refusal> {
+        if !declared.source.needs_approval() {
+            return Ok(State::Own);
+        }
+        link::refresh_rules(sandbox);
+        Ok(match sandbox.preview(Question::new(asker.origin(), declared.server.call()))?.verdict {
+            Verdict::Allow => State::Approved,
+            Verdict::Deny => State::Rejected,
+            _ => State::Pending,
+        })
+    }
 }

@@ -244,6 +244,9 @@ pub struct Origin {
     /// The page of the cloud task that the sandbox runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
+    /// The call would run on another machine than its gate, which therefore knows files only by their names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub files_unseen: bool,
 }
 
 /// One conversation of one agent.
@@ -265,6 +268,19 @@ impl SessionKey {
 }
 
 impl Origin {
+    /// For a request that comes from no project.
+    pub fn of(agent: &str) -> Self {
+        Self {
+            agent: agent.into(),
+            session: None,
+            project: Project { id: ProjectId(String::new()), root: String::new(), branch: None },
+            directory: String::new(),
+            user_home: None,
+            task: None,
+            files_unseen: false,
+        }
+    }
+
     /// The task's address and its host, if that is a plain https URL.
     pub fn task_link(&self) -> Option<(String, String)> {
         let url = url::Url::parse(self.task.as_deref().filter(|task| task.len() <= 2_000)?).ok()?;

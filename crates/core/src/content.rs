@@ -8,6 +8,8 @@ use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{Arguments, BadArguments};
+use crate::call::{Action, Call};
+use crate::part::Part;
 use crate::text::one_line;
 
 const MOST_PLACES: usize = 5;
@@ -79,6 +81,18 @@ pub struct Screened {
     pub shown: Arguments,
     /// Such as `/body holds a GitHub token`.
     pub places: Vec<String>,
+}
+
+/// For an MCP call that holds a secret: the part that says so, and its arguments with the secret hidden.
+pub fn secret_in<K: AsRef<[Known]>>(
+    call: &Call,
+    known: impl FnOnce() -> K,
+) -> Result<Option<(Part, Arguments)>, BadArguments> {
+    if !matches!(call.action, Action::Mcp(_)) {
+        return Ok(None);
+    }
+    let screened = screen(&call.args, known().as_ref())?;
+    Ok(screened.map(|Screened { places, shown }| (Part::Secret { places, arguments: call.args.digest() }, shown)))
 }
 
 pub fn screen(args: &Arguments, known: &[Known]) -> Result<Option<Screened>, BadArguments> {

@@ -27,7 +27,7 @@ pub struct Pin {
     pub definition: Definition,
 }
 
-/// What an MCP gate knows of a call, and a hook cannot.
+/// What a gate knows beyond the call. Only an MCP gate sees definitions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sight {
     pub definition: Option<Definition>,
@@ -35,6 +35,9 @@ pub struct Sight {
     pub listed: Option<Vec<Digest>>,
     /// Pins that the approver may not have yet.
     pub pins: Vec<Pin>,
+    /// It could not read all of its copy of the rules.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unread_rules: bool,
 }
 
 /// One line for each value that differs, safe to show.

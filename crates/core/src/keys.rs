@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use crate::id::{Digest, KeyId, SealKey, Signature};
+use crate::json::Unreadable;
 
 const SEALED_FORMAT: u8 = 1;
 const SEAL_INFO: &[u8] = b"countersign/1/seal";
@@ -26,6 +27,12 @@ pub enum Untrusted {
     NewerFormat,
     #[error("it cannot be read: {0}")]
     Malformed(String),
+}
+
+impl From<Unreadable> for Untrusted {
+    fn from(why: Unreadable) -> Self {
+        Untrusted::Malformed(why.to_string())
+    }
 }
 
 /// What a signature is for, so that one made for one purpose is worthless for any other.

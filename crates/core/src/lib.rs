@@ -1,15 +1,18 @@
-//! Calls, rules, verdicts, messages and signatures.
+//! Calls, rules, the whole verdict, messages and signatures.
 //!
 //! This crate does no I/O, reads no clock and draws no randomness of its own: callers pass those in.
 
 pub mod arguments;
 pub mod backup;
 pub mod call;
+pub mod change;
 pub mod content;
 pub mod defaults;
 pub mod definition;
 pub mod device;
+pub mod files;
 pub mod id;
+pub mod json;
 pub mod keys;
 pub mod log;
 pub mod masking;
@@ -21,6 +24,7 @@ pub mod preflight;
 pub mod rule;
 pub mod rule_file;
 pub mod rule_set;
+pub mod same_call;
 pub mod secrets;
 pub mod server;
 pub mod signed;
@@ -30,9 +34,13 @@ pub mod time;
 pub mod token;
 pub mod verdict;
 pub mod version;
-pub mod view;
 
 /// Compact JSON for one of Countersign's own types.
 pub fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("every map in our types has text keys")
+}
+
+/// The same, to stand inside other JSON as it is.
+pub fn to_raw_json(value: &impl serde::Serialize) -> Box<serde_json::value::RawValue> {
+    serde_json::value::to_raw_value(value).expect("every map in our types has text keys")
 }

@@ -3,21 +3,34 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
+use crate::change::{Change, Unread};
 use crate::id::{Digest, KeyId};
+use crate::json::{self, Unreadable};
 use crate::keys::{Keys, Purpose, Untrusted};
-use crate::policy::Change;
 use crate::signed::Signed;
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct Entry<C = Change> {
     pub index: u64,
     /// The digest of the entry before it. So the last signature covers the whole log.
     previous: Option<Digest>,
     /// Later than every entry that its device had seen, whatever its clock said.
     pub at: Timestamp,
-    pub changes: Vec<Change>,
+    pub changes: Vec<C>,
+}
+
+impl Entry {
+    /// Each change is read by itself, so that one from a newer Countersign hides no other.
+    fn read(signed: &Signed) -> Result<Self, Untrusted> {
+        let (Entry { index, previous, at, changes }, unknown) =
+            json::with_unknown_fields::<Entry<&RawValue>>(signed.unverified_json())?;
+        let unread = |place: &String| Unread { why: Unreadable::field(place), rule: None, may_forbid: true };
+        let changes = changes.into_iter().flat_map(Change::read).chain(unknown.first().map(unread).map(Change::Unread));
+        Ok(Entry { index, previous, at, changes: changes.collect() })
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -74,7 +87,7 @@ impl Logs {
         let mut previous = held.last().map(|(_, last)| last.digest());
         let mut entries = Vec::new();
         for signed in offered {
-            let entry: Entry = signed.unverified()?;
+            let entry = Entry::read(&signed)?;
             if held.get(entry.index as usize).is_some_and(|(_, known)| *known == signed) {
                 continue;
             }
@@ -86,7 +99,7 @@ impl Logs {
             entries.push((entry, signed));
         }
         if let Some((_, last)) = entries.last() {
-            last.verify::<serde::de::IgnoredAny>(Purpose::LogEntry)?;
+            last.verified_json(Purpose::LogEntry)?;
         }
         Ok(Continuation { device, entries })
     }

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Access, Action, McpTool};
+use crate::files::Unseen;
 use crate::id::{Digest, Nonce, RuleId};
 use crate::part::{Command, FilePath, Part, Standing, Word};
 use crate::rule::{
     Anchor, CommandPattern, Effect, ExactLine, McpPattern, NamePattern, PathPattern, Rule, RuleIndex, SitePattern,
     Subject, has_subcommands, normal_url, program_name,
 };
-use crate::verdict::{Case, Judgement, Verdict};
+use crate::verdict::{Case, Judgement, Terms, Verdict, judge};
 use crate::{secrets, text};
 
 /// A longer line or value is remembered by its digest, or not at all.
@@ -139,16 +140,16 @@ impl Offer {
 }
 
 /// The ways to remember an answer, the proposed one first. Each would let this very call through next time.
-pub fn offers(case: &Case<'_>, judgement: &Judgement<'_>, salt: Nonce) -> Vec<Offer> {
-    let open: Vec<_> = judgement.parts.iter().filter(|finding| finding.verdict >= Verdict::Ask).collect();
-    let parts: Vec<_> = open.iter().map(|finding| finding.part).collect();
+pub fn offers(case: &Case<'_>, terms: &Terms<'_>, judgement: &Judgement, salt: Nonce) -> Vec<Offer> {
+    let parts: Vec<_> = judgement.open_parts().collect();
     let offer = |breadth, subjects, reach| Offer { breadth, subjects, reach };
     let offers = match (&case.call.action, parts.first()) {
         (Action::Shell { command, .. }, _) => {
             let exact = offer(Breadth::Exact, vec![exact_command(command, case, salt)], Reach::Project);
-            let is_in_doubt = open.iter().any(|finding| finding.verdict == Verdict::Ask && finding.rule.is_some());
+            let is_in_doubt =
+                judgement.findings.iter().any(|finding| finding.verdict == Verdict::Ask && finding.rule.is_some());
             let Some(prefixes) = prefixes(&parts).filter(|_| !is_in_doubt) else {
-                return only_effective(vec![exact], case, judgement);
+                return only_effective(vec![exact], case, terms, judgement);
             };
             let subjects = |commands: &[String]| {
                 commands.iter().filter_map(|words| CommandPattern::parse(words, false)).map(Subject::Command).collect()
@@ -184,16 +185,18 @@ pub fn offers(case: &Case<'_>, judgement: &Judgement<'_>, salt: Nonce) -> Vec<Of
         }
         _ => Vec::new(),
     };
-    only_effective(offers, case, judgement)
+    only_effective(offers, case, terms, judgement)
 }
 
-fn only_effective(mut offers: Vec<Offer>, case: &Case<'_>, judgement: &Judgement<'_>) -> Vec<Offer> {
+fn only_effective(mut offers: Vec<Offer>, case: &Case<'_>, terms: &Terms<'_>, judgement: &Judgement) -> Vec<Offer> {
+    let terms = Terms { bound_folders: &[], ..*terms };
     offers.retain(|offer| {
         let rules: RuleIndex =
             offer.subjects.iter().map(|subject| Rule::new(RuleId([0; 8]), Effect::Allow, subject.clone())).collect();
-        let judged = case.judge(&rules);
+        let judged = judge(case, &terms, &rules, &Unseen);
         // The answer itself lifts a server's own hold, for as long as the rule lasts.
-        let mut parts = judged.parts.iter().zip(&judgement.parts).filter(|(now, _)| *now.part != Part::HeldUpstream);
+        let mut parts =
+            judged.findings.iter().zip(&judgement.findings).filter(|(now, _)| now.part != Part::HeldUpstream);
         parts.all(|(now, before)| now.verdict.min(before.verdict) < Verdict::Ask)
     });
     offers

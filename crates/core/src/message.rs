@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::call::{Call, Origin, SessionKey};
 use crate::definition::{Pin, Sight};
 use crate::id::{CallId, Digest, InviteId, KeyId, RuleId, SealKey, Signature};
+use crate::json::{self, Unreadable};
 use crate::keys::{Keys, PublicKeys, Purpose, Untrusted};
 use crate::part::Part;
 use crate::preflight::Observation;
@@ -33,28 +35,34 @@ pub struct Request {
     pub expires: Timestamp,
 }
 
-/// What ties a decision to one call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What ties a decision to one request.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Binding {
     pub request: CallId,
     pub sandbox: KeyId,
-    pub session: Option<SessionKey>,
-    /// The digest of the action, which has the exact server and tool, and of its parts.
-    pub action: Digest,
-    pub arguments: Digest,
+    /// Of the request's bytes as they were sent, so of its call, parts, folder, project and session, and of whatever
+    /// else a newer gate put there. A decision stored under protocol 1 has none, and fits no request.
+    pub digest: Option<Digest>,
     pub expires: Timestamp,
 }
 
-impl Request {
-    pub fn binding(&self, sandbox: KeyId) -> Binding {
-        Binding {
-            request: self.id,
-            sandbox,
-            session: self.origin.session_key(sandbox),
-            action: Digest::of_json(&(&self.call.action, &self.parts)),
-            arguments: self.call.args.digest(),
-            expires: self.expires,
+impl Binding {
+    /// Every version's request has an id and an expiry, so even one that cannot be read can be answered.
+    pub fn of(request: &RawValue, sandbox: KeyId) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Heading {
+            id: CallId,
+            expires: Timestamp,
         }
+        let Heading { id, expires } = serde_json::from_str(request.get())?;
+        Ok(Self { request: id, sandbox, digest: Some(Digest::of(request.get())), expires })
+    }
+}
+
+impl Request {
+    /// For a request that this program sends.
+    pub fn binding(&self, sandbox: KeyId) -> Binding {
+        Binding { request: self.id, sandbox, digest: Some(Digest::of_json(self)), expires: self.expires }
     }
 
     pub fn record(&self, outcome: Outcome) -> Record {
@@ -84,8 +92,10 @@ pub struct Decision {
 pub enum UnfitDecision {
     #[error(transparent)]
     Untrusted(#[from] Untrusted),
-    #[error("it does not match this call: it was given for another {0}")]
-    Mismatched(&'static str),
+    #[error("it cannot be read ({0}); upgrade Countersign in this sandbox")]
+    Unreadable(Unreadable),
+    #[error("it does not match this call: it was given for another request")]
+    Mismatched,
     #[error("it has expired")]
     Expired,
     #[error("it is a replay of one that was already used")]
@@ -100,26 +110,27 @@ impl Decision {
         devices: &[PublicKeys],
         now: Timestamp,
     ) -> Result<Decision, UnfitDecision> {
-        let (signer, decision) = signed.verify::<Decision>(Purpose::Letter { to: expected.sandbox })?.into_parts();
+        let (signer, json) = signed.verified_json(Purpose::Letter { to: expected.sandbox })?;
         if !devices.iter().any(|device| device.id == signer) {
             return Err(Untrusted::UnknownSigner.into());
         }
-        let given = &decision.binding;
-        if given.expires <= now {
+        let decision: Decision = json::exactly(json).map_err(UnfitDecision::Unreadable)?;
+        if decision.binding.expires <= now {
             return Err(UnfitDecision::Expired);
         }
-        let differences = [
-            ("request", given.request != expected.request),
-            ("sandbox", given.sandbox != expected.sandbox),
-            ("session", given.session != expected.session),
-            ("command, server or tool", given.action != expected.action),
-            ("set of arguments", given.arguments != expected.arguments),
-            ("deadline", given.expires != expected.expires),
-        ];
-        match differences.into_iter().find(|(_, differs)| *differs) {
-            Some((what, _)) => Err(UnfitDecision::Mismatched(what)),
-            None => Ok(decision),
+        if decision.binding != *expected {
+            return Err(UnfitDecision::Mismatched);
         }
+        Ok(decision)
+    }
+
+    /// The request that `signed` claims to answer, whatever else it says.
+    pub fn claimed_request(signed: &Signed) -> Result<CallId, Untrusted> {
+        #[derive(Deserialize)]
+        struct Heading {
+            binding: Binding,
+        }
+        Ok(signed.unverified::<Heading>()?.binding.request)
     }
 }
 
@@ -279,13 +290,6 @@ pub enum Event {
     Pinned(Pin),
 }
 
-impl Event {
-    /// Every allowed call pays for this, so it is compiled here, for speed, and not in its caller's crate.
-    pub fn write_json(&self, to: &mut Vec<u8>) {
-        serde_json::to_writer(to, self).expect("every map in our types has text keys");
-    }
-}
-
 /// Cuts history into runs that each fit a small letter, so that no limit or proxy turns down a whole backlog.
 pub fn in_letters<T: Serialize>(mut entries: &[T]) -> impl Iterator<Item = &[T]> {
     const LETTER_BYTES: usize = 48 << 10;
@@ -320,14 +324,15 @@ impl Pass {
     }
 }
 
+/// A [`Request`] and each [`Event`] stay as the bytes that were sent, so that one that is not understood spoils no other.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToApprover {
     /// `sent` is the gate's clock, from which the approver works out the time left by its own.
-    Request { pass: Pass, request: std::sync::Arc<Request>, sent: Timestamp },
+    Request { pass: Pass, request: Box<RawValue>, sent: Timestamp },
     Events {
         pass: Pass,
-        events: Vec<Event>,
+        events: Vec<Box<RawValue>>,
         /// How many events the sandbox wrote before these. Any that the approver lacks are a gap.
         after: u64,
     },

@@ -6,39 +6,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::change::{Change, Unread};
 use crate::content::OnSecret;
-use crate::definition::Pin;
 use crate::device::Admission;
 use crate::id::{Digest, InviteId, KeyId, Nonce, RuleId};
 use crate::keys::PublicKeys;
 use crate::log::{Entry, Logs};
 use crate::preflight::Preflight;
-use crate::rule::Rule;
+use crate::rule::{PathPattern, Rule};
 use crate::signed::Signed;
 use crate::time::Timestamp;
+use crate::verdict::Terms;
 use crate::version::Version;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Change {
-    AddRule(Box<Rule>),
-    RevokeRule(RuleId),
-    Pin(Pin),
-    /// Adds an invite, or replaces the one with the same id.
-    PutInvite(Invite),
-    RevokeInvite(InviteId),
-    PutDevice(Device),
-    /// Of the device's log, only the first `kept` entries count from now on.
-    RevokeDevice {
-        device: KeyId,
-        kept: u64,
-    },
-    Set(Setting),
-    /// Every gate refuses every call.
-    Stop(Nonce),
-    /// Lifts only the stops that the person saw, so one made meanwhile on any device stands.
-    Resume(Vec<Nonce>),
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Invite {
@@ -215,6 +194,8 @@ pub struct Policy {
     pub settings: Settings,
     /// The stops that nobody has lifted, each with when it was made.
     pub stops: BTreeMap<Nonce, Timestamp>,
+    /// The changes that this version cannot read, each with the device that made it.
+    pub unread: Vec<(KeyId, Unread)>,
 }
 
 impl Policy {
@@ -233,15 +214,25 @@ impl Policy {
         let version = Version { lengths: logs.lengths(), revoked_devices: kept.keys().copied().collect() };
         let mut policy = Policy { version, ..Policy::default() };
         let (mut revoked_rules, mut pins) = (BTreeSet::new(), BTreeMap::new());
-        for (_, entry) in entries {
+        for (writer, entry) in entries {
             for change in &entry.changes {
                 match change {
                     Change::AddRule(rule) => policy.rules.push((Rule::clone(rule), entry.at)),
                     Change::RevokeRule(id) => drop(revoked_rules.insert(*id)),
                     Change::PutInvite(invite) => drop(policy.invites.insert(invite.id, invite.clone())),
+                    Change::RenameInvite { invite, name } => {
+                        policy.invites.entry(*invite).and_modify(|invite| invite.name = name.clone());
+                    }
+                    Change::SetUnattended { invite, unattended } => {
+                        policy.invites.entry(*invite).and_modify(|invite| invite.unattended = *unattended);
+                    }
                     Change::RevokeInvite(id) => drop(policy.revoked_invites.insert(*id, entry.at)),
                     Change::PutDevice(device) => drop(policy.devices.insert(device.keys.id, device.clone())),
+                    Change::RenameDevice { device, name } => {
+                        policy.devices.entry(*device).and_modify(|device| device.name = name.clone());
+                    }
                     Change::RevokeDevice { .. } => {}
+                    Change::Unread(unread) => policy.unread.push((writer, unread.clone())),
                     Change::Pin(pin) => drop(pins.entry(pin.rule).or_insert(&pin.definition)),
                     Change::Set(setting) => policy.settings.set(setting.clone()),
                     Change::Stop(stop) => drop(policy.stops.insert(*stop, entry.at)),
@@ -251,10 +242,31 @@ impl Policy {
             }
         }
         policy.rules.retain(|(rule, _)| !revoked_rules.contains(&rule.id));
+        policy.unread.retain(|(_, unread)| unread.rule.is_none_or(|rule| !revoked_rules.contains(&rule)));
         for (rule, _) in &mut policy.rules {
-            pins.get(&rule.id).inspect(|definition| rule.pin(definition));
+            if let Some(definition) = pins.get(&rule.id) {
+                rule.pin(definition);
+            }
         }
         policy
+    }
+
+    /// Whether a change that cannot be read may have revoked or forbidden something.
+    pub fn is_incomplete(&self) -> bool {
+        self.unread.iter().any(|(_, unread)| unread.may_forbid)
+    }
+
+    pub fn terms<'a>(&'a self, invite: Option<InviteId>, bound_folders: &'a [PathPattern]) -> Terms<'a> {
+        Terms {
+            is_stopped: !self.stops.is_empty(),
+            defaults: self.settings.defaults,
+            unattended: invite.and_then(|invite| self.invites.get(&invite)?.unattended),
+            on_secret: self.settings.on_secret,
+            callers: &self.settings.callers,
+            bound_folders,
+            is_stale: false,
+            is_incomplete: self.is_incomplete(),
+        }
     }
 
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {

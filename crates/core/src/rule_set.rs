@@ -15,24 +15,27 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::content::OnSecret;
 use crate::device::{Admission, is_vouched_for};
 use crate::id::{Digest, InviteId, KeyId};
+use crate::json;
 use crate::keys::{Keys, PublicKeys, Purpose, Untrusted};
 use crate::policy::{Invite, Policy, Route, Unattended};
 use crate::preflight::Preflight;
-use crate::rule::{Effect, Key, PathPattern, Rule, RuleIndex};
+use crate::rule::{Effect, Key, PathPattern, Rule, RuleIndex, UnreadRule};
 use crate::signed::Signed;
 use crate::time::Timestamp;
+use crate::verdict::{Case, Rules, Terms};
 use crate::version::Version;
 
 const MAGIC: &[u8; 4] = b"CSRS";
-const FORMAT: u8 = 1;
+/// Format 1 has the same layout. Its readers passed over what they did not know, and so must not read later sets.
+const FORMAT: u8 = 2;
 const PREAMBLE_BYTES: usize = 9;
 const POINTER_BYTES: usize = 40;
 const RULES_PER_BUCKET: usize = 2;
-const MAX_BOUND_FOLDERS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
@@ -53,6 +56,9 @@ pub struct Header {
     pub defaults: bool,
     /// Every call is refused. Like a stricter rule, this never lapses.
     pub is_stopped: bool,
+    /// The signer could not read all of the logs, or this program cannot read all of the header.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_incomplete: bool,
     pub unattended: Option<Unattended>,
     /// The folders that stricter rules name, for a gate to see whether any is a link. Empty only if there are none.
     pub bound_folders: Vec<PathPattern>,
@@ -66,6 +72,19 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn terms(&self, is_stale: bool) -> Terms<'_> {
+        Terms {
+            is_stopped: self.is_stopped,
+            defaults: self.defaults,
+            unattended: self.unattended,
+            on_secret: self.on_secret,
+            callers: &self.callers,
+            bound_folders: &self.bound_folders,
+            is_stale,
+            is_incomplete: self.is_incomplete,
+        }
+    }
+
     /// The devices that a gate writes to.
     pub fn readers(&self) -> Vec<PublicKeys> {
         self.devices.iter().filter(|device| self.carrier.is_none_or(|carrier| carrier == device.id)).copied().collect()
@@ -94,6 +113,8 @@ impl Source for &[u8] {
 /// A rule set whose header the person's device has signed.
 pub struct RuleSet<S> {
     pub header: Header,
+    /// The header has a field from a newer Countersign.
+    pub is_newer: bool,
     signer: KeyId,
     source: S,
     body: u64,
@@ -107,19 +128,22 @@ impl<S: Source> RuleSet<S> {
     pub fn open(source: S, person: KeyId, invite: InviteId) -> Result<Self, Untrusted> {
         let preamble = source.read(0, PREAMBLE_BYTES).ok_or_else(damaged)?;
         let length = match preamble.strip_prefix(MAGIC) {
-            Some(&[FORMAT, a, b, c, d]) => u32::from_be_bytes([a, b, c, d]),
+            Some(&[1..=FORMAT, a, b, c, d]) => u32::from_be_bytes([a, b, c, d]),
             Some(_) => return Err(Untrusted::NewerFormat),
             None => return Err(damaged()),
         };
         let signed = Signed::from_bytes(&source.read(PREAMBLE_BYTES as u64, length as usize).ok_or_else(damaged)?)?;
-        let (signer, header) = signed.verify::<Header>(Purpose::RuleSet)?.into_parts();
+        let (signer, json) = signed.verified_json(Purpose::RuleSet)?;
+        let (mut header, unknown) = json::with_unknown_fields::<Header>(json).map_err(|_| Untrusted::NewerFormat)?;
+        let is_newer = !unknown.is_empty();
+        header.is_incomplete |= is_newer;
         if header.person != person || !is_vouched_for(signer, &header.chain, &[person], &BTreeSet::new()) {
             return Err(Untrusted::UnknownSigner);
         }
         if header.invite != invite {
             return Err(Untrusted::NotForUs);
         }
-        Ok(Self { header, signer, source, body: PREAMBLE_BYTES as u64 + u64::from(length) })
+        Ok(Self { header, is_newer, signer, source, body: PREAMBLE_BYTES as u64 + u64::from(length) })
     }
 
     /// Whether a gate that holds `held` may take this set in its place.
@@ -141,23 +165,47 @@ impl<S: Source> RuleSet<S> {
         for (shelf, bucket) in in_use.map(|place| place.bucket(width)) {
             wanted.entry(shelf).or_default().insert(bucket);
         }
-        let mut rules = Vec::new();
+        let mut rules = RuleIndex::default();
         for (shelf, buckets) in wanted {
             let shelf = self.follow(Pointer::at(&shelves, shelf)?)?;
             for bucket in buckets {
                 let json = self.follow(Pointer::at(&shelf, bucket)?)?;
-                let bucket = serde_json::from_slice::<Vec<Rule>>(&json);
-                rules.extend(bucket.map_err(|error| Untrusted::Malformed(error.to_string()))?);
+                for raw in serde_json::from_slice::<Vec<&RawValue>>(&json).map_err(|_| damaged())? {
+                    add_rule(&mut rules, raw);
+                }
             }
         }
-        let mut index = RuleIndex::from_iter(rules);
-        index.binds_paths = !self.header.bound_folders.is_empty();
-        Ok(index)
+        Ok(rules)
     }
 
     fn follow(&self, pointer: Pointer) -> Result<Vec<u8>, Untrusted> {
         let bytes = self.source.read(self.body + u64::from(pointer.offset), pointer.length as usize);
         bytes.filter(|bytes| Digest::of(bytes) == pointer.digest).ok_or_else(damaged)
+    }
+}
+
+impl<S: Source> Rules for RuleSet<S> {
+    fn for_case(&self, case: &Case<'_>) -> Cow<'_, RuleIndex> {
+        Cow::Owned(self.rules_under(&case.keys()).unwrap_or_else(|_| {
+            let mut none = RuleIndex::default();
+            none.is_incomplete = true;
+            none
+        }))
+    }
+}
+
+/// An `allow` that is not understood whole allows nothing. Any other such rule binds as far as it is understood.
+fn add_rule(rules: &mut RuleIndex, raw: &RawValue) {
+    let understood = match json::with_unknown_fields::<Rule>(raw.get()) {
+        Ok((rule, unknown)) if unknown.is_empty() => return rules.add(rule),
+        in_part => in_part.ok(),
+    };
+    rules.has_unread = true;
+    if serde_json::from_str::<UnreadRule>(raw.get()).map_or(true, |rule| rule.may_forbid()) {
+        rules.is_incomplete = true;
+        if let Some((rule, _)) = understood {
+            rules.add(rule);
+        }
     }
 }
 
@@ -205,11 +253,11 @@ impl Pointer {
     }
 }
 
-/// Each costs a look at the file system on every call that names a file, so only the oldest are listed.
+/// Each costs a look at the disk on every call that names a file.
 pub fn bound_folders<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<PathPattern> {
     let mut seen = BTreeSet::new();
     let starts = rules.filter_map(Rule::bound_paths).map(|paths| (paths.anchor, paths.fixed_start()));
-    let starts = starts.filter(|start| seen.insert(*start)).take(MAX_BOUND_FOLDERS);
+    let starts = starts.filter(|start| seen.insert(*start));
     starts.map(|(anchor, start)| PathPattern { anchor, glob: start.to_owned() }).collect()
 }
 
@@ -255,6 +303,7 @@ pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: 
         offline_seconds: policy.settings.offline_seconds,
         defaults: policy.settings.defaults,
         is_stopped: policy.stopped_since().is_some(),
+        is_incomplete: policy.is_incomplete(),
         unattended: invite.unattended,
         bound_folders,
         on_secret: policy.settings.on_secret,

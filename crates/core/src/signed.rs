@@ -34,8 +34,18 @@ impl Signed {
     }
 
     pub fn verify<T: DeserializeOwned>(&self, purpose: Purpose) -> Result<Verified<T>, Untrusted> {
-        self.signer.verify(purpose, self.json.as_bytes(), &self.signature)?;
+        self.verified_json(purpose)?;
         Ok(Verified { signer: self.signer, message: self.unverified()? })
+    }
+
+    /// The signer, and the bytes that it really signed.
+    pub fn verified_json(&self, purpose: Purpose) -> Result<(KeyId, &str), Untrusted> {
+        self.signer.verify(purpose, self.json.as_bytes(), &self.signature)?;
+        Ok((self.signer, &self.json))
+    }
+
+    pub(crate) fn unverified_json(&self) -> &str {
+        &self.json
     }
 
     /// The message as it claims to be, for routing it to whoever will verify it.

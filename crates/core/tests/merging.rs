@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use countersign_core::change::Change;
 use countersign_core::device::Admission;
 use countersign_core::id::RuleId;
 use countersign_core::keys::{Keys, Seed};
 use countersign_core::log::Logs;
-use countersign_core::policy::{Change, Device, Policy, Setting};
+use countersign_core::policy::{Device, Policy, Setting};
 use countersign_core::rule::{Effect, NamePattern, Rule, Subject};
 use countersign_core::time::Timestamp;
 use rand::rngs::Xoshiro256PlusPlus;

@@ -8,11 +8,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use countersign_core::id::Nonce;
-use countersign_core::message::Event;
 use countersign_home::files::{self, FileContext, Lock};
+use countersign_home::locked::Locked;
 use countersign_home::now;
+use serde::Serialize;
+use serde_json::value::RawValue;
 
-use crate::locked::Locked;
 use crate::{Refusal, Sandbox};
 
 const JOURNAL: &str = "journal-1";
@@ -28,14 +29,12 @@ pub struct Pen {
     journal: Option<(File, u64)>,
 }
 
-pub fn append(sandbox: &Sandbox, event: &Event) -> Result<(), Refusal> {
+pub fn append(sandbox: &Sandbox, event: &impl Serialize) -> Result<(), Refusal> {
     // The line break comes first, so that a line which a crash or a full disk cut short spoils no other.
-    let mut line = Vec::with_capacity(1 << 10);
-    line.push(b'\n');
-    event.write_json(&mut line);
+    let line = format!("\n{}", countersign_core::to_json(event));
     let mut kept = sandbox.pen.locked();
     let mut pen = kept.take().map_or_else(|| Pen::open(sandbox), Ok)?;
-    pen.write(sandbox, &line)?;
+    pen.write(sandbox, line.as_bytes())?;
     // Closing the file lets go of the lock too.
     *kept = pen.lock.unlock().is_ok().then_some(pen);
     Ok(())
@@ -100,7 +99,8 @@ pub fn undelivered(sandbox: &Sandbox) -> Vec<PathBuf> {
     batches
 }
 
-pub fn read(batch: &Path) -> Result<Vec<Event>, Refusal> {
+/// As they were written, perhaps by another version. A line that was cut short is left out.
+pub fn read(batch: &Path) -> Result<Vec<Box<RawValue>>, Refusal> {
     let bytes = files::read(batch)?.unwrap_or_default();
     Ok(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
 }

@@ -1,37 +1,25 @@
-//! Holds an agent's calls in its sandbox.
+//! Holds a call in its sandbox until a rule or the person has decided. It knows no agent and no front.
 //!
-//! Fronts only translate. Each passes its call to [`decide`], whose hearing alone can make the [`Approval`] that lets it run.
+//! A front puts a [`Question`] to [`Sandbox::ask`], and gets back an [`Approval`], a [`Refusal`] or a [`PendingCall`] to
+//! wait on. Only this crate can make an approval, and only by spending one does a front get a call to forward.
 //! On the way to an allowed call there is no async runtime, database or network: those live in the [`link`].
 
-pub mod acp;
-pub mod agents;
-mod cloud;
-mod decide;
-mod document;
-mod guard;
-mod handover;
-pub mod hook;
-pub mod install;
+mod approval;
+mod earlier;
+mod held;
 mod journal;
 pub mod link;
-mod locked;
-pub mod mcp;
-mod members;
-pub mod parts;
-mod paths;
-pub mod posthog;
-pub mod project;
+mod pending;
+mod question;
 mod refusal;
-pub mod responses;
 mod rulebook;
 mod sandbox;
-pub mod servers;
 mod sessions;
-mod shell;
-mod standing;
-mod voucher;
 mod wait;
 
-pub use self::decide::{Approval, Asker, DEFAULT_WAIT, decide};
+pub use self::approval::{Approval, ApprovedCall};
+pub use self::earlier::Checkpoint;
+pub use self::pending::{DEFAULT_WAIT, PendingCall};
+pub use self::question::{Asked, Question};
 pub use self::refusal::Refusal;
-pub use self::sandbox::{Sandbox, TOKEN_VARIABLE};
+pub use self::sandbox::Sandbox;

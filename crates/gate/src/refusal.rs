@@ -8,8 +8,11 @@ use countersign_core::message::{Authority, Check, Outcome};
 use countersign_core::time::in_words;
 use countersign_core::token::BadToken;
 use countersign_home::{FileError, NoApprover, NoHome, PinError};
+use countersign_shell::BadCall;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Refusal {
     Denied(Authority),
     /// `discarded` says what was wrong with an answer that came and could not be used.
@@ -17,6 +20,8 @@ pub enum Refusal {
         waited: Duration,
         discarded: Option<String>,
     },
+    /// The request is still open, and the same call made again will go on waiting.
+    StillWaiting,
     Unreachable(String),
     Cancelled,
     BadInput(String),
@@ -24,14 +29,23 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub(crate) fn by_check(check: Check, cause: impl ToString) -> Self {
+    pub fn by_check(check: Check, cause: impl ToString) -> Self {
         Refusal::Denied(Authority::Check { check, cause: cause.to_string() })
+    }
+
+    /// Without any words that may quote the call.
+    pub(crate) fn for_log(&self) -> &str {
+        match self {
+            Refusal::Unreachable(cause) | Refusal::Failed(cause) => cause,
+            Refusal::BadInput(_) => "bad input",
+            other => other.outcome().word(),
+        }
     }
 
     pub fn outcome(&self) -> Outcome {
         match self {
             Refusal::Denied(by) => Outcome::Denied(by.clone()),
-            Refusal::Unanswered { .. } => Outcome::Unanswered,
+            Refusal::Unanswered { .. } | Refusal::StillWaiting => Outcome::Unanswered,
             Refusal::Unreachable(cause) => Outcome::Unreachable { cause: cause.clone() },
             Refusal::Cancelled => Outcome::Cancelled,
             Refusal::BadInput(cause) | Refusal::Failed(cause) => Outcome::Failed { cause: cause.clone() },
@@ -54,7 +68,9 @@ impl fmt::Display for Refusal {
                     }
                     Authority::Caller { reason, .. } => {
                         f.write_str("The application that you work for denied this call, so it did not run.")?;
-                        reason.iter().try_for_each(|reason| write!(f, " It says: “{reason}”."))?;
+                        if let Some(reason) = reason {
+                            write!(f, " It says: “{reason}”.")?;
+                        }
                         &None
                     }
                     Authority::Check { check, cause } => {
@@ -84,6 +100,11 @@ impl fmt::Display for Refusal {
                     " The user may be away. Say that it needs their approval, and make it again once they are back.",
                 )
             }
+            Refusal::StillWaiting => f.write_str(
+                "This call has not run yet: it is unanswered, and still waiting for the user's approval in Countersign. \
+                 Make the same call again now, with exactly the same arguments, to keep waiting. The user will not be \
+                 asked twice.",
+            ),
             Refusal::Unreachable(cause) => {
                 write!(f, "This call did not run, because the user is unreachable through Countersign: {cause}.")
             }
@@ -108,7 +129,7 @@ macro_rules! refuse_as {
     )*};
 }
 
-refuse_as!(BadArguments => BadInput, BadToken => BadInput, NoHome => BadInput, FileError => Failed, NoApprover => Unreachable);
+refuse_as!(BadArguments => BadInput, BadCall => BadInput, BadToken => BadInput, NoHome => BadInput, FileError => Failed, NoApprover => Unreachable);
 
 impl From<PinError> for Refusal {
     fn from(error: PinError) -> Self {

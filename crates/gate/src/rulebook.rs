@@ -1,45 +1,96 @@
 //! The sandbox's signed rules, opened. A long-lived gate checks their signature once for each new copy.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use countersign_core::call::{Action, McpTool};
+use countersign_core::call::{Action, Call, McpTool};
 use countersign_core::definition::{Definition, Pin};
-use countersign_core::id::RuleId;
-use countersign_core::message::{Authority, Event};
+use countersign_core::message::{Event, Request};
+use countersign_core::part::Part;
 use countersign_core::rule::{Rule, RuleIndex};
 use countersign_core::rule_set::{Header, RuleSet};
-use countersign_core::verdict::Case;
+use countersign_core::verdict::{self, Caller, Case, Judgement, Rules, Terms};
 use countersign_home::files::{self, Stamp};
-use countersign_home::{RuleCopyError, RuleFile};
+use countersign_home::locked::Locked;
+use countersign_home::{RuleCopyError, RuleFile, now};
 use serde::{Deserialize, Serialize};
 
-use crate::locked::Locked;
-use crate::{Refusal, Sandbox, journal};
+use crate::question::files_of;
+use crate::{Refusal, Sandbox, journal, link};
 
 const PINS: &str = "pins";
 const MOST_TOOLS: usize = 4_096;
 
-pub(crate) struct Rulebook {
+pub struct Rulebook {
     set: RuleSet<RuleFile>,
     stamp: Option<Stamp>,
-    by_tool: Mutex<HashMap<McpTool, Arc<Found>>>,
+    by_tool: Mutex<HashMap<McpTool, Arc<ToolRules>>>,
 }
 
-/// The rules that could match one call.
-pub(crate) struct Found {
-    pub rules: RuleIndex,
+/// The rules that could match one MCP tool.
+struct ToolRules {
+    rules: RuleIndex,
     /// What this sandbox has pinned among them, and the approver has yet to sign.
-    pub pins: Vec<Pin>,
-    /// The first rule that has decided, already put into words.
-    first: OnceLock<(RuleId, Authority)>,
+    pins: Vec<Pin>,
 }
 
-impl Found {
-    pub fn authority(&self, rule: &Rule) -> Authority {
-        let (id, first) = self.first.get_or_init(|| (rule.id, rule.into()));
-        if *id == rule.id { first.clone() } else { rule.into() }
+/// A judgement, with the copy of the rules that it rests on.
+pub struct Judged {
+    pub judgement: Judgement,
+    pub pins: Vec<Pin>,
+    rulebook: Option<Arc<Rulebook>>,
+}
+
+impl Judged {
+    pub fn header(&self) -> Option<&Header> {
+        self.rulebook.as_deref().map(Rulebook::header)
     }
+
+    pub fn has_unread_rules(&self) -> bool {
+        self.judgement.has_unread_rules || self.rulebook.as_ref().is_some_and(|rulebook| rulebook.set.is_newer)
+    }
+
+    pub fn is_current(&self, sandbox: &Sandbox) -> Result<bool, Refusal> {
+        Ok(Rulebook::of(sandbox)?.as_ref().map(Arc::as_ptr) == self.rulebook.as_ref().map(Arc::as_ptr))
+    }
+}
+
+/// Without a usable copy nothing is allowed here, and the approver judges the call by the real rules.
+pub fn judge(
+    sandbox: &Sandbox,
+    request: &Request,
+    unscreened: Option<&Call>,
+    caller: Option<Caller>,
+) -> Result<Judged, Refusal> {
+    let (origin, own_time) = (&request.origin, now());
+    let case = Case {
+        call: unscreened.unwrap_or(&request.call),
+        parts: &request.parts,
+        origin,
+        invite: Some(sandbox.token.invite),
+        session: origin.session_key(sandbox.id),
+        caller,
+        now: own_time,
+        other_now: link::approvers_time(sandbox, own_time),
+    };
+    let Some(rulebook) = Rulebook::of(sandbox)? else {
+        let judgement = verdict::judge(&case, &Terms::NONE, &RuleIndex::default(), files_of(origin));
+        return Ok(Judged { judgement, pins: Vec::new(), rulebook: None });
+    };
+    let header = rulebook.header();
+    let is_in_contact = sandbox.is_local || link::was_in_contact(sandbox, Duration::from_secs(header.offline_seconds));
+    let has_lapsed = case.other_now.unwrap_or(own_time).max(own_time) >= header.expires;
+    let for_tool = match &request.call.action {
+        Action::Mcp(tool) => Some(rulebook.for_tool(sandbox, &case, tool, request.sight.definition.as_ref())?),
+        _ => None,
+    };
+    let rules: &dyn Rules = if let Some(for_tool) = &for_tool { &for_tool.rules } else { &rulebook.set };
+    Ok(Judged {
+        judgement: verdict::judge(&case, &header.terms(has_lapsed || !is_in_contact), rules, files_of(origin)),
+        pins: for_tool.map(|for_tool| for_tool.pins.clone()).unwrap_or_default(),
+        rulebook: Some(rulebook),
+    })
 }
 
 /// As text, since a versioned file cannot hold raw JSON.
@@ -49,7 +100,7 @@ struct PinFile {
 }
 
 impl Rulebook {
-    /// `None` without a usable copy. That allows nothing: the approver judges the call by the real rules.
+    /// `None` without a usable copy.
     pub fn of(sandbox: &Sandbox) -> Result<Option<Arc<Self>>, Refusal> {
         let copy = sandbox.rules();
         let (stamp, mut held) = (copy.stamp(), sandbox.rulebook.locked());
@@ -66,35 +117,35 @@ impl Rulebook {
         &self.set.header
     }
 
-    /// `None` if that part of the copy is damaged.
-    pub fn find(
+    fn for_tool(
         &self,
         sandbox: &Sandbox,
         case: &Case<'_>,
+        tool: &McpTool,
         definition: Option<&Definition>,
-    ) -> Result<Option<Arc<Found>>, Refusal> {
-        let tool = if let Action::Mcp(tool) = &case.call.action { Some(tool) } else { None };
-        if let Some(found) = tool.and_then(|tool| self.by_tool.locked().get(tool).cloned()) {
-            return Ok(Some(found));
+    ) -> Result<Arc<ToolRules>, Refusal> {
+        // A call whose name is in doubt has further parts, with rules of their own.
+        let is_the_only_tool = case.parts.iter().filter(|part| matches!(part, Part::Mcp(_))).count() == 1;
+        if is_the_only_tool && let Some(known) = self.by_tool.locked().get(tool) {
+            return Ok(known.clone());
         }
-        let Ok(mut rules) = self.set.rules_under(&case.keys()) else { return Ok(None) };
-        let mut pins = Vec::new();
-        if let Some((tool, definition)) = tool.zip(definition) {
+        let (mut rules, mut pins) = (self.set.for_case(case).into_owned(), Vec::new());
+        if let Some(definition) = definition {
             for rule in rules.rules_mut().filter(|rule| rule.awaits_pin(tool) && rule.scope.reaches(case)) {
                 let pin = first_seen(sandbox, rule, definition)?;
                 rule.pin(&pin.definition);
                 pins.push(pin);
             }
         }
-        let found = Arc::new(Found { rules, pins, first: OnceLock::new() });
-        if let Some(tool) = tool {
+        let found = Arc::new(ToolRules { rules, pins });
+        if is_the_only_tool {
             let mut by_tool = self.by_tool.locked();
             if by_tool.len() >= MOST_TOOLS {
                 by_tool.clear();
             }
             by_tool.insert(tool.clone(), found.clone());
         }
-        Ok(Some(found))
+        Ok(found)
     }
 }
 

@@ -2,25 +2,19 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use countersign_core::call::{Origin, Session, SessionKey};
 use countersign_core::id::KeyId;
 use countersign_core::keys::{Keys, Seed};
+use countersign_core::preflight::Preflight;
 use countersign_core::token::Token;
-use countersign_home::{Home, RuleCopy, files};
+use countersign_home::files::{self, Stamp};
+use countersign_home::{Home, RuleCopy, given_token};
+use countersign_shell::Guard;
 use serde::{Deserialize, Serialize};
 
-use crate::Refusal;
-use crate::journal::Pen;
-use crate::link::Contact;
-use crate::locked::Locked;
+use crate::journal::{self, Pen};
 use crate::rulebook::Rulebook;
-
-pub const TOKEN_VARIABLE: &str = "COUNTERSIGN_TOKEN";
-
-/// Two steps of one call that come closer together than this share one look at a file.
-pub(crate) const MOMENT: Duration = Duration::from_millis(1);
+use crate::{Refusal, link};
 
 const KEY_FILE: &str = "key.json";
 
@@ -42,13 +36,12 @@ pub struct Sandbox {
     rules: RuleCopy,
     pub(crate) rulebook: Mutex<Option<Arc<Rulebook>>>,
     pub(crate) pen: Mutex<Option<Pen>>,
-    pub(crate) contact: Mutex<Option<Contact>>,
-    last_session: Mutex<Option<(String, Session, SessionKey)>>,
+    pub(crate) guard: Guard,
 }
 
 impl Sandbox {
-    pub fn open(home: &Home) -> Result<Self, Refusal> {
-        let (token, is_local) = match Self::given_token()? {
+    pub fn open(home: &Home, guard: Guard) -> Result<Arc<Self>, Refusal> {
+        let (token, is_local) = match given_token()? {
             Some(token) => (token, false),
             None => Self::token_of(home)?,
         };
@@ -65,33 +58,23 @@ impl Sandbox {
             files::create_once(&path, &files::versioned(&key))?;
         };
         let damaged = || Refusal::Failed(format!("{} is damaged; remove it", path.display()));
-        Ok(Self {
+        Ok(Arc::new(Self {
             home: home.clone(),
             rules: RuleCopy::new(home, &token),
             rulebook: Mutex::default(),
             pen: Mutex::default(),
-            contact: Mutex::default(),
-            last_session: Mutex::default(),
+            guard,
             token,
             is_local,
             id: key.id,
             seed: Seed::from_hex(&key.seed).ok_or_else(damaged)?,
             folder,
-        })
+        }))
     }
 
     /// Whether it can be opened without starting an approver.
     pub fn has_token(home: &Home) -> bool {
-        Self::has_given_token() || home.local_token().exists() || home.kept_token().exists()
-    }
-
-    pub(crate) fn has_given_token() -> bool {
-        std::env::var_os(TOKEN_VARIABLE).is_some_and(|text| !text.is_empty())
-    }
-
-    pub(crate) fn given_token() -> Result<Option<Token>, Refusal> {
-        let text = std::env::var_os(TOKEN_VARIABLE).filter(|text| !text.is_empty());
-        Ok(text.map(|text| Token::decode(&text.to_string_lossy())).transpose()?)
+        countersign_home::has_given_token() || home.local_token().exists() || home.kept_token().exists()
     }
 
     /// With whether it is of the home's own approver.
@@ -125,24 +108,56 @@ impl Sandbox {
         Keys::new(&self.seed)
     }
 
-    /// A gate that lives long would otherwise hash the same session for each call.
-    pub(crate) fn session_key(&self, origin: &Origin) -> Option<SessionKey> {
-        let (session, mut last) = (origin.session.as_ref()?, self.last_session.locked());
-        last.take_if(|(agent, last, _)| *agent != origin.agent || last != session);
-        let new = || (origin.agent.clone(), session.clone(), SessionKey::new(self.id, &origin.agent, session));
-        Some(last.get_or_insert_with(new).2)
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// It changes whenever the copy of the rules does.
+    pub fn rules_stamp(&self) -> Option<Stamp> {
+        self.rules.stamp()
+    }
+
+    /// `None` if the person has set none. Without rules that is unknown, so no credentials may be sent.
+    pub fn preflight_for(&self, server: &str, has_credentials: bool) -> Result<Option<Preflight>, Refusal> {
+        link::refresh_rules(self);
+        match Rulebook::of(self)? {
+            Some(rulebook) => Ok(rulebook.header().preflights.get(server).cloned()),
+            None if has_credentials => Err(Refusal::Unreachable(
+                "this sandbox has no copy of the rules yet, so it cannot tell whether the server needs a preflight"
+                    .into(),
+            )),
+            None => Ok(None),
+        }
+    }
+
+    /// Starts the link if it is not running. If that fails, what is on disk waits for the next one.
+    pub fn wake_link(&self) {
+        if let Err(error) = link::ensure_running(self) {
+            tracing::warn!("{}", error.for_log());
+        }
+    }
+
+    /// The same, if there is something to send.
+    pub fn send_news(&self) {
+        if journal::has_news(self) {
+            self.wake_link();
+        }
     }
 
     pub(crate) fn rules(&self) -> &RuleCopy {
         &self.rules
     }
 
-    pub(crate) fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
 
     /// A file in one of the sandbox's folders, which is created if need be.
-    pub(crate) fn path_in(&self, folder: &str, name: impl ToString) -> Result<PathBuf, Refusal> {
+    pub fn path_in(&self, folder: &str, name: impl ToString) -> Result<PathBuf, Refusal> {
         let folder = self.path(folder);
         files::create_folder(&folder)?;
         Ok(folder.join(name.to_string()))

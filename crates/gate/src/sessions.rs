@@ -2,13 +2,13 @@
 //!
 //! What was allowed for a session is bound to its generation. Ending one counts the generation up.
 
-use countersign_core::call::{Session, SessionKey};
+use countersign_core::call::{Origin, Session, SessionKey};
 use countersign_core::id::Digest;
 use countersign_core::message::Event;
-use countersign_home::files;
+use countersign_home::{Asker, files};
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, Sandbox, journal, link};
+use crate::{Refusal, Sandbox, journal};
 
 const FOLDER: &str = "sessions";
 
@@ -17,15 +17,31 @@ struct Ended {
     generation: u64,
 }
 
-pub fn current(sandbox: &Sandbox, agent: &str, id: &str) -> Result<Session, Refusal> {
-    let ended = files::read_versioned::<Ended>(&sandbox.path(&format!("{FOLDER}/{}", Digest::of_json(&(agent, id)))))?;
-    Ok(Session { id: id.to_owned(), generation: ended.map_or(0, |ended| ended.generation) })
-}
+impl Sandbox {
+    pub fn origin_of(&self, asker: &Asker) -> Result<Origin, Refusal> {
+        let session = asker.session.as_deref().map(|id| self.session(asker.agent, id)).transpose()?;
+        Ok(Origin { session, ..asker.origin() })
+    }
 
-pub fn end(sandbox: &Sandbox, agent: &str, id: &str) -> Result<(), Refusal> {
-    let session = current(sandbox, agent, id)?;
-    let ended = Ended { generation: session.generation + 1 };
-    files::replace(&sandbox.path_in(FOLDER, Digest::of_json(&(agent, id)))?, &files::versioned(&ended))?;
-    journal::append(sandbox, &Event::SessionEnded(SessionKey::new(sandbox.id, agent, &session)))?;
-    link::ensure_running(sandbox)
+    fn session(&self, agent: &str, id: &str) -> Result<Session, Refusal> {
+        let ended = files::read_versioned::<Ended>(&self.path(&format!("{FOLDER}/{}", Digest::of_json(&(agent, id)))))?;
+        Ok(Session { id: id.to_owned(), generation: ended.map_or(0, |ended| ended.generation) })
+    }
+
+    /// For an agent that may use the id again.
+    pub fn end_session(&self, agent: &str, id: &str) -> Result<(), Refusal> {
+        let session = self.session(agent, id)?;
+        let ended = Ended { generation: session.generation + 1 };
+        files::replace(&self.path_in(FOLDER, Digest::of_json(&(agent, id)))?, &files::versioned(&ended))?;
+        self.report_ended(agent, &session);
+        Ok(())
+    }
+
+    /// Has the approver drop the rules of a session that will make no further call.
+    pub fn report_ended(&self, agent: &str, session: &Session) {
+        match journal::append(self, &Event::SessionEnded(SessionKey::new(self.id, agent, session))) {
+            Ok(()) => self.wake_link(),
+            Err(error) => tracing::warn!("the end of a session is not reported: {}", error.for_log()),
+        }
+    }
 }

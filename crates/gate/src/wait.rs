@@ -1,25 +1,24 @@
-//! Waiting for a person's answer.
+//! Waiting for the approver's decision.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use countersign_core::arguments::Arguments;
 use countersign_core::id::CallId;
 use countersign_core::keys::Untrusted;
 use countersign_core::message::{Authority, Decision, Event, Outcome, Request, UnfitDecision};
 use countersign_core::signed::Signed;
+use countersign_core::verdict::Ruling;
 use countersign_home::files::{self, FileContext};
 use countersign_home::now;
 
+use crate::earlier::USED;
+use crate::held::HeldCall;
 use crate::link::{Line, News};
-use crate::rulebook::Rulebook;
-use crate::standing::Standing;
 use crate::{Refusal, Sandbox, journal};
 
 const WAITING: &str = "waiting";
-pub const USED: &str = "used";
 
 /// How often a call is asked at once, when the rule that allowed it was revoked on the way.
 const QUICK_ATTEMPTS: u32 = 3;
@@ -33,7 +32,7 @@ const TICK: Duration = Duration::from_millis(250);
 pub struct Waiting {
     path: PathBuf,
     _lock: File,
-    line: Option<Line>,
+    _line: Option<Line>,
 }
 
 impl Waiting {
@@ -48,7 +47,7 @@ impl Waiting {
             fs::rename(&unlisted, &path).map(|()| file)
         };
         let lock = create().inspect_err(|_| drop(fs::remove_file(&unlisted))).doing("write", &path)?;
-        Ok(Self { path, _lock: lock, line: None })
+        Ok(Self { path, _lock: lock, _line: None })
     }
 
     /// Call this once the real outcome is in the journal. Hanging up makes the link send it.
@@ -75,67 +74,62 @@ pub struct Answered {
     pub decision: Option<Signed>,
 }
 
+/// `is_sent` says that the approver has seen the request before, so that it must stay as it is.
 pub fn for_answer(
-    sandbox: &Sandbox,
-    request: &mut Request,
-    unscreened: Option<&Arguments>,
-    patience: Duration,
+    held: &mut HeldCall,
+    mut is_sent: bool,
+    (started, timeout): (Instant, Duration),
     is_cancelled: &dyn Fn() -> bool,
-) -> (Result<Answered, Refusal>, Option<Waiting>) {
-    let started = Instant::now();
-    if sandbox.is_local
-        && let Err(error) = sandbox.home.ensure_approver()
-    {
-        return (Err(error.into()), None);
+) -> Result<Answered, Refusal> {
+    if held.sandbox.is_local {
+        held.sandbox.home.ensure_approver()?;
     }
     let mut attempt = 0;
     loop {
         attempt += 1;
-        let mut waiting = match Waiting::begin(sandbox, request) {
-            Ok(waiting) => waiting,
-            Err(refusal) => return (Err(refusal), None),
-        };
+        let (waiting, mut line) = (Waiting::begin(&held.sandbox, &held.request)?, None);
         let wait = Wait {
-            sandbox,
-            request,
-            unscreened,
+            held,
             started,
-            patience,
+            timeout,
             attempt,
+            is_sent,
+            is_on_this_line: false,
+            is_delivered: false,
             ask_again: None,
             trouble: None,
-            delivered: false,
             discarded: None,
         };
-        match wait.run(&mut waiting.line, is_cancelled).transpose() {
-            Some(result) => return (result, Some(waiting)),
-            None => request.id = CallId::random(&mut rand::rng()),
+        if let Some(result) = wait.run(&mut line, is_cancelled).transpose() {
+            held.waiting = Some(Waiting { _line: line, ..waiting });
+            return result;
         }
+        (held.request.id, is_sent) = (CallId::random(&mut rand::rng()), false);
     }
 }
 
 struct Wait<'a> {
-    sandbox: &'a Sandbox,
-    request: &'a Request,
-    unscreened: Option<&'a Arguments>,
+    held: &'a mut HeldCall,
     started: Instant,
-    patience: Duration,
+    timeout: Duration,
     attempt: u32,
+    is_sent: bool,
+    is_on_this_line: bool,
+    is_delivered: bool,
     ask_again: Option<Instant>,
     trouble: Option<String>,
-    delivered: bool,
     discarded: Option<String>,
 }
 
 impl Wait<'_> {
-    /// `None` if the answer came from a rule that has since been revoked, so the call must be asked anew.
+    /// `None` if the approver allowed it by rules or facts that are out of date, so the call must be asked anew.
     fn run(mut self, slot: &mut Option<Line>, is_cancelled: &dyn Fn() -> bool) -> Result<Option<Answered>, Refusal> {
         loop {
             if is_cancelled() {
                 return Err(Refusal::Cancelled);
             }
             // Whichever clock says that less is left: one stops in sleep, and the other can be set back.
-            let left = self.patience.saturating_sub(self.started.elapsed()).min(self.request.expires.since(now()));
+            let left = self.timeout.saturating_sub(self.started.elapsed()).min(self.held.request.expires.since(now()));
             if left.is_zero() {
                 return Err(self.out_of_time());
             }
@@ -143,7 +137,7 @@ impl Wait<'_> {
                 return Ok(None);
             }
             let Some(line) = slot else {
-                *slot = Line::open(self.sandbox, left)?.and_then(|line| line.submit(self.request, left));
+                (*slot, self.is_on_this_line) = (Line::open(&self.held.sandbox, left)?, false);
                 continue;
             };
             match line.next(left.min(TICK)) {
@@ -154,26 +148,53 @@ impl Wait<'_> {
                 Ok(Some(News::Down { cause, is_final: false })) => self.trouble = Some(cause),
                 Ok(Some(News::Failed { cause })) => return Err(Refusal::Failed(cause)),
                 Ok(Some(News::Discarded { cause })) => self.discarded = Some(cause),
-                Ok(Some(News::Delivered)) => self.delivered = true,
+                Ok(Some(News::Delivered)) => self.is_delivered = true,
                 Ok(Some(News::Decision(signed))) => match self.use_up(&signed)? {
                     Some(answered) => return Ok(Some(answered)),
-                    None => self.meet_old_rules()?,
+                    None => self.ask_again_soon()?,
                 },
                 Ok(Some(News::Rules)) => {
                     self.trouble = None;
-                    let standing = Standing::of(self.sandbox, self.request, self.unscreened)?;
-                    // A rule that this request's answer made comes just ahead of the answer, which has the reason.
-                    if let Some(result) = standing.settled.filter(|_| !standing.by_own_answer) {
-                        return result.map(|by| Some(Answered { by, decision: None }));
+                    if let Some(by) = self.heed_rules()? {
+                        return Ok(Some(Answered { by, decision: None }));
+                    }
+                    if !self.is_on_this_line && self.send(line, left).is_err() {
+                        *slot = None;
                     }
                 }
             }
         }
     }
 
+    fn heed_rules(&mut self) -> Result<Option<Authority>, Refusal> {
+        let ruling = self.held.judge_again()?;
+        // A rule that this request's answer made comes just ahead of the answer, which has the reason.
+        if self.held.judged.judgement.follows_from_answer_to(self.held.request.id) {
+            return Ok(None);
+        }
+        match ruling {
+            Ruling::Allow(by) => Ok(Some(by)),
+            Ruling::Deny(by) => Err(Refusal::Denied(by)),
+            Ruling::Ask { .. } => Ok(None),
+        }
+    }
+
+    /// A request goes out only once the rules are current, since they say what the approver must be told.
+    fn send(&mut self, line: &mut Line, timeout: Duration) -> std::io::Result<()> {
+        let HeldCall { request, judged, .. } = self.held;
+        if !self.is_sent {
+            request.parts = judged.judgement.parts();
+            request.sight.pins = judged.pins.clone();
+            request.sight.has_unread_rules = judged.has_unread_rules();
+            tracing::info!(request = %request.id, agent = ?request.origin.agent, kind = request.call.action.kind(), "asking");
+        }
+        (self.is_sent, self.is_on_this_line) = (true, true);
+        line.submit(request, timeout)
+    }
+
     /// While it waits to ask again, another device may still answer.
-    fn meet_old_rules(&mut self) -> Result<(), Refusal> {
-        let has_other_devices = Rulebook::of(self.sandbox)?.is_some_and(|rules| rules.header().devices.len() > 1);
+    fn ask_again_soon(&mut self) -> Result<(), Refusal> {
+        let has_other_devices = self.held.judged.header().is_some_and(|header| header.devices.len() > 1);
         let pause = match (self.attempt < QUICK_ATTEMPTS, has_other_devices) {
             (true, _) => Duration::ZERO,
             (false, true) => CATCHING_UP,
@@ -187,21 +208,21 @@ impl Wait<'_> {
     }
 
     fn out_of_time(self) -> Refusal {
-        match (self.trouble, self.delivered) {
+        match (self.trouble, self.is_delivered) {
             (Some(cause), _) => Refusal::Unreachable(cause),
             (None, false) => Refusal::Unreachable("the request did not reach the relay in time".into()),
-            (None, true) => Refusal::Unanswered { waited: self.patience, discarded: self.discarded },
+            (None, true) => Refusal::Unanswered { waited: self.timeout, discarded: self.discarded },
         }
     }
 
-    fn use_up(&self, signed: &Signed) -> Result<Option<Answered>, Refusal> {
+    fn use_up(&mut self, signed: &Signed) -> Result<Option<Answered>, Refusal> {
         let unfit = |why: UnfitDecision| Refusal::Failed(format!("an answer arrived, but {why}"));
-        let standing = Standing::of(self.sandbox, self.request, self.unscreened)?;
-        let binding = self.request.binding(self.sandbox.id);
-        let header = standing.header().ok_or_else(|| unfit(Untrusted::UnknownSigner.into()))?;
-        let decision = Decision::check(signed, &binding, &header.devices, now()).map_err(unfit)?;
+        let ruling = self.held.judge_again()?;
+        let HeldCall { sandbox, request, judged, .. } = &*self.held;
+        let header = judged.header().ok_or_else(|| unfit(Untrusted::UnknownSigner.into()))?;
+        let decision = Decision::check(signed, &request.binding(sandbox.id), &header.devices, now()).map_err(unfit)?;
         if header.devices.len() > 1 {
-            journal::append(self.sandbox, &Event::Used(signed.clone()))?;
+            journal::append(sandbox, &Event::Used(signed.clone()))?;
         }
         let by = match decision.outcome {
             Outcome::Allowed(by) => by,
@@ -209,13 +230,13 @@ impl Wait<'_> {
             Outcome::Failed { cause } => return Err(Refusal::Failed(cause)),
             other => return Err(Refusal::Failed(format!("the approver reports the request as {}", other.word()))),
         };
-        let by_old_rules = !matches!(by, Authority::Person { .. }) && !decision.rules.includes(&header.version);
-        match standing.settled {
-            Some(Err(refusal)) => return Err(refusal),
-            None if by_old_rules => return Ok(None),
-            _ => {}
+        let knew_less = !decision.rules.includes(&header.version) || judged.judgement.parts() != request.parts;
+        match ruling {
+            Ruling::Deny(by) => return Err(Refusal::Denied(by)),
+            Ruling::Ask { .. } if knew_less && !matches!(by, Authority::Person { .. }) => return Ok(None),
+            Ruling::Ask { .. } | Ruling::Allow(_) => {}
         }
-        if !files::mark_once(&self.sandbox.path_in(USED, self.request.id)?)? {
+        if !files::mark_once(&sandbox.path_in(USED, request.id)?)? {
             return Err(unfit(UnfitDecision::Replayed));
         }
         Ok(Some(Answered { by, decision: Some(signed.clone()) }))

@@ -2,11 +2,17 @@
 //!
 //! It knows files, locks, local sockets and processes on each system, and nothing of the network or of what a verdict is.
 
+mod asker;
+pub mod cloud;
+pub mod disk;
 pub mod files;
 pub mod keyring;
+pub mod locked;
+mod log;
 mod owner;
 mod pin;
 pub mod program;
+pub mod project;
 mod rule_copy;
 pub mod socket;
 mod system;
@@ -15,9 +21,12 @@ pub mod text_file;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use countersign_core::content::Known;
 use countersign_core::id::InviteId;
 use countersign_core::time::Timestamp;
+use countersign_core::token::{BadToken, Token};
 
+pub use self::asker::Asker;
 pub use self::files::FileError;
 pub use self::owner::{NoApprover, Owner};
 pub use self::pin::PinError;
@@ -25,6 +34,21 @@ pub use self::rule_copy::{RuleCopy, RuleCopyError, RuleFile};
 pub use self::system::{background, process, stdio};
 
 pub const HOME_VARIABLE: &str = "COUNTERSIGN_HOME";
+pub const TOKEN_VARIABLE: &str = "COUNTERSIGN_TOKEN";
+
+pub fn has_given_token() -> bool {
+    std::env::var_os(TOKEN_VARIABLE).is_some_and(|text| !text.is_empty())
+}
+
+/// The token in this process's environment.
+pub fn given_token() -> Result<Option<Token>, BadToken> {
+    let text = std::env::var_os(TOKEN_VARIABLE).filter(|text| !text.is_empty());
+    text.map(|text| Token::decode(&text.to_string_lossy())).transpose()
+}
+
+pub fn secrets_in_environment() -> Vec<Known> {
+    std::env::vars_os().filter_map(|(name, value)| Known::variable(name.to_str()?, value.to_str()?)).collect()
+}
 
 pub fn now() -> Timestamp {
     SystemTime::now().into()

@@ -4,20 +4,13 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use countersign_core::time::Timestamp;
-use serde::{Deserialize, Serialize};
+use countersign_wire::poll::Cursor;
 
 use crate::mailbox::{Mail, PAGE};
 use crate::meter::Held;
-use crate::protocol::{FromRelay, HEARTBEAT, Refusal};
-use crate::session::{Client, Seat};
+use crate::session::{Client, Seat, database_fault};
 use crate::wakeups::{Stored, Subscription, Topic};
-
-/// How far a client has read. It means the same on every node. The default is the start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Cursor {
-    pub mail: i64,
-    pub rules: i64,
-}
+use countersign_wire::protocol::{FromRelay, HEARTBEAT, Refusal};
 
 /// It holds two pages of small letters at most, and one large one, however slow the reader.
 pub struct Delivery<'a> {
@@ -90,7 +83,7 @@ impl Delivery<'_> {
             if let Some((&id, invite)) = client.invite.and_then(|invite| roster.invites.get_key_value(&invite))
                 && invite.revision > self.cursor.rules
             {
-                let rules = Box::pin(seat.person.rules(mailbox, id, invite.revision)).await?;
+                let rules = Box::pin(seat.person.rules(mailbox, id, invite.revision)).await.map_err(database_fault)?;
                 self.cursor.rules = rules.revision;
                 return Ok(Some((FromRelay::Rules { age_ms: age_ms(rules.stored) }, rules.into_bytes())));
             }
@@ -98,7 +91,7 @@ impl Delivery<'_> {
             let held = seat.hold(size)?;
             let sealed = match self.page.front_mut().and_then(|mail| mail.sealed.take()) {
                 Some(small) => Some(small),
-                None => Box::pin(mailbox.letter(client.person, client.key, seq)).await?,
+                None => Box::pin(mailbox.letter(client.person, client.key, seq)).await.map_err(database_fault)?,
             };
             self.page.pop_front();
             self.cursor.mail = seq;
@@ -120,7 +113,7 @@ impl Delivery<'_> {
         }
         self.has_caught_up = false;
         self.new_mail.begin_reading();
-        let page = self.seat.shared.mailbox.page(person, key, after).await?;
+        let page = self.seat.shared.mailbox.page(person, key, after).await.map_err(database_fault)?;
         self.has_caught_up = page.len() < PAGE;
         Ok(page)
     }

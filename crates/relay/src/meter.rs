@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use countersign_core::id::InviteId;
 
-use crate::limits::{Exceeded, Limit, Limits, Share, Whose};
+use countersign_wire::limits::{Exceeded, Limit, Limits, Share, Whose};
 
 #[derive(Clone, Copy)]
 pub enum Use {

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::{Value, json};
 
 use crate::database::DatabaseError;
-use crate::protocol::Refusal;
 use crate::session::Client;
+use countersign_wire::protocol::Refusal;
 
 const COMMIT_BUCKETS: [f64; 8] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1.0, f64::INFINITY];
 

@@ -4,8 +4,8 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 
-use crate::protocol::Refusal;
 use crate::session::fault;
+use countersign_wire::protocol::Refusal;
 
 const MAX_ERRAND_BYTES: usize = 1024;
 

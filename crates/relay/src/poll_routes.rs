@@ -12,11 +12,11 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
-use crate::delivery::Cursor;
-use crate::poll::{BATCH_BYTES, BATCH_FRAMES, Challenge, Errand, Receipt};
 use crate::poll_input::{Input, unreadable};
-use crate::protocol::{FromRelay, HEARTBEAT, PROTOCOL, Refusal, SILENCE, encode};
 use crate::session::{MAX_HELLO_BYTES, Reply, Seat, Shared, fault};
+use countersign_wire::poll::Cursor;
+use countersign_wire::poll::{BATCH_BYTES, BATCH_FRAMES, Challenge, Errand, Receipt};
+use countersign_wire::protocol::{FromRelay, HEARTBEAT, PROTOCOL, Refusal, SILENCE, encode};
 
 /// For all that is read from someone who has not yet shown who they are.
 const ERRAND_PATIENCE: Duration = Duration::from_secs(10);

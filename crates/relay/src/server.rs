@@ -23,15 +23,15 @@ use tokio::sync::watch;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
-use crate::address::{POLL_ROUTE, SOCKET_ROUTE};
 use crate::database::{DatabaseError, Survives};
-use crate::limits::Limits;
 use crate::mailbox::{Mailbox, Storage};
 use crate::monitor::Monitor;
-use crate::protocol::{Refusal, SILENCE};
 use crate::session::{Registration, Seat, Shared};
 use crate::tls::Tls;
 use crate::{poll_routes, socket};
+use countersign_wire::address::{POLL_ROUTE, SOCKET_ROUTE};
+use countersign_wire::limits::Limits;
+use countersign_wire::protocol::{Refusal, SILENCE};
 
 const TIDY_EVERY: Duration = Duration::from_secs(600);
 const RELOAD_TLS_EVERY: Duration = Duration::from_secs(60);

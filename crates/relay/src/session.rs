@@ -14,12 +14,12 @@ use countersign_core::keys::Purpose;
 use tokio::sync::watch;
 
 use crate::database::DatabaseError;
-use crate::limits::{Exceeded, Limit, Limits};
 use crate::mailbox::{Account, Mailbox, Receipt, Roster, Unstored, Write};
 use crate::meter::{Held, Use};
 use crate::monitor::Monitor;
 use crate::people::{People, Person};
-use crate::protocol::{FromRelay, PROTOCOL, Refusal, Role, ToRelay, decode};
+use countersign_wire::limits::{Exceeded, Limit, Limits};
+use countersign_wire::protocol::{FromRelay, PROTOCOL, Refusal, Role, ToRelay, decode};
 
 /// The most that a relay reads from someone who has not yet shown who they are.
 pub const MAX_HELLO_BYTES: usize = 64 << 10;
@@ -84,13 +84,11 @@ pub fn fault(why: impl ToString) -> Refusal {
 }
 
 /// The operator gets the details; a client gets only the kind of fault.
-impl From<Arc<DatabaseError>> for Refusal {
-    fn from(error: Arc<DatabaseError>) -> Self {
-        fault(match *error {
-            DatabaseError::Full(_) => "the relay's disk is full",
-            _ => "the relay's database is unreachable or failing",
-        })
-    }
+pub(crate) fn database_fault(error: Arc<DatabaseError>) -> Refusal {
+    fault(match *error {
+        DatabaseError::Full(_) => "the relay's disk is full",
+        _ => "the relay's database is unreachable or failing",
+    })
 }
 
 impl Shared {
@@ -119,13 +117,13 @@ impl Shared {
                 }
                 if is_new {
                     self.registration.admits(person, secret.as_deref())?;
-                    self.mailbox.register(person).await?;
+                    self.mailbox.register(person).await.map_err(database_fault)?;
                 }
                 if !roster.devices.contains_key(&key) {
                     let receipt = self.mailbox.write(person, Write::Device { device: key, revoked: false }, None);
                     receipt.outcome().await.map_err(|unstored| match unstored {
                         Unstored::Past(exceeded) => Refusal::Limit(exceeded),
-                        Unstored::Failed(error) => error.into(),
+                        Unstored::Failed(error) => database_fault(error),
                     })?;
                 }
                 None
@@ -136,8 +134,10 @@ impl Shared {
 
     /// Asks the database, since news from another node may still be on its way.
     pub(crate) async fn current_roster(&self, person: KeyId) -> Result<Arc<Roster>, Refusal> {
-        match self.mailbox.epoch(person).await? {
-            Some(epoch) => Ok(self.people.get(person, &self.mailbox).roster(&self.mailbox, epoch).await?),
+        match self.mailbox.epoch(person).await.map_err(database_fault)? {
+            Some(epoch) => {
+                Ok(self.people.get(person, &self.mailbox).roster(&self.mailbox, epoch).await.map_err(database_fault)?)
+            }
             None => Ok(Arc::default()),
         }
     }
@@ -161,7 +161,7 @@ impl Shared {
 impl Seat {
     /// The person's devices and invites, as of `epoch` or later, if they still let this client be served.
     pub(crate) async fn standing(&self, epoch: i64) -> Result<Arc<Roster>, Refusal> {
-        let roster = self.person.roster(&self.shared.mailbox, epoch).await?;
+        let roster = self.person.roster(&self.shared.mailbox, epoch).await.map_err(database_fault)?;
         match self.client.invite.map(|invite| roster.invites.get(&invite)) {
             None if roster.is_live(self.client.key) => Ok(roster),
             None => Err(Refusal::UnknownDevice),
@@ -239,7 +239,7 @@ impl Seat {
                 FromRelay::Rejected { tag, why: "the relay's disk is full".into() }
             }
             // Hanging up makes the client send it again, so a database that restarts fails no call.
-            Err(Unstored::Failed(error)) => return Err(error.into()),
+            Err(Unstored::Failed(error)) => return Err(database_fault(error)),
         }))
     }
 

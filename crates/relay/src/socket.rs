@@ -13,10 +13,10 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::timeout;
 
-use crate::delivery::Cursor;
-use crate::pieces::{self, MAX_MESSAGE_BYTES};
-use crate::protocol::{FromRelay, PROTOCOL, Refusal, SILENCE, encode};
 use crate::session::{MAX_HELLO_BYTES, Reply, Seat, Shared, fault};
+use countersign_wire::pieces::{self, MAX_MESSAGE_BYTES};
+use countersign_wire::poll::Cursor;
+use countersign_wire::protocol::{FromRelay, PROTOCOL, Refusal, SILENCE, encode};
 
 const HELLO_PATIENCE: Duration = Duration::from_secs(10);
 const PARTING_PATIENCE: Duration = Duration::from_secs(2);

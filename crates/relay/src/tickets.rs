@@ -10,8 +10,8 @@ use countersign_core::id::{InviteId, KeyId, Nonce};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::protocol::Refusal;
 use crate::session::{Client, Seat, Shared, fault};
+use countersign_wire::protocol::Refusal;
 
 const CHALLENGE_SECONDS: u32 = 60;
 const TICKET_LIFE: Duration = Duration::from_secs(12 * 3600);

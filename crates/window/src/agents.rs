@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use countersign_agents::dialects::{AGENTS, Agent};
+use countersign_agents::install::{self, Scope};
 use countersign_core::rule_file;
 use countersign_core::text::visible;
-use countersign_gate::agents::{AGENTS, Agent};
-use countersign_gate::install::{self, Scope};
 use serde::Serialize;
 use ts_rs::TS;
 

@@ -1,7 +1,7 @@
 //! The dialog's view of a call, in the page's types.
 
 use countersign_core::text::in_order;
-use countersign_core::view::{self, CallView, LineKind};
+use countersign_inbox::view::{self, CallView, LineKind};
 use serde::Serialize;
 use ts_rs::TS;
 

@@ -4,7 +4,7 @@ use countersign_approver::history::{Entry, Facet, Filter, Item, Kind, Position, 
 use countersign_core::id::RuleId;
 use countersign_core::message::{Authority, Outcome, Request};
 use countersign_core::text::{in_order, one_line};
-use countersign_core::view::{self, Background, CallView};
+use countersign_inbox::view::{self, Background, CallView};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 

@@ -11,7 +11,7 @@ use countersign_core::id::{CallId, Digest};
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
 use countersign_core::text::{in_order, one_line};
-use countersign_core::view::Room;
+use countersign_inbox::view::Room;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use countersign_core::text::{one_line, visible};
-use countersign_gate::TOKEN_VARIABLE;
+use countersign_home::TOKEN_VARIABLE;
 use countersign_home::{Home, program};
 
 use crate::{Code, Desk, Fault, platform};

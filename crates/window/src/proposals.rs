@@ -1,14 +1,13 @@
 //! Rules that one click adds, and trying a call against the rules that there are.
 
+use countersign_approver::dry_run::DryRun;
 use countersign_approver::history::Entry;
 use countersign_core::id::{Nonce, RuleId};
-use countersign_core::memory::{self, Reach};
+use countersign_core::memory::Reach;
 use countersign_core::policy::Policy;
-use countersign_core::rule::{Effect, Rule, RuleIndex, Scope};
+use countersign_core::rule::{Effect, Rule, Scope};
 use countersign_core::rule_file::{self, Written};
 use countersign_core::text::{in_order, visible};
-use countersign_core::verdict::{Case, Verdict};
-use countersign_home::now;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use ts_rs::TS;
@@ -96,21 +95,12 @@ impl Desk {
 
     /// What the dialog would propose for this call today, to allow and to deny. Empty if a rule decides it already.
     pub(crate) fn proposals_for(&self, entry: &Entry, policy: &Policy) -> Vec<Proposal> {
-        let (call, origin) = (&entry.record.call, &entry.record.origin);
-        let Ok(parts) = countersign_gate::parts::of(call, origin, self.approver.home()) else { return Vec::new() };
-        let (rules, use_defaults) = (RuleIndex::from_iter(policy.rules().cloned()), policy.settings.defaults);
-        let invite = entry.invite.as_ref().map(|invite| invite.id);
-        let case =
-            Case { call, parts: &parts, origin, invite, session: None, now: now(), honour_allow: true, use_defaults };
-        let judgement = case.judge(&rules);
-        let offer = memory::offers(&case, &judgement, Nonce::random(&mut rand::rng())).into_iter().next();
-        let Some(offer) =
-            offer.filter(|offer| judgement.verdict == Verdict::Ask && !entry.record.has_lost_part_of(&offer.subjects))
-        else {
-            return Vec::new();
-        };
+        let (record, invite) = (&entry.record, entry.invite.as_ref().map(|invite| invite.id));
+        let dry_run = DryRun::new(policy, &[], countersign_agents::guard(self.approver.home()));
+        let offer = dry_run.proposal(record, invite, Nonce::random(&mut rand::rng()));
+        let Some(offer) = offer.filter(|offer| !record.has_lost_part_of(&offer.subjects)) else { return Vec::new() };
         let scope = Scope {
-            project: (offer.reach == Reach::Project).then(|| origin.project.id.clone()),
+            project: (offer.reach == Reach::Project).then(|| record.origin.project.id.clone()),
             invite: invite.filter(|_| offer.reach == Reach::Invite),
             ..Scope::default()
         };

@@ -33,10 +33,11 @@ pub struct Status {
 }
 
 pub fn connection_words(snapshot: &Snapshot) -> String {
-    match (&snapshot.trouble, &snapshot.relay) {
-        (Some(trouble), _) => format!("Not connected: {trouble}"),
-        (None, Some(relay)) => format!("Connected to {relay}"),
-        (None, None) => "Connected, on this computer only".into(),
+    match (&snapshot.trouble, &snapshot.notice, &snapshot.relay) {
+        (Some(trouble), ..) => format!("Not connected: {trouble}"),
+        (None, Some(notice), _) => format!("Upgrade needed: {notice}"),
+        (None, None, Some(relay)) => format!("Connected to {relay}"),
+        (None, None, None) => "Connected, on this computer only".into(),
     }
 }
 
@@ -61,7 +62,7 @@ impl Desk {
             policy: self.approver.with_policy(|policy| Digest::of_json(&policy.version).to_string()).await,
             waiting: snapshot.waiting.len(),
             connection: one_line(&connection_words(snapshot), 240),
-            is_connected: snapshot.trouble.is_none(),
+            is_connected: snapshot.trouble.is_none() && snapshot.notice.is_none(),
             is_stopped: snapshot.stopped_since.is_some(),
             is_quiet: snapshot.do_not_disturb,
             is_set_up: Preferences::load(self.approver.home()).is_ok_and(|preferences| preferences.is_set_up),

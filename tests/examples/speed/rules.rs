@@ -4,12 +4,13 @@ use std::time::Instant;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Dialect, McpTool, Naming, ProjectId};
+use countersign_core::change::Change;
 use countersign_core::id::InviteId;
-use countersign_core::policy::Change;
 use countersign_core::rule_file::{self, Names};
 use countersign_core::rule_set::RuleSet;
-use countersign_core::verdict::{Case, Verdict};
-use countersign_gate::{Asker, parts};
+use countersign_core::verdict::{self, Case, Verdict};
+use countersign_home::Asker;
+use countersign_home::disk::Disk;
 use countersign_home::{Home, now};
 use countersign_tests::console::Console;
 use countersign_tests::impostor::Impostor;
@@ -58,20 +59,12 @@ pub fn run() {
         let (mut splitting, mut judging) = (Vec::new(), Vec::new());
         for _ in 0..rounds {
             let started = Instant::now();
-            let parts = parts::of(&call, &origin, &home).unwrap();
+            let parts = countersign_shell::parts(&call, &origin, &Disk, &countersign_agents::guard(&home)).unwrap();
             splitting.push(started.elapsed());
             let started = Instant::now();
-            let case = Case {
-                call: &call,
-                parts: &parts,
-                origin: &origin,
-                invite: None,
-                session: None,
-                now: now(),
-                honour_allow: true,
-                use_defaults: true,
-            };
-            assert_eq!(case.judge(&set.rules_under(&case.keys()).unwrap()).verdict, Verdict::Allow, "{name}");
+            let judgement =
+                verdict::judge(&Case::new(&call, &parts, &origin, now()), &set.header.terms(false), &set, &Disk);
+            assert_eq!(judgement.verdict, Verdict::Allow, "{name}");
             judging.push(started.elapsed());
         }
         Times(splitting).print(&format!("{name}: into parts"), None);

@@ -1,7 +1,7 @@
 //! Commands about calls: stopping all of them, resuming, and allowing a missed one.
 
+use countersign_core::change::Change;
 use countersign_core::id::CallId;
-use countersign_core::policy::Change;
 
 use super::Errand;
 use crate::control::Done;
@@ -15,7 +15,7 @@ impl Errand<'_> {
     }
 
     pub(super) async fn resume(&mut self) -> Result<Done, Error> {
-        let stops = self.approver.state.lock().await.policy.stops.clone();
+        let stops = self.approver.state.lock().await.policy().stops.clone();
         let Some(since) = stops.values().min() else {
             return Ok(Done { output: "Nothing is stopped.".into(), ..Done::default() });
         };
@@ -25,7 +25,7 @@ impl Errand<'_> {
         ))
         .await?;
         let done = self.apply(vec![Change::Resume(stops.into_keys().collect())]).await?;
-        if self.approver.state.lock().await.policy.stopped_since().is_some() {
+        if self.approver.state.lock().await.policy().stopped_since().is_some() {
             return Err(Error::Failed("everything was stopped again meanwhile, and stays so; resume once more".into()));
         }
         Ok(Done { output: "Resumed.".into(), ..done })

@@ -3,20 +3,22 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use countersign_core::change::Change;
 use countersign_core::device::Admission;
 use countersign_core::id::{KeyId, SealKey};
 use countersign_core::message::Outcome;
-use countersign_core::policy::{Change, Device, Invite};
+use countersign_core::policy::{Device, Invite};
 use countersign_home::now;
+use countersign_inbox::Event;
 
-use super::{Errand, checked_name};
+use super::{Errand, FROM_A_COMMAND, admin_request, checked_name};
 use crate::Error;
 use crate::control::Done;
 use crate::enrol::Backup;
 use crate::history::Filter;
 use crate::history::handing_on::hand_on;
 use crate::state::State;
-use crate::waiting::Sender;
+use countersign_inbox::Sender;
 
 const CODE_LIFE: Duration = Duration::from_secs(15 * 60);
 const BACKED_UP_HISTORY: u32 = 50_000;
@@ -36,14 +38,14 @@ impl Errand<'_> {
 
     async fn device(&self, id: KeyId) -> Result<Device, Error> {
         let device =
-            self.approver.state.lock().await.policy.live_devices().find(|device| device.keys.id == id).cloned();
+            self.approver.state.lock().await.policy().live_devices().find(|device| device.keys.id == id).cloned();
         device.ok_or_else(|| Error::Failed("there is no such device; `countersign devices list` shows them".into()))
     }
 
     pub(super) async fn rename_device(&mut self, id: KeyId, name: &str) -> Result<Done, Error> {
         let (name, device) = (checked_name(name)?, self.device(id).await?);
         self.confirm(format!("Rename the device “{}” to “{name}”.", device.name)).await?;
-        self.apply(vec![Change::PutDevice(Device { name, ..device })]).await
+        self.apply(vec![Change::RenameDevice { device: id, name }]).await
     }
 
     pub(super) async fn revoke_device(&mut self, id: KeyId) -> Result<Done, Error> {
@@ -56,7 +58,7 @@ impl Errand<'_> {
             id.fingerprint()
         ))
         .await?;
-        let kept = self.approver.state.lock().await.logs.of(id).len() as u64;
+        let kept = self.approver.state.lock().await.inbox.logs().of(id).len() as u64;
         Ok(Done {
             output: format!("Revoked the device “{name}”."),
             ..self.apply(vec![Change::RevokeDevice { device: id, kept }]).await?
@@ -77,7 +79,7 @@ impl Errand<'_> {
         let backup = Backup {
             seed: state.seed.to_hex().to_string(),
             person: state.local.person,
-            logs: state.logs.beyond(&BTreeMap::new()),
+            logs: state.inbox.logs().beyond(&BTreeMap::new()),
             relay_secrets: state.relay_secrets.clone(),
             history: history.into_iter().map(|(_, kept)| kept).collect(),
             received: store.received().await?,
@@ -88,18 +90,19 @@ impl Errand<'_> {
 }
 
 impl State {
-    /// Raises the request for a device that has come with a code. Whatever the answer, the code is then used up.
-    pub fn consider_joiner(&mut self, joiner: Sender, name: &str) -> Result<(), Error> {
-        let is_open = |invite: &Invite| invite.is_for_joining && self.policy.is_live(invite, now());
-        if !self.policy.invites.get(&joiner.invite).is_some_and(is_open) || !self.codes_in_use.insert(joiner.invite) {
-            return Ok(());
+    /// The event that raises the request for a device that has come with a code. Whatever the answer, the code is then used up.
+    pub fn consider_joiner(&mut self, joiner: Sender, name: &str) -> Option<Event> {
+        let is_open = |invite: &Invite| invite.is_for_joining && self.policy().is_live(invite, now());
+        if !self.policy().invites.get(&joiner.invite).is_some_and(is_open) || !self.codes_in_use.insert(joiner.invite) {
+            return None;
         }
         let name = checked_name(name).unwrap_or_else(|_| "Unnamed".into());
-        let (_, answer) = self.raise(format!(
+        let change = format!(
             "Add the device “{name}”.\nIt will see your requests, rules and history, and answer as you.\n\
              Allow it only if it shows the key {}.",
             joiner.sandbox.id.fingerprint()
-        ))?;
+        );
+        let (raising, answer) = self.raising(admin_request(change, FROM_A_COMMAND).ok()?);
         let this = self.this.clone();
         tokio::spawn(async move {
             let is_allowed = matches!(answer.await, Ok(Outcome::Allowed(_)));
@@ -115,7 +118,7 @@ impl State {
                 state.lock().await.fault = Some(error.to_string());
             }
         });
-        Ok(())
+        Some(raising)
     }
 
     async fn finish_joining(&mut self, joiner: Sender, allowed_as: Option<String>) -> Result<(), Error> {
@@ -129,7 +132,6 @@ impl State {
             joined_through,
         }));
         self.change(changes).await?;
-        self.send_logs(keys, &BTreeMap::new(), 0);
-        Ok(())
+        self.carry_out(self.inbox.offer_logs(keys, &BTreeMap::new(), 0)).await.map(drop)
     }
 }

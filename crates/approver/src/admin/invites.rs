@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use countersign_core::change::Change;
 use countersign_core::id::InviteId;
-use countersign_core::policy::{Change, Invite, Route, Unattended};
+use countersign_core::policy::{Invite, Route, Unattended};
 use countersign_core::time::in_words;
 use countersign_core::token::Token;
 use countersign_home::now;
-use countersign_relay::address;
+use countersign_wire::address;
 
 use super::{Errand, checked_name};
 use crate::Error;
@@ -52,7 +53,7 @@ impl Errand<'_> {
     pub(super) async fn issue_invite(&mut self, invite: Invite, token: Token) -> Result<Done, Error> {
         let is_only_here = matches!(invite.route, Route::Device(_)) && address::is_loopback(&token.relay);
         let mut done = self.apply(vec![Change::PutInvite(invite)]).await?;
-        let rules_floor = self.approver.state.lock().await.policy.version.total();
+        let rules_floor = self.approver.state.lock().await.policy().version.total();
         done.output = Token { rules_floor, ..token }.encode().to_string();
         if is_only_here {
             done.remarks.push("This works only on this machine. For another, run `countersign connect` first.".into());
@@ -62,7 +63,7 @@ impl Errand<'_> {
 
     async fn sandbox_invite(&self, id: InviteId) -> Result<Invite, Error> {
         let state = self.approver.state.lock().await;
-        let invite = state.policy.invites.get(&id).filter(|invite| state.policy.is_live(invite, now()));
+        let invite = state.policy().invites.get(&id).filter(|invite| state.policy().is_live(invite, now()));
         match invite {
             Some(_) if state.is_local(id) => {
                 Err(Error::Failed("that is this computer's own invite, which cannot be changed".into()))
@@ -81,14 +82,12 @@ impl Errand<'_> {
     pub(super) async fn rename_invite(&mut self, id: InviteId, name: &str) -> Result<Done, Error> {
         let name = checked_name(name)?;
         self.confirm(format!("Rename the invite “{}” to “{name}”.", self.sandbox_invite(id).await?.name)).await?;
-        let invite = Invite { name, ..self.sandbox_invite(id).await? };
-        self.apply(vec![Change::PutInvite(invite)]).await
+        self.apply(vec![Change::RenameInvite { invite: id, name }]).await
     }
 
     pub(super) async fn mark_invite(&mut self, id: InviteId, unattended: Option<Unattended>) -> Result<Done, Error> {
         let name = self.sandbox_invite(id).await?.name;
         self.confirm(format!("Change the invite “{name}”. {}", unattended_words(unattended))).await?;
-        let invite = Invite { unattended, ..self.sandbox_invite(id).await? };
-        self.apply(vec![Change::PutInvite(invite)]).await
+        self.apply(vec![Change::SetUnattended { invite: id, unattended }]).await
     }
 }

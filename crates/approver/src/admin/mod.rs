@@ -10,28 +10,29 @@ mod servers;
 mod tunnel;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use countersign_core::arguments::Arguments;
-use countersign_core::call::{Action, Call, Origin, Project, ProjectId};
+use countersign_core::call::{Action, Call, Origin};
+use countersign_core::change::Change;
 use countersign_core::id::CallId;
-use countersign_core::message::{Authority, Choice, Outcome, Request};
-use countersign_core::policy::{Change, Route, Setting};
+use countersign_core::message::{Outcome, Request};
+use countersign_core::policy::{Route, Setting};
 use countersign_core::text::one_line;
-use countersign_core::verdict::Verdict;
 use countersign_home::{now, socket};
-use countersign_relay::address;
+use countersign_inbox::Event;
+use countersign_wire::address;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::oneshot;
 
 use crate::control::{Command, Done, Reply};
 use crate::state::State;
-use crate::{Approver, Error, Waiting};
+use crate::{Approver, Error};
 
 const ADMIN_WAIT: Duration = Duration::from_secs(30 * 60);
 const PUBLISH_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_NAME_CHARACTERS: usize = 64;
-const MOST_WAITING: usize = 20;
+const FROM_A_COMMAND: &str = "a command on this computer";
 
 /// One command, and the connection of the process that waits for it.
 pub(crate) struct Errand<'a> {
@@ -52,10 +53,13 @@ impl Errand<'_> {
         match command {
             Command::Connect { address, secret } => self.connect(address, secret).await,
             Command::Tunnel { address, port } => self.tunnel(&address, port).await,
-            Command::ShowTrouble => Ok(Done {
-                remarks: Vec::from_iter(self.approver.snapshots.borrow().trouble.clone()),
-                ..Done::default()
-            }),
+            Command::ShowTrouble => {
+                let snapshot = self.approver.snapshots.borrow();
+                Ok(Done {
+                    remarks: snapshot.trouble.iter().chain(&snapshot.notice).cloned().collect(),
+                    ..Done::default()
+                })
+            }
             Command::AddRules { rules, is_import } => self.add_rules(rules, is_import).await,
             Command::RemoveRule(id) => self.remove_rule(id).await,
             Command::ReplaceRules { remove, add } => self.replace_rules(&remove, add).await,
@@ -96,20 +100,17 @@ impl Errand<'_> {
     /// Returns once the person has allowed `change`. The request is withdrawn if the caller hangs up.
     async fn confirm(&mut self, change: String) -> Result<(), Error> {
         let Some(caller) = &mut self.caller else {
-            let mut state = self.approver.state.lock().await;
-            let by = Authority::Person { device: state.keys.id(), choice: Choice::Once, reason: None };
-            state.close(&admin_request(change, "the window")?, Outcome::Allowed(by), Vec::new()).await?;
-            state.show();
-            return Ok(());
+            return self.approver.state.lock().await.run(Event::Record(admin_request(change, "the window")?)).await;
         };
-        let (waiting, answer) = self.approver.state.lock().await.raise(change)?;
+        let (request, mut state) = (admin_request(change, FROM_A_COMMAND)?, self.approver.state.lock().await);
+        let (id, (raising, answer)) = (request.id, state.raising(request));
+        state.run(raising).await?;
+        drop(state);
         let _ = caller.write_all(&socket::line(&Reply::Asking)).await;
         let outcome = tokio::select! {
             outcome = answer => outcome.unwrap_or(Outcome::Unanswered),
             _ = caller.read_u8() => {
-                let mut state = self.approver.state.lock().await;
-                state.close(&waiting, Outcome::Cancelled, Vec::new()).await?;
-                state.show();
+                self.approver.state.lock().await.run(Event::Withdraw(id)).await?;
                 Outcome::Cancelled
             }
         };
@@ -124,7 +125,7 @@ impl Errand<'_> {
     async fn apply(&mut self, changes: Vec<Change>) -> Result<Done, Error> {
         let mut state = self.approver.state.lock().await;
         let revoked = changes.iter().find_map(|change| match change {
-            Change::RevokeInvite(id) => Some(state.policy.invites.get(id)?.route.clone()),
+            Change::RevokeInvite(id) => Some(state.policy().invites.get(id)?.route.clone()),
             _ => None,
         });
         state.change(changes).await?;
@@ -172,16 +173,12 @@ impl Errand<'_> {
 }
 
 impl State {
-    fn raise(&mut self, change: String) -> Result<(Waiting, oneshot::Receiver<Outcome>), Error> {
-        if self.admin_waiters.len() >= MOST_WAITING {
-            return Err(Error::BadInput(format!("{MOST_WAITING} changes are already waiting; answer some first")));
-        }
-        let (waiting, (answered, answer)) = (admin_request(change, "a command on this computer")?, oneshot::channel());
-        self.admin_waiters.insert(waiting.request.id, answered);
-        self.notifiers.tell(&waiting, None);
-        self.enqueue(waiting.clone());
-        self.show();
-        Ok((waiting, answer))
+    /// The event that raises `request`, and where its outcome will come.
+    fn raising(&mut self, request: Arc<Request>) -> (Event, oneshot::Receiver<Outcome>) {
+        let (answered, answer) = oneshot::channel();
+        self.admin_waiters.retain(|_, waiter| !waiter.is_closed());
+        self.admin_waiters.insert(request.id, answered);
+        (Event::Raise(request), answer)
     }
 }
 
@@ -193,37 +190,16 @@ fn checked_name(name: &str) -> Result<String, Error> {
     Ok(name.to_owned())
 }
 
-fn admin_request(change: String, from: &str) -> Result<Waiting, Error> {
+fn admin_request(change: String, from: &str) -> Result<Arc<Request>, Error> {
     let args =
         Arguments::from_strings([("change", change.as_str())]).map_err(|error| Error::BadInput(error.to_string()))?;
-    let origin = Origin {
-        agent: from.into(),
-        session: None,
-        project: Project { id: ProjectId(String::new()), root: String::new(), branch: None },
-        directory: String::new(),
-        user_home: None,
-        task: None,
-    };
-    let (id, deadline) = (CallId::random(&mut rand::rng()), now() + ADMIN_WAIT);
-    let call = Call { action: Action::Admin { change }, args };
-    Ok(Waiting {
-        is_quiet: false,
-        request: Arc::new(Request {
-            id,
-            call,
-            parts: Vec::new(),
-            origin,
-            sight: Default::default(),
-            made: now(),
-            expires: deadline,
-        }),
-        sender: None,
-        invite_name: None,
-        deadline,
-        shown_from: Instant::now(),
-        verdict: Verdict::AskEach,
-        offers: Vec::new(),
-        notes: Vec::new(),
-        background: Default::default(),
-    })
+    Ok(Arc::new(Request {
+        id: CallId::random(&mut rand::rng()),
+        call: Call { action: Action::Admin { change }, args },
+        parts: Vec::new(),
+        origin: Origin::of(from),
+        sight: Default::default(),
+        made: now(),
+        expires: now() + ADMIN_WAIT,
+    }))
 }

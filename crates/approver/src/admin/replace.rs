@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use countersign_core::change::Change;
 use countersign_core::id::RuleId;
-use countersign_core::policy::Change;
 use countersign_core::rule::{Effect, Rule};
 use countersign_core::rule_file;
 
@@ -22,7 +22,7 @@ impl Errand<'_> {
         }
         let (removed, mut known): (Vec<_>, HashSet<_>) = {
             let state = self.approver.state.lock().await;
-            let (removed, kept): (Vec<_>, Vec<_>) = state.policy.rules().partition(|rule| remove.contains(&rule.id));
+            let (removed, kept): (Vec<_>, Vec<_>) = state.policy().rules().partition(|rule| remove.contains(&rule.id));
             (removed.into_iter().cloned().collect(), kept.into_iter().map(meaning).collect())
         };
         add.retain(|rule| known.insert(meaning(rule)));

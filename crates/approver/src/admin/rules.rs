@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use countersign_core::change::Change;
 use countersign_core::id::RuleId;
-use countersign_core::policy::{Change, Setting};
+use countersign_core::policy::Setting;
 use countersign_core::rule::{Effect, Rule};
 use countersign_core::rule_file;
 use countersign_core::text::grouped;
@@ -28,7 +29,7 @@ pub(super) fn check_count(rules: usize) -> Result<(), Error> {
 
 impl Errand<'_> {
     pub(super) async fn add_rules(&mut self, mut rules: Vec<Rule>, is_import: bool) -> Result<Done, Error> {
-        let mut known: HashSet<_> = self.approver.state.lock().await.policy.rules().map(meaning).collect();
+        let mut known: HashSet<_> = self.approver.state.lock().await.policy().rules().map(meaning).collect();
         rules.retain(|rule| known.insert(meaning(rule)));
         check_count(known.len())?;
         if rules.iter().any(|rule| rule.scope.session.is_some() || rule.made_for.is_some() || rule.shown.is_some()) {
@@ -51,7 +52,7 @@ impl Errand<'_> {
     }
 
     pub(super) async fn remove_rule(&mut self, id: RuleId) -> Result<Done, Error> {
-        let rule = self.approver.state.lock().await.policy.rules().find(|rule| rule.id == id).cloned();
+        let rule = self.approver.state.lock().await.policy().rules().find(|rule| rule.id == id).cloned();
         let rule =
             rule.ok_or_else(|| Error::Failed(format!("there is no rule {id}; `countersign rules list` shows them")))?;
         if rule.effect != Effect::Allow && !rule.trial {
@@ -67,7 +68,7 @@ impl Errand<'_> {
         match &setting {
             // This only narrows, so it needs no approval.
             Setting::Caller { name, key: None } => {
-                if !self.approver.state.lock().await.policy.settings.callers.contains_key(name) {
+                if !self.approver.state.lock().await.policy().settings.callers.contains_key(name) {
                     return Err(Error::Failed(format!(
                         "no caller “{name}” answers for itself; `countersign settings` shows those that do"
                     )));

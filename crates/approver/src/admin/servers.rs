@@ -1,9 +1,9 @@
 //! Approving and rejecting the servers that a repository declares. Each is a rule, and syncs like one.
 
 use countersign_core::call::ProjectId;
+use countersign_core::change::Change;
 use countersign_core::definition::differences;
 use countersign_core::id::RuleId;
-use countersign_core::policy::Change;
 use countersign_core::rule::{Effect, Rule, Scope, Subject};
 use countersign_core::server::ServerEntry;
 use countersign_core::text::{one_line, unbroken};
@@ -28,7 +28,7 @@ impl Errand<'_> {
             matches!(&rule.subject, Subject::Server { name, .. } if name == server)
                 && rule.scope.project.as_ref() == Some(project)
         };
-        self.approver.state.lock().await.policy.rules().filter(is_on_it).cloned().collect()
+        self.approver.state.lock().await.policy().rules().filter(is_on_it).cloned().collect()
     }
 
     pub(super) async fn approve_servers(

@@ -1,9 +1,10 @@
 //! Letting sandboxes reach the approver's own relay through a tunnel.
 
-use countersign_core::policy::{Change, Setting};
-use countersign_relay::address;
-use countersign_relay::client::Trouble;
-use countersign_relay::protocol::Refusal;
+use countersign_core::change::Change;
+use countersign_core::policy::Setting;
+use countersign_wire::address;
+use countersign_wire::client::Trouble;
+use countersign_wire::protocol::Refusal;
 
 use super::Errand;
 use crate::Error;

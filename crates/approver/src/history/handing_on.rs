@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::Filter;
 use crate::Error;
 use crate::state::State;
-use crate::sync::ToDevice;
+use countersign_inbox::sync::ToDevice;
 
 const ENTRIES_AT_ONCE: u32 = 200;
 const RETRY_AFTER: Duration = Duration::from_secs(2);
@@ -20,7 +20,7 @@ pub(crate) async fn hand_on(state: &Weak<Mutex<State>>, peer: PublicKeys) -> Res
     let mut after = None;
     while let Some(state) = state.upgrade() {
         let mut locked = state.lock().await;
-        if !locked.peers().iter().any(|device| device.keys == peer) {
+        if !locked.inbox.peers().iter().any(|device| device.keys == peer) {
             break;
         }
         if after.is_none() {

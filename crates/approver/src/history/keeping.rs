@@ -8,16 +8,16 @@ use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
 use countersign_home::{Home, now};
 
-use super::kept::Kept;
 use crate::state::State;
 use crate::{Error, Front, start, vault};
+use countersign_inbox::kept::Kept;
 
 const FILLED_AT_ONCE: usize = 10_000;
 
 impl State {
     /// Deletes some of what is past its time, and returns how soon to look again.
     pub async fn prune(&mut self) -> Result<Duration, Error> {
-        let Some(keep) = self.policy.settings.history_seconds.map(Duration::from_secs) else {
+        let Some(keep) = self.policy().settings.history_seconds.map(Duration::from_secs) else {
             return Ok(Duration::MAX);
         };
         let mut transaction = self.store.begin().await?;

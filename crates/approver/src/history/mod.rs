@@ -4,7 +4,6 @@ pub(crate) mod chain;
 mod filter;
 pub(crate) mod handing_on;
 mod keeping;
-pub(crate) mod kept;
 mod kind;
 pub(crate) mod terms;
 
@@ -19,7 +18,7 @@ pub use self::chain::{Flaw, Verification};
 pub use self::filter::{Day, Facet, Filter, Page, Position, RuleUse, Value};
 pub use self::keeping::fill;
 pub use self::kind::Kind;
-use crate::dialog;
+use countersign_inbox::dialog;
 
 pub enum Item {
     Call(Box<Entry>),

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use countersign_core::id::Digest;
 use countersign_core::message::{Authority, Outcome, Record};
 
-use super::kept::Kept;
 use super::{Facet, Filter};
 use crate::Error;
+use countersign_inbox::kept::Kept;
 
 /// Each beginning of a word up to this length is a term. SQLite's own prefix search would first read every match.
 const LONGEST_PREFIX: usize = 20;
@@ -26,7 +26,7 @@ pub fn of_entry(kept: &Kept) -> String {
     for word in BTreeSet::from_iter(words(&text)) {
         terms.extend(word.char_indices().skip(1).take(LONGEST_PREFIX).map(|(end, _)| &word[..end]).chain([word]));
     }
-    let values = kept.values().into_iter().map(|(facet, value)| exact(facet.name(), value));
+    let values = super::Facet::all_of(kept).into_iter().map(|(facet, value)| exact(facet.name(), value));
     let exacts: Vec<_> = values.chain(kept.rules().iter().map(|rule| exact("rule", &rule.to_string()))).collect();
     terms.into_iter().chain(exacts.iter().map(String::as_str)).collect::<Vec<_>>().join(" ")
 }

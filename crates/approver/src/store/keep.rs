@@ -14,9 +14,9 @@ use sqlx::{FromRow, QueryBuilder, query, query_as, query_scalar};
 use super::tallies::Tallies;
 use super::{Result, Transaction};
 use crate::history::chain::{self, Link, Seal};
-use crate::history::kept::Kept;
 use crate::history::{Position, terms};
-use crate::waiting::Sender;
+use countersign_inbox::Sender;
+use countersign_inbox::kept::Kept;
 
 /// Keeps a statement within SQLite's limit on parameters.
 const ROWS_AT_ONCE: usize = 2_500;
@@ -36,10 +36,10 @@ struct Row {
 }
 
 impl Transaction {
-    /// Adds entries with their secrets masked, and returns the ids of those that were news.
+    /// Adds entries with their secrets masked, and returns whether any was news.
     ///
     /// The first report from a call's own gate is `confirmed`, and corrects the outcome that the approver expected.
-    pub async fn keep(&mut self, keys: &Keys, entries: Vec<Kept>, confirmed: bool) -> Result<HashSet<CallId>> {
+    pub async fn keep(&mut self, keys: &Keys, entries: Vec<Kept>, confirmed: bool) -> Result<bool> {
         let known = "SELECT id, position, confirmed, body FROM history WHERE id IN (SELECT value FROM json_each($1))";
         let known = query_as::<_, Known>(known).bind(to_json(&Vec::from_iter(entries.iter().map(Kept::id))));
         let known = known.fetch_all(&mut *self.inner).await.map_err(|error| self.database.explain(error))?;
@@ -56,8 +56,8 @@ impl Transaction {
             };
             news.extend(kept.map(|kept| (kept, old)));
         }
-        let ids = news.iter().map(|(kept, _)| kept.id()).collect();
-        self.append(keys, news, confirmed).await.map(|()| ids)
+        let has_news = !news.is_empty();
+        self.append(keys, news, confirmed).await.map(|()| has_news)
     }
 
     /// Notes that these of a sandbox's events have come, and returns whether that opened or narrowed a gap.

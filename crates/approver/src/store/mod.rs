@@ -2,7 +2,6 @@
 
 mod forwarded;
 mod keep;
-mod missed;
 mod prune;
 mod reader;
 mod search;
@@ -15,19 +14,18 @@ use std::path::PathBuf;
 
 use countersign_core::id::{CallId, KeyId};
 use countersign_core::log::Logs;
-use countersign_core::message::{Decision, Request};
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
 use countersign_home::Home;
+use countersign_inbox::{MissedCall, Received, StoredAnswer};
 use countersign_relay::database::{Database, DatabaseError, Survives};
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 use sqlx::migrate::Migrator;
 use sqlx::{query_as, query_scalar};
 
 pub use self::reader::Reader;
 pub use self::transaction::Transaction;
 use crate::vault::Place;
-use crate::waiting::Sender;
 
 static MIGRATIONS: Migrator = sqlx::migrate!();
 
@@ -66,7 +64,7 @@ impl Store {
         result.map_err(|error| self.0.explain(error))
     }
 
-    fn decode<T: DeserializeOwned>(&self, json: &str) -> Result<T> {
+    fn decode<'a, T: Deserialize<'a>>(&self, json: &'a str) -> Result<T> {
         serde_json::from_str(json).map_err(|error| self.0.damaged(error))
     }
 
@@ -104,25 +102,43 @@ impl Store {
         self.explained(query_as("SELECT relay, sealed FROM relay_secrets").fetch_all(&self.0.pool).await)
     }
 
+    fn read_request(&self, request: &str, sender: &str) -> Result<Received> {
+        Received::read(self.decode(request)?, self.decode(sender)?).map_err(|error| self.0.damaged(error))
+    }
+
     /// Oldest first, each with its deadline by this machine's clock.
-    pub async fn inbox(&self) -> Result<Vec<(Request, Sender, Timestamp)>> {
+    pub async fn inbox(&self) -> Result<Vec<(Received, Timestamp)>> {
         let rows = query_as::<_, (String, String, i64)>("SELECT request, sender, deadline FROM inbox ORDER BY seq");
         let rows = self.explained(rows.fetch_all(&self.0.pool).await)?;
         rows.iter()
-            .map(|(request, sender, deadline)| Ok((self.decode(request)?, self.decode(sender)?, Timestamp(*deadline))))
+            .map(|(request, sender, deadline)| Ok((self.read_request(request, sender)?, Timestamp(*deadline))))
             .collect()
     }
 
-    /// The answers that a gate may still be waiting for: all of them, or the one to request `only`.
-    pub async fn answers(&self, only: Option<CallId>, now: Timestamp) -> Result<Vec<(Decision, Sender)>> {
-        let rows = query_as::<_, (String, String)>(
-            "SELECT decision, sender FROM answers WHERE deadline > $1 AND ($2 IS NULL OR id = $2)",
+    pub async fn answers(&self) -> Result<Vec<StoredAnswer>> {
+        let rows = query_as::<_, (String, String, i64)>("SELECT decision, sender, deadline FROM answers");
+        let answer = |(decision, sender, deadline): &(String, String, i64)| {
+            Ok(StoredAnswer {
+                decision: self.decode(decision)?,
+                sender: self.decode(sender)?,
+                deadline: Timestamp(*deadline),
+            })
+        };
+        self.explained(rows.fetch_all(&self.0.pool).await)?.iter().map(answer).collect()
+    }
+
+    /// Newest first: all of them, or `only` that one.
+    pub async fn missed(&self, only: Option<CallId>) -> Result<Vec<(MissedCall, Received)>> {
+        let rows = query_as::<_, (String, String, i64, i64, bool)>(
+            "SELECT request, sender, at, until, is_allowed FROM missed WHERE $1 IS NULL OR id = $1 ORDER BY at DESC",
         );
-        let rows = rows.bind(now.0).bind(only.map(|id| id.to_string())).fetch_all(&self.0.pool).await;
-        self.explained(rows)?
-            .iter()
-            .map(|(decision, sender)| Ok((self.decode(decision)?, self.decode(sender)?)))
-            .collect()
+        let missed = |(request, sender, at, until, is_allowed): (String, String, i64, i64, bool)| {
+            let received = self.read_request(&request, &sender)?;
+            let (at, until) = (Timestamp(at), Timestamp(until));
+            Ok((MissedCall::new(&received.request, &received.sender, at, until, is_allowed), received))
+        };
+        let rows = rows.bind(only.map(|id| id.to_string())).fetch_all(&self.0.pool).await;
+        self.explained(rows)?.into_iter().map(missed).collect()
     }
 
     pub async fn is_settled(&self, id: CallId) -> Result<bool> {

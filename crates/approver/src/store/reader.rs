@@ -8,7 +8,7 @@ use countersign_relay::database::Database;
 
 use super::{MIGRATIONS, Store};
 use crate::Error;
-use crate::state::policy_for;
+use countersign_inbox::policy_for;
 
 pub struct Reader {
     pub(super) store: Store,
@@ -39,7 +39,7 @@ impl Reader {
         let device = store.device().await?.ok_or_else(no_approver)?;
         let local = Token::decode(&device.local_token).map_err(|error| store.0.damaged(error))?;
         Ok(Self {
-            policy: policy_for(&local, &store.logs().await?),
+            policy: policy_for(local.person, Some(local.invite), &store.logs().await?),
             device: device.id,
             local_invite: local.invite,
             home: home.clone(),

@@ -10,8 +10,8 @@ use sqlx::{query_as, query_scalar};
 
 use super::{Reader, Store};
 use crate::Error;
-use crate::history::kept::{Kept, Received};
 use crate::history::{Day, Entry, Facet, Filter, Gap, Item, Page, Position, RuleUse, Value, terms};
+use countersign_inbox::kept::{EventCounts, Kept};
 
 const MOST_DAYS: u32 = 3_660;
 
@@ -82,7 +82,7 @@ impl Store {
         Ok(self.explained(position.fetch_optional(&self.0.pool).await)?.map(Position))
     }
 
-    pub async fn received(&self) -> Result<Received, Error> {
+    pub async fn received(&self) -> Result<EventCounts, Error> {
         let rows = query_as::<_, (String, i64)>("SELECT sandbox, events FROM history_received");
         let rows = self.explained(rows.fetch_all(&self.0.pool).await)?;
         rows.iter().map(|(sandbox, events)| Ok((self.key(sandbox)?, *events as u64))).collect()

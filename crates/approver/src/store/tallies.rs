@@ -9,7 +9,7 @@ use sqlx::query;
 
 use super::{Result, Transaction};
 use crate::history::Position;
-use crate::history::kept::Kept;
+use countersign_inbox::kept::Kept;
 
 const QUARTER_HOUR: i64 = 15 * 60 * 1000;
 
@@ -43,7 +43,9 @@ impl Tallies {
 
     fn count(&mut self, kept: &Kept, position: Position, by: i64) {
         let at = position.time().0;
-        for (facet, value) in kept.values().into_iter().filter(|(_, value)| value.len() <= LONGEST_VALUE) {
+        for (facet, value) in
+            crate::history::Facet::all_of(kept).into_iter().filter(|(_, value)| value.len() <= LONGEST_VALUE)
+        {
             let (count, last) = self.values.entry((facet.name(), value.to_owned())).or_default();
             (*count, *last) = (*count + by, at.max(*last));
         }

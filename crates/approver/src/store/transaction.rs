@@ -1,19 +1,17 @@
 //! Writing to the store. Nothing counts until [`Transaction::commit`] returns.
 
-use std::collections::HashSet;
-
 use countersign_core::id::CallId;
+use countersign_core::keys::Keys;
 use countersign_core::log::Continuation;
-use countersign_core::message::{Decision, Request};
 use countersign_core::time::Timestamp;
 use countersign_core::to_json;
+use countersign_inbox::Write;
 use countersign_relay::database::Database;
 use sqlx::query::Query;
 use sqlx::sqlite::SqliteArguments;
 use sqlx::{Sqlite, query};
 
 use super::{DeviceRow, Result};
-use crate::waiting::Sender;
 
 pub struct Transaction {
     pub(super) inner: sqlx::Transaction<'static, Sqlite>,
@@ -52,26 +50,35 @@ impl Transaction {
         self.run(query("INSERT OR REPLACE INTO relay_secrets VALUES ($1, $2)").bind(relay).bind(sealed)).await.map(drop)
     }
 
-    pub async fn add_to_inbox(&mut self, request: &Request, sender: &Sender, deadline: Timestamp) -> Result<()> {
-        let insert = query("INSERT INTO inbox (id, sender, deadline, request) VALUES ($1, $2, $3, $4)");
-        let insert = insert.bind(request.id.to_string()).bind(to_json(sender)).bind(deadline.0).bind(to_json(request));
-        self.run(insert).await.map(drop)
-    }
-
-    pub async fn remove_from_inbox(&mut self, id: CallId) -> Result<()> {
-        self.run(query("DELETE FROM inbox WHERE id = $1").bind(id.to_string())).await.map(drop)
-    }
-
-    pub async fn add_answer(&mut self, decision: &Decision, sender: &Sender, deadline: Timestamp) -> Result<()> {
-        let insert = query("INSERT INTO answers VALUES ($1, $2, $3, $4)").bind(decision.binding.request.to_string());
-        self.run(insert.bind(to_json(sender)).bind(deadline.0).bind(to_json(decision))).await.map(drop)
-    }
-
-    /// Forgets the requests and answers of calls whose gate has reported their outcome.
-    pub async fn remove_received(&mut self, ids: &HashSet<CallId>) -> Result<()> {
-        self.run(query("DELETE FROM inbox WHERE id IN (SELECT value FROM json_each($1))").bind(to_json(ids))).await?;
-        let answers = query("DELETE FROM answers WHERE id IN (SELECT value FROM json_each($1))");
-        self.run(answers.bind(to_json(ids))).await.map(drop)
+    /// Returns whether history, or the list of missed requests, changed.
+    pub async fn write(&mut self, keys: &Keys, write: &Write) -> Result<bool> {
+        let with_id = |statement: &'static str, id: &CallId| query(statement).bind(id.to_string());
+        match write {
+            Write::Log(continuation) => self.extend_log(continuation).await.map(|()| false),
+            Write::Admit(waiting, sent) => {
+                let insert = "INSERT INTO inbox (id, sender, deadline, request) VALUES ($1, $2, $3, $4)";
+                let insert = with_id(insert, &waiting.request.id).bind(to_json(&waiting.sender()));
+                self.run(insert.bind(waiting.deadline.0).bind(sent.get())).await.map(|_| false)
+            }
+            Write::Close(id, _) => self.run(with_id("DELETE FROM inbox WHERE id = $1", id)).await.map(|_| false),
+            Write::Answer(answer) => {
+                let insert = with_id("INSERT INTO answers VALUES ($1, $2, $3, $4)", &answer.decision.binding.request);
+                let insert = insert.bind(to_json(&answer.sender)).bind(answer.deadline.0);
+                self.run(insert.bind(to_json(&answer.decision))).await.map(|_| false)
+            }
+            Write::ForgetAnswer(id) => self.run(with_id("DELETE FROM answers WHERE id = $1", id)).await.map(|_| false),
+            Write::Keep { entries, is_confirmed } => self.keep(keys, entries.clone(), *is_confirmed).await,
+            Write::Account(sender, arrived) => self.account_for(keys, sender, arrived.clone()).await,
+            Write::Inherit(sandbox, events) => self.receive(keys, *sandbox, &(0..*events)).await.map(|_| true),
+            Write::Miss(missed, request, sender) => {
+                let put = with_id("INSERT OR REPLACE INTO missed VALUES ($1, $2, $3, $4, 0, $5)", &missed.id);
+                self.run(put.bind(to_json(sender)).bind(missed.at.0).bind(missed.until.0).bind(to_json(request))).await
+            }
+            Write::AllowOnRetry { id, until } => {
+                self.run(with_id("UPDATE missed SET is_allowed = 1, until = $2 WHERE id = $1", id).bind(until.0)).await
+            }
+            Write::ForgetMissed(id) => self.run(with_id("DELETE FROM missed WHERE id = $1", id)).await,
+        }
     }
 
     pub async fn remove_answers_due_before(&mut self, time: Timestamp) -> Result<()> {

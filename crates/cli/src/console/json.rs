@@ -8,7 +8,7 @@ use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
 use countersign_core::id::CallId;
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
-use countersign_core::view::{CallView, Note, PartLine, Risk};
+use countersign_inbox::view::{CallView, Note, PartLine, Risk};
 use serde::{Deserialize, Serialize};
 
 use super::Screen;
@@ -99,10 +99,13 @@ impl Screen for Json {
         self.open.difference(&open).try_for_each(|&id| output::json(&Event::Closed { id }))?;
         let mut new = snapshot.waiting.iter().filter(|waiting| !self.open.contains(&waiting.request.id));
         new.try_for_each(|waiting| output::json(&request(waiting)))?;
-        if let Some(trouble) = snapshot.trouble.as_ref().filter(|_| snapshot.trouble != self.trouble) {
-            output::remark(trouble);
+        let trouble = snapshot.trouble.or(snapshot.notice);
+        if let Some(news) = &trouble
+            && trouble != self.trouble
+        {
+            output::remark(news);
         }
-        (self.open, self.trouble) = (open, snapshot.trouble);
+        (self.open, self.trouble) = (open, trouble);
         Ok(())
     }
 

@@ -9,8 +9,8 @@ use countersign_approver::queue::{Position, Queue};
 use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
 use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
-use countersign_core::view::{DiffLine, Field, LineKind};
 use countersign_home::{now, stdio};
+use countersign_inbox::view::{DiffLine, Field, LineKind};
 
 use super::Screen;
 use crate::output::line;
@@ -158,9 +158,10 @@ fn following<T: Copy + PartialEq>(options: &[T], current: Option<T>) -> Option<T
 
 impl Screen for Terminal {
     fn show(&mut self, snapshot: Snapshot) -> io::Result<()> {
-        if snapshot.trouble != self.trouble {
-            line(self.styled(YELLOW, &format!("Status: {}", snapshot.trouble.as_deref().unwrap_or("connected"))))?;
-            self.trouble = snapshot.trouble;
+        let trouble = snapshot.trouble.or(snapshot.notice);
+        if trouble != self.trouble {
+            line(self.styled(YELLOW, &format!("Status: {}", trouble.as_deref().unwrap_or("connected"))))?;
+            self.trouble = trouble;
         }
         self.queue.update(snapshot.waiting);
         self.follow_queue()

@@ -12,12 +12,13 @@ use countersign_core::message::Pass;
 use countersign_core::rule_set::{Header, RuleSet};
 use countersign_core::time::in_words;
 use countersign_core::token::Token;
-use countersign_gate::{Sandbox, TOKEN_VARIABLE};
+use countersign_gate::Sandbox;
+use countersign_home::TOKEN_VARIABLE;
 use countersign_home::{Home, RuleCopy, RuleCopyError, now};
-use countersign_relay::address;
-use countersign_relay::client::{Caller, Failure, Step, Survey};
-use countersign_relay::http::ProxySetting;
-use countersign_relay::protocol::Role;
+use countersign_wire::address;
+use countersign_wire::client::{Caller, Failure, Step, Survey};
+use countersign_wire::http::ProxySetting;
+use countersign_wire::protocol::Role;
 
 use super::finding::{Check, Finding};
 
@@ -33,7 +34,7 @@ pub async fn walk(home: &Home) -> Findings {
         return [(Check::Approver, Err(format!("nobody can answer; start `{desktop}`, or set {TOKEN_VARIABLE}")))]
             .into();
     }
-    match Sandbox::open(home) {
+    match crate::open_sandbox(home) {
         Ok(sandbox) if sandbox.is_remote() => from_a_sandbox(sandbox.token()).await,
         Ok(sandbox) => from_the_approvers_home(home, sandbox.token()).await,
         Err(refusal) => [Check::Invite, Check::Approver].map(|check| (check, Err(refusal.to_string()))).into(),
@@ -118,6 +119,10 @@ fn own_approver(home: &Home) -> Finding {
 }
 
 fn freshness(header: &Header) -> Finding {
+    if header.is_incomplete {
+        let fix = "upgrade Countersign here and on each of your devices";
+        return Err(format!("some of the rules are from a newer version, so none of them allows anything; {fix}"));
+    }
     if header.is_stopped {
         return Err("everything is stopped, so every call is refused; run `countersign resume` on your computer".into());
     }

@@ -18,7 +18,7 @@ use countersign_core::rule::{Effect, Rule};
 use countersign_core::rule_file::{self, MAX_FILE_BYTES, Names, Written};
 use countersign_core::spelling::Spelling;
 use countersign_core::text::one_line;
-use countersign_gate::Asker;
+use countersign_home::Asker;
 use countersign_home::{Home, now, text_file};
 use serde::Serialize;
 

@@ -5,18 +5,17 @@ use std::collections::BTreeMap;
 use countersign_approver::Reader;
 use countersign_approver::history::{Filter, Kind};
 use countersign_core::id::{Nonce, RuleId};
-use countersign_core::memory::{self, Reach};
+use countersign_core::memory::Reach;
 use countersign_core::message::{Authority, Outcome};
 use countersign_core::rule::{Effect, Rule, Scope};
 use countersign_core::rule_file;
-use countersign_core::verdict::Verdict;
 use countersign_home::Home;
 use serde::Serialize;
 
 use super::RuleJson;
-use super::check::Judge;
 use crate::failure::Failure;
 use crate::{history, output};
+use countersign_approver::dry_run::DryRun;
 
 const ENOUGH_TIMES: usize = 3;
 
@@ -30,7 +29,7 @@ struct Suggestion {
 /// A suggestion is the rule that the dialog proposed, for calls that were allowed often and never denied.
 pub async fn run(home: &Home, json: bool) -> Result<(), Failure> {
     let reader = Reader::open(home).await?;
-    let judge = Judge::new(home, reader.policy.rules().cloned().collect(), reader.policy.settings.defaults);
+    let dry_run = DryRun::new(&reader.policy, &[], countersign_agents::guard(home));
     let (salt, mut tally) = (Nonce::random(&mut rand::rng()), BTreeMap::<String, (Rule, usize, bool)>::new());
     let by_hand =
         Filter { kinds: vec![Kind::AllowedByPerson, Kind::DryRun, Kind::DeniedByPerson], ..Filter::default() };
@@ -40,10 +39,8 @@ pub async fn run(home: &Home, json: bool) -> Result<(), Failure> {
             Outcome::Denied(Authority::Person { .. }) => true,
             _ => return Ok(()),
         };
-        let proposed = judge.of_entry(entry, |case, judgement| {
-            memory::offers(case, &judgement, salt).into_iter().next().filter(|_| judgement.verdict == Verdict::Ask)
-        });
-        let Some(offer) = proposed.flatten() else { return Ok(()) };
+        let invite = entry.invite.as_ref().map(|invite| invite.id);
+        let Some(offer) = dry_run.proposal(&entry.record, invite, salt) else { return Ok(()) };
         let scope = Scope {
             project: (offer.reach == Reach::Project).then(|| entry.record.origin.project.id.clone()),
             ..Scope::default()

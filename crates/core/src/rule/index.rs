@@ -3,6 +3,7 @@
 //! Each rule is filed under one key. Each part of a call lists every key that a matching rule could have.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::command::program_name;
 use super::{Anchor, Effect, NamePattern, Rule, Subject, flattened};
@@ -118,21 +119,27 @@ fn host_steps(host: &str) -> Vec<&str> {
     host.rsplit('.').filter(|label| !label.is_empty()).take(KEY_DEPTH).collect()
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RuleIndex {
-    by_key: HashMap<Key, Vec<Rule>>,
-    /// Whether any rule is stricter about a path, even one that was not loaded.
-    pub(crate) binds_paths: bool,
+    by_key: HashMap<Key, Vec<Arc<Rule>>>,
+    /// Some rule is from a newer Countersign.
+    pub(crate) has_unread: bool,
+    /// A rule that may be a stricter one is missing, or could not be read.
+    pub(crate) is_incomplete: bool,
 }
 
 impl RuleIndex {
     /// What a rule is filed under must not be changed.
     pub fn rules_mut(&mut self) -> impl Iterator<Item = &mut Rule> {
-        self.by_key.values_mut().flatten()
+        self.by_key.values_mut().flatten().map(Arc::make_mut)
     }
 
-    pub(crate) fn under<'a>(&'a self, keys: &[Key]) -> impl Iterator<Item = &'a Rule> {
+    pub(crate) fn under<'a>(&'a self, keys: &[Key]) -> impl Iterator<Item = &'a Arc<Rule>> {
         keys.iter().filter_map(|key| self.by_key.get(key)).flatten()
+    }
+
+    pub(crate) fn add(&mut self, rule: Rule) {
+        self.by_key.entry(Key::of_rule(&rule)).or_default().push(Arc::new(rule));
     }
 }
 
@@ -140,8 +147,7 @@ impl FromIterator<Rule> for RuleIndex {
     fn from_iter<I: IntoIterator<Item = Rule>>(rules: I) -> Self {
         let mut index = Self::default();
         for rule in rules {
-            index.binds_paths |= rule.bound_paths().is_some();
-            index.by_key.entry(Key::of_rule(&rule)).or_default().push(rule);
+            index.add(rule);
         }
         index
     }

@@ -72,6 +72,19 @@ pub struct Rule {
     pub shown: Option<Arguments>,
 }
 
+/// What can be told of a rule that a newer Countersign wrote.
+#[derive(Deserialize)]
+pub(crate) struct UnreadRule {
+    pub id: RuleId,
+    effect: String,
+}
+
+impl UnreadRule {
+    pub fn may_forbid(&self) -> bool {
+        self.effect != "allow"
+    }
+}
+
 /// Where and until when a rule holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scope {

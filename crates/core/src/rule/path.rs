@@ -174,14 +174,7 @@ mod tests {
     fn on_windows_every_spelling_names_the_same_file() {
         let portable = |path| Spelling::Windows.portable(path);
         let project = Project { id: ProjectId("shop".into()), root: portable(r"C:\Work\Shop"), branch: None };
-        let origin = Origin {
-            agent: String::new(),
-            session: None,
-            project,
-            directory: String::new(),
-            task: None,
-            user_home: None,
-        };
+        let origin = Origin { project, ..Origin::of("") };
         for rule in [r"assets\icons\", "Assets/Icons/**", r"c:\work\shop\assets\icons\*.png"] {
             let pattern = PathPattern::parse(rule, Spelling::Windows).unwrap();
             for (path, expected) in [

@@ -1,13 +1,11 @@
 //! What time the approver makes it, for a sandbox whose own clock is wrong.
 //!
-//! Rules end by the approver's clock. The link reckons that from when a rule set was signed and how long the relay
+//! Rules end by the approver's clock. The link works that out from when a rule set was signed and how long the relay
 //! says it has held it. A relay can lie, so a gate judges by both clocks and takes the stricter verdict.
 
 use std::time::Instant;
 
-use countersign_core::rule::RuleIndex;
 use countersign_core::time::Timestamp;
-use countersign_core::verdict::{Case, Judgement};
 use countersign_home::now;
 use countersign_home::{FileError, files};
 
@@ -17,42 +15,25 @@ use crate::Sandbox;
 const FILE: &str = "clock-1";
 const TOLERANCE_MS: u64 = 2_000;
 
-#[derive(Clone, Copy)]
-pub struct Clocks {
-    own: Timestamp,
-    approvers: Timestamp,
-}
-
 fn ahead_ms(sandbox: &Sandbox) -> i64 {
     let text = std::fs::read_to_string(sandbox.path(FILE));
     text.ok().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
-impl Clocks {
-    pub fn of(sandbox: &Sandbox) -> Self {
-        let (own, ahead) = (now(), if sandbox.is_local { 0 } else { ahead_ms(sandbox) });
-        Self { own, approvers: Timestamp(own.0.saturating_add(ahead)) }
-    }
-
-    pub fn later(self) -> Timestamp {
-        self.own.max(self.approvers)
-    }
-
-    pub fn judge<'a>(self, case: &Case<'a>, rules: &'a RuleIndex) -> Judgement<'a> {
-        let at = |now| Case { now, ..*case }.judge(rules);
-        let (own, approvers) = (at(self.own), (self.own != self.approvers).then(|| at(self.approvers)));
-        approvers.filter(|approvers| approvers.verdict > own.verdict).unwrap_or(own)
-    }
+/// `None` while the clocks agree.
+pub fn approvers_time(sandbox: &Sandbox, own: Timestamp) -> Option<Timestamp> {
+    let ahead = if sandbox.is_local { 0 } else { ahead_ms(sandbox) };
+    (ahead != 0).then(|| Timestamp(own.0.saturating_add(ahead)))
 }
 
 /// The link's side: the approver's time at one moment, which then runs on whatever is done to this machine's clock.
-pub struct Reckoning {
+pub struct ClockOffset {
     at: Instant,
     time: Timestamp,
     written: i64,
 }
 
-impl Reckoning {
+impl ClockOffset {
     pub fn new(sandbox: &Sandbox, time: Timestamp, at: Instant) -> Self {
         Self { at, time, written: ahead_ms(sandbox) }
     }

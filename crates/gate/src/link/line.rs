@@ -82,11 +82,10 @@ impl Line {
         Ok(None)
     }
 
-    /// `None` if the link went away.
-    pub fn submit(mut self, request: &Request, patience: Duration) -> Option<Self> {
+    pub fn submit(&mut self, request: &Request, patience: Duration) -> io::Result<()> {
         let stream = self.reader.get_mut();
-        stream.set_write_timeout(Some(patience)).and_then(|()| stream.write_all(&socket::line(request))).ok()?;
-        Some(self)
+        stream.set_write_timeout(Some(patience))?;
+        stream.write_all(&socket::line(request))
     }
 
     /// `None` if nothing came within `patience`.

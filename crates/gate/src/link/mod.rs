@@ -12,15 +12,15 @@ mod upload;
 use countersign_core::signed::Signed;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::clock::Clocks;
-pub(crate) use self::contact::{Contact, was_in_contact};
-pub use self::line::hand_over;
-pub(crate) use self::line::{Line, ensure_running, has_current_rules, refresh_rules};
+pub(crate) use self::clock::approvers_time;
+pub(crate) use self::contact::was_in_contact;
+pub(crate) use self::line::{Line, ensure_running};
+pub use self::line::{hand_over, has_current_rules, refresh_rules};
 pub use self::process::{claim, run, serve};
 
 /// The names carry the version of [`News`], so that an upgraded gate starts a link of its own.
-const SOCKET: &str = "link-1.sock";
-const LOCK: &str = "link-1.lock";
+const SOCKET: &str = "link-2.sock";
+const LOCK: &str = "link-2.lock";
 
 /// What the link tells a gate. A gate tells the link at most one thing: its request.
 #[derive(Clone, Serialize, Deserialize)]

@@ -7,21 +7,21 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use countersign_core::id::CallId;
 use countersign_core::keys::Keys;
-use countersign_core::message::{Decision, Pass, Request, UnfitDecision};
+use countersign_core::message::{Decision, Pass, UnfitDecision};
 use countersign_core::signed::unseal_letter;
 use countersign_core::text::one_line;
 use countersign_home::files::{self, FileContext, Lock};
-use countersign_home::{Home, RuleCopyError, socket};
-use countersign_relay::client::{Caller, Connection, Event, Trouble};
-use countersign_relay::protocol::{self, FromRelay, Role};
+use countersign_home::{RuleCopyError, socket};
+use countersign_wire::client::{Caller, Connection, Event, Trouble};
+use countersign_wire::protocol::{self, FromRelay, Role};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
-use super::clock::Reckoning;
+use super::clock::ClockOffset;
 use super::contact::Live;
-use super::upload::{Cargo, Upload};
+use super::upload::{Cargo, Outgoing, Upload};
 use super::{LOCK, News, SOCKET};
-use crate::{Refusal, Sandbox, handover, hook, journal, wait};
+use crate::{Refusal, Sandbox, earlier, journal, wait};
 
 const TICK: Duration = Duration::from_millis(200);
 const IDLE: Duration = Duration::from_secs(5 * 60);
@@ -29,15 +29,12 @@ const IDLE: Duration = Duration::from_secs(5 * 60);
 const IDLE_WITH_HISTORY: Duration = Duration::from_secs(24 * 3600);
 /// Once a gate has waited this long for the relay in vain, later gates are not kept waiting.
 const TOO_SLOW: Duration = Duration::from_millis(700);
-/// Longer than any request can wait.
-const KEEP_USED: Duration = Duration::from_secs(8 * 24 * 3600);
 
 /// Runs this sandbox's link until it is idle. Returns at once if another process already does.
-pub fn run(home: &Home) -> Result<(), Refusal> {
+pub fn run(sandbox: &Sandbox) -> Result<(), Refusal> {
     socket::allow_many_connections();
-    let sandbox = Sandbox::open(home)?;
-    let Some(lock) = claim(&sandbox)? else { return Ok(()) };
-    let serving = serve(&sandbox, |caller| {
+    let Some(lock) = claim(sandbox)? else { return Ok(()) };
+    let serving = serve(sandbox, |caller| {
         let (connection, events) = Connection::open(caller);
         (events, move || connection.retry_now())
     });
@@ -45,7 +42,7 @@ pub fn run(home: &Home) -> Result<(), Refusal> {
     let has_fresh_news = runtime.map_err(|error| Refusal::Failed(error.to_string()))?.block_on(serving)?;
     drop(lock);
     // A gate may have written just now, seen the lock, and counted on this process.
-    if !has_fresh_news && journal::has_news(&sandbox) { super::ensure_running(&sandbox) } else { Ok(()) }
+    if !has_fresh_news && journal::has_news(sandbox) { super::ensure_running(sandbox) } else { Ok(()) }
 }
 
 /// While this is held, gates start no other link. `None` if some process holds it already.
@@ -54,13 +51,13 @@ pub fn claim(sandbox: &Sandbox) -> Result<Option<std::fs::File>, Refusal> {
 }
 
 enum FromGate {
-    Request(u64, Arc<Request>),
+    Request(u64, Outgoing),
     HungUp(u64),
 }
 
 struct Gate {
     news: mpsc::UnboundedSender<News>,
-    request: Option<Arc<Request>>,
+    request: Option<Outgoing>,
 }
 
 struct Link<'a> {
@@ -75,7 +72,7 @@ struct Link<'a> {
     has_write_failed: bool,
     /// When the latest rule set came, and how long the relay had then held it.
     rules_came: (Instant, Duration),
-    reckoning: Option<Reckoning>,
+    clock_offset: Option<ClockOffset>,
     /// Why there is no connection, and since when some gate has been waiting to hear.
     down: Option<News>,
     kept_waiting_since: Option<Instant>,
@@ -105,15 +102,12 @@ pub async fn serve<Retry: Fn()>(
         untaken_rules,
         has_write_failed: false,
         rules_came: (Instant::now(), Duration::ZERO),
-        reckoning: None,
+        clock_offset: None,
         down,
         kept_waiting_since,
         last_busy: Instant::now(),
     };
-    remove_older_than(sandbox, wait::USED, KEEP_USED);
-    remove_older_than(sandbox, hook::NOTES, KEEP_USED);
-    remove_older_than(sandbox, hook::JUST_APPROVED, IDLE);
-    remove_older_than(sandbox, handover::TICKETS, handover::TICKET_LIFE);
+    earlier::sweep(sandbox);
 
     let (from_gates, mut gate_messages) = mpsc::unbounded_channel();
     let (mut tick, mut gates_seen) = (tokio::time::interval(TICK), 0);
@@ -162,7 +156,7 @@ async fn talk_to_gate(
     let mut lines = BufReader::with_capacity(64 << 10, reader).lines();
     loop {
         tokio::select! {
-            line = lines.next_line() => match line.ok().flatten().and_then(|line| serde_json::from_str(&line).ok()) {
+            line = lines.next_line() => match line.ok().flatten().and_then(Outgoing::of) {
                 Some(request) => drop(link.send(FromGate::Request(gate, request))),
                 None => break,
             },
@@ -170,14 +164,6 @@ async fn talk_to_gate(
         }
     }
     let _ = link.send(FromGate::HungUp(gate));
-}
-
-fn remove_older_than(sandbox: &Sandbox, folder: &str, limit: Duration) {
-    for path in files::listing(&sandbox.path(folder)) {
-        if files::age(&path).is_some_and(|age| age > limit) {
-            let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
-        }
-    }
 }
 
 impl Link<'_> {
@@ -227,7 +213,9 @@ impl Link<'_> {
             self.offer_rules(sealed);
         }
         self.send_journal();
-        self.upload.iter_mut().for_each(Upload::retry);
+        if let Some(upload) = &mut self.upload {
+            upload.retry();
+        }
     }
 
     fn send_journal(&mut self) {
@@ -256,8 +244,10 @@ impl Link<'_> {
             Event::Down(trouble) => self.went_down(&trouble),
             Event::Frame(frame, body) => {
                 // This machine's clock may have been set since. If that cannot be noted, contact lapses.
-                if self.reckoning.as_mut().is_none_or(|reckoning| reckoning.write(self.sandbox).is_ok()) {
-                    self.live.iter().for_each(Live::touch);
+                if self.clock_offset.as_mut().is_none_or(|offset| offset.write(self.sandbox).is_ok())
+                    && let Some(live) = &self.live
+                {
+                    live.touch();
                 }
                 self.receive(frame, &body);
             }
@@ -282,6 +272,9 @@ impl Link<'_> {
             Trouble::Unreachable { .. } if self.sandbox.is_local => "the approver has stopped; start it again".into(),
             other => other.to_string(),
         };
+        if !matches!(&self.down, Some(News::Down { cause: known, .. }) if *known == cause) {
+            tracing::warn!(invite = %self.sandbox.token.invite, is_final, "not connected: {cause}");
+        }
         let down = News::Down { cause, is_final };
         self.tell_all(&down);
         self.down = Some(down);
@@ -298,6 +291,7 @@ impl Link<'_> {
                 // If this process dies now, the gate asks again and the approver repeats its stored answer.
                 upload.acknowledge(seq);
                 if let Err(cause) = self.pass_on(body) {
+                    tracing::info!("a letter is discarded: {cause}");
                     self.tell_all(&News::Discarded { cause: cause.to_string() });
                 }
             }
@@ -307,6 +301,7 @@ impl Link<'_> {
                 }
             }
             FromRelay::Rejected { tag, why } => {
+                tracing::warn!("the relay turned a letter down: {why}");
                 if let Some(&Cargo::Request(id)) = upload.rejected(tag) {
                     self.tell(id, News::Failed { cause: one_line(&why, 200) });
                 }
@@ -317,8 +312,14 @@ impl Link<'_> {
 
     fn offer_rules(&mut self, sealed: Bytes) {
         let result = self.take_rules(&sealed);
-        self.untaken_rules = result.is_err().then_some(sealed);
-        self.live = self.live.take().filter(|_| self.untaken_rules.is_none());
+        if let Err(error) = &result {
+            if !self.has_write_failed {
+                tracing::warn!("the rules on offer are not taken: {error}");
+            }
+            (self.untaken_rules, self.live) = (Some(sealed), None);
+        } else {
+            self.untaken_rules = None;
+        }
         self.has_write_failed = matches!(result, Err(RuleCopyError::File(_)));
         self.tell_all(&match result {
             Ok(()) => News::Rules,
@@ -334,9 +335,10 @@ impl Link<'_> {
     fn take_rules(&mut self, sealed: &[u8]) -> Result<(), RuleCopyError> {
         let header = self.sandbox.rules().accept(&Keys::new(&self.sandbox.token.seed).unseal(sealed)?)?;
         let (came, age) = self.rules_came;
-        self.reckoning.insert(Reckoning::new(self.sandbox, header.issued + age, came)).write(self.sandbox)?;
+        self.clock_offset.insert(ClockOffset::new(self.sandbox, header.issued + age, came)).write(self.sandbox)?;
         if self.live.is_none() {
             self.live = Some(Live::begin(self.sandbox)?);
+            tracing::info!(invite = %self.sandbox.token.invite, "connected");
             (self.down, self.kept_waiting_since) = (None, None);
         }
         if let Some(upload) = self.upload.as_mut().filter(|upload| upload.answerers != header.devices) {
@@ -349,13 +351,13 @@ impl Link<'_> {
 
     fn pass_on(&self, sealed: &[u8]) -> Result<(), UnfitDecision> {
         let signed = unseal_letter(&self.keys, sealed)?;
-        let id = signed.unverified::<Decision>()?.binding.request;
+        let id = Decision::claimed_request(&signed)?;
         if self.tell(id, News::Decision(signed)) {
             Ok(())
-        } else if self.sandbox.path(wait::USED).join(id.to_string()).exists() {
+        } else if self.sandbox.path(earlier::USED).join(id.to_string()).exists() {
             Err(UnfitDecision::Replayed)
         } else {
-            Err(UnfitDecision::Mismatched("request"))
+            Err(UnfitDecision::Mismatched)
         }
     }
 }

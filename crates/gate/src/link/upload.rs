@@ -7,15 +7,34 @@ use std::time::{Duration, Instant};
 
 use countersign_core::id::CallId;
 use countersign_core::keys::{Keys, PublicKeys};
-use countersign_core::message::{Pass, Request, ToApprover, in_letters};
+use countersign_core::message::{Pass, ToApprover, in_letters};
 use countersign_core::signed::seal_letter;
 use countersign_home::{files, now};
-use countersign_relay::client::Outbox;
-use countersign_relay::protocol::ToRelay;
+use countersign_wire::client::Outbox;
+use countersign_wire::protocol::ToRelay;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::journal;
 
 const RETRY_AFTER: Duration = Duration::from_secs(15);
+
+/// A gate's request, as the bytes that its decision will be bound to.
+pub struct Outgoing {
+    pub id: CallId,
+    json: Box<RawValue>,
+}
+
+impl Outgoing {
+    pub fn of(line: String) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Heading {
+            id: CallId,
+        }
+        let Heading { id } = serde_json::from_str(&line).ok()?;
+        Some(Self { id, json: RawValue::from_string(line).ok()? })
+    }
+}
 
 #[derive(Clone, PartialEq)]
 pub enum Cargo {
@@ -58,8 +77,8 @@ impl Upload {
         self.outbox.send(&ToRelay::Ack { seq }, &[]);
     }
 
-    pub fn request(&mut self, request: &Arc<Request>) {
-        let letter = ToApprover::Request { pass: self.pass.clone(), request: request.clone(), sent: now() };
+    pub fn request(&mut self, request: &Outgoing) {
+        let letter = ToApprover::Request { pass: self.pass.clone(), request: request.json.clone(), sent: now() };
         self.send(&letter, &Cargo::Request(request.id));
     }
 

@@ -15,9 +15,9 @@ use super::reader::{Mail, SMALL_BYTES};
 use super::sql::Value::{self, Number};
 use super::sql::{Transaction, text};
 use super::writer::{Order, Write};
-use crate::limits::{Exceeded, Limits};
-use crate::protocol::{InviteListing, SILENCE};
 use crate::wakeups::Stored;
+use countersign_wire::limits::{Exceeded, Limits};
+use countersign_wire::protocol::{InviteListing, SILENCE};
 
 /// The person, account and size of a letter that was removed.
 type Removed = (String, String, i64);

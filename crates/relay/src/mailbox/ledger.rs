@@ -5,7 +5,7 @@ use std::fmt;
 
 use countersign_core::id::InviteId;
 
-use crate::limits::{Exceeded, Limit, Limits, Share, Whose};
+use countersign_wire::limits::{Exceeded, Limit, Limits, Share, Whose};
 
 /// Whose limits something counts against. They are apart, so a full invite holds up no answer and no revocation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -29,10 +29,10 @@ use self::sql::Value::{self, Number};
 use self::sql::text;
 pub use self::writer::{Receipt, Unstored, Write};
 use crate::database::DatabaseError;
-use crate::limits::Limits;
 use crate::meter::Held;
 use crate::monitor::Monitor;
 use crate::wakeups::Wakeups;
+use countersign_wire::limits::Limits;
 
 /// One failure can be that of a whole batch.
 pub type Result<T> = std::result::Result<T, Arc<DatabaseError>>;

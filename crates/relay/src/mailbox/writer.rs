@@ -16,10 +16,10 @@ use super::ledger::{Account, INVITE, Ledger};
 use super::sql::Value::{self, Number};
 use super::sql::text;
 use crate::database::DatabaseError;
-use crate::limits::{Exceeded, Limit, Limits, Whose};
 use crate::meter::Held;
-use crate::protocol::InviteListing;
 use crate::wakeups::{Stored, Topic, Wakeups};
+use countersign_wire::limits::{Exceeded, Limit, Limits, Whose};
+use countersign_wire::protocol::InviteListing;
 
 const BATCH_WRITES: usize = 512;
 const BATCH_BYTES: usize = 4 << 20;

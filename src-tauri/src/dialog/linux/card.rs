@@ -8,8 +8,8 @@ use std::time::Duration;
 use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, not_sent};
 use countersign_approver::{Answer, Waiting};
 use countersign_core::message::Choice;
-use countersign_core::view::CallView;
 use countersign_home::now;
+use countersign_inbox::view::CallView;
 use gtk::glib;
 use gtk::prelude::*;
 

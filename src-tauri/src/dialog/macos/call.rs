@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use countersign_approver::dialog::{MORE_BELOW, PAGE_TURNS};
 use countersign_core::text::in_order;
-use countersign_core::view::{CallView, DiffLine, Field, LineKind, PartLine};
+use countersign_inbox::view::{CallView, DiffLine, Field, LineKind, PartLine};
 use objc2::MainThreadOnly;
 use objc2::rc::Retained;
 use objc2_app_kit::{

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
 use countersign_approver::{Answer, Memory, Waiting};
 use countersign_core::message::Choice;
-use countersign_core::view::CallView;
+use countersign_inbox::view::CallView;
 use objc2::rc::Retained;
 use objc2_app_kit::{NSButton, NSButtonType, NSTextField};
 use objc2_foundation::NSString;

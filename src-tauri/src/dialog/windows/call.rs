@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use countersign_approver::Waiting;
 use countersign_approver::dialog::{MORE_BELOW, PAGE_TURNS};
-use countersign_core::view::CallView;
+use countersign_inbox::view::CallView;
 use windows::Win32::Foundation::{LPARAM, WPARAM};
 use windows::Win32::System::LibraryLoader::{LOAD_LIBRARY_SEARCH_SYSTEM32, LoadLibraryExW};
 use windows::Win32::UI::Controls::EM_SETMARGINS;

@@ -1,8 +1,8 @@
 //! The top of the dialog: the question, the queue, the time left, who asks, and the risks.
 
 use countersign_approver::Waiting;
-use countersign_core::view::CallView;
 use countersign_home::now;
+use countersign_inbox::view::CallView;
 use windows::core::Result;
 
 use super::control::{Control, STOP};

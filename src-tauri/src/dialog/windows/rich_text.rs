@@ -1,7 +1,7 @@
 //! The call as rich text. Of the call's own text, only letters, digits and spaces are written as they are.
 
 use countersign_core::text::in_order;
-use countersign_core::view::{CallView, Field, LineKind};
+use countersign_inbox::view::{CallView, Field, LineKind};
 
 const FONTS: &str = r"{\fonttbl{\f0\fmodern Consolas;}}";
 /// Black, grey, and the tints for a gap, an added line and a removed one.

@@ -70,8 +70,3 @@ pub fn free_bytes(path: &Path) -> Option<u64> {
 pub fn true_name(path: PathBuf) -> PathBuf {
     path
 }
-
-/// Whether even to look at `path` may reach another machine or a device.
-pub fn is_remote(_: &Path) -> bool {
-    false
-}

@@ -137,12 +137,3 @@ pub fn true_name(path: PathBuf) -> PathBuf {
     });
     named.unwrap_or(path)
 }
-
-/// Whether even to look at `path` may reach another machine, and sign in to it, or reach a device.
-pub fn is_remote(path: &Path) -> bool {
-    match path.components().next() {
-        Some(Component::Prefix(start)) => !matches!(start.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_)),
-        Some(Component::RootDir) => path.starts_with(r"\??"),
-        _ => false,
-    }
-}

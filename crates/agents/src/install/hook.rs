@@ -1,0 +1,110 @@
+//! The hook as an agent's settings name it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use countersign_home::Home;
+use serde_json::Value;
+
+use super::{InstallError, Scope, Shell};
+use crate::dialects::Agent;
+use crate::document::items;
+use crate::servers::wrapper;
+use countersign_home::TOKEN_VARIABLE;
+
+/// How much longer the agent is told to wait than the gate will.
+pub const MARGIN: Duration = Duration::from_secs(30);
+/// For events that decide nothing.
+pub const NOTICE_SECONDS: u64 = 10;
+
+pub const CRASHED: &str = "Countersign could not check this call, so it did not run: the countersign program \
+                                  crashed or is missing. Ask the user to reinstall it.";
+
+pub struct Hook {
+    pub agent: &'static Agent,
+    pub scope: Scope,
+    pub shell: Shell,
+    pub command: String,
+    program: String,
+    home: String,
+    wait: Duration,
+}
+
+impl Hook {
+    pub(super) fn new(agent: &'static Agent, home: &Home, scope: Scope, wait: Duration) -> Result<Self, InstallError> {
+        let program =
+            countersign_home::program::current().map_err(|error| InstallError::Unnameable(error.to_string()))?;
+        let text = |path: &Path| {
+            let text = path.to_str().map(str::to_owned);
+            text.ok_or_else(|| InstallError::Unnameable(format!("{} is not UTF-8", path.display())))
+        };
+        let (program, home) = (text(&program)?, text(home.path())?);
+        // The home is named because a repository can set the agent's environment.
+        let words = match scope {
+            Scope::Own => vec![&program, "hook", agent.name, "--home", &home],
+            Scope::Managed => vec![&program, "hook", agent.name, "--home", &home, "--scope", "managed"],
+            Scope::Project => vec!["countersign", "hook", agent.name, "--scope", "project"],
+        };
+        let shell = Shell::of(scope);
+        let command = shell.call(words);
+        Ok(Self { agent, scope, shell, command, program, home, wait })
+    }
+
+    pub fn holding_command(&self) -> String {
+        format!("{} --timeout {}s", self.command, self.wait.as_secs())
+    }
+
+    /// For the event that holds a call: if the program crashes or is gone, the shell refuses for it.
+    pub fn refusing_command(&self) -> String {
+        if self.shell == Shell::PowerShell {
+            let refuse = format!("[Console]::Error.WriteLine('{CRASHED}'); exit 2");
+            return format!("try {{ {}; if ($?) {{ exit 0 }} }} catch {{}}; {refuse}", self.holding_command());
+        }
+        let refusing = format!("{} || {{ echo '{CRASHED}' >&2; exit 2; }}", self.holding_command());
+        match self.scope {
+            // A teammate who has neither the program nor a token is left alone.
+            Scope::Project => format!(
+                "if command -v countersign >/dev/null || printenv {TOKEN_VARIABLE} | grep -q .; then {refusing}; fi"
+            ),
+            Scope::Own | Scope::Managed => refusing,
+        }
+    }
+
+    /// For events that decide nothing.
+    pub fn notifying_command(&self) -> String {
+        match self.shell {
+            Shell::Posix => format!("{} 2>/dev/null || true # Countersign", self.command),
+            Shell::PowerShell => format!("try {{ {} }} catch {{}}; exit 0", self.command),
+        }
+    }
+
+    pub fn agent_limit(&self) -> Duration {
+        self.agent.hooks.ceiling.unwrap_or(self.wait + MARGIN)
+    }
+
+    pub(super) fn gate(&self) -> wrapper::Gate<'_> {
+        wrapper::Gate { program: &self.program, home: &self.home, agent: self.agent.name, wait: self.wait }
+    }
+}
+
+pub(super) fn runs_our_hook(command: &str, agent: &Agent) -> bool {
+    command.to_lowercase().contains("countersign") && command.contains(&format!(" hook {}", agent.name))
+}
+
+pub(super) fn command_of(entry: &Value) -> Option<&str> {
+    ["command", "bash", "powershell"].iter().find_map(|key| entry[key].as_str())
+}
+
+pub fn is_ours(entry: &Value, agent: &Agent) -> bool {
+    command_of(entry).is_some_and(|command| runs_our_hook(command, agent))
+}
+
+/// Our entries for the event that holds a call, whether or not the agent puts its entries in groups.
+pub fn our_hooks<'a>(settings: &'a Value, agent: &Agent) -> Vec<&'a Value> {
+    let listed = items(&settings["hooks"][agent.hooks.event]);
+    listed
+        .iter()
+        .chain(listed.iter().flat_map(|group| items(&group["hooks"])))
+        .filter(|entry| is_ours(entry, agent))
+        .collect()
+}

@@ -1,0 +1,212 @@
+//! All that is known of one conversation. Two conversations have none of it in common.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use countersign_core::call::{Origin, Session};
+use countersign_core::id::CallId;
+use countersign_core::message::Request;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::reading::{Edit, Reading};
+use super::tool_call::ToolCalls;
+use crate::checkpoints::{self, SAME_TURN};
+use countersign_agents::dialects::Agent;
+use countersign_agents::running::{EditorsServers, Presence, Running};
+use countersign_gate::Refusal;
+use countersign_gate::Sandbox;
+use countersign_home::Asker;
+use countersign_home::locked::Locked;
+
+/// For an agent that has no hook.
+const ANY_OTHER: &str = "acp";
+/// What `countersign mcp` calls such a client.
+const MCP_CLIENT: &str = "mcp";
+
+/// The agent, by its answer to `initialize`.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    /// That of its hook, which is a word of the name that it gives itself.
+    pub name: &'static str,
+    pub is_version_2: bool,
+    pub starts_servers: bool,
+}
+
+impl Default for Peer {
+    fn default() -> Self {
+        Self { name: ANY_OTHER, is_version_2: false, starts_servers: true }
+    }
+}
+
+impl Peer {
+    pub fn is_hooked(&self) -> bool {
+        self.name != ANY_OTHER
+    }
+
+    pub fn of(result: &Value) -> Self {
+        let is_version_2 = result["protocolVersion"].as_u64().is_some_and(|version| version >= 2);
+        let own_name =
+            result[if is_version_2 { "info" } else { "agentInfo" }]["name"].as_str().unwrap_or("").to_lowercase();
+        let name = own_name.split(|c: char| !c.is_alphanumeric()).find_map(Agent::named).map(|agent| agent.name);
+        let starts_servers = !is_version_2 || !result["capabilities"]["session"]["mcp"]["stdio"].is_null();
+        Self { name: name.unwrap_or(ANY_OTHER), is_version_2, starts_servers }
+    }
+}
+
+/// What the editor said as it opened a conversation.
+pub struct Setup {
+    /// The agent names a new one.
+    id: Option<String>,
+    pub directory: PathBuf,
+    /// The editor's MCP servers, which are behind gates now.
+    pub servers: Vec<String>,
+    /// Tells it from every other conversation, before it has an id and whatever that is.
+    serial: u64,
+}
+
+impl Setup {
+    pub fn new(id: Option<String>, directory: PathBuf) -> Self {
+        Self { id, directory, servers: Vec::new(), serial: rand::random() }
+    }
+
+    pub fn session_for_gates(&self) -> String {
+        format!("acp-{:016x}", self.serial)
+    }
+}
+
+/// What a permission request told of a call in this turn, beyond the call itself.
+struct Permitted {
+    request: CallId,
+    tool_call: Option<String>,
+    edits: Vec<Edit>,
+}
+
+pub struct Conversation {
+    pub id: String,
+    pub peer: Peer,
+    pub setup: Setup,
+    pub mode_ids: Vec<String>,
+    pub is_announced: bool,
+    pub tool_calls: Mutex<ToolCalls>,
+    permitted: Mutex<Vec<Permitted>>,
+    /// During a turn, it tells the agent's hooks that this front sees their calls too.
+    presence: Mutex<Option<Presence>>,
+    is_cancelled: AtomicBool,
+}
+
+impl Conversation {
+    /// `result` is the agent's response to the request that opened it.
+    pub fn new(peer: Peer, setup: Setup, result: &Value) -> Option<Self> {
+        let id = result["sessionId"].as_str().map(str::to_owned).or_else(|| setup.id.clone())?;
+        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+        let options = items(&result["configOptions"]).into_iter().filter(|option| option["category"] == "mode");
+        let modes =
+            options.flat_map(|option| items(&option["options"])).chain(items(&result["modes"]["availableModes"]));
+        let mode_ids =
+            modes.filter_map(|mode| Some(mode["id"].as_str().or(mode["value"].as_str())?.to_owned())).collect();
+        let tool_calls = Mutex::new(ToolCalls::new(peer.is_version_2));
+        let (permitted, presence, is_cancelled) = Default::default();
+        Some(Self { id, peer, setup, mode_ids, is_announced: true, tool_calls, permitted, presence, is_cancelled })
+    }
+
+    /// For one request that names a conversation of the agent's own making.
+    pub fn unannounced(peer: Peer, id: String) -> Option<Self> {
+        let made = Self::new(peer, Setup::new(Some(id), std::env::current_dir().ok()?), &Value::Null)?;
+        Some(Self { is_announced: false, ..made })
+    }
+
+    pub fn asker(&self) -> Asker {
+        let directory = self.setup.directory.clone();
+        Asker { agent: self.peer.name, session: Some(self.id.clone()), workspace: Some(directory.clone()), directory }
+    }
+
+    /// A hooked agent's session is the one that its hook sees. Any other may number its sessions anew in each process.
+    pub fn origin(&self, sandbox: &Sandbox) -> Result<Origin, Refusal> {
+        match self.peer.is_hooked() {
+            true => sandbox.origin_of(&self.asker()),
+            false => Ok(Origin { session: Some(self.own_session()), ..self.asker().origin() }),
+        }
+    }
+
+    fn own_session(&self) -> Session {
+        Session { id: self.id.clone(), generation: self.setup.serial }
+    }
+
+    pub fn begin_turn(&self, sandbox: Option<&Sandbox>) {
+        self.is_cancelled.store(false, Ordering::Relaxed);
+        self.end_turn(sandbox);
+        if let Some(sandbox) = sandbox.filter(|_| self.peer.is_hooked())
+            && let Err(refusal) = self.tell_hooks(sandbox)
+        {
+            super::log(format_args!("a call that a hook also sees may be asked about twice. {refusal}"));
+        }
+    }
+
+    fn tell_hooks(&self, sandbox: &Sandbox) -> Result<(), Refusal> {
+        let presence = Running(sandbox.folder()).begin_conversation(&self.origin(sandbox)?)?;
+        presence.announce(&EditorsServers { names: self.setup.servers.clone() })?;
+        *self.presence.locked() = Some(presence);
+        Ok(())
+    }
+
+    pub fn cancel_turn(&self, sandbox: Option<&Sandbox>) {
+        self.is_cancelled.store(true, Ordering::Relaxed);
+        self.end_turn(sandbox);
+    }
+
+    /// From a cancel until the next prompt. A request may have crossed the cancel on its way.
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Ordering::Relaxed)
+    }
+
+    fn end_turn(&self, sandbox: Option<&Sandbox>) {
+        self.forget_approvals(sandbox, None);
+        self.permitted.locked().clear();
+        *self.presence.locked() = None;
+    }
+
+    fn forget_approvals(&self, sandbox: Option<&Sandbox>, only: Option<CallId>) {
+        let Some((sandbox, Ok(origin))) = sandbox.map(|sandbox| (sandbox, self.origin(sandbox))) else { return };
+        for later in
+            [checkpoints::hooks(&origin, SAME_TURN), checkpoints::permission(&origin), checkpoints::editor(&origin)]
+        {
+            sandbox.forget_earlier(&later, only);
+        }
+    }
+
+    pub fn note_permitted(&self, request: CallId, tool_call: Option<String>, edits: Vec<Edit>) {
+        self.permitted.locked().push(Permitted { request, tool_call, edits });
+    }
+
+    /// The changes that an earlier call was allowed to make. A permission request may show more than its arguments.
+    pub fn edits_of(&self, earlier: &Request) -> Vec<Edit> {
+        match self.permitted.locked().iter().find(|permitted| permitted.request == earlier.id) {
+            Some(permitted) => permitted.edits.clone(),
+            None => Reading::new(earlier.call.action.clone(), earlier.call.args.clone()).edits,
+        }
+    }
+
+    pub fn note_update(&self, sandbox: Option<&Sandbox>, update: &RawValue) {
+        let Some(finished) = self.tool_calls.locked().note_update(update) else { return };
+        let is_finished = |permitted: &mut Permitted| permitted.tool_call.as_ref() == Some(&finished);
+        for permitted in self.permitted.locked().extract_if(.., is_finished) {
+            self.forget_approvals(sandbox, Some(permitted.request));
+        }
+    }
+
+    /// Ends what was allowed for it. A hooked agent's conversation can be resumed until it is deleted.
+    pub fn end(&self, sandbox: &Sandbox, is_deleted: bool) {
+        self.end_turn(Some(sandbox));
+        if !self.setup.servers.is_empty() {
+            let client = if self.peer.is_hooked() { self.peer.name } else { MCP_CLIENT };
+            sandbox.report_ended(client, &Session { id: self.setup.session_for_gates(), generation: 0 });
+        }
+        if !self.peer.is_hooked() {
+            sandbox.report_ended(ANY_OTHER, &self.own_session());
+        } else if is_deleted && let Err(refusal) = sandbox.end_session(self.peer.name, &self.id) {
+            super::log(format_args!("what was allowed for a deleted conversation still holds. {refusal}"));
+        }
+    }
+}

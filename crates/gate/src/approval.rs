@@ -1,0 +1,158 @@
+//! Leave to run one call, and the call that it is exchanged for.
+
+use std::sync::Arc;
+
+use countersign_core::arguments::Arguments;
+use countersign_core::call::Action;
+use countersign_core::definition::Definition;
+use countersign_core::message::{Authority, Check, Outcome, Request};
+use countersign_core::part::Part;
+use countersign_core::preflight::Observation;
+use countersign_core::signed::Signed;
+use countersign_core::verdict::Ruling;
+
+use crate::earlier::State;
+use crate::held::HeldCall;
+use crate::{Asked, Checkpoint, Refusal, Sandbox};
+
+/// A front may still refuse the call. History has it once the approval is spent or refused.
+#[must_use]
+pub struct Approval {
+    held: Box<HeldCall>,
+    by: Authority,
+    /// The approver's, if it was asked at this checkpoint.
+    decision: Option<Signed>,
+}
+
+impl Approval {
+    pub(crate) fn new(held: HeldCall, by: Authority, decision: Option<Signed>) -> Self {
+        Self { held: Box::new(held), by, decision }
+    }
+
+    pub fn by(&self) -> &Authority {
+        &self.by
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.held.request
+    }
+
+    /// Whether a rule allows the MCP tool by name, and might not if its definition were known.
+    pub fn turns_on_definition(&self) -> bool {
+        self.held.request.sight.definition.is_none() && self.held.judged.judgement.turns_on_definition()
+    }
+
+    /// Asks anew, now that the tool's definition is known.
+    pub fn with_definition(self, definition: Definition) -> Asked {
+        let mut held = *self.held;
+        for call in [Some(&mut held.request.call), held.unscreened.as_mut()].into_iter().flatten() {
+            if let Action::Mcp(tool) = &mut call.action {
+                tool.definition = Some(definition.digest);
+            }
+        }
+        for part in &mut held.request.parts {
+            if let Part::Mcp(tool) = part {
+                tool.definition = Some(definition.digest);
+            }
+        }
+        held.request.sight.definition = Some(definition);
+        match held.judge_again() {
+            Ok(_) => held.decide(),
+            Err(refusal) => Asked::Refused(held.refuse(refusal)),
+        }
+    }
+
+    pub fn after_preflight(mut self, seen: Observation) -> Result<Self, Refusal> {
+        let refusal = seen.refuses().then(|| Refusal::by_check(Check::Preflight, &seen));
+        self.held.preflight = Some(seen);
+        match refusal {
+            Some(refusal) => Err(self.refuse(refusal)),
+            None => Ok(self),
+        }
+    }
+
+    pub fn refuse(self, refusal: Refusal) -> Refusal {
+        self.held.refuse(refusal)
+    }
+
+    /// The last step before the call runs: it heeds rules that have come since, and records the call.
+    pub fn spend(mut self) -> Result<ApprovedCall, Refusal> {
+        let recorded = self.check_again().and_then(|()| self.held.record(Outcome::Allowed(self.by.clone())));
+        if let Err(refusal) = recorded {
+            return Err(self.refuse(refusal));
+        }
+        let HeldCall { sandbox, request, unscreened, checkpoint, earlier, turn, .. } = *self.held;
+        let is_answered = matches!(self.by, Authority::Person { .. });
+        let (first_request, decision) = match earlier.filter(|earlier| !matches!(earlier.answer, Some(Err(_)))) {
+            Some(earlier) => (Some(earlier.request), earlier.decision),
+            None => (None, self.decision.filter(|_| is_answered)),
+        };
+        let unscreened = unscreened.map(|call| call.args);
+        let approved = ApprovedCall { sandbox, request, first_request, unscreened, by: self.by, decision, checkpoint };
+        // A rule that allowed it will do the same for the peers.
+        if let Some(turn) = turn
+            && is_answered
+        {
+            approved.pass_on(&turn.checkpoint);
+        }
+        Ok(approved)
+    }
+
+    fn check_again(&mut self) -> Result<(), Refusal> {
+        if self.held.judged.is_current(&self.held.sandbox)? {
+            return Ok(());
+        }
+        let was_allowed_here = matches!(self.held.judged.judgement.ruling, Ruling::Allow(_));
+        match self.held.judge_again()? {
+            Ruling::Deny(by) => Err(Refusal::Denied(by)),
+            Ruling::Ask { .. } if was_allowed_here && !matches!(self.by, Authority::Person { .. }) => {
+                Err(Refusal::Failed("the rule that allowed it ended just before it ran; make the call again".into()))
+            }
+            Ruling::Allow(_) | Ruling::Ask { .. } => Ok(()),
+        }
+    }
+}
+
+/// A call that is in history as allowed, and is to run now.
+#[must_use]
+pub struct ApprovedCall {
+    sandbox: Arc<Sandbox>,
+    request: Request,
+    /// As an earlier checkpoint asked it, if one did.
+    first_request: Option<Request>,
+    unscreened: Option<Arguments>,
+    by: Authority,
+    /// The person's yes to the first request.
+    decision: Option<Signed>,
+    checkpoint: Option<Checkpoint>,
+}
+
+impl ApprovedCall {
+    pub fn by(&self) -> &Authority {
+        &self.by
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// The request that later checkpoints know it by.
+    pub fn first_request(&self) -> &Request {
+        self.first_request.as_ref().unwrap_or(&self.request)
+    }
+
+    pub fn arguments(&self) -> &Arguments {
+        self.unscreened.as_ref().unwrap_or(&self.request.call.args)
+    }
+
+    /// Lets the call pass `later` once, without a second question or a second entry in history.
+    pub fn pass_on(&self, later: &Checkpoint) {
+        let request = self.first_request();
+        let marked =
+            self.checkpoint.as_ref().map_or(Ok(true), |here| here.mark_passed(&self.sandbox, request.id, false));
+        let left = marked.and_then(|_| later.leave(&self.sandbox, request, State::Allowed(self.decision.clone())));
+        if let Err(error) = left {
+            tracing::warn!(request = %request.id, "the person may be asked again: {}", error.for_log());
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! A call from the moment that it is asked about until its outcome is on disk.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use countersign_core::call::{Call, Origin};
+use countersign_core::content;
+use countersign_core::id::CallId;
+use countersign_core::message::{Event, Outcome, Record, Request};
+use countersign_core::preflight::Observation;
+use countersign_core::verdict::{Caller, Ruling};
+use countersign_home::{now, secrets_in_environment};
+
+use crate::earlier::{Checkpoint, EarlierApproval, Turn};
+use crate::question::files_of;
+use crate::rulebook::{self, Judged};
+use crate::wait::Waiting;
+use crate::{Approval, Asked, PendingCall, Question, Refusal, Sandbox, journal};
+
+pub struct HeldCall {
+    pub sandbox: Arc<Sandbox>,
+    /// As the person and history see it, with secrets hidden.
+    pub request: Request,
+    /// The call with its secrets, if it has any.
+    pub unscreened: Option<Call>,
+    pub caller: Option<Caller>,
+    pub judged: Judged,
+    pub checkpoint: Option<Checkpoint>,
+    /// What an earlier checkpoint made of it.
+    pub earlier: Option<EarlierApproval>,
+    pub preflight: Option<Observation>,
+    pub is_recorded: bool,
+    pub waiting: Option<Waiting>,
+    pub turn: Option<Turn>,
+}
+
+impl HeldCall {
+    pub fn new(sandbox: &Arc<Sandbox>, question: Question<'_>) -> Result<Self, Refusal> {
+        let Question { origin, mut call, sight, secrets, further_part, caller, checkpoint, is_step_of, is_recorded } =
+            question;
+        let mut parts = countersign_shell::parts(&call, &origin, files_of(&origin), &sandbox.guard)?;
+        parts.extend(further_part);
+        let known = || secrets.map_or_else(|| Cow::Owned(secrets_in_environment()), Cow::Borrowed);
+        let mut unscreened = None;
+        if let Some((secret, shown)) = content::secret_in(&call, known)? {
+            parts.push(secret);
+            let args = std::mem::replace(&mut call.args, shown);
+            unscreened = Some(Call { action: call.action.clone(), args });
+        }
+        let (id, made) = (CallId::random(&mut rand::rng()), now());
+        let mut request = Request { id, call, parts, origin, sight, made, expires: made };
+
+        let earlier = checkpoint.as_ref().and_then(|here| here.take(sandbox, &request, is_step_of));
+        if let Some(earlier) = &earlier {
+            // The first checkpoint knows best whose call it is, and so what was allowed for the conversation.
+            request.origin = Origin { directory: request.origin.directory, ..earlier.request.origin.clone() };
+        }
+        Ok(Self {
+            judged: rulebook::judge(sandbox, &request, unscreened.as_ref(), caller)?,
+            sandbox: sandbox.clone(),
+            request,
+            unscreened,
+            caller,
+            checkpoint,
+            earlier,
+            preflight: None,
+            is_recorded,
+            waiting: None,
+            turn: None,
+        })
+    }
+
+    /// By the copy of the rules as it is now.
+    pub fn judge_again(&mut self) -> Result<Ruling, Refusal> {
+        self.judged = rulebook::judge(&self.sandbox, &self.request, self.unscreened.as_ref(), self.caller)?;
+        Ok(self.judged.judgement.ruling.clone())
+    }
+
+    /// A `deny` or a stop wins over an earlier yes.
+    pub fn decide(mut self) -> Asked {
+        let answer = self.earlier.as_ref().and_then(|earlier| earlier.answer.clone());
+        match (self.judged.judgement.ruling.clone(), answer) {
+            (Ruling::Deny(by), _) => Asked::Refused(self.refuse(Refusal::Denied(by))),
+            (Ruling::Ask { .. }, Some(Err(refusal))) => Asked::Refused(refusal),
+            (_, Some(Ok(by))) | (Ruling::Allow(by), _) => Asked::Allowed(Approval::new(self, by, None)),
+            (Ruling::Ask { .. }, None) => {
+                self.earlier = None;
+                Asked::Pending(PendingCall(Box::new(self)))
+            }
+        }
+    }
+
+    pub fn refuse(mut self, refusal: Refusal) -> Refusal {
+        if let Err(error) = self.record(refusal.outcome()) {
+            tracing::error!(request = %self.request.id, "a refusal is not in history: {}", error.for_log());
+        }
+        if let Some(turn) = &self.turn {
+            turn.leave_refusal(&self.sandbox, &self.request, &refusal);
+        }
+        tracing::info!(request = %self.request.id, kind = self.request.call.action.kind(), "refused: {}", refusal.for_log());
+        refusal
+    }
+
+    pub fn record(&mut self, outcome: Outcome) -> Result<(), Refusal> {
+        let was_allowed_before = self.earlier.as_ref().is_some_and(|earlier| !matches!(earlier.answer, Some(Err(_))));
+        let is_news = !was_allowed_before || self.preflight.is_some() || !matches!(outcome, Outcome::Allowed(_));
+        if self.is_recorded || !is_news {
+            return Ok(());
+        }
+        let mut record = Record { preflight: self.preflight.take(), ..self.request.record(outcome) };
+        let judgement = &self.judged.judgement;
+        if !judgement.is_stopped() {
+            record.rules = judgement.rule_ids();
+            record.trials = judgement.trials.iter().map(|rule| (rule.id, rule.effect)).collect();
+        }
+        journal::append(&self.sandbox, &Event::Call(Box::new(record)))?;
+        if let Some(waiting) = self.waiting.take() {
+            waiting.finish();
+        }
+        self.sandbox.wake_link();
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! A call that needs the person.
+
+use std::time::{Duration, Instant};
+
+use countersign_core::id::Digest;
+use countersign_home::now;
+
+use crate::earlier::State;
+use crate::held::HeldCall;
+use crate::wait::{self, Answered};
+use crate::{Approval, Asked, Refusal};
+
+pub const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
+
+/// Nobody hears of it until it is waited on.
+#[must_use]
+pub struct PendingCall(pub(crate) Box<HeldCall>);
+
+impl PendingCall {
+    /// With the definitions of all the server's tools, which an answer for the whole server is limited to.
+    pub fn with_listing(mut self, listed: Vec<Digest>) -> Self {
+        self.0.request.sight.listed = Some(listed);
+        self
+    }
+
+    /// Blocks until the person has answered, `timeout` has passed, or `is_cancelled`.
+    pub fn wait(self, timeout: Duration, is_cancelled: &dyn Fn() -> bool) -> Result<Approval, Refusal> {
+        self.wait_in_spells(timeout, timeout, is_cancelled)
+    }
+
+    /// For an agent that will wait only for `spell` at a time. The request stays open for `life`, and the same call, made
+    /// again at the same checkpoint, takes it up. The approver then repeats any answer that it has given meanwhile.
+    pub fn wait_in_spells(
+        self,
+        spell: Duration,
+        life: Duration,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Approval, Refusal> {
+        let (mut held, started) = (*self.0, Instant::now());
+        let resumption = held.checkpoint.as_ref().filter(|_| life > spell).map(|here| here.for_open_requests(life));
+        if let Some(here) = held.checkpoint.clone().filter(|here| here.has_peers()) {
+            match here.take_turn(&held.sandbox, &held.request, started + spell) {
+                Ok(Some(turn)) => held.turn = Some(turn),
+                // A peer is still asking, and has used up this one's time.
+                Ok(None) if resumption.is_some() => return Err(Refusal::StillWaiting),
+                Ok(None) => return Err(Refusal::Unanswered { waited: spell, discarded: None }),
+                Err(refusal) => return Err(held.refuse(refusal)),
+            }
+            held.earlier = here.take(&held.sandbox, &held.request, None);
+            if let Err(refusal) = held.judge_again() {
+                return Err(held.refuse(refusal));
+            }
+            held = match held.decide() {
+                Asked::Allowed(approval) => return Ok(approval),
+                Asked::Refused(refusal) => return Err(refusal),
+                Asked::Pending(pending) => *pending.0,
+            };
+        }
+
+        let open = resumption.as_ref().and_then(|open| open.take(&held.sandbox, &held.request, None));
+        let is_sent = open.is_some();
+        match open {
+            Some(open) => held.request = open.request,
+            None => held.request.expires = now() + life.saturating_sub(started.elapsed()),
+        }
+        let answered = wait::for_answer(&mut held, is_sent, (started, spell), is_cancelled);
+        match (answered, resumption) {
+            (Ok(_), _) if is_cancelled() => Err(held.refuse(Refusal::Cancelled)),
+            (Ok(Answered { by, decision }), _) => Ok(Approval::new(held, by, decision)),
+            (Err(Refusal::Unanswered { .. }), Some(open))
+                if now() < held.request.expires && open.leave(&held.sandbox, &held.request, State::Open).is_ok() =>
+            {
+                if let Some(waiting) = held.waiting.take() {
+                    waiting.finish();
+                }
+                held.is_recorded = true;
+                Err(held.refuse(Refusal::StillWaiting))
+            }
+            (Err(refusal), _) => Err(held.refuse(refusal)),
+        }
+    }
+
+    /// Waits on a thread of its own, and gives `then` the result there.
+    pub fn wait_then(
+        self,
+        timeout: Duration,
+        is_cancelled: impl Fn() -> bool + Send + 'static,
+        then: impl FnOnce(Result<Approval, Refusal>) + Send + 'static,
+    ) {
+        let (give, given) = std::sync::mpsc::channel::<(Self, Box<dyn FnOnce(_) + Send>)>();
+        let thread = std::thread::Builder::new().spawn(move || {
+            if let Ok((pending, then)) = given.recv() {
+                then(pending.wait(timeout, &is_cancelled));
+            }
+        });
+        match thread {
+            Ok(_) => drop(give.send((self, Box::new(then)))),
+            Err(error) => then(Err(self.0.refuse(Refusal::Failed(format!("too many calls are waiting ({error})"))))),
+        }
+    }
+
+    /// The same for a task.
+    pub async fn answer(
+        self,
+        timeout: Duration,
+        is_cancelled: impl Fn() -> bool + Send + 'static,
+    ) -> Result<Approval, Refusal> {
+        let (done, result) = tokio::sync::oneshot::channel();
+        self.wait_then(timeout, is_cancelled, move |answer| drop(done.send(answer)));
+        result.await.unwrap_or(Err(Refusal::Cancelled))
+    }
+}

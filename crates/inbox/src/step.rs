@@ -1,0 +1,254 @@
+//! What goes into the inbox, and what comes out.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_core::change::Change;
+use countersign_core::id::{CallId, KeyId};
+use countersign_core::keys::PublicKeys;
+use countersign_core::log::Continuation;
+use countersign_core::message::{Binding, Decision, Outcome, Request};
+use countersign_core::policy::Route;
+use countersign_core::signed::Signed;
+use countersign_core::time::Timestamp;
+use rand_core::CryptoRng;
+use serde_json::value::RawValue;
+
+use crate::kept::Kept;
+use crate::sync::ToDevice;
+use crate::{ACTIVE_FOR, Answer, Arrival, Inbox, MissedCall, Past, Sender, Waiting};
+
+#[derive(Clone, Copy)]
+pub struct Now {
+    pub time: Timestamp,
+    /// By a clock that nobody can set, from any fixed start.
+    pub uptime: Duration,
+}
+
+pub enum Event {
+    /// An unsealed letter, and how long it lay at the relay.
+    Letter {
+        signed: Signed,
+        route: Route,
+        age: Duration,
+    },
+    /// The reply to [`Effect::LookUp`].
+    Arrived(Box<Arrival>, Past),
+    /// With the end of the person's day, for a rule that is to last until then.
+    Answer {
+        id: CallId,
+        answer: Answer,
+        midnight: Option<Timestamp>,
+    },
+    Change(Vec<Change>),
+    /// A change to Countersign that needs the person's yes.
+    Raise(Arc<Request>),
+    /// One that the person has made themselves, for history.
+    Record(Arc<Request>),
+    /// Whoever raised it has gone.
+    Withdraw(CallId),
+    AllowOnRetry(CallId),
+    DismissMissed(CallId),
+    /// The rules have changed, so waiting requests may need nobody now.
+    Review,
+    /// Closes one that needs nobody.
+    Settle(CallId),
+    /// Answers a peer whose logs are this long, if the two still differ.
+    CompareLogs {
+        peer: PublicKeys,
+        lengths: BTreeMap<KeyId, u64>,
+        turn: u8,
+    },
+    Tick,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Rejected {
+    #[error("no request with that id is waiting: it is already settled, or there never was one")]
+    NotWaiting,
+    #[error("no missed request has the id {0}: it has been retried since, or is more than a day old")]
+    NotMissed(CallId),
+    #[error("{0}")]
+    BadInput(String),
+}
+
+#[derive(Clone)]
+pub struct StoredAnswer {
+    pub decision: Decision,
+    pub sender: Sender,
+    pub deadline: Timestamp,
+}
+
+pub enum Write {
+    Log(Continuation),
+    /// With the bytes that its gate sent.
+    Admit(Arc<Waiting>, Box<RawValue>),
+    Close(CallId, Outcome),
+    Answer(Box<StoredAnswer>),
+    /// The gate has reported what it did with the answer.
+    ForgetAnswer(CallId),
+    /// `is_confirmed` if the entries come from their own gate.
+    Keep {
+        entries: Vec<Kept>,
+        is_confirmed: bool,
+    },
+    /// These of a sandbox's events have come. Any before them that have not are a gap.
+    Account(Sender, Range<u64>),
+    /// Another device has accounted for this many of a sandbox's events.
+    Inherit(KeyId, u64),
+    Miss(MissedCall, Arc<Request>, Sender),
+    AllowOnRetry {
+        id: CallId,
+        until: Timestamp,
+    },
+    ForgetMissed(CallId),
+}
+
+pub enum Effect {
+    /// Sign and send every invite's rules anew, before anything else.
+    Publish,
+    Decide(Box<Decision>, Sender),
+    ToDevice(PublicKeys, ToDevice),
+    /// Pass on to every other device a letter from a gate on this device's own relay. History must outlast a restart.
+    Forward {
+        sandbox: KeyId,
+        letter: Box<RawValue>,
+        age: Duration,
+        must_last: bool,
+    },
+    /// Post another device's sealed decision on this device's own relay.
+    Carry {
+        to: KeyId,
+        sealed: Vec<u8>,
+    },
+    /// Find what history has on a request, and reply with [`Event::Arrived`].
+    LookUp(Box<Arrival>),
+    /// A device has come with a code, and gives this name.
+    Join(Sender, String),
+    Asked(Arc<Waiting>),
+    Ended(Arc<Waiting>, Outcome),
+    /// Something to tell the person, until the next tick.
+    Fault(String),
+    Then(Event),
+}
+
+#[derive(Default)]
+#[must_use]
+pub struct Step {
+    pub(crate) writes: Vec<Write>,
+    pub(crate) effects: Vec<Effect>,
+    pub(crate) if_not_stored: Option<IfNotStored>,
+}
+
+pub(crate) enum IfNotStored {
+    /// The gate is told at once, which beats waiting for a dialog that will not come.
+    Refuse(Binding, Sender),
+    /// An overdue request cannot stay on show. Its row does stay, and the next start records it as missed.
+    Drop(CallId),
+    /// The effects do not rest on the writes.
+    GoOn,
+}
+
+impl Step {
+    pub fn writes(&self) -> &[Write] {
+        &self.writes
+    }
+}
+
+impl Inbox {
+    pub fn step(&mut self, event: Event, now: Now, rng: &mut impl CryptoRng) -> Result<Step, Rejected> {
+        let mut step = Step::default();
+        match event {
+            Event::Letter { signed, route, age } => self.read_letter(&mut step, &signed, &route, age, now),
+            Event::Arrived(arrival, past) => self.take_request(&mut step, *arrival, past, now, rng),
+            Event::Answer { id, answer, midnight } => self.answer(&mut step, id, answer, (now, midnight), rng)?,
+            Event::Change(changes) => self.change(&mut step, changes, now),
+            Event::Raise(request) => self.raise(&mut step, request)?,
+            Event::Record(request) => self.record_own_change(&mut step, request, now),
+            Event::Withdraw(id) => {
+                if let Some(waiting) = self.find(id) {
+                    self.close(&mut step, waiting, Outcome::Cancelled, Vec::new(), now);
+                }
+            }
+            Event::AllowOnRetry(id) => self.allow_on_retry(&mut step, id, now, rng)?,
+            Event::DismissMissed(id) => step.writes.push(Write::ForgetMissed(self.find_missed(id, now)?.id)),
+            Event::Review => self.review(&mut step, now, rng),
+            Event::Settle(id) => {
+                if let Some((waiting, Ok(outcome))) = self.find(id).map(|one| (one, self.without_a_person(one, now))) {
+                    step.if_not_stored = (outcome == Outcome::Unanswered).then_some(IfNotStored::Drop(id));
+                    self.close(&mut step, waiting, outcome, Vec::new(), now);
+                }
+            }
+            Event::CompareLogs { peer, lengths, turn } => self.compare_logs(&mut step, peer, &lengths, turn),
+            Event::Tick => self.tick(&mut step, now),
+        }
+        Ok(step)
+    }
+
+    pub(crate) fn change(&self, step: &mut Step, changes: Vec<Change>, now: Now) {
+        if !changes.is_empty() {
+            step.writes.push(Write::Log(self.logs.write(&self.identity.keys, changes, now.time)));
+        }
+    }
+
+    fn tick(&mut self, step: &mut Step, now: Now) {
+        self.active.retain(|_, (_, heard)| now.time.since(*heard) < ACTIVE_FOR);
+        self.answers.retain(|_, answer| now.time < answer.deadline);
+        self.notices.forget_old(now);
+        let forgotten = self.missed.iter().filter(|missed| missed.until <= now.time);
+        step.writes.extend(forgotten.map(|missed| Write::ForgetMissed(missed.id)));
+        let overdue = self.waiting.iter().filter(|waiting| waiting.deadline <= now.time);
+        step.effects.extend(overdue.map(|waiting| Effect::Then(Event::Settle(waiting.request.id))));
+        step.if_not_stored = Some(IfNotStored::GoOn);
+    }
+
+    /// The step's writes are on disk, so they take effect.
+    pub fn stored(&mut self, step: Step) -> Vec<Effect> {
+        let (lengths, had_unread) = (self.logs.lengths(), !self.policy.unread.is_empty());
+        let mut later = step.effects;
+        for write in step.writes {
+            match write {
+                Write::Log(continuation) => self.logs.add(continuation),
+                Write::Admit(waiting, _) => {
+                    self.waiting.push(waiting.clone());
+                    later.push(Effect::Asked(waiting));
+                }
+                Write::Close(id, outcome) => later.extend(self.leave(id, outcome)),
+                Write::Answer(answer) => drop(self.answers.insert(answer.decision.binding.request, *answer)),
+                Write::ForgetAnswer(id) => drop(self.answers.remove(&id)),
+                Write::Miss(missed, ..) => self.missed.push(missed),
+                Write::AllowOnRetry { id, until } => {
+                    for missed in self.missed.iter_mut().filter(|missed| missed.id == id) {
+                        (missed.is_allowed, missed.until) = (true, until);
+                    }
+                }
+                Write::ForgetMissed(id) => self.missed.retain(|missed| missed.id != id),
+                Write::Keep { .. } | Write::Account(..) | Write::Inherit(..) => {}
+            }
+        }
+        if self.logs.lengths() == lengths {
+            return later;
+        }
+        self.fold();
+        let has_written = self.logs.lengths().get(&self.own_id()) != lengths.get(&self.own_id());
+        let has_news = has_written || had_unread == self.policy.unread.is_empty();
+        let shared = if has_news { self.share_logs(&lengths) } else { Vec::new() };
+        [Effect::Publish].into_iter().chain(shared).chain(later).chain([Effect::Then(Event::Review)]).collect()
+    }
+
+    /// None of the step's writes is on disk, because of `why`. `None` if the event is still to be dealt with.
+    pub fn not_stored(&mut self, step: Step, why: &str) -> Option<Vec<Effect>> {
+        Some(match step.if_not_stored? {
+            IfNotStored::Refuse(binding, sender) => vec![self.refusal(binding, sender, why)],
+            IfNotStored::Drop(id) => Vec::from_iter(self.leave(id, Outcome::Unanswered)),
+            IfNotStored::GoOn => step.effects,
+        })
+    }
+
+    fn leave(&mut self, id: CallId, outcome: Outcome) -> Option<Effect> {
+        let index = self.waiting.iter().position(|waiting| waiting.request.id == id)?;
+        Some(Effect::Ended(self.waiting.remove(index), outcome))
+    }
+}

@@ -1,0 +1,161 @@
+//! Splits a call into its parts: each program that it would start, and each file, URL or tool that it would use.
+//!
+//! It knows the shells' grammars and what programs do. It sees the disk only through [`Files`].
+
+mod bash;
+mod guard;
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use countersign_core::call::{Access, Action, Call, Dialect, McpTool, Naming, Origin};
+use countersign_core::files::{Files, is_remote, lexical, native, path_text};
+use countersign_core::part::{Command, FilePath, Part, Word};
+use countersign_core::rule::normal_url;
+use countersign_core::spelling::Spelling;
+
+use self::guard::Guarded;
+pub use self::guard::{AgentFiles, Guard, HookFiles};
+
+/// Several times what the longest line that is parsed has in real use. It keeps a request within a relay's limit.
+const MAX_PARTS: usize = 250_000;
+
+/// Paths that mean something else in each process.
+const PER_PROCESS: [&str; 6] =
+    ["/proc/self", "/proc/thread-self", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadCall {
+    #[error("a gate cannot ask for a change to Countersign")]
+    Admin,
+    #[error("the command names more than 250,000 programs and files; split it up")]
+    TooManyParts,
+}
+
+pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> Result<Vec<Part>, BadCall> {
+    let here = Surroundings { origin, files, guard, guarded: OnceCell::new() };
+    let parts = match &call.action {
+        Action::Shell { command, dialect: Dialect::Bash } => bash::parts(command, &here),
+        Action::Shell { command, dialect: Dialect::Other } => {
+            let ours = command.split_whitespace().find_map(|word| here.guard_suspect(word));
+            let words = |line: &str| line.split_whitespace().take(64).map(|word| Word::Known(word.into())).collect();
+            let suspects = command
+                .split([';', '|', '&', '\n'])
+                .take(64)
+                .map(|line| Part::Command(Command::suspected(words(line))));
+            let whole = Part::Unknown("this shell's lines are only compared as a whole".into());
+            std::iter::once(whole).chain(ours).chain(suspects).collect()
+        }
+        Action::Read { path } => here.access(Access::Read, path),
+        Action::Write { path } => here.access(Access::Write, path),
+        Action::Fetch { url } => here.access(Access::Fetch, url),
+        Action::Several { access, subjects } => {
+            subjects.iter().flat_map(|subject| here.access(*access, subject)).take(MAX_PARTS + 1).collect()
+        }
+        Action::Mcp(tool) => readings(tool).into_iter().map(Part::Mcp).collect(),
+        Action::Tool { name } => vec![Part::Tool(name.clone())],
+        Action::Server { name, digest } => vec![Part::Server { name: name.clone(), digest: *digest }],
+        Action::Admin { .. } => return Err(BadCall::Admin),
+    };
+    if parts.len() > MAX_PARTS {
+        return Err(BadCall::TooManyParts);
+    }
+    Ok(parts)
+}
+
+/// Each server and tool that the name could mean, so that a stricter rule on any of them binds the call.
+fn readings(tool: &McpTool) -> Vec<McpTool> {
+    /// No agent offers its model a longer name.
+    const LONGEST_NAME: usize = 256;
+    let mut readings = vec![tool.clone()];
+    if tool.naming == Naming::Ambiguous {
+        let joined = format!("{}__{}", tool.server, tool.tool);
+        let splits = (0..joined.len().min(LONGEST_NAME)).filter(|at| joined.as_bytes()[*at..].starts_with(b"__"));
+        readings.extend(splits.map(|at| McpTool {
+            server: joined[..at].into(),
+            tool: joined[at + 2..].into(),
+            ..*tool
+        }));
+        readings.dedup();
+    }
+    readings
+}
+
+/// The machine as a call sees it.
+pub(crate) struct Surroundings<'a> {
+    pub origin: &'a Origin,
+    pub files: &'a dyn Files,
+    guard: &'a Guard,
+    guarded: OnceCell<Guarded>,
+}
+
+impl Surroundings<'_> {
+    pub fn guarded(&self) -> &Guarded {
+        self.guarded.get_or_init(|| Guarded::find(self))
+    }
+
+    fn access(&self, access: Access, subject: &str) -> Vec<Part> {
+        match access {
+            Access::Read => self.named_file(subject, Part::Read),
+            Access::Write => self.named_file(subject, Part::Write),
+            Access::Fetch => match normal_url(subject) {
+                Some(url) => vec![Part::Fetch(url.into())],
+                None => vec![Part::Unknown("it is not an http or https URL".into())],
+            },
+        }
+    }
+
+    fn named_file(&self, name: &str, kind: fn(FilePath) -> Part) -> Vec<Part> {
+        let mut parts = self.file_parts(&self.absolute(name), kind);
+        // Some agents on Windows take `/c/work` as Git Bash does, and some as a folder on the current drive.
+        if cfg!(windows)
+            && name.starts_with('/')
+            && let Some(other) = Spelling::NATIVE.in_bash(name)
+        {
+            parts.extend(self.file_parts(other.as_ref(), kind));
+        }
+        parts
+    }
+
+    pub fn absolute(&self, path: &str) -> PathBuf {
+        match (path.strip_prefix('~'), &self.origin.user_home) {
+            (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with(std::path::is_separator) => {
+                native(&format!("{home}{rest}")).into()
+            }
+            _ => native(&self.origin.directory).join(native(path)),
+        }
+    }
+
+    /// The file that `path` names. With `..` after a link there are two, depending on who applies the `..`.
+    pub fn file_parts(&self, path: &Path, kind: fn(FilePath) -> Part) -> Vec<Part> {
+        let spelt = lexical(path);
+        let mut real = vec![self.physical(path)];
+        if spelt != path {
+            real.push(self.physical(&spelt));
+            real.dedup();
+        }
+        let mut parts = Vec::new();
+        let is_remote = real.iter().any(|real| is_remote(real));
+        for real in real {
+            let (alias, real) = ((real != spelt).then(|| path_text(&spelt)), path_text(&real));
+            let part = kind(FilePath { aliases: Vec::from_iter(alias.filter(|alias| *alias != real)), real });
+            parts.extend(self.guard_file(&part));
+            parts.push(part);
+        }
+        if is_remote || PER_PROCESS.iter().any(|folder| spelt.starts_with(folder)) || path_text(path).contains('\0') {
+            parts.push(Part::Unknown("the file is only known when it is opened".into()));
+        }
+        parts
+    }
+
+    /// Where `path` leads. On a disk that cannot be seen, a file is known only by its name.
+    pub fn physical(&self, path: &Path) -> PathBuf {
+        // The call's folder has had its links followed already.
+        let directory = native(&self.origin.directory);
+        let real = match path.strip_prefix(directory) {
+            Ok(rest) => self.files.follow(directory, rest),
+            Err(_) => self.files.real_path(path),
+        };
+        real.unwrap_or_else(|_| lexical(path))
+    }
+}
