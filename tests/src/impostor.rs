@@ -1,23 +1,28 @@
 //! Parties that speak the wire protocol themselves, so that a test can send what the real binaries never would.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use countersign_core::change::Change;
+use countersign_core::device::Admission;
 use countersign_core::id::{InviteId, KeyId};
-use countersign_core::keys::{Keys, PublicKeys, Seed};
+use countersign_core::keys::{Keys, PublicKeys, Purpose, Seed};
 use countersign_core::log::Logs;
 use countersign_core::message::{Authority, Choice, Decision, Outcome, Pass, Request, ToApprover};
-use countersign_core::policy::{Device, Invite, Policy, Route};
+use countersign_core::policy::{Device, Invite, Policy, Route, Setting};
 use countersign_core::rule_set;
-use countersign_core::signed::{open_letter, seal_letter};
+use countersign_core::signed::{Signed, open_letter, seal_letter};
 use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
+use countersign_home::Home;
 use countersign_wire::client::{Caller, Connection, Event, Outbox, Trouble};
 use countersign_wire::protocol::{FromRelay, InviteListing, Role, ToRelay};
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
 use crate::PATIENCE;
+use crate::world::Machine;
 
 pub fn new_keys() -> Arc<Keys> {
     Arc::new(Keys::new(&Seed::random(&mut rand::rng())))
@@ -78,6 +83,10 @@ impl Wire {
     pub fn post(&self, to: KeyId, sealed: &[u8]) {
         self.send(&ToRelay::Send { tag: 0, to }, sealed);
     }
+
+    pub fn write(&self, to: PublicKeys, letter: &impl serde::Serialize) {
+        self.post(to.id, &seal_letter(&self.keys, &to, letter, &mut rand::rng()).unwrap());
+    }
 }
 
 /// An approver that holds the real keys, and sends whatever a test says.
@@ -124,6 +133,36 @@ impl Impostor {
     pub fn change(&mut self, changes: Vec<Change>) -> Vec<u8> {
         self.logs.add(self.logs.write(&self.wire.keys, changes, self.now()));
         rule_set::issue(&self.wire.keys, self.wire.keys.id(), &self.policy(), &self.invite, self.now())
+    }
+
+    /// Logs changes as a newer version might write them.
+    pub fn change_unreadably(&mut self, changes: Value) {
+        let (keys, own) = (&self.wire.keys, self.logs.of(self.wire.keys.id()));
+        let (last, signed) = own.last().unwrap();
+        let entry = json!({ "index": own.len(), "previous": signed.digest(), "at": last.at.0 + 1, "changes": changes });
+        self.logs.add(self.logs.check(keys.id(), vec![Signed::new(keys, Purpose::LogEntry, &entry)]).unwrap());
+    }
+
+    /// Makes `machine` a second device of this person's.
+    pub fn admit(&mut self, machine: &Machine) -> PublicKeys {
+        let (home, person) = (Home::locate(Some(machine.home.clone())).unwrap(), self.wire.keys.id());
+        let (Route::Url(relay), mut admitted) = (self.invite.route.clone(), None) else { unreachable!() };
+        let admit = |keys: Arc<Keys>| {
+            let (keys, admission) = (keys.public(), Some(Admission::new(&self.wire.keys, keys.id())));
+            let device = Device { keys, name: "Second".into(), admission, joined_through: None };
+            self.change(vec![Change::PutDevice(device), Change::Set(Setting::Relay(Some(relay)))]);
+            admitted = Some(keys);
+            std::future::ready(Ok(self.logs.beyond(&BTreeMap::new())))
+        };
+        Runtime::new().unwrap().block_on(countersign_approver::enrol::join_by(&home, person, admit)).unwrap();
+        self.wire.send(&ToRelay::PutDevice { tag: 2, device: admitted.unwrap().id, revoked: false }, &[]);
+        self.wire.wait_for(|frame| matches!(frame, FromRelay::Stored { tag: 2 })).unwrap();
+        admitted.unwrap()
+    }
+
+    pub fn share_logs(&self, device: PublicKeys) {
+        let logs = json!({ "lengths": self.logs.lengths(), "entries": self.logs.beyond(&BTreeMap::new()), "turn": 2 });
+        self.wire.write(device, &json!({ "device": { "logs": logs } }));
     }
 
     /// Has the relay serve `rules` as the latest, whatever they are.

@@ -194,3 +194,24 @@ fn a_backup_brings_back_the_rules_the_history_and_the_invites() {
     while desk.request()["args"]["command"] != "make new" {}
     Machine::sandbox(&token).ask_shell("make new").end().exits(0);
 }
+
+#[test]
+fn a_rename_made_apart_does_not_make_an_invite_unattended_again() {
+    let mut relay = Relay::start();
+    let (mut laptop, _) = Console::behind(&relay);
+    let token = laptop.approve(&["invite", "--name", "Nightly", "--unattended", "allow"]).exits(0).out;
+    let (mut desk, sandbox) = (laptop.add_device("Desk"), Machine::sandbox(token.trim()));
+    sandbox.ask_shell("make deploy").end().exits(0);
+
+    relay.kill();
+    laptop.approve(&["invites", "unattended", "Nightly", "off"]).exits(0);
+    desk.approve(&["invites", "rename", "Nightly", "Renamed"]).exits(0);
+    relay.restart();
+    for device in [&laptop, &desk] {
+        eventually("both changes", || {
+            let invites = device.machine.run(&["invites", "list", "--json"]).json_lines();
+            invites.into_iter().find(|invite| invite["name"] == "Renamed" && invite["unattended"].is_null())
+        });
+    }
+    desk.answers("deny", Machine::sandbox(token.trim()).ask_shell("make deploy")).exits(1);
+}

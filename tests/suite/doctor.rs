@@ -141,7 +141,7 @@ fn relay_that_speaks(protocols: Value) -> String {
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let mut sent = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut sent)?;
-        let ticket = String::from_utf8_lossy(&sent).contains(r#""protocol":1,"#).then_some("ticket");
+        let ticket = String::from_utf8_lossy(&sent).contains(r#""protocol":2,"#).then_some("ticket");
         let body = json!({ "protocols": protocols, "nonce": "00".repeat(16), "time": 0, "ticket": ticket }).to_string();
         write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
     };

@@ -148,3 +148,25 @@ fn a_missed_call_that_is_allowed_runs_once_on_its_retry_and_nothing_else_does() 
     laptop.run(&allow).exits(1).says("no missed request");
     assert_eq!(laptop.rules(), [Value::Null; 0]);
 }
+
+#[test]
+fn a_retry_is_the_same_call_however_it_describes_itself() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let hook = |input: Value, wait: &str| {
+        let payload = laptop.payload("Bash", input).to_string();
+        countersign_tests::process::Running::fed(&mut laptop.command(&["hook", "claude", "--timeout", wait]), payload)
+    };
+    let first = hook(json!({ "command": "make deploy", "description": "Deploy the site" }), "3s");
+    let missed = person.request();
+    first.end().decides("deny");
+    laptop.history(|entries| entries.len() == 1);
+    person.approve(&["history", "allow", missed["id"].as_str().unwrap()]).exits(0);
+
+    let in_background =
+        json!({ "command": "make deploy", "description": "Deploy the site", "run_in_background": true });
+    person.answers("deny", hook(in_background, "1m")).decides("deny");
+    let reworded = json!({ "command": "make deploy", "description": "Try the deployment again" });
+    person.is_not_asked(hook(reworded.clone(), "1m")).decides("allow");
+    person.answers("deny", hook(reworded, "1m")).decides("deny");
+}

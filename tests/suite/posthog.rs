@@ -218,3 +218,22 @@ fn a_wrong_address_or_key_is_refused_with_the_fix() {
         assert!(!ended.exits(code).says(words).err.contains("FAKE"));
     }
 }
+
+#[test]
+fn nothing_is_taken_for_granted_of_files_in_the_runs_sandbox() {
+    let mut console = Console::start();
+    console.import(&rule_file(&[("allow", "shell", "cargo test"), ("allow", "shell", "wc"), ("deny", "read", ".env")]));
+    let mut posthog = Posthog::start(&console.machine);
+    let _attached = posthog.attach(&[]);
+    for (id, line, option) in [("a", "cargo test --workspace", "allow"), ("b", "cargo test && cat .env", "reject")] {
+        posthog.emit(bash(id, line));
+        assert_eq!(posthog.answer_to(id)["optionId"], option);
+    }
+    // A default for one part, a glob under a default, and a glob under an allow.
+    for line in ["cargo test && cat notes", "cargo test && cat .en*", "wc .en?", "cargo test < .e[n]v"] {
+        posthog.emit(bash(line, line));
+        let asked = asked_about(&mut console, line);
+        console.answer(&asked, "deny");
+        assert_eq!(posthog.answer_to(line)["optionId"], "reject");
+    }
+}

@@ -1,0 +1,211 @@
+//! The inbox, with no store, clock or network: each test gives it events and reads its writes and effects.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_core::arguments::Arguments;
+use countersign_core::call::{Action, Call, Origin};
+use countersign_core::change::Change;
+use countersign_core::id::{CallId, InviteId, Nonce};
+use countersign_core::keys::{Keys, Purpose, Seed};
+use countersign_core::message::{self, Choice, Outcome, Pass, Request, ToApprover};
+use countersign_core::part::Part;
+use countersign_core::policy::{Device, Invite, Route, Unattended};
+use countersign_core::signed::Signed;
+use countersign_core::time::Timestamp;
+use countersign_core::to_raw_json;
+use countersign_inbox::{Effect, Event, Identity, Inbox, Now, Past, Rejected, Stored};
+
+const INVITE: InviteId = InviteId([1; 8]);
+const WAIT: Duration = Duration::from_secs(60);
+
+fn keys(seed: u8) -> Keys {
+    Keys::new(&Seed([seed; 32].into()))
+}
+
+struct Host {
+    inbox: Inbox,
+    now: Now,
+    has_room: bool,
+}
+
+impl Host {
+    fn new() -> Self {
+        let (device, now) = (keys(0).public(), Now { time: Timestamp(1_000_000), uptime: Duration::ZERO });
+        let identity = Identity { keys: Arc::new(keys(0)), person: device.id, local_invite: None };
+        let mut host =
+            Self { inbox: Inbox::new(identity, Stored::default(), now, &mut rand::rng()), now, has_room: true };
+        let (name, keys, route) = ("Cloud".into(), keys(1).public(), Route::Url(String::new()));
+        host.change(Change::PutDevice(Device {
+            keys: device,
+            name: "Laptop".into(),
+            admission: None,
+            joined_through: None,
+        }));
+        host.change(Change::PutInvite(Invite {
+            id: INVITE,
+            name,
+            keys,
+            route,
+            expires: None,
+            unattended: None,
+            is_for_joining: false,
+        }));
+        host
+    }
+
+    /// What goes out, in order: `rules` for new rule sets, and each decision's outcome.
+    fn run(&mut self, event: Event) -> Result<Vec<&'static str>, Rejected> {
+        let step = self.inbox.step(event, self.now, &mut rand::rng())?;
+        let effects = match self.has_room || step.writes().is_empty() {
+            true => self.inbox.stored(step),
+            false => self.inbox.not_stored(step, "the disk is full").unwrap_or_default(),
+        };
+        let mut sent = Vec::new();
+        for effect in effects {
+            match effect {
+                Effect::Publish => sent.push("rules"),
+                Effect::Decide(decision, _) => sent.push(decision.outcome.word()),
+                Effect::LookUp(arrival) => sent.extend(self.run(Event::Arrived(arrival, Past::default()))?),
+                Effect::Then(next) => sent.extend(self.run(next)?),
+                _ => {}
+            }
+        }
+        Ok(sent)
+    }
+
+    fn change(&mut self, change: Change) -> Vec<&'static str> {
+        self.run(Event::Change(vec![change])).unwrap()
+    }
+
+    fn request(&self, tool: &str) -> Request {
+        Request {
+            id: CallId::random(&mut rand::rng()),
+            call: Call { action: Action::Tool { name: tool.into() }, args: Arguments::default() },
+            parts: vec![Part::Tool(tool.into())],
+            origin: Origin::of("agent"),
+            sight: Default::default(),
+            made: self.now.time,
+            expires: self.now.time + WAIT,
+        }
+    }
+
+    fn hear(&mut self, sandbox: u8, invite: u8, letter: impl FnOnce(Pass) -> ToApprover) -> Vec<&'static str> {
+        let letter = letter(Pass::new(INVITE, &keys(invite), keys(sandbox).public()));
+        let signed = Signed::new(&keys(sandbox), Purpose::Letter { to: keys(0).id() }, &letter);
+        self.run(Event::Letter { signed, route: Route::Url(String::new()), age: Duration::ZERO }).unwrap()
+    }
+
+    fn ask(&mut self, request: &Request) -> Vec<&'static str> {
+        self.hear(2, 1, |pass| ToApprover::Request { pass, request: to_raw_json(request), sent: request.made })
+    }
+
+    fn report(&mut self, sandbox: u8, request: &Request) {
+        let events = vec![to_raw_json(&message::Event::Call(Box::new(request.record(Outcome::Cancelled))))];
+        self.hear(sandbox, 1, |pass| ToApprover::Events { pass, events, after: 0 });
+    }
+
+    fn answer(&mut self, request: &Request, choice: Choice) -> Result<Vec<&'static str>, Rejected> {
+        self.run(Event::Answer { id: request.id, answer: choice.into(), midnight: None })
+    }
+
+    fn wait(&mut self, time: Duration) {
+        self.now = Now { time: self.now.time + time, uptime: self.now.uptime + time };
+        self.run(Event::Tick).unwrap();
+    }
+
+    fn shown(&self) -> usize {
+        self.inbox.shown(self.now).len()
+    }
+}
+
+#[test]
+fn a_remembered_answer_sends_its_rule_first_and_settles_what_the_rule_covers() {
+    let mut host = Host::new();
+    let [first, alike, other] = ["deploy", "deploy", "pay"].map(|tool| host.request(tool));
+    for request in [&first, &alike, &other] {
+        assert!(host.ask(request).is_empty());
+    }
+    assert_eq!(host.answer(&first, Choice::Always).unwrap(), ["rules", "allowed", "allowed"]);
+    assert_eq!(host.shown(), 1);
+    assert_eq!(host.answer(&alike, Choice::Deny), Err(Rejected::NotWaiting));
+}
+
+#[test]
+fn what_cannot_be_stored_is_not_sent_and_changes_nothing() {
+    let mut host = Host::new();
+    let (waiting, late) = (host.request("deploy"), host.request("pay"));
+    host.ask(&waiting);
+    host.has_room = false;
+    assert!(host.answer(&waiting, Choice::Always).unwrap().is_empty());
+    assert_eq!((host.shown(), host.inbox.policy().rules.len()), (1, 0));
+    assert_eq!(host.ask(&late), ["failed"]);
+    host.wait(WAIT);
+    assert_eq!(host.shown(), 0);
+}
+
+#[test]
+fn a_repeated_request_is_shown_once_and_gets_the_same_answer_until_its_own_gate_reports() {
+    let mut host = Host::new();
+    let request = host.request("deploy");
+    host.ask(&request);
+    host.ask(&request);
+    host.report(3, &request);
+    assert_eq!(host.shown(), 1);
+    host.answer(&request, Choice::Deny).unwrap();
+    host.report(3, &request);
+    assert_eq!(host.ask(&request), ["denied"]);
+    host.report(2, &request);
+    assert_eq!(host.inbox.unconfirmed_answers(host.now).count(), 0);
+}
+
+#[test]
+fn a_letter_with_no_good_pass_has_no_effect() {
+    let mut host = Host::new();
+    let request = host.request("deploy");
+    let sent = host.hear(2, 9, |pass| ToApprover::Request { pass, request: to_raw_json(&request), sent: request.made });
+    assert_eq!((sent.len(), host.shown(), host.inbox.notice()), (0, 0, None));
+}
+
+#[test]
+fn a_change_that_decides_a_waiting_request_closes_it() {
+    for (change, outcome) in [
+        (Change::Stop(Nonce([0; 16])), "denied"),
+        (Change::RevokeInvite(INVITE), "failed"),
+        (Change::SetUnattended { invite: INVITE, unattended: Some(Unattended::Refuse) }, "denied"),
+    ] {
+        let mut host = Host::new();
+        host.ask(&host.request("deploy"));
+        assert_eq!(host.change(change), ["rules", outcome]);
+        assert_eq!(host.shown(), 0);
+    }
+}
+
+#[test]
+fn a_yes_to_a_missed_request_fits_one_retry_within_a_day() {
+    for (pause, sent) in [(WAIT, vec!["allowed"]), (Duration::from_secs(25 * 3600), vec![])] {
+        let mut host = Host::new();
+        let missed = host.request("deploy");
+        host.ask(&missed);
+        assert_eq!(host.inbox.next_due(host.now), Some(WAIT));
+        host.wait(WAIT);
+        assert_eq!(host.answer(&missed, Choice::Once), Err(Rejected::NotWaiting));
+        host.run(Event::AllowOnRetry(missed.id)).unwrap();
+        host.wait(pause);
+        assert!(host.ask(&host.request("pay")).is_empty());
+        assert_eq!(host.ask(&host.request("deploy")), sent);
+        assert!(host.ask(&host.request("deploy")).is_empty());
+    }
+}
+
+#[test]
+fn a_flood_goes_quiet_until_there_is_a_pause() {
+    let mut host = Host::new();
+    for _ in 0..25 {
+        host.ask(&host.request("deploy"));
+    }
+    assert_eq!(host.inbox.shown(host.now).iter().filter(|waiting| waiting.is_quiet).count(), 5);
+    host.wait(Duration::from_secs(301));
+    host.ask(&host.request("deploy"));
+    assert!(!host.inbox.shown(host.now)[0].is_quiet);
+}
