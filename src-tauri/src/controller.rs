@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use countersign_approver::queue::Queue;
 use countersign_approver::{Answer, Approver, Error};
@@ -14,9 +13,6 @@ use tokio::sync::mpsc;
 use crate::dialog;
 use crate::shortcut::Shortcut;
 use crate::window::Window;
-
-/// Less than a frame. Taking the dialog down meanwhile would compete with the answer on its way to the agent.
-const HEAD_START: Duration = Duration::from_millis(12);
 
 pub enum Input {
     Answer(CallId, Answer),
@@ -68,8 +64,7 @@ impl Controller {
             let mut notice = dialog::Notice::None;
             match input {
                 Some(Input::Answer(id, answer)) => match self.approver.answer(id, answer).await {
-                    Ok(()) => tokio::time::sleep(HEAD_START).await,
-                    Err(Error::NotWaiting) => {}
+                    Ok(()) | Err(Error::NotWaiting) => {}
                     Err(error) => notice = dialog::Notice::NotStored(error.to_string()),
                 },
                 Some(Input::Show(id)) => {

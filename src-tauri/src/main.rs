@@ -103,7 +103,7 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     if let Err(why) = controller.set_shortcut(preferences.shortcut.as_deref()) {
         eprintln!("countersign-desktop: the shortcut does not work: {why}");
     }
-    dialog::warm_up(&controller);
+    dialog::set_up();
     async_runtime::spawn(notifications::announce(controller.clone()));
     async_runtime::spawn(controller.clone().run(app.handle().clone(), inputs));
     app.run(move |_, event| match event {

@@ -8,11 +8,11 @@ mod macos;
 mod windows;
 
 #[cfg(target_os = "linux")]
-pub use self::linux::{draw, has_display, report_failure, warm_up};
+pub use self::linux::{draw, has_display, report_failure, set_up};
 #[cfg(target_os = "macos")]
-pub use self::macos::{draw, has_display, report_failure, warm_up};
+pub use self::macos::{draw, has_display, report_failure, set_up};
 #[cfg(windows)]
-pub use self::windows::{draw, has_display, report_failure, warm_up};
+pub use self::windows::{draw, has_display, report_failure, set_up};
 
 /// What else the dialog should know as it draws.
 pub enum Notice {

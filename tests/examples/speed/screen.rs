@@ -13,7 +13,7 @@ use countersign_tests::desktop::{self, DIALOG, WINDOW, descendants, dialog_shows
 use countersign_tests::process::Running;
 use countersign_tests::window::{Page, start_driven};
 use countersign_tests::world::Machine;
-use countersign_tests::{PATIENCE, binary, history};
+use countersign_tests::{PATIENCE, history};
 use serde_json::json;
 
 use crate::Times;
@@ -95,16 +95,10 @@ pub fn run() {
     Times(firsts).print("call to dialog drawn, first after start, no link", None);
 
     let app = desktop::start(&laptop);
-    let at_start = print_idle("idle in the tray", app.child.id());
+    print_idle("idle in the tray", app.child.id());
     Times((0..41).map(|_| time()).skip(1).collect()).print("call to dialog drawn", None);
     clicks(&laptop);
-    let after_dialogs = print_idle("idle in the tray, after those dialogs", app.child.id());
-    drop(app);
-
-    let empty = Running::start(&mut laptop.program(binary("examples/empty-tray")));
-    sees(&["tray"], "Quit");
-    let floor = print_idle("an empty Tauri tray app", empty.child.id());
-    println!("beside the empty app: {:.3} times, and {:.3} after dialogs", at_start / floor, after_dialogs / floor);
+    print_idle("idle in the tray, after those dialogs", app.child.id());
 }
 
 /// From the release of the mouse button to the gate's exit.
@@ -127,8 +121,7 @@ fn clicks(laptop: &Machine) {
     Times((11..42).map(click).collect()).print("a click on Allow once to the gate's exit", None);
 }
 
-/// Returns the resident kilobytes.
-fn print_idle(name: &str, app: u32) -> f64 {
+fn print_idle(name: &str, app: u32) {
     const WATCHED: Duration = Duration::from_secs(30);
     let read = |file| std::fs::read_to_string(format!("/proc/{app}/{file}")).unwrap();
     let ticks = || read("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>();
@@ -141,7 +134,6 @@ fn print_idle(name: &str, app: u32) -> f64 {
         "{name}: {resident} resident, {} child processes, {busy} ms of CPU in {WATCHED:?}",
         descendants(app).len()
     );
-    resident.trim_end_matches(" kB").parse().unwrap()
 }
 
 pub fn window() {

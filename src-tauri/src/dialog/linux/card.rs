@@ -111,7 +111,7 @@ impl Card {
     fn fill_answers(self: &Rc<Self>) {
         let Form { remember_denial, deny, allow, allow_buttons, .. } = &self.form;
         // Enter can send a typed reason. It never approves.
-        self.form.reason().connect_activate(self.handler(|card, reason: &gtk::Entry| {
+        self.form.reason.connect_activate(self.handler(|card, reason: &gtk::Entry| {
             if !reason.text().trim().is_empty() {
                 card.answer(Choice::Deny);
             }
@@ -132,7 +132,7 @@ impl Card {
         let remember_denial = remember_denial.is_visible() && remember_denial.is_active();
         let answer = Answer {
             choice,
-            reason: Some(self.form.reason().text().into()),
+            reason: Some(self.form.reason.text().into()),
             remember_denial,
             memory: memory.chosen.get(),
         };

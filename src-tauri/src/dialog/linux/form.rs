@@ -1,6 +1,4 @@
-//! The controls that every card has, laid out and still blank. Most of a dialog's cost is here, so one is made ahead.
-
-use std::cell::OnceCell;
+//! The controls that every card has, laid out and still blank.
 
 use countersign_approver::dialog::REASON_PROMPT;
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
@@ -24,8 +22,7 @@ pub struct Form {
     pub shortened: Shortened,
     pub show_all: gtk::ToggleButton,
     pub memory: MemoryPanel,
-    denial: gtk::Box,
-    reason: OnceCell<gtk::Entry>,
+    pub reason: gtk::Entry,
     pub remember_denial: gtk::CheckButton,
     pub problem: gtk::Label,
     pub deny: gtk::Button,
@@ -49,8 +46,7 @@ impl Form {
             shortened: Shortened::new(),
             show_all: gtk::ToggleButton::builder().label("Show all").halign(gtk::Align::Start).build(),
             memory: MemoryPanel::new(),
-            denial: gtk::Box::builder().spacing(12).build(),
-            reason: OnceCell::new(),
+            reason: reason_field(),
             remember_denial: gtk::CheckButton::with_label("Remember the denial"),
             problem: wrapping(label("", &["problem"]), 40),
             deny: answer_button(Choice::Deny),
@@ -65,18 +61,6 @@ impl Form {
         form.pager.hide();
         form.problem.hide();
         form
-    }
-
-    /// Added at its first use: even a blank text field lays out text, which opens a font.
-    pub fn reason(&self) -> &gtk::Entry {
-        self.reason.get_or_init(|| {
-            let field = gtk::Entry::builder().placeholder_text(REASON_PROMPT).visible(true);
-            let field = field.max_length(MAX_REASON_CHARACTERS as i32).build();
-            field.accessible().inspect(|accessible| accessible.set_name(REASON_PROMPT));
-            self.denial.pack_start(&field, true, true, 0);
-            self.denial.reorder_child(&field, 0);
-            field
-        })
     }
 
     fn add_heading(&self) {
@@ -102,8 +86,10 @@ impl Form {
     }
 
     fn add_answers(&self) {
-        self.denial.add(&self.remember_denial);
-        self.root.add(&self.denial);
+        let denial = gtk::Box::builder().spacing(12).build();
+        denial.pack_start(&self.reason, true, true, 0);
+        denial.add(&self.remember_denial);
+        self.root.add(&denial);
         self.root.add(&self.problem);
 
         self.allow_buttons.iter().for_each(|(_, button)| self.allow.add(button));
@@ -120,6 +106,12 @@ fn arrow(icon: &str, name: &str) -> gtk::Button {
     button.set_tooltip_text(Some(name));
     button.accessible().inspect(|accessible| accessible.set_name(name));
     button
+}
+
+fn reason_field() -> gtk::Entry {
+    let field = gtk::Entry::builder().placeholder_text(REASON_PROMPT).max_length(MAX_REASON_CHARACTERS as i32).build();
+    field.accessible().inspect(|accessible| accessible.set_name(REASON_PROMPT));
+    field
 }
 
 fn answer_button(choice: Choice) -> gtk::Button {

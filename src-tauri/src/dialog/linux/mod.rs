@@ -4,7 +4,6 @@ mod call;
 mod card;
 mod form;
 mod memory;
-mod spare;
 mod wayland;
 
 use std::cell::RefCell;
@@ -24,8 +23,6 @@ use super::Notice;
 use crate::controller::{Controller, Input};
 
 const WIDTH: i32 = 640;
-/// Lets the answer reach its agent before the next dialog is prepared.
-const REST: Duration = Duration::from_millis(200);
 const FAILURE_TITLE: &str = "Countersign cannot start";
 
 const STYLE: &str = "
@@ -42,20 +39,6 @@ const STYLE: &str = "
     .open { font-weight: bold; }
     .risk { font-weight: bold; background: alpha(@error_color, 0.16); border: 1px solid alpha(@error_color, 0.6); border-radius: 10px; padding: 1px 9px; }
     .floating { border: 1px solid alpha(@theme_fg_color, 0.4); }
-    /* A theme's own marks are SVG, whose renderer takes 7 MB and a tenth of the time to the dialog. */
-    combobox arrow {
-        -gtk-icon-source: none; min-width: 16px;
-        background: linear-gradient(45deg, transparent 50%, currentColor 50%) 4px center / 5px 5px no-repeat,
-            linear-gradient(315deg, transparent 50%, currentColor 50%) 9px center / 5px 5px no-repeat;
-    }
-    radiobutton radio {
-        -gtk-icon-source: none; min-width: 14px; min-height: 14px;
-        border: 1px solid alpha(@theme_fg_color, 0.4); border-radius: 100%; background: @theme_base_color;
-    }
-    radiobutton radio:checked {
-        border-color: @theme_selected_bg_color;
-        background: radial-gradient(circle closest-side, @theme_selected_fg_color 0%, @theme_selected_fg_color 36%, @theme_selected_bg_color 48%);
-    }
     .problem { color: @error_color; font-weight: bold; }
 ";
 
@@ -82,23 +65,21 @@ pub fn has_display() -> bool {
     gtk::init().is_ok()
 }
 
-/// Loads the dialog's style, and prepares the first one.
-pub fn warm_up(controller: &Controller) {
+/// Loads the dialog's style.
+pub fn set_up() {
     let style = gtk::CssProvider::new();
     if let (Ok(()), Some(screen)) = (style.load_from_data(STYLE.as_bytes()), gdk::Screen::default()) {
         gtk::StyleContext::add_provider_for_screen(&screen, &style, gtk::STYLE_PROVIDER_PRIORITY_APPLICATION);
     }
-    spare::prepare_first(controller);
 }
 
 /// Shows `position`, or closes the dialog if there is none.
 pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller) {
     let open = OPEN.take();
     let Some(position) = position else {
+        // Hiding it would not do: the desktop gives the keyboard back to a window that has had it.
         if let Some(dialog) = open {
             destroy(&dialog.frame.window);
-            let controller = controller.clone();
-            glib::timeout_add_local_once(REST, move || spare::prepare_next(&controller));
         }
         return;
     };
@@ -107,9 +88,9 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
         Some(Dialog { frame, card }) => {
             frame.content.remove(&card.form.root);
             frame.window.resize(WIDTH, 1);
-            Dialog::fill(frame.with_new_form(), &position, controller)
+            Dialog::fill(frame, &position, controller)
         }
-        None => Dialog::fill(spare::take(controller), &position, controller),
+        None => Dialog::fill(Frame::new(controller), &position, controller),
     };
     dialog.card.set_place(position.number, position.total);
     dialog.frame.window.show();
@@ -126,11 +107,12 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
 }
 
 impl Dialog {
-    fn fill((frame, form): (Frame, Form), position: &Position, controller: &Controller) -> Self {
+    fn fill(frame: Frame, position: &Position, controller: &Controller) -> Self {
+        let form = Form::new();
+        frame.content.pack_start(&form.root, true, true, 0);
         // Within the window only: a stray key lands in the text field, not on a button.
-        form.reason().grab_focus();
+        form.reason.grab_focus();
         let card = Card::new(form, position.waiting.clone(), controller, frame.window.is_visible());
-        frame.window.set_title(TITLE);
         Self { frame, card }
     }
 }
@@ -149,16 +131,11 @@ impl Frame {
         content.show_all();
         Self { window, content, _click: click }
     }
-
-    fn with_new_form(self) -> (Self, Form) {
-        let form = Form::new();
-        self.content.pack_start(&form.root, true, true, 0);
-        (self, form)
-    }
 }
 
 fn new_window(controller: &Controller) -> gtk::Window {
     let window = gtk::Window::builder()
+        .title(TITLE)
         .type_hint(gdk::WindowTypeHint::Dialog)
         .window_position(gtk::WindowPosition::CenterAlways)
         .default_width(WIDTH)

@@ -23,7 +23,7 @@ use objc2_foundation::NSString;
 
 use self::card::Card;
 use self::panel::Panel;
-use self::views::{Look, main_thread, words};
+use self::views::main_thread;
 use super::Notice;
 use crate::controller::Controller;
 
@@ -46,12 +46,8 @@ pub fn has_display() -> bool {
     unsafe { Retained::from_raw(CGSessionCopyCurrentDictionary()) }.is_some()
 }
 
-/// Loads the fonts now, so that the first request does not wait for them.
-pub fn warm_up(_: &Controller) {
-    for look in [Look::Plain, Look::Question, Look::Value, Look::Subject] {
-        words("Countersign “…”", look);
-    }
-}
+/// AppKit needs nothing before the first dialog.
+pub fn set_up() {}
 
 fn shown_card() -> Option<Rc<Card>> {
     OPEN.with_borrow(|open| open.as_ref().map(|dialog| dialog.card.clone()))

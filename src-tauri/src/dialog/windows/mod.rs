@@ -69,7 +69,7 @@ pub fn has_display() -> bool {
     true
 }
 
-pub fn warm_up(_: &Controller) {
+pub fn set_up() {
     if let Err(error) = call::load_text_box().and_then(|()| register()) {
         eprintln!("countersign-desktop: cannot prepare the dialog: {error}");
     }
