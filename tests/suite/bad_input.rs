@@ -76,10 +76,31 @@ fn an_arguments_file_reads_the_same_however_it_was_saved() {
     let text = "\u{feff}{\r\n  \"name\": \"Zoë\"\r\n}\r\n";
     let (little, big) =
         (text.encode_utf16().flat_map(u16::to_le_bytes), text.encode_utf16().flat_map(u16::to_be_bytes));
-    for bytes in [text.as_bytes().to_vec(), little.collect(), big.skip(2).collect()] {
+    for bytes in [text.as_bytes().to_vec(), little.collect(), big.collect()] {
         write(&person.machine.project.join("args.json"), bytes);
         let _call = person.machine.ask(&["--server", "s", "--tool", "t", "--args-file", "args.json"]);
         assert_eq!(person.request()["args"], json!({ "name": "Zoë" }));
+    }
+}
+
+#[test]
+fn utf16_with_no_mark_is_refused_with_its_cause_and_its_fix() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let call = ["--server", "s", "--tool", "t"];
+    // Saved this way, the first is valid UTF-8 and the second is not.
+    for name in ["Zoe", "Zoë"] {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let save = |file, text: &str| {
+                write(&laptop.project.join(file), text.encode_utf16().flat_map(order).collect::<Vec<_>>());
+            };
+            save("args.json", &json!({ "name": name }).to_string());
+            save("rules.toml", &format!("[[rule]]\neffect = 'deny'\nshell = '{name}'\n"));
+            let ask = laptop.ask(&[&call[..], &["--args-file", "args.json"]].concat());
+            for command in [ask, laptop.start(&["rules", "import", "rules.toml"])] {
+                person.is_not_asked(command).exits(2).says("UTF-16 with no byte-order mark").says("save it as UTF-8");
+            }
+        }
     }
 }
 

@@ -1,12 +1,16 @@
-//! Text as people's editors save it: UTF-8 or UTF-16, with or without a byte-order mark.
+//! Text as people's editors save it: UTF-8, or what its byte-order mark says.
 
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 #[derive(Debug, thiserror::Error)]
-#[error("it is neither UTF-8 nor UTF-16 text; save it as UTF-8")]
-pub struct NotText;
+pub enum NotText {
+    #[error("it is neither UTF-8 nor UTF-16 text; save it as UTF-8")]
+    Invalid,
+    #[error("it has zero bytes, as UTF-16 with no byte-order mark does; save it as UTF-8")]
+    ZeroBytes,
+}
 
 /// How a text was saved, so that it can be written back the same way.
 #[derive(Clone, Copy)]
@@ -16,13 +20,12 @@ pub struct Saved {
 }
 
 pub fn decode(bytes: &[u8]) -> Result<(Cow<'_, str>, Saved), NotText> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
-        // Every format that we read begins with an ASCII character.
-        [0, 1..=127, ..] => (UTF_16BE, 0),
-        [1..=127, 0, ..] => (UTF_16LE, 0),
-        _ => (UTF_8, 0),
-    });
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).ok_or(NotText)?;
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    // Unmarked UTF-16 is often valid UTF-8 too, with a zero beside each letter. No format that we read allows one.
+    if encoding == UTF_8 && bytes.contains(&0) {
+        return Err(NotText::ZeroBytes);
+    }
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).ok_or(NotText::Invalid)?;
     Ok((text, Saved { encoding, has_mark: mark > 0 }))
 }
 
