@@ -13,7 +13,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
-use countersign_home::process::later;
 use countersign_home::stdio::Reader;
 use countersign_home::{Home, text_file};
 
@@ -52,7 +51,10 @@ pub fn run(run: Run, home: Option<PathBuf>) -> ! {
         process::exit(REFUSED);
     }));
     let reader = Reader::find();
-    if let Err(error) = later(WATCH_EVERY, move || run.watch(&reader)) {
+    if let Err(error) = std::thread::Builder::new().spawn(move || {
+        std::thread::sleep(WATCH_EVERY);
+        run.watch(&reader);
+    }) {
         panic!("its watchdog would not start: {error}");
     }
     // If the watchdog came first its refusal may not be written yet, and silence with exit code 0 lets the call run.

@@ -2,7 +2,6 @@
 
 pub mod background;
 pub mod files;
-mod later;
 pub mod process;
 pub mod socket;
 pub mod stdio;

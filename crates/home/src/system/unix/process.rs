@@ -10,8 +10,6 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_p
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use super::later::spawn as later;
-
 /// What a program needs of the environment in order to run at all.
 pub const BARE_VARIABLES: &[&str] = &["PATH"];
 

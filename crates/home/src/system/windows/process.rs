@@ -5,7 +5,6 @@ use std::io;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
-use std::time::Duration;
 
 use tokio::process::{Child, Command};
 use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
@@ -31,14 +30,6 @@ pub const BARE_VARIABLES: &[&str] = &["PATH", "PATHEXT", "SystemRoot", "ComSpec"
 
 /// All that can be started without a shell's help.
 const EXTENSIONS: [&str; 4] = ["com", "exe", "bat", "cmd"];
-
-pub fn later<F: FnOnce() + Send + 'static>(delay: Duration, work: F) -> io::Result<()> {
-    let delayed = move || {
-        std::thread::sleep(delay);
-        work();
-    };
-    std::thread::Builder::new().spawn(delayed).map(drop)
-}
 
 /// The file that a shell would run for `program`, though never one that is merely in the current folder.
 pub fn find(program: &Path) -> Option<PathBuf> {
