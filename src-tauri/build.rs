@@ -3,5 +3,5 @@ mod linking;
 
 fn main() -> Result<(), std::env::VarError> {
     tauri_build::build();
-    linking::set_stack_and_layout()
+    linking::set_stack_size()
 }

@@ -42,7 +42,7 @@ jobs:
         with:
           node-version: 22
       - run: scripts/package app
-      - run: scripts/package --no-build program
+      - run: scripts/package program
       - name: Start what was built
         run: |
           apt-get install -y ./target/package/Countersign_*.deb

@@ -1,7 +1,6 @@
 //! A wrong clock neither extends an approval nor breaks ordinary use.
 //!
-//! The binary is static, so its clock cannot be faked. Here the approver's is off, which is the same to a sandbox and a
-//! relay as their own being off the other way.
+//! Here the approver's is off, which is the same to a sandbox and a relay as their own being off the other way.
 
 use std::time::Duration;
 

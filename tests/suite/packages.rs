@@ -162,7 +162,35 @@ fn the_set_up_for_a_sandbox_installs_a_release_and_gates_its_agent() {
 }
 
 #[test]
-fn the_program_asks_from_an_empty_container_and_loads_none_of_its_modules() {
+fn the_program_is_position_independent() {
+    let header = run(Machine::default().program("readelf").arg("--file-header").arg(binary("countersign")));
+    header.exits(0).says("DYN (Position-Independent Executable file)");
+}
+
+#[test]
+fn only_a_program_that_is_static_and_position_independent_is_packed_for_sandboxes() {
+    let machine = Machine::default();
+    let (arch, source) = (std::env::consts::ARCH, machine.path("main.c"));
+    let (built, packed) = (machine.path(&format!("{arch}-unknown-linux-musl/release")), machine.path("packed"));
+    fs::create_dir_all(&built).unwrap();
+    let cases = [
+        ("-pie", 0, Some("is not static")),
+        ("-static", 0, Some("is not position-independent")),
+        ("-static-pie", 1, Some("does not start")),
+        ("-static-pie", 0, None),
+    ];
+    for (linking, exit_code, fault) in cases {
+        write(&source, format!("int main(void) {{ return {exit_code}; }}"));
+        run(machine.program("cc").args(["-fPIE", linking, "-o"]).arg(built.join("countersign")).arg(&source)).exits(0);
+        let mut package = machine.program(rig("../../scripts/package"));
+        package.args(["--no-build", "program"]).env("CARGO_TARGET_DIR", machine.path("")).env("PACKAGE_DIR", &packed);
+        run(&mut package).exits(fault.is_some().into()).says(fault.unwrap_or_default());
+        assert_eq!(packed.join(format!("countersign-linux-{arch}")).exists(), fault.is_none());
+    }
+}
+
+#[test]
+fn the_program_asks_from_a_container_with_only_the_c_library() {
     isolated(|| {
         let mut relay = Relay::start();
         relay.url = relay.url.replace("127.0.0.1", "localhost");
@@ -170,6 +198,10 @@ fn the_program_asks_from_an_empty_container_and_loads_none_of_its_modules() {
         let sandbox = Machine::sandbox(&token);
         let root = sandbox.path("root");
         put_program(&sandbox, &binary("countersign"), &root.join("countersign"));
+        let libraries = run(sandbox.program("ldd").arg(binary("countersign"))).exits(0).out;
+        for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
+            put_program(&sandbox, &Path::new("/").join(library), &root.join(library));
+        }
         let ask = || {
             let enter = r#"mkdir -p proc dev; mount --rbind /proc proc
                 for name in null random urandom; do touch dev/$name; mount --bind /dev/$name dev/$name; done
@@ -178,7 +210,6 @@ fn the_program_asks_from_an_empty_container_and_loads_none_of_its_modules() {
         };
         ask().end().exits(2).says("set COUNTERSIGN_HOME");
 
-        write(&root.join("etc/nsswitch.conf"), "hosts: mdns4\npasswd: systemd\n");
         write(&root.join("etc/hosts"), "127.0.0.1 localhost\n");
         write(&root.join("etc/passwd"), format!("agent:x:{}:0::/agent:/\n", rustix::process::getuid().as_raw()));
         person.answers("once", ask()).exits(0);

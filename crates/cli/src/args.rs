@@ -176,22 +176,6 @@ pub fn by_name<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, String> 
     serde_json::from_value(name.into()).map_err(|error| error.to_string())
 }
 
-/// The hook, if the command line is just as `install` writes it. Building the full parser would be a tenth of its time.
-pub fn installed_hook() -> Option<Cli> {
-    let words: Vec<_> = std::env::args_os().skip(1).collect();
-    let words: Vec<_> = words.iter().map(|word| word.to_str()).collect::<Option<_>>()?;
-    let (name, home, scope, timeout) = match words[..] {
-        ["hook", name, "--home", home, "--timeout", timeout] => (name, Some(home), Scope::Own, timeout),
-        ["hook", name, "--home", home, "--scope", "managed", "--timeout", timeout] => {
-            (name, Some(home), Scope::Managed, timeout)
-        }
-        ["hook", name, "--scope", "project", "--timeout", timeout] => (name, None, Scope::Project, timeout),
-        _ => return None,
-    };
-    let command = Command::Hook { agent: Agent::named(name)?, timeout: Some(wait(timeout).ok()?), scope };
-    Some(Cli { home: home.map(PathBuf::from), command })
-}
-
 pub fn agent() -> impl TypedValueParser<Value = &'static Agent> {
     PossibleValuesParser::new(AGENTS.iter().map(|agent| agent.name))
         .try_map(|name| Agent::named(&name).ok_or("no such agent"))

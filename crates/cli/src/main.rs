@@ -16,8 +16,6 @@ mod history;
 mod hosts;
 mod install;
 mod invites;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod lookup;
 mod mcp;
 mod notify;
 mod output;
@@ -39,12 +37,7 @@ use crate::args::{Cli, Command};
 use crate::failure::Failure;
 
 fn main() -> ExitCode {
-    let Cli { home, command } = args::installed_hook().unwrap_or_else(Cli::parse);
-    // A hook looks up no host, and a user only to find their folder.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if !matches!(command, Command::Hook { .. }) || std::env::var_os("HOME").is_none_or(|folder| folder.is_empty()) {
-        lookup::use_built_in_sources();
-    }
+    let Cli { home, command } = Cli::parse();
     if let Command::Hook { agent, timeout, scope } = command {
         hook::run(hook::Run { agent, scope, wait: timeout, started: std::time::Instant::now() }, home);
     }
