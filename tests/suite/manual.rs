@@ -15,7 +15,7 @@ const MARK: &str = "# Not run by the tests";
 
 /// What the pages take the reader to have.
 const BEFORE: &str = "
-    mkdir ~/.claude target; ln -s \"$DOCS\" docs; ln -s \"$(dirname \"$(command -v countersign)\")\" target/release
+    mkdir ~/.claude; ln -s \"$DOCS\" docs
     openssl req -x509 -nodes -newkey ed25519 -subj /CN=relay.example.com -keyout key.pem -out chain.pem 2>/dev/null
     export COUNTERSIGN_BACKUP_PASSPHRASE='a long enough passphrase'";
 

@@ -219,6 +219,14 @@ fn main() {
     if env::args().any(|word| word == "--serve") {
         return serve();
     }
+    // Each step builds on the last, so to a filter the whole walk is one test.
+    let filters: Vec<_> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if !filters.is_empty() && !filters.iter().any(|filter| "smoke".contains(filter)) {
+        return;
+    }
+    if env::args().any(|word| word == "--list") {
+        return println!("smoke: test");
+    }
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir_all(folder.path().join("Shop/src")).unwrap();
     let console = Talk::start(&mut countersign(folder.path(), &["console", "--json"]));
