@@ -21,12 +21,20 @@ pub struct Machine {
     pub home: PathBuf,
     pub project: PathBuf,
     pub token: Option<String>,
+    /// Further variables, for every program that it runs.
+    pub variables: Vec<(&'static str, String)>,
 }
 
 impl Default for Machine {
     fn default() -> Self {
         let root = Arc::new(tempfile::Builder::new().prefix("cs-test-").tempdir().unwrap());
-        let machine = Self { home: root.path().join("state"), project: root.path().join("shop"), token: None, root };
+        let machine = Self {
+            home: root.path().join("state"),
+            project: root.path().join("shop"),
+            token: None,
+            variables: Vec::new(),
+            root,
+        };
         fs::create_dir(machine.user_folder()).unwrap();
         write(&machine.project.join(".git/HEAD"), "ref: refs/heads/main\n");
         write(&machine.project.join(".git/config"), "[remote \"origin\"]\n\turl = git@example.com:acme/shop.git\n");
@@ -84,6 +92,7 @@ impl Machine {
         // Without this, the keyring would look for the real user's session bus.
         command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}", self.path("no-bus").display()));
         command.envs(self.token.iter().map(|token| ("COUNTERSIGN_TOKEN", token)));
+        command.envs(self.variables.iter().cloned());
         if std::env::var_os("DESKTOP_SESSION_DIR").is_some() && self.token.is_none() {
             command.envs(DESKTOP_VARIABLES.map(|name| (name, std::env::var_os(name).unwrap())));
         }

@@ -44,6 +44,7 @@ mod relay_limits;
 mod relay_nodes;
 mod relay_running;
 mod relay_storage;
+mod released_formats;
 mod responses;
 mod responses_access;
 mod responses_callers;
