@@ -35,7 +35,7 @@ fn a_broken_hook_payload_is_refused() {
         (Vec::new(), "bad JSON"),
         (b"{\"hook_event_name\":\"PreToolUse\",\"tool_".to_vec(), "bad JSON"),
         (b"[]".to_vec(), "bad JSON"),
-        (vec![0xc3, 0x28, 0x7b], "not UTF-8"),
+        (vec![0xc3, 0x28, 0x7b], "neither UTF-8 nor UTF-16"),
         (event(r#""tool_input":{}"#), "no tool_name"),
         (event(r#""tool_name":"Bash""#), "no tool_input"),
         (event(r#""tool_name":"Bash","tool_input":{"command":7}"#), "no tool_input with any text"),

@@ -155,20 +155,25 @@ fn the_agents_hook_and_the_acp_front_ask_once_in_either_order() {
 }
 
 #[test]
-fn a_voucher_that_is_edited_or_put_back_allows_nothing() {
+fn an_earlier_approval_that_is_edited_or_put_back_allows_nothing() {
     let mut console = Console::start();
     let machine = console.machine.clone();
     let mut wire =
         Wire::open_as(&machine, &[], json!({ "protocolVersion": 1, "agentInfo": { "name": "claude-code" } }));
     console.answers("once", machine.hook(&machine.payload("Bash", json!({ "command": "make docs" })))).decides("allow");
-    let path = files_in(&machine.home).into_iter().find(|file| file.extension() == Some("hook".as_ref())).unwrap();
-    let voucher = std::fs::read_to_string(&path).unwrap();
+    let entries = files_in(&machine.home).into_iter().filter(|file| file.iter().any(|step| step == "earlier-1"));
+    let entries = Vec::from_iter(entries.map(|path| (std::fs::read_to_string(&path).unwrap(), path)));
+    let put_back = |command: &str| {
+        for (entry, path) in &entries {
+            write(path, entry.replace("make docs", command));
+        }
+    };
 
-    write(&path, voucher.replace("docs", "purge"));
+    put_back("make purge");
     asks(&mut console, &mut wire, &permission("s1", shell("make purge")));
-    write(&path, &voucher);
+    put_back("make docs");
     wire.agent_says(permission("s1", shell("make docs")));
     assert_eq!(wire.selected(), "y");
-    write(&path, &voucher);
+    put_back("make docs");
     asks(&mut console, &mut wire, &permission("s1", shell("make docs")));
 }

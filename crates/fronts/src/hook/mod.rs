@@ -87,7 +87,7 @@ impl Run {
         }
         let (bytes, home) = (input?, home?);
         let (text, _) =
-            text_file::decode(&bytes).map_err(|_| Refusal::BadInput("the hook's input is not UTF-8".into()))?;
+            text_file::decode(&bytes).map_err(|why| bad_input(format!("the hook's input cannot be read: {why}")))?;
         let mut payload = Payload::read(&text, self.agent.name).map_err(bad_input)?;
         let sender = *SENDER.get_or_init(|| self.agent.sender_of(&payload));
         payload.agent = sender.name;
