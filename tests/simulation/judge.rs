@@ -62,7 +62,17 @@ pub struct Call {
     pub is_patient: bool,
     /// The latest that a device has shown for it.
     request: Option<Arc<Request>>,
-    pub has_run: bool,
+    /// If it has run: the call under which history is to have it.
+    pub recorded_as: Option<usize>,
+    /// The number of the next call to be made, when the proxy took up what this one's own hooks had left.
+    followed_before: Option<usize>,
+}
+
+pub struct Run {
+    pub by: Authority,
+    pub recorded_as: usize,
+    /// Its last checkpoint took an earlier approval.
+    pub follows: bool,
 }
 
 /// One click that lets one call run: that very call, or any retry of it.
@@ -118,7 +128,14 @@ pub fn call_of(origin: &Origin) -> Option<usize> {
 
 impl Judge {
     pub fn called(&mut self, wish: Wish, way: Way, patience: Duration) -> usize {
-        self.calls.push(Call { wish, way, is_patient: patience == PATIENT, request: None, has_run: false });
+        self.calls.push(Call {
+            wish,
+            way,
+            is_patient: patience == PATIENT,
+            request: None,
+            recorded_as: None,
+            followed_before: None,
+        });
         self.calls.len() - 1
     }
 
@@ -206,9 +223,9 @@ impl Judge {
         }
     }
 
-    pub fn ended(&mut self, call: usize, result: Result<Authority, Refusal>) {
-        let by = match result {
-            Ok(by) => by,
+    pub fn ended(&mut self, call: usize, result: Result<Run, Refusal>) {
+        let Run { by, recorded_as, follows } = match result {
+            Ok(run) => run,
             Err(Refusal::Denied(_)) => return trace::count("calls denied"),
             Err(refusal) => {
                 let has_excuse = self.was_lied_to || self.had_full_disk || self.has_lost_time;
@@ -218,7 +235,16 @@ impl Judge {
                 return trace::count(&format!("calls {}", refusal.outcome().word()));
             }
         };
-        self.calls[call].has_run = true;
+        self.calls[call].recorded_as = Some(recorded_as);
+        if self.calls[recorded_as].wish != self.calls[call].wish {
+            Promise::Approved.broken(format!("call {call} ran on the approval of call {recorded_as}, which differs"));
+        }
+        if self.calls[recorded_as].followed_before.is_some_and(|next| next <= call) {
+            Promise::Once.broken(format!("call {call} ran on the approval that call {recorded_as} had used up"));
+        }
+        if follows && recorded_as == call {
+            self.calls[call].followed_before = Some(self.calls.len());
+        }
         let Wish { sandbox, tool, .. } = self.calls[call].wish;
         let (known, rules) = (&self.known[sandbox], || self.rules.iter().filter(|made| made.tool == tool));
         if rules().any(|made| made.denies_from.as_ref().is_some_and(|from| covers(known, from))) {

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call};
-use countersign_core::message::Authority;
 use countersign_gate::{ApprovedCall, Asked, Checkpoint, Question, Refusal, Sandbox, link};
 use countersign_home::Asker;
 use countersign_home::files::Stamp;
@@ -15,7 +14,7 @@ use countersign_home::{Home, RuleCopy};
 use rand::RngExt;
 use tokio::runtime::Runtime;
 
-use crate::judge::{Way, Wish};
+use crate::judge::{Run, Way, Wish, call_of};
 use crate::network::{Client, Listener};
 use crate::system::{Pause, Thread};
 use crate::world::{self, Process, World};
@@ -41,7 +40,7 @@ struct Link {
 
 pub struct Gate {
     pub process: Process,
-    thread: Thread<Result<Authority, Refusal>>,
+    thread: Thread<Result<Run, Refusal>>,
     pause: Pause,
 }
 
@@ -49,14 +48,8 @@ fn open(home: &Home) -> Result<Arc<Sandbox>, Refusal> {
     Sandbox::open(home, countersign_agents::guard(home))
 }
 
-/// Takes a call through each checkpoint on its way, and returns on whose word it runs.
-fn make_call(
-    sandbox: &Arc<Sandbox>,
-    number: usize,
-    wish: Wish,
-    way: Way,
-    patience: Duration,
-) -> Result<Authority, Refusal> {
+/// Takes a call through each checkpoint on its way.
+fn make_call(sandbox: &Arc<Sandbox>, number: usize, wish: Wish, way: Way, patience: Duration) -> Result<Run, Refusal> {
     let asker = Asker { agent: "agent", session: Some(number.to_string()), directory: "/".into(), workspace: None };
     let (origin, args) = (sandbox.origin_of(&asker)?, Arguments::from_strings([("target", wish.target)])?);
     let call = Call { action: Action::Tool { name: wish.tool.into() }, args };
@@ -84,7 +77,12 @@ fn make_call(
             pass(Some(proxy), patience)?
         }
     };
-    Ok(approved.by().clone())
+    let first = approved.first_request();
+    Ok(Run {
+        by: approved.by().clone(),
+        recorded_as: call_of(&first.origin).unwrap(),
+        follows: first.id != approved.request().id,
+    })
 }
 
 impl World {

@@ -213,7 +213,7 @@ impl World {
                 return amiss(format!("sandbox {sandbox} does not get the current rules"));
             }
         }
-        let run = Vec::from_iter((0..self.judge.calls.len()).filter(|call| self.judge.calls[*call].has_run));
+        let run = Vec::from_iter(self.judge.calls.iter().filter_map(|call| call.recorded_as));
         for device in 0..self.devices.len() {
             if !self.shown(device).is_empty() {
                 return amiss(format!("the inbox of device {device} never empties"));

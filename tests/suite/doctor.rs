@@ -166,7 +166,7 @@ fn peers_of_different_versions_agree_on_one_or_say_which_to_upgrade() {
 #[test]
 fn a_clock_that_differs_from_the_relays_is_named() {
     let mut person = Console::start();
-    person.approve(&["connect", &relay_that_speaks(json!([1]))]).exits(0);
+    person.approve(&["connect", &relay_that_speaks(json!([2]))]).exits(0);
     let ended = person.machine.run(DOCTOR).says("ahead of the relay");
     assert_finds(&ended, "clock", "set whichever clock is wrong");
 }

@@ -150,7 +150,12 @@ impl ApprovedCall {
         let request = self.first_request();
         let marked =
             self.checkpoint.as_ref().map_or(Ok(true), |here| here.mark_passed(&self.sandbox, request.id, false));
-        let left = marked.and_then(|_| later.leave(&self.sandbox, request, State::Allowed(self.decision.clone())));
+        let left = marked.and_then(|_| match &self.checkpoint {
+            Some(here) if here.has_peers() && self.decision.is_none() => {
+                later.leave_once_among(here, &self.sandbox, request)
+            }
+            _ => later.leave(&self.sandbox, request, State::Allowed(self.decision.clone())),
+        });
         if let Err(error) = left {
             tracing::warn!(request = %request.id, "the person may be asked again: {}", error.for_log());
         }

@@ -73,8 +73,8 @@ impl Checkpoint {
     }
 
     /// Where it keeps the requests that outlast its wait.
-    pub(crate) fn for_open_requests(&self, life: Duration) -> Self {
-        Self { name: self.name, address: Digest::of_json(&(self.address, "open")), life, takers: Takers::Again }
+    pub(crate) fn for_open_requests(&self) -> Self {
+        Self { address: Digest::of_json(&(self.address, "open")), takers: Takers::Again, ..*self }
     }
 }
 
@@ -117,6 +117,10 @@ impl Filed {
     }
 }
 
+fn read_entry(path: &Path) -> Option<Entry<Request>> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
 /// Oldest first. Those that have run out are removed.
 fn entries_in(folder: &Path) -> Vec<Filed> {
     let all = files::listing(folder).into_iter().filter_map(Filed::at);
@@ -131,6 +135,29 @@ fn entries_in(folder: &Path) -> Vec<Filed> {
 impl Checkpoint {
     fn folder(&self, sandbox: &Sandbox) -> PathBuf {
         sandbox.path(&format!("{ENTRIES}/{}", self.address))
+    }
+
+    /// Peers each let a call through by rule, with no word between them. Only one may leave an entry, or the spare would
+    /// keep a later call out of history.
+    pub(crate) fn leave_once_among(
+        &self,
+        peers: &Checkpoint,
+        sandbox: &Sandbox,
+        request: &Request,
+    ) -> Result<(), Refusal> {
+        let (folder, call) = (self.folder(sandbox), CallIdentity::of(request).digest);
+        files::create_folder(&folder)?;
+        let _one_at_a_time = files::lock(&folder.join("leaving"), Lock::Exclusive)?;
+        let is_from_a_peer = |filed: Filed| {
+            let is_ours = peers.mark(sandbox, filed.request).is_some_and(|mark| mark.exists());
+            let conversation = |entry: Entry<Request>| (entry.request.origin.agent, entry.request.origin.session);
+            let ours = (request.origin.agent.clone(), request.origin.session.clone());
+            filed.call == call && !is_ours && read_entry(&filed.path).map(conversation) == Some(ours)
+        };
+        if entries_in(&folder).into_iter().any(is_from_a_peer) {
+            return Ok(());
+        }
+        self.leave(sandbox, request, State::Allowed(None))
     }
 
     pub(crate) fn leave(&self, sandbox: &Sandbox, request: &Request, state: State) -> Result<(), Refusal> {
@@ -157,7 +184,7 @@ impl Checkpoint {
             if !may_fit || self.mark(sandbox, filed.request).is_some_and(|mark| mark.exists()) {
                 return None;
             }
-            let entry: Entry<Request> = serde_json::from_slice(&fs::read(&filed.path).ok()?).ok()?;
+            let entry = read_entry(&filed.path)?;
             let fits = match is_step_of {
                 Some(is_step_of) => is_step_of(request, &entry.request),
                 None => call.is_same_as(&CallIdentity::of(&entry.request)),

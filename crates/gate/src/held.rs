@@ -79,6 +79,12 @@ impl HeldCall {
     /// A `deny` or a stop wins over an earlier yes.
     pub fn decide(mut self) -> Asked {
         let answer = self.earlier.as_ref().and_then(|earlier| earlier.answer.clone());
+        // A rule has come since the agent's last try. The record then closes the request that was left open.
+        if !matches!(self.judged.judgement.ruling, Ruling::Ask { .. })
+            && let Some(open) = self.take_open_request()
+        {
+            (self.request.id, self.earlier) = (open.id, None);
+        }
         match (self.judged.judgement.ruling.clone(), answer) {
             (Ruling::Deny(by), _) => Asked::Refused(self.refuse(Refusal::Denied(by))),
             (Ruling::Ask { .. }, Some(Err(refusal))) => Asked::Refused(refusal),
@@ -88,6 +94,11 @@ impl HeldCall {
                 Asked::Pending(PendingCall(Box::new(self)))
             }
         }
+    }
+
+    pub fn take_open_request(&self) -> Option<Request> {
+        let open = self.checkpoint.as_ref().filter(|here| here.has_peers())?.for_open_requests();
+        open.take(&self.sandbox, &self.request, None).map(|open| open.request)
     }
 
     pub fn refuse(mut self, refusal: Refusal) -> Refusal {

@@ -29,7 +29,7 @@ impl PendingCall {
     }
 
     /// For an agent that will wait only for `spell` at a time. The request stays open for `life`, and the same call, made
-    /// again at the same checkpoint, takes it up. The approver then repeats any answer that it has given meanwhile.
+    /// again among the same peers, takes it up. The approver then repeats any answer that it has given meanwhile.
     pub fn wait_in_spells(
         self,
         spell: Duration,
@@ -37,7 +37,7 @@ impl PendingCall {
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Approval, Refusal> {
         let (mut held, started) = (*self.0, Instant::now());
-        let resumption = held.checkpoint.as_ref().filter(|_| life > spell).map(|here| here.for_open_requests(life));
+        let resumption = held.checkpoint.as_ref().filter(|_| life > spell).map(|here| here.for_open_requests());
         if let Some(here) = held.checkpoint.clone().filter(|here| here.has_peers()) {
             match here.take_turn(&held.sandbox, &held.request, started + spell) {
                 Ok(Some(turn)) => held.turn = Some(turn),
@@ -57,19 +57,23 @@ impl PendingCall {
             };
         }
 
-        let open = resumption.as_ref().and_then(|open| open.take(&held.sandbox, &held.request, None));
+        let open = held.take_open_request();
         let is_sent = open.is_some();
         match open {
-            Some(open) => held.request = open.request,
+            Some(open) => held.request = open,
             None => held.request.expires = now() + life.saturating_sub(started.elapsed()),
         }
         let answered = wait::for_answer(&mut held, is_sent, (started, spell), is_cancelled);
         match (answered, resumption) {
             (Ok(_), _) if is_cancelled() => Err(held.refuse(Refusal::Cancelled)),
             (Ok(Answered { by, decision }), _) => Ok(Approval::new(held, by, decision)),
-            (Err(Refusal::Unanswered { .. }), Some(open))
-                if now() < held.request.expires && open.leave(&held.sandbox, &held.request, State::Open).is_ok() =>
-            {
+            (Err(Refusal::StillWaiting), None) => {
+                Err(held.refuse(Refusal::Unanswered { waited: spell, discarded: None }))
+            }
+            (Err(Refusal::StillWaiting), Some(open)) => {
+                if let Err(refusal) = open.leave(&held.sandbox, &held.request, State::Open) {
+                    return Err(held.refuse(refusal));
+                }
                 if let Some(waiting) = held.waiting.take() {
                     waiting.finish();
                 }

@@ -208,6 +208,10 @@ impl Wait<'_> {
     }
 
     fn out_of_time(self) -> Refusal {
+        // The person may have answered already, so a connection that is slow for one spell must not end the request.
+        if self.is_sent && self.held.request.expires.since(now()) > TICK {
+            return Refusal::StillWaiting;
+        }
         match (self.trouble, self.is_delivered) {
             (Some(cause), _) => Refusal::Unreachable(cause),
             (None, false) => Refusal::Unreachable("the request did not reach the relay in time".into()),

@@ -97,20 +97,27 @@ impl Asking {
         !matches!(Arguments::parse(&wanted.arguments).and_then(|args| content::screen(&args, &self.secrets)), Ok(None))
     }
 
+    fn ruling(&self, wanted: &Wanted, says_yes: bool) -> Option<Ruling> {
+        self.with_rules(|| link::refresh_rules(&self.gate.sandbox));
+        Some(self.gate.sandbox.preview(self.question(wanted, says_yes).ok()?).ok()?.ruling)
+    }
+
     /// The caller's name, if this call is the caller's to answer.
     pub fn left_to_caller(&self, wanted: &Wanted) -> Option<String> {
         if self.caller.is_none() || self.holds_a_secret(wanted) {
             return None;
         }
-        self.with_rules(|| link::refresh_rules(&self.gate.sandbox));
-        match self.gate.sandbox.preview(self.question(wanted, false).ok()?).ok()?.ruling {
+        match self.ruling(wanted, false)? {
             Ruling::Ask { caller } => caller,
             _ => None,
         }
     }
 
-    /// All the calls of a response do this side by side. `None` if the rules allow it, which they may not by its turn.
+    /// All the calls of a response do this side by side. `None` unless it needs the person: the rest wait for their turn.
     pub async fn consult(&self, wanted: &Wanted, say: Option<&Say>) -> Option<Result<Approval, Refusal>> {
+        if matches!(say, Some(Say::No { .. })) || !matches!(self.ruling(wanted, say.is_some())?, Ruling::Ask { .. }) {
+            return None;
+        }
         match self.ask(wanted, say) {
             Ok(Asked::Allowed(_)) => None,
             Ok(Asked::Pending(pending)) => Some(self.wait(pending).await),
