@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::Args;
+use countersign_core::message::DEFAULT_WAIT;
 use countersign_fronts::acp;
-use countersign_gate::DEFAULT_WAIT;
 use countersign_home::Home;
 
 use crate::args::wait;

@@ -1,8 +1,8 @@
 //! `countersign ask`: the front for scripts.
 
-use countersign_core::message::Outcome;
+use countersign_core::message::{DEFAULT_WAIT, Outcome};
 use countersign_core::text::visible;
-use countersign_gate::{Approval, ApprovedCall, DEFAULT_WAIT, Question, Refusal};
+use countersign_gate::{Approval, ApprovedCall, Question, Refusal};
 use countersign_home::Home;
 use serde::Serialize;
 

@@ -7,8 +7,8 @@ use clap::Args;
 use countersign_agents::dialects::{AGENTS, Agent};
 use countersign_agents::install::{self, InstallError, Installation, Plan, Scope};
 use countersign_approver::control::Command;
+use countersign_core::message::DEFAULT_WAIT;
 use countersign_core::text::visible;
-use countersign_gate::DEFAULT_WAIT;
 use countersign_home::TOKEN_VARIABLE;
 use countersign_home::{HOME_VARIABLE, Home};
 

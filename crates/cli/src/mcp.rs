@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args};
 use countersign_agents::dialects::Agent;
 use countersign_agents::servers::{Given, Launch, Lookup, Program, Source, Transport};
-use countersign_gate::DEFAULT_WAIT;
+use countersign_core::message::DEFAULT_WAIT;
 use countersign_home::Asker;
 use countersign_home::Home;
 use countersign_mcp::{Options, Target};

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use clap::Args;
+use countersign_core::message::DEFAULT_WAIT;
 use countersign_fronts::posthog;
-use countersign_gate::{DEFAULT_WAIT, Refusal};
+use countersign_gate::Refusal;
 use countersign_home::Home;
 
 use crate::args::wait;

@@ -7,10 +7,10 @@ use std::time::Duration;
 use clap::Args;
 use countersign_approver::control::{self, Command};
 use countersign_core::id::Digest;
+use countersign_core::message::DEFAULT_WAIT;
 use countersign_core::policy::Setting;
 use countersign_core::text::visible;
 use countersign_fronts::responses::{self, Options, Runner};
-use countersign_gate::DEFAULT_WAIT;
 use countersign_home::Asker;
 use countersign_home::Home;
 

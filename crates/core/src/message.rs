@@ -19,6 +19,7 @@ use crate::version::Version;
 
 /// Longer reasons are refused: they go to a model as part of an error message.
 pub const MAX_REASON_CHARACTERS: usize = 4_000;
+pub const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
 pub const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A call that waits for a person.

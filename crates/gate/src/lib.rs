@@ -19,7 +19,7 @@ mod wait;
 
 pub use self::approval::{Approval, ApprovedCall};
 pub use self::earlier::Checkpoint;
-pub use self::pending::{DEFAULT_WAIT, PendingCall};
+pub use self::pending::PendingCall;
 pub use self::question::{Asked, Question};
 pub use self::refusal::Refusal;
 pub use self::sandbox::Sandbox;

@@ -10,8 +10,6 @@ use crate::held::HeldCall;
 use crate::wait::{self, Answered};
 use crate::{Approval, Asked, Refusal};
 
-pub const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
-
 /// Nobody hears of it until it is waited on.
 #[must_use]
 pub struct PendingCall(pub(crate) Box<HeldCall>);

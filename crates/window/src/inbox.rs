@@ -11,13 +11,14 @@ use countersign_core::id::{CallId, Digest};
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
 use countersign_core::text::{in_order, one_line};
+use countersign_home::locked::Locked;
 use countersign_inbox::view::Room;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use crate::call::{Fact, Named, ShownCall, facts, named};
 use crate::fault::parsed;
-use crate::{Code, Desk, Fault, locked};
+use crate::{Code, Desk, Fault};
 
 /// For each request, the version that the page drew, and when it first did.
 pub(crate) type Shown = HashMap<CallId, (String, Instant)>;
@@ -206,7 +207,7 @@ impl Desk {
     }
 
     pub(crate) async fn shown(&self, id: String, version: String) -> Result<(), Fault> {
-        let (id, mut shown) = (parsed(&id)?, locked(&self.shown));
+        let (id, mut shown) = (parsed(&id)?, self.shown.locked());
         if shown.get(&id).is_none_or(|(earlier, _)| *earlier != version) {
             shown.insert(id, (version, Instant::now()));
         }
@@ -232,7 +233,7 @@ impl Desk {
                 Err(Error::NotWaiting) if ids.len() > 1 => {}
                 answered => answered?,
             }
-            locked(&self.shown).remove(&waiting.request.id);
+            self.shown.locked().remove(&waiting.request.id);
         }
         Ok(())
     }
@@ -240,7 +241,7 @@ impl Desk {
     fn check_shown(&self, waiting: &Waiting) -> Result<(), Fault> {
         let is_armed =
             |(drawn, since): &(String, Instant)| *drawn == version(waiting) && since.elapsed() >= ARMING_DELAY;
-        if !locked(&self.shown).get(&waiting.request.id).is_some_and(is_armed) {
+        if !self.shown.locked().get(&waiting.request.id).is_some_and(is_armed) {
             return Err(Fault::new(Code::NotShown, "this request is new or has changed; read it, then answer again"));
         }
         Ok(())

@@ -21,11 +21,12 @@ mod settings;
 mod status;
 mod types;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use countersign_approver::control::{Command, Done};
 use countersign_approver::{Approver, Reader};
 use countersign_core::id::CallId;
+use countersign_home::locked::Locked;
 
 pub use self::fault::{Code, Fault};
 pub use self::preferences::Preferences;
@@ -79,12 +80,12 @@ impl Desk {
     /// Opening one folds the whole log, so it is kept until that grows.
     async fn reader(&self) -> Result<Arc<Reader>, Fault> {
         let version = self.approver.with_policy(|policy| policy.version.clone()).await;
-        let kept = locked(&self.reader).clone().filter(|reader| reader.policy.version == version);
+        let kept = self.reader.locked().clone().filter(|reader| reader.policy.version == version);
         if let Some(reader) = kept {
             return Ok(reader);
         }
         let reader = Arc::new(self.approver.reader().await?);
-        Ok(locked(&self.reader).insert(reader).clone())
+        Ok(self.reader.locked().insert(reader).clone())
     }
 
     /// The one way in which the window changes Countersign. A driven page is asked about like any other process.
@@ -99,8 +100,4 @@ impl Desk {
 
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
     tokio::task::spawn_blocking(work).await.map_err(Fault::failed)
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

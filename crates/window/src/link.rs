@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use countersign_home::locked::Locked;
 use countersign_home::socket::line;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use crate::{Desk, Fault, locked};
+use crate::{Desk, Fault};
 
 type Outcome = Result<Value, Fault>;
 
@@ -60,7 +61,7 @@ impl Client {
 
     pub async fn call(&self, call: Value) -> Outcome {
         let (number, (replied, reply)) = (self.count.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-        locked(&self.replies).insert(number, replied);
+        self.replies.locked().insert(number, replied);
         let _ = self.outgoing.send(line(&(number, call)));
         reply.await.unwrap_or_else(|_| Err(Fault::failed("Countersign has stopped; start it again")))
     }
@@ -78,7 +79,7 @@ impl Client {
             while let Ok(Some(line)) = lines.next_line().await {
                 match serde_json::from_str(&line) {
                     Ok(ToWindow::Reply(number, outcome)) => {
-                        drop(locked(&self.replies).remove(&number).map(|replied| replied.send(outcome)))
+                        drop(self.replies.locked().remove(&number).map(|replied| replied.send(outcome)))
                     }
                     Ok(ToWindow::ComeForward) => come_forward(),
                     Err(_) => return,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use countersign_gate::DEFAULT_WAIT;
+use countersign_core::message::DEFAULT_WAIT;
 use countersign_home::{FileError, Home, files};
 use serde::{Deserialize, Serialize};
 

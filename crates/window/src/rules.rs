@@ -5,12 +5,13 @@ use countersign_core::id::RuleId;
 use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, Rule, Scope};
 use countersign_core::text::{grouped, in_order, one_line};
+use countersign_home::locked::Locked;
 use countersign_home::now;
 use serde::Serialize;
 use ts_rs::TS;
 
 use crate::fault::parsed;
-use crate::{Desk, Fault, locked, rule_form};
+use crate::{Desk, Fault, rule_form};
 
 const LISTED: usize = 200;
 
@@ -134,12 +135,12 @@ impl Desk {
         }
         // Only an answer can make a rule for a session.
         let can_undo = removed.iter().all(|rule| rule.scope.session.is_none());
-        *locked(&self.last_change) = can_undo.then_some(Undo { added, removed });
+        *self.last_change.locked() = can_undo.then_some(Undo { added, removed });
         Ok(Changed { message: [vec![message], done.remarks].concat().join(". "), can_undo })
     }
 
     pub(crate) async fn undo(&self) -> Result<(), Fault> {
-        let undo = locked(&self.last_change).take().ok_or_else(|| Fault::failed("there is nothing to undo"))?;
+        let undo = self.last_change.locked().take().ok_or_else(|| Fault::failed("there is nothing to undo"))?;
         self.carry_out(Command::ReplaceRules { remove: undo.added, add: undo.removed }).await.map(drop)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Run;
 use countersign_agents::document;
 use countersign_agents::install::{MARGIN, Scope, our_hooks};
-use countersign_gate::DEFAULT_WAIT;
+use countersign_core::message::DEFAULT_WAIT;
 
 pub struct Limits {
     /// How long a request stays open.
