@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use countersign_tests::console::Console;
 use countersign_tests::desktop::{self, DIALOG, WINDOW, click, descendants, dialog_shows, sees, ui, xdotool};
 use countersign_tests::isolation::on_a_desktop;
 use countersign_tests::world::{Machine, Relay, write};
@@ -116,8 +117,66 @@ fn the_first_start_gates_an_agent_imports_its_list_and_raises_a_sample() {
         dialog_shows("say_hello");
         click("Allow once");
         shows("An agent would now run the call");
+        ui(&["gone", DIALOG]);
+        press("Raise a sample request");
+        dialog_shows("say_hello");
+        click("Deny");
+        shows("the call would not run");
         press("Done");
         shows("Nothing is waiting for you");
+    });
+}
+
+#[test]
+fn an_agent_is_ungated_and_an_invite_is_made_only_through_the_dialog() {
+    on_a_desktop(&["notifications"], || {
+        let laptop = Machine::default();
+        let settings = laptop.user_folder().join(".claude/settings.json");
+        write(&settings, "{}");
+        let is_gated = || std::fs::read_to_string(&settings).unwrap().contains(" hook claude");
+        // `countersign install` would stop at this token, so it must not reach the window's.
+        let _app = desktop::launch_with(&laptop, &[], &[("COUNTERSIGN_TOKEN", "not a token")]);
+        shows("Welcome to Countersign");
+        press("Gate Claude Code");
+        shows("Gated from its next start");
+        laptop.run(&["install", "claude"]).exits(0).says("was already gated");
+        for (answer, result, stays) in [("Deny", "The change was denied", true), ("Allow once", "run without", false)] {
+            press("Stop gating Claude Code");
+            dialog_shows("Remove Countersign's hook from Claude Code");
+            assert!(is_gated());
+            click(answer);
+            shows(result);
+            assert_eq!(is_gated(), stays);
+            ui(&["gone", DIALOG]);
+        }
+
+        press("Connections");
+        press("Make an invite");
+        press("Make it");
+        dialog_shows("Make an invite named “Sandbox”");
+        assert!(!laptop.run(&["invites", "list"]).out.contains("Sandbox"));
+        click("Allow once");
+        shows("COUNTERSIGN_TOKEN=");
+        assert_has(&laptop.run(&["invites", "list"]).out, "Sandbox");
+    });
+}
+
+#[test]
+fn a_hook_is_taken_from_another_approver_only_if_that_allows_it() {
+    on_a_desktop(&["notifications"], || {
+        let (laptop, mut other) = (Machine::default(), Console::start());
+        let (settings, home) = (laptop.user_folder().join(".claude/settings.json"), other.machine.home.clone());
+        write(&settings, "{}");
+        laptop.run(&["install", "claude", "--home", home.to_str().unwrap()]).exits(0);
+        let _app = desktop::launch(&laptop);
+        shows("Gated from its next start");
+        for (answer, result, stays) in [("deny", "The change was denied", true), ("once", "run without", false)] {
+            press("Stop gating Claude Code");
+            let request = other.request();
+            other.answer(&request, answer);
+            shows(result);
+            assert_eq!(std::fs::read_to_string(&settings).unwrap().contains(" hook claude"), stays);
+        }
     });
 }
 

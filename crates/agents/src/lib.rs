@@ -4,12 +4,17 @@
 
 pub mod dialects;
 pub mod document;
+pub mod hosts;
+pub mod import;
 pub mod install;
 pub mod running;
 pub mod servers;
 
+use std::path::PathBuf;
+
+use countersign_core::call::ProjectId;
 use countersign_core::files::path_text;
-use countersign_home::{Home, disk, process, program};
+use countersign_home::{Asker, Home, disk, process, program};
 use countersign_shell::{AgentFiles, Guard, HookFiles};
 
 pub use self::dialects::{AGENTS, Agent};
@@ -19,7 +24,14 @@ pub fn guard(home: &Home) -> Guard {
     Guard { state: home.path().to_owned(), hook_files, process_name: process::name_of }
 }
 
+/// The project of an agent that works in `directory`.
+pub fn project_of(directory: PathBuf) -> ProjectId {
+    Asker { agent: "", session: None, directory, workspace: None }.origin().project.id
+}
+
 fn hook_files() -> HookFiles {
+    // In the desktop app, hooks name the program beside this one.
+    let programs = program::current().into_iter().flat_map(|own| [install::program_beside(&own), own]);
     let own_settings = |agent: &Agent| {
         let path = agent.settings_folder().join(agent.hooks.own_file);
         path_text(&if path.exists() { disk::physical(&path) } else { path })
@@ -30,7 +42,7 @@ fn hook_files() -> HookFiles {
         patterns: agent.hooks.guarded,
     };
     HookFiles {
-        paths: AGENTS.iter().map(own_settings).chain(program::current().map(|path| path_text(&path))).collect(),
+        paths: AGENTS.iter().map(own_settings).chain(programs.map(|path| path_text(&path))).collect(),
         agents: AGENTS.iter().map(files).collect(),
     }
 }

@@ -17,9 +17,11 @@ mod running;
 mod start;
 mod state;
 mod store;
+mod suggestions;
 mod switches;
 pub mod tunnel;
 mod vault;
+mod walk;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -6,13 +6,13 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use countersign_agents::dialects::{AGENTS, Agent};
+use countersign_agents::hosts::Host;
 use countersign_agents::install::Scope;
 use countersign_core::message::LONGEST_WAIT;
 use countersign_core::policy::Unattended;
 
 use crate::call_args::CallArgs;
 use crate::devices::DevicesCommand;
-use crate::hosts::Host;
 use crate::install::{Install, Target};
 use crate::invites::InvitesCommand;
 use crate::mcp::Mcp;

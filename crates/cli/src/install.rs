@@ -120,11 +120,8 @@ pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> R
         return Err(Failure::failed(format!("no agent was found; name one to set it up ahead: {}", names.join(", "))));
     }
     if scope != Scope::Project && !dry_run {
-        // Pointing a hook at another home takes it from the approver that it asks now.
-        let is_other = |asked: &Home| asked.path().canonicalize().ok() != home.path().canonicalize().ok();
-        let moved = |(agent, installation): &(&Agent, Installation<'_>)| {
-            Some((installation.asked_home().filter(is_other)?, agent.title))
-        };
+        let moved =
+            |(agent, installation): &(&Agent, Installation<'_>)| Some((installation.other_home()?, agent.title));
         let (homes, titles): (_, Vec<_>) = installations.iter().filter_map(moved).unzip();
         ask_to_ungate(homes, &titles)?;
         install::adopt_token(home)?;
@@ -137,7 +134,7 @@ pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> R
         .collect();
     let wait = timeout.unwrap_or(DEFAULT_WAIT).max(Duration::from_secs(1));
     each(installations, |(agent, installation)| {
-        let plan = installation.install(wait)?;
+        let plan = installation.install(&install::this_program()?, wait)?;
         show(&plan);
         if !dry_run {
             plan.carry_out()?;

@@ -1,5 +1,9 @@
 //! What is trusted and what is connected: servers, invites and devices.
 
+use std::time::Duration;
+
+use countersign_agents::hosts::Host;
+use countersign_agents::servers::{self, Declared};
 use countersign_approver::Snapshot;
 use countersign_approver::control::Command;
 use countersign_approver::history::{Filter, Item};
@@ -11,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use crate::fault::parsed;
-use crate::program::shown;
-use crate::{Desk, Fault};
+use crate::program::{shown, user_folder};
+use crate::{Desk, Fault, off_thread};
 
 /// How far back an invite's last call is looked for.
 const RECENT_CALLS: u32 = 500;
@@ -37,10 +41,10 @@ struct ServerRow {
 }
 
 /// A server in an agent's own settings.
-#[derive(Serialize, Deserialize, TS)]
+#[derive(Serialize, TS)]
 pub struct OwnServer {
     name: String,
-    agent: String,
+    agent: &'static str,
     file: String,
 }
 
@@ -137,25 +141,28 @@ impl Desk {
     }
 
     pub(crate) async fn own_servers(&self) -> Result<Vec<OwnServer>, Fault> {
-        let printed = self.program(["servers", "list", "--json"]).await?.succeeded()?;
-        let server = |line: &str| {
-            let listed: serde_json::Value = serde_json::from_str(line).ok()?;
-            let OwnServer { name, agent, file } = OwnServer::deserialize(&listed).ok()?;
-            (listed["state"] == "own").then(|| OwnServer {
-                name: one_line(&name, 60),
-                agent,
-                file: shown(file.as_ref()),
-            })
+        let folder = user_folder()?;
+        let own = |Declared { server, source, file, agent }| {
+            let (name, agent) = (one_line(&server.name, 60), agent?.name);
+            (!source.needs_approval()).then(|| OwnServer { name, agent, file: shown(&file) })
         };
-        Ok(printed.out.lines().filter_map(server).collect())
+        off_thread(move || servers::assemble(&folder, None, &[]).servers.into_iter().filter_map(own).collect()).await
     }
 
     /// Returns its set-up. A token is a credential, so the dialog says what it grants and asks first.
-    pub(crate) async fn make_invite(&self, invite: NewInvite) -> Result<String, Fault> {
-        let mut args = vec!["invite".to_owned(), format!("--name={}", invite.name)];
-        args.extend((!invite.host.is_empty()).then(|| format!("--for={}", invite.host)));
-        args.extend((invite.lasts_seconds > 0).then(|| format!("--expires={}s", invite.lasts_seconds)));
-        Ok(self.program(args).await?.succeeded()?.out.trim_end().to_owned())
+    pub(crate) async fn make_invite(
+        &self,
+        NewInvite { name, host, lasts_seconds }: NewInvite,
+    ) -> Result<String, Fault> {
+        let set_up = match Host::named(&host) {
+            Some(host) => Some(host.set_up(None).map_err(Fault::failed)?),
+            None if host.is_empty() => None,
+            None => return Err(Fault::bad_input(format!("there is no kind of sandbox “{host}”"))),
+        };
+        let lasts = (lasts_seconds > 0).then(|| Duration::from_secs(lasts_seconds));
+        let token = self.approver.carry_out_if_allowed(Command::Invite { name, lasts, unattended: None }).await?.output;
+        let Some(set_up) = set_up else { return Ok(token) };
+        Ok(set_up.steps(&token).map_err(Fault::failed)?.0)
     }
 
     pub(crate) async fn revoke_invite(&self, id: String) -> Result<(), Fault> {

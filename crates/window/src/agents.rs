@@ -1,17 +1,19 @@
 //! First start: the agents on this machine, their allow lists, and a request to practise on.
 
-use std::path::PathBuf;
+use std::time::Duration;
 
 use countersign_agents::dialects::{AGENTS, Agent};
-use countersign_agents::install::{self, Scope};
-use countersign_core::rule_file;
+use countersign_agents::import;
+use countersign_agents::install::{self, InstallError, Installation, Scope};
+use countersign_approver::control::{self, Command, Done};
+use countersign_core::message::{LONGEST_WAIT, Outcome};
 use countersign_core::text::visible;
+use countersign_home::{Home, disk};
 use serde::Serialize;
 use ts_rs::TS;
 
-use crate::program::{shown, user_folder};
+use crate::program::{self, shown, user_folder};
 use crate::proposals::Proposal;
-use crate::rule_form::Exact;
 use crate::{Desk, Fault, Preferences, off_thread};
 
 #[derive(Serialize, TS)]
@@ -38,16 +40,6 @@ pub struct AllowList {
 
 fn named(name: &str) -> Result<&'static Agent, Fault> {
     Agent::named(name).ok_or_else(|| Fault::bad_input(format!("there is no agent “{name}”")))
-}
-
-fn files_at(path: PathBuf) -> Vec<PathBuf> {
-    let mut files = match std::fs::read_dir(&path) {
-        Ok(folder) => folder.flatten().map(|entry| entry.path()).collect(),
-        Err(_) => vec![path],
-    };
-    files.retain(|file| file.is_file());
-    files.sort();
-    files
 }
 
 impl Desk {
@@ -79,49 +71,84 @@ impl Desk {
         self.install(gated.map(|agent| agent.name.to_owned()).collect(), seconds).await
     }
 
+    /// One agent's fault does not keep the others from being gated.
     async fn install(&self, names: Vec<String>, wait_seconds: u64) -> Result<(), Fault> {
-        if !names.is_empty() {
-            names.iter().try_for_each(|name| named(name).map(drop))?;
-            self.program([vec!["install".into(), format!("--timeout={wait_seconds}s")], names].concat())
-                .await?
-                .succeeded()?;
+        if !(1..=LONGEST_WAIT.as_secs()).contains(&wait_seconds) {
+            return Err(Fault::bad_input("a request can wait from a second to 7 days; choose such a wait in Settings"));
         }
-        Ok(())
+        let mut faults = Vec::new();
+        for agent in names.iter().map(|name| named(name)).collect::<Result<Vec<_>, _>>()? {
+            faults.extend(self.gate(agent, Duration::from_secs(wait_seconds)).await.err().map(|fault| fault.message));
+        }
+        if faults.is_empty() { Ok(()) } else { Err(Fault::failed(faults.join(". "))) }
     }
 
-    /// The dialog asks first.
+    async fn gate(&self, agent: &'static Agent, wait: Duration) -> Result<(), Fault> {
+        let program = disk::physical(&program::path(self.approver.home())?);
+        if let Some(other) = self.other_approver(agent).await? {
+            self.ask_to_ungate(agent, Some(other)).await?;
+        }
+        self.with_settings(agent, move |settings| settings.install(&program, wait)?.carry_out()).await
+    }
+
     pub(crate) async fn ungate_agent(&self, name: String) -> Result<(), Fault> {
-        self.program(["uninstall", named(&name)?.name]).await?.succeeded().map(drop)
+        let agent = named(&name)?;
+        if self.with_settings(agent, |settings| Ok(settings.uninstall()?.steps.is_empty())).await? {
+            return Ok(());
+        }
+        self.ask_to_ungate(agent, self.other_approver(agent).await?).await?;
+        // Planned anew, since the files may have changed while the person was asked.
+        self.with_settings(agent, |settings| settings.uninstall()?.carry_out()).await
     }
 
-    /// A file that holds no list is passed over.
+    /// In the dialog of the `other` approver, or else in this app's.
+    async fn ask_to_ungate(&self, agent: &Agent, other: Option<Home>) -> Result<Done, Fault> {
+        let command = Command::Uninstall { agents: vec![agent.title.into()] };
+        Ok(match other {
+            Some(home) => off_thread(move || control::send(&home, &command, || {})).await??,
+            None => self.approver.carry_out_if_allowed(command).await?,
+        })
+    }
+
+    /// The home of another running approver, if that is the one that the agent's hook asks.
+    async fn other_approver(&self, agent: &'static Agent) -> Result<Option<Home>, Fault> {
+        self.with_settings(agent, |settings| Ok(settings.other_home().filter(Home::approver_is_running))).await
+    }
+
+    /// The person's own settings, seen from their home folder and not from wherever the app was started.
+    async fn with_settings<T: Send + 'static>(
+        &self,
+        agent: &'static Agent,
+        work: impl FnOnce(Installation<'_>) -> Result<T, InstallError> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let (home, folder) = (self.approver.home().clone(), user_folder()?);
+        let done = off_thread(move || work(Installation::new(agent, &home, Scope::Own, &folder, "/".as_ref())?));
+        done.await?.map_err(Fault::failed)
+    }
+
     pub(crate) async fn allow_lists(&self) -> Result<Vec<AllowList>, Fault> {
         let mut lists = Vec::new();
         for agent in AGENTS {
-            for file in agent.allow_lists.iter().flat_map(|place| files_at(agent.settings_folder().join(place))) {
-                let printed =
-                    self.program(["rules".as_ref(), "import".as_ref(), "--print".as_ref(), file.as_os_str()]).await?;
-                let mut rules = rule_file::parse(&printed.out, &Exact).unwrap_or_default();
+            for (file, translation) in off_thread(|| import::allow_lists(agent)).await? {
+                let left_behind = translation.remarks().map(|remark| visible(&remark)).collect();
+                let mut rules = translation.rules;
                 self.approver
                     .with_policy(|policy| rules.retain(|new| !policy.rules().any(|old| old.is_same_as(new))))
                     .await;
                 if !rules.is_empty() {
-                    let (file, proposal) = (shown(&file), Proposal::new(agent.title, &rules));
-                    lists.push(AllowList { file, proposal, left_behind: printed.remarks() });
+                    let proposal = Proposal::new(agent.title, &rules);
+                    lists.push(AllowList { file: shown(&file), proposal, left_behind });
                 }
             }
         }
         Ok(lists)
     }
 
-    /// A real request, through a real gate, for a tool that does not exist.
     pub(crate) async fn sample_request(&self) -> Result<String, Fault> {
-        let args = r#"--args={"to":"you","text":"This is a sample. Nothing runs, whatever you answer."}"#;
-        let printed = self.program(["ask", "--server=sample", "--tool=say_hello", "--timeout=5m", args]).await?;
-        match printed.code {
-            Some(0) => Ok("Allowed. An agent would now run the call.".into()),
-            Some(1) => Ok("Denied. An agent would be told so, and the call would not run.".into()),
-            _ => Err(Fault::failed(printed.remarks().join(" "))),
+        match self.approver.ask_sample().await? {
+            Outcome::Allowed(_) => Ok("Allowed. An agent would now run the call.".into()),
+            Outcome::Denied(_) => Ok("Denied. An agent would be told so, and the call would not run.".into()),
+            _ => Err(Fault::failed("nobody answered the sample request; raise it again")),
         }
     }
 }

@@ -150,7 +150,7 @@ impl Desk {
             let project = &waiting.request.origin.project.id.0;
             let place = *places.entry((waiting.sandbox(), project)).or_insert(groups.len());
             if place == groups.len() {
-                let sandbox = waiting.invite_name.clone().unwrap_or_else(|| "Changes to Countersign".into());
+                let sandbox = waiting.invite_name.clone().unwrap_or_else(|| "Countersign itself".into());
                 groups.push(Group { sandbox, project: one_line(project, 60), key: None, requests: Vec::new() });
             }
             groups[place]

@@ -88,13 +88,12 @@ impl Desk {
         Ok(self.reader.locked().insert(reader).clone())
     }
 
-    /// The one way in which the window changes Countersign. A driven page is asked about like any other process.
+    /// A click makes the change at once, but a driven page is asked about like any other process.
     async fn carry_out(&self, command: Command) -> Result<Done, Fault> {
-        if !self.is_driven {
-            return Ok(self.approver.carry_out_for_the_person(command).await?);
+        match self.is_driven {
+            true => Ok(self.approver.carry_out_if_allowed(command).await?),
+            false => Ok(self.approver.carry_out_for_the_person(command).await?),
         }
-        let home = self.approver.home().clone();
-        Ok(off_thread(move || countersign_approver::control::send(&home, &command, || {})).await??)
     }
 }
 

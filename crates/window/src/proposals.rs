@@ -1,20 +1,22 @@
 //! Rules that one click adds, and trying a call against the rules that there are.
 
-use countersign_approver::dry_run::DryRun;
+use countersign_approver::dry_run::{DryRun, Explanation, PartExplanation};
 use countersign_approver::history::Entry;
+use countersign_core::call::{Action, Call, Dialect, McpTool, Naming};
 use countersign_core::id::{Nonce, RuleId};
 use countersign_core::memory::Reach;
 use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, Rule, Scope};
-use countersign_core::rule_file::{self, Written};
+use countersign_core::rule_file;
 use countersign_core::text::{in_order, visible};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use countersign_home::Asker;
+use serde::Serialize;
 use ts_rs::TS;
 
+use crate::program::user_folder;
 use crate::rule_form::{Exact, Kind};
 use crate::rules::Changed;
-use crate::{Desk, Fault};
+use crate::{Desk, Fault, off_thread};
 
 const SUGGESTED: usize = 8;
 
@@ -37,15 +39,15 @@ impl Proposal {
     }
 }
 
-/// As `rules check --json` prints it.
-#[derive(Serialize, Deserialize, TS)]
+/// An [`Explanation`] that is safe to show.
+#[derive(Serialize, TS)]
 pub struct Tried {
     verdict: String,
     because: String,
     parts: Vec<TriedPart>,
 }
 
-#[derive(Serialize, Deserialize, TS)]
+#[derive(Serialize, TS)]
 struct TriedPart {
     verdict: String,
     part: String,
@@ -59,14 +61,9 @@ impl Desk {
     }
 
     pub(crate) async fn suggestions(&self) -> Result<Vec<Proposal>, Fault> {
-        let printed = self.program(["rules", "suggest", "--json"]).await?.succeeded()?;
-        let proposal = |line: &str| {
-            let mut keys: Map<String, Value> = serde_json::from_str(line).ok()?;
-            let times = keys.remove("description").and(keys.remove("times_allowed"))?;
-            let rule = serde_json::from_value::<Written>(keys.into()).ok()?.into_rule(RuleId([0; 8]), &Exact).ok()?;
-            Some(Proposal::new(format!("You allowed this {times} times"), &[rule]))
-        };
-        Ok(printed.out.lines().filter_map(proposal).take(SUGGESTED).collect())
+        let suggested = self.reader().await?.suggestions(countersign_agents::guard(self.approver.home())).await?;
+        let proposal = |(rule, times)| Proposal::new(format!("You allowed this {times} times"), &[rule]);
+        Ok(suggested.into_iter().take(SUGGESTED).map(proposal).collect())
     }
 
     pub(crate) async fn try_call(
@@ -76,21 +73,35 @@ impl Desk {
         tool: String,
         folder: String,
     ) -> Result<Tried, Fault> {
-        let mut args = vec!["rules".to_owned(), "check".into(), "--json".into()];
-        args.extend(match kind {
-            Kind::Shell => vec![format!("--shell={subject}")],
-            Kind::Read => vec![format!("--read={subject}")],
-            Kind::Write => vec![format!("--write={subject}")],
-            Kind::Fetch => vec![format!("--fetch={subject}")],
-            Kind::Server => vec![format!("--server={subject}"), format!("--tool={tool}")],
+        if subject.trim().is_empty() || kind == Kind::Server && tool.trim().is_empty() {
+            return Err(Fault::bad_input("the command, path, URL or name is empty"));
+        }
+        let action = match kind {
+            Kind::Shell => Action::Shell { command: subject, dialect: Dialect::Bash },
+            Kind::Read => Action::Read { path: subject },
+            Kind::Write => Action::Write { path: subject },
+            Kind::Fetch => Action::Fetch { url: subject },
+            Kind::Server => Action::Mcp(McpTool::new(subject, tool, Naming::Exact)),
             Kind::AgentTool => return Err(Fault::bad_input("an agent's own tool cannot be tried")),
+        };
+        let directory = user_folder()?.join(folder.trim_start_matches("~/"));
+        if !directory.is_dir() {
+            return Err(Fault::bad_input(format!("the project {folder} is not a folder")));
+        }
+        let (reader, guard) = (self.reader().await?, countersign_agents::guard(self.approver.home()));
+        let judged = off_thread(move || {
+            let origin = Asker { agent: "ask", session: None, directory, workspace: None }.origin();
+            let call = Call { action, args: Default::default() };
+            DryRun::new(&reader.policy, &[], guard).judge(&call, &origin, Some(reader.local_invite))
         });
-        // The program starts in the user's folder.
-        args.extend((!folder.is_empty()).then(|| format!("--project={}", folder.trim_start_matches("~/"))));
-        let printed = self.program(args).await?.succeeded()?;
-        let mut tried: Tried = serde_json::from_str(&printed.out).map_err(Fault::failed)?;
-        tried.parts.iter_mut().for_each(|part| part.part = visible(&part.part));
-        Ok(tried)
+        let Explanation { verdict, because, parts } =
+            Explanation::of(&judged.await??, &|rule| format!("rule {}", rule.id));
+        let shown = |PartExplanation { verdict, part, because }| TriedPart {
+            verdict,
+            part: visible(&part),
+            because: visible(&because),
+        };
+        Ok(Tried { verdict, because: visible(&because), parts: parts.into_iter().map(shown).collect() })
     }
 
     /// What the dialog would propose for this call today, to allow and to deny. Empty if a rule decides it already.

@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use countersign_home::Home;
+use countersign_home::TOKEN_VARIABLE;
 use serde_json::Value;
 
-use super::{InstallError, Scope, Shell};
+use super::{InstallError, Installation, Scope, Shell};
 use crate::dialects::Agent;
 use crate::document::items;
 use crate::servers::wrapper;
-use countersign_home::TOKEN_VARIABLE;
 
 /// How much longer the agent is told to wait than the gate will.
 pub const MARGIN: Duration = Duration::from_secs(30);
@@ -31,14 +30,13 @@ pub struct Hook {
 }
 
 impl Hook {
-    pub(super) fn new(agent: &'static Agent, home: &Home, scope: Scope, wait: Duration) -> Result<Self, InstallError> {
-        let program =
-            countersign_home::program::current().map_err(|error| InstallError::Unnameable(error.to_string()))?;
+    pub(super) fn new(installation: &Installation<'_>, program: &Path, wait: Duration) -> Result<Self, InstallError> {
+        let &Installation { agent, home, scope, .. } = installation;
         let text = |path: &Path| {
             let text = path.to_str().map(str::to_owned);
             text.ok_or_else(|| InstallError::Unnameable(format!("{} is not UTF-8", path.display())))
         };
-        let (program, home) = (text(&program)?, text(home.path())?);
+        let (program, home) = (text(program)?, text(home.path())?);
         // The home is named because a repository can set the agent's environment.
         let words = match scope {
             Scope::Own => vec![&program, "hook", agent.name, "--home", &home],

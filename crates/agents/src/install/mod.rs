@@ -125,9 +125,9 @@ impl<'a> Installation<'a> {
         files::read_versioned(&self.choices_path()).ok().flatten()
     }
 
-    /// Nothing is written until the plan is carried out.
-    pub fn install(&self, wait: Duration) -> Result<Plan, InstallError> {
-        self.plan(wait, Wrap::All)
+    /// The hook is to run `program`. Nothing is written until the plan is carried out.
+    pub fn install(&self, program: &Path, wait: Duration) -> Result<Plan, InstallError> {
+        self.plan(program, wait, Wrap::All)
     }
 
     /// The home that the installed hook asks, which need not be this one.
@@ -138,8 +138,13 @@ impl<'a> Installation<'a> {
         Home::locate(Some(words.into_iter().skip_while(|word| word != "--home").nth(1)?.into())).ok()
     }
 
-    fn plan(&self, wait: Duration, wrap: Wrap) -> Result<Plan, InstallError> {
-        let (hook, mut draft) = (Hook::new(self.agent, self.home, self.scope, wait)?, self.draft()?);
+    /// The home that the installed hook asks, if it is another. Installing here takes the hook from its approver.
+    pub fn other_home(&self) -> Option<Home> {
+        self.asked_home().filter(|asked| asked.path().canonicalize().ok() != self.home.path().canonicalize().ok())
+    }
+
+    fn plan(&self, program: &Path, wait: Duration, wrap: Wrap) -> Result<Plan, InstallError> {
+        let (hook, mut draft) = (Hook::new(self, program, wait)?, self.draft()?);
         (self.agent.hooks.add)(&mut draft, &self.path, &hook)?;
         if self.scope == Scope::Own {
             let mut routes = self.choices().map(|choices| choices.routes).unwrap_or_default();
@@ -167,6 +172,16 @@ impl<'a> Installation<'a> {
     }
 }
 
+/// What the command line's hooks name.
+pub fn this_program() -> Result<PathBuf, InstallError> {
+    countersign_home::program::current().map_err(|error| InstallError::Unnameable(error.to_string()))
+}
+
+/// Where the command line is, in a package that has the desktop app at `app`.
+pub fn program_beside(app: &Path) -> PathBuf {
+    app.with_file_name(format!("countersign{}", std::env::consts::EXE_SUFFIX))
+}
+
 /// Pins the person whose token is set, and keeps the token for gates whose agent does not pass it on.
 pub fn adopt_token(home: &Home) -> Result<(), InstallError> {
     let given = countersign_home::given_token().map_err(|error| InstallError::Token(error.to_string()))?;
@@ -186,7 +201,7 @@ pub fn follow_project(agent: &'static Agent, home: &Home, directory: &Path) -> R
         return Ok(());
     }
     let _one_at_a_time = files::lock(&installation.state.with_extension("lock"), Lock::Exclusive)?;
-    installation.plan(Duration::from_secs(wait_seconds), Wrap::AsBefore)?.carry_out()
+    installation.plan(&this_program()?, Duration::from_secs(wait_seconds), Wrap::AsBefore)?.carry_out()
 }
 
 /// In the user's home folder, a repository's settings file and the person's own are one.

@@ -1,11 +1,13 @@
 //! Commands that change Countersign. Those that widen anything raise an admin request first, showing all of it.
 
+mod caller;
 mod calls;
 mod devices;
 mod invites;
 mod notifiers;
 mod replace;
 mod rules;
+mod sample;
 mod servers;
 mod tunnel;
 
@@ -19,13 +21,13 @@ use countersign_core::id::CallId;
 use countersign_core::message::{Outcome, Request};
 use countersign_core::policy::{Route, Setting};
 use countersign_core::text::one_line;
-use countersign_home::{now, socket};
+use countersign_home::now;
 use countersign_inbox::Event;
 use countersign_wire::address;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::oneshot;
 
-use crate::control::{Command, Done, Reply};
+use self::caller::{Caller, Window};
+use crate::control::{Command, Done};
 use crate::state::State;
 use crate::{Approver, Error};
 
@@ -33,18 +35,39 @@ const ADMIN_WAIT: Duration = Duration::from_secs(30 * 60);
 const PUBLISH_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_NAME_CHARACTERS: usize = 64;
 const FROM_A_COMMAND: &str = "a command on this computer";
+const FROM_THE_WINDOW: &str = "the window";
 
-/// One command, and the connection of the process that waits for it.
+/// One command, and whoever waits for it.
 pub(crate) struct Errand<'a> {
     pub approver: &'a Approver,
     /// `None` if the person gave the command themselves, and so need not be asked.
-    pub caller: Option<&'a mut socket::Peer>,
+    pub caller: Option<&'a mut dyn Caller>,
 }
 
 impl Approver {
     /// Like [`Approver::answer`], only for the person's own click: it widens without asking, and history records it.
     pub async fn carry_out_for_the_person(&self, command: Command) -> Result<Done, Error> {
         Errand { approver: self, caller: None }.run(command).await
+    }
+
+    /// For the window, where a click is not enough: whatever widens waits for the person's answer to an admin request.
+    pub async fn carry_out_if_allowed(&self, command: Command) -> Result<Done, Error> {
+        Errand { approver: self, caller: Some(&mut Window) }.run(command).await
+    }
+
+    /// Puts a request of the approver's own to the person. It is withdrawn if `caller` hangs up.
+    async fn ask(&self, request: Arc<Request>, caller: &mut dyn Caller) -> Result<Outcome, Error> {
+        let mut state = self.state.lock().await;
+        let (id, (raising, answer)) = (request.id, state.raising(request));
+        state.run(raising).await?;
+        drop(state);
+        tokio::select! {
+            outcome = answer => Ok(outcome.unwrap_or(Outcome::Unanswered)),
+            () = caller.wait() => {
+                self.state.lock().await.run(Event::Withdraw(id)).await?;
+                Ok(Outcome::Cancelled)
+            }
+        }
     }
 }
 
@@ -97,24 +120,12 @@ impl Errand<'_> {
         }
     }
 
-    /// Returns once the person has allowed `change`. The request is withdrawn if the caller hangs up.
+    /// Returns once the person has allowed `change`.
     async fn confirm(&mut self, change: String) -> Result<(), Error> {
         let Some(caller) = &mut self.caller else {
-            return self.approver.state.lock().await.run(Event::Record(admin_request(change, "the window")?)).await;
+            return self.approver.state.lock().await.run(Event::Record(admin_request(change, FROM_THE_WINDOW)?)).await;
         };
-        let (request, mut state) = (admin_request(change, FROM_A_COMMAND)?, self.approver.state.lock().await);
-        let (id, (raising, answer)) = (request.id, state.raising(request));
-        state.run(raising).await?;
-        drop(state);
-        let _ = caller.write_all(&socket::line(&Reply::Asking)).await;
-        let outcome = tokio::select! {
-            outcome = answer => outcome.unwrap_or(Outcome::Unanswered),
-            _ = caller.read_u8() => {
-                self.approver.state.lock().await.run(Event::Withdraw(id)).await?;
-                Outcome::Cancelled
-            }
-        };
-        match outcome {
+        match self.approver.ask(admin_request(change, caller.name())?, *caller).await? {
             Outcome::Allowed(_) => Ok(()),
             Outcome::Denied(_) => Err(Error::Denied),
             _ => Err(Error::Unanswered),
@@ -193,13 +204,17 @@ fn checked_name(name: &str) -> Result<String, Error> {
 fn admin_request(change: String, from: &str) -> Result<Arc<Request>, Error> {
     let args =
         Arguments::from_strings([("change", change.as_str())]).map_err(|error| Error::BadInput(error.to_string()))?;
-    Ok(Arc::new(Request {
+    Ok(own_request(Call { action: Action::Admin { change }, args }, from, ADMIN_WAIT))
+}
+
+fn own_request(call: Call, from: &str, timeout: Duration) -> Arc<Request> {
+    Arc::new(Request {
         id: CallId::random(&mut rand::rng()),
-        call: Call { action: Action::Admin { change }, args },
+        call,
         parts: Vec::new(),
         origin: Origin::of(from),
         sight: Default::default(),
         made: now(),
-        expires: now() + ADMIN_WAIT,
-    }))
+        expires: now() + timeout,
+    })
 }

@@ -2,10 +2,8 @@
 
 mod formats;
 
-use std::io;
-
 use clap::{Args, Subcommand};
-use countersign_approver::history::{Entry, Filter, Item, Kind, Position, local_time, parse_local_time, utc_time};
+use countersign_approver::history::{Filter, Kind, local_time, parse_local_time, utc_time};
 use countersign_approver::{Reader, control};
 use countersign_core::id::{CallId, RuleId};
 use countersign_core::text::grouped;
@@ -16,8 +14,6 @@ use serde_json::json;
 use self::formats::Format;
 use crate::failure::Failure;
 use crate::{block_on, changes, output};
-
-const PAGE: u32 = 500;
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -109,7 +105,7 @@ fn project_named(name: String) -> String {
     if !std::path::Path::new(&name).is_dir() {
         return name;
     }
-    crate::rules::project_of(name.into()).0
+    countersign_agents::project_of(name.into()).0
 }
 
 async fn list(home: &Home, wanted: History) -> Result<(), Failure> {
@@ -129,38 +125,11 @@ async fn list(home: &Home, wanted: History) -> Result<(), Failure> {
         () if json => Format::Json,
         () => Format::Text,
     };
-    if !each_item(&reader, &filter, start, |item| format.print(item)).await? && !json && !csv {
+    let has_any = reader.each_item(&filter, start, |item| format.print(item).map_err(Failure::from)).await?;
+    if !has_any && !json && !csv {
         output::remark(if filter == Filter::default() { "No calls yet." } else { "No call fits." });
     }
     Ok(format.finish()?)
-}
-
-/// Visits every call that fits, oldest first.
-pub async fn each(
-    reader: &Reader,
-    filter: &Filter,
-    mut visit: impl FnMut(&Entry) -> io::Result<()>,
-) -> Result<(), Failure> {
-    let calls_only = |item: &Item| if let Item::Call(entry) = item { visit(entry) } else { Ok(()) };
-    each_item(reader, filter, None, calls_only).await.map(drop)
-}
-
-/// Goes a page at a time, and returns whether anything fitted.
-async fn each_item(
-    reader: &Reader,
-    filter: &Filter,
-    start: Option<Position>,
-    mut visit: impl FnMut(&Item) -> io::Result<()>,
-) -> Result<bool, Failure> {
-    let mut after = start;
-    loop {
-        let page = reader.onward(filter, after, PAGE).await?;
-        page.iter().try_for_each(&mut visit)?;
-        after = page.last().map(Item::position).or(after);
-        if page.len() < PAGE as usize {
-            return Ok(after != start);
-        }
-    }
 }
 
 async fn verify(home: &Home, json: bool) -> Result<(), Failure> {

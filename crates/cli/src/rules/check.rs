@@ -17,7 +17,7 @@ use serde_json::json;
 use super::{Here, read_any};
 use crate::call_args::CallArgs;
 use crate::failure::Failure;
-use crate::{block_on, history, output};
+use crate::{block_on, output};
 
 #[derive(Args)]
 #[command(mut_group("call", |call| call.arg("history")))]
@@ -101,7 +101,7 @@ async fn against_history(home: &Home, file: &std::path::Path, json: bool) -> Res
     let from_file: Vec<_> = added.iter().map(|rule| rule.id).collect();
     let dry_run = DryRun::new(&reader.policy, &added, countersign_agents::guard(home));
     let (mut seen, mut changed) = (0, 0);
-    history::each(&reader, &Filter::default(), |Entry { record, invite, .. }| {
+    let mut compare = |Entry { record, invite, .. }: &Entry| {
         let invite = invite.as_ref().map(|invite| invite.id);
         let Ok(judgement) = dry_run.judge(&record.call, &record.origin, invite) else { return Ok(()) };
         let deciding = judgement.findings.iter().filter(|finding| finding.verdict == judgement.verdict);
@@ -125,8 +125,8 @@ async fn against_history(home: &Home, file: &std::path::Path, json: bool) -> Res
                 output::line(format!("{would:<11}  was {outcome:<10}  {}  {summary}  ({rule})", local_time(record.at)))
             }
         }
-    })
-    .await?;
+    };
+    reader.each_call(&Filter::default(), |entry| compare(entry).map_err(Failure::from)).await?;
     output::remark(format!("The file would have changed {changed} of {seen} calls."));
     Ok(())
 }

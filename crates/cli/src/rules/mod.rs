@@ -1,13 +1,13 @@
 //! `countersign rules`.
 
 mod check;
-mod foreign;
 mod suggest;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
+use countersign_agents::{import, project_of};
 use countersign_approver::Reader;
 use countersign_approver::control::Command;
 use countersign_approver::history::{local_time, utc_time};
@@ -17,8 +17,6 @@ use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, Rule};
 use countersign_core::rule_file::{self, MAX_FILE_BYTES, Names, Written};
 use countersign_core::spelling::Spelling;
-use countersign_core::text::one_line;
-use countersign_home::Asker;
 use countersign_home::{Home, now, text_file};
 use serde::Serialize;
 
@@ -166,12 +164,10 @@ fn read_text(path: &Path) -> Result<String, Failure> {
 fn read_any(path: &Path, names: &Here<'_>) -> Result<Vec<Rule>, Failure> {
     let text = read_text(path)?;
     let refused = |error| Failure::bad_input(format!("{}, {error}; nothing in the file was used", path.display()));
-    let Some(translation) = foreign::translate(path, &text).map_err(refused)? else {
+    let Some(translation) = import::translate(path, &text).map_err(refused)? else {
         return rule_file::parse(&text, names).map_err(refused);
     };
-    for (entry, why) in &translation.left_behind {
-        output::remark(format!("Not carried over: {} ({why})", one_line(entry, 200)));
-    }
+    translation.remarks().for_each(output::remark);
     Ok(translation.rules)
 }
 
@@ -198,10 +194,6 @@ impl Names for Here<'_> {
             (_, None) => Ok(InviteId(std::array::from_fn(|index| Digest::of(name).0[index]))),
         }
     }
-}
-
-pub fn project_of(directory: PathBuf) -> ProjectId {
-    Asker { agent: "", session: None, directory, workspace: None }.origin().project.id
 }
 
 impl NewRule {

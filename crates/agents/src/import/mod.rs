@@ -7,11 +7,16 @@ mod claude;
 mod codex;
 mod gemini;
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use countersign_core::id::RuleId;
 use countersign_core::rule::{CommandPattern, Effect, McpPattern, NamePattern, Rule, Subject};
-use countersign_core::rule_file::BadRuleFile;
+use countersign_core::rule_file::{BadRuleFile, MAX_FILE_BYTES};
+use countersign_core::text::one_line;
+use countersign_home::{files, text_file};
+
+use crate::{Agent, document};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -26,10 +31,21 @@ enum Kind {
 pub struct Translation {
     pub rules: Vec<Rule>,
     /// Each entry, and why.
-    pub left_behind: Vec<(String, String)>,
+    left_behind: Vec<(String, String)>,
     /// The entry that each rule came from.
     entries: Vec<(String, Kind)>,
     lost_exceptions: Vec<Kind>,
+}
+
+/// The lists in the person's own settings for `agent`. A file that holds none is passed over.
+pub fn allow_lists(agent: &Agent) -> Vec<(PathBuf, Translation)> {
+    let files_at = |path: PathBuf| BTreeSet::from_iter(if path.is_dir() { files::listing(&path) } else { vec![path] });
+    let read = |file: PathBuf| {
+        let bytes = document::bytes(&file, MAX_FILE_BYTES as u64 >> 20).ok()??;
+        let translation = translate(&file, &text_file::decode(&bytes).ok()?.0).ok()??;
+        Some((file, translation))
+    };
+    agent.allow_lists.iter().flat_map(|place| files_at(agent.settings_folder().join(place))).filter_map(read).collect()
 }
 
 /// `None` if the file is in Countersign's own format.
@@ -50,7 +66,7 @@ pub fn translate(path: &Path, text: &str) -> Result<Option<Translation>, BadRule
     }
     translation.drop_unguarded_allows();
     if let Some(folder) = project_folder(&path) {
-        let project = super::project_of(folder.to_owned());
+        let project = crate::project_of(folder.to_owned());
         translation.rules.iter_mut().for_each(|rule| rule.scope.project = Some(project.clone()));
     }
     Ok(Some(translation))
@@ -71,6 +87,11 @@ fn project_folder(path: &Path) -> Option<&Path> {
 }
 
 impl Translation {
+    /// A line for each entry that was left behind.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        self.left_behind.iter().map(|(entry, why)| format!("Not carried over: {} ({why})", one_line(entry, 200)))
+    }
+
     fn add(&mut self, entry: &str, effect: Effect, kind: Kind, subjects: Result<Vec<Subject>, String>) {
         match subjects {
             Ok(subjects) => {
