@@ -21,11 +21,12 @@ mod settings;
 mod status;
 mod types;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use countersign_approver::control::{Command, Done};
 use countersign_approver::{Approver, Reader};
 use countersign_core::id::CallId;
+use countersign_home::locked::Locked;
 
 pub use self::fault::{Code, Fault};
 pub use self::preferences::Preferences;
@@ -79,28 +80,23 @@ impl Desk {
     /// Opening one folds the whole log, so it is kept until that grows.
     async fn reader(&self) -> Result<Arc<Reader>, Fault> {
         let version = self.approver.with_policy(|policy| policy.version.clone()).await;
-        let kept = locked(&self.reader).clone().filter(|reader| reader.policy.version == version);
+        let kept = self.reader.locked().clone().filter(|reader| reader.policy.version == version);
         if let Some(reader) = kept {
             return Ok(reader);
         }
         let reader = Arc::new(self.approver.reader().await?);
-        Ok(locked(&self.reader).insert(reader).clone())
+        Ok(self.reader.locked().insert(reader).clone())
     }
 
-    /// The one way in which the window changes Countersign. A driven page is asked about like any other process.
+    /// A click makes the change at once, but a driven page is asked about like any other process.
     async fn carry_out(&self, command: Command) -> Result<Done, Fault> {
-        if !self.is_driven {
-            return Ok(self.approver.carry_out_for_the_person(command).await?);
+        match self.is_driven {
+            true => Ok(self.approver.carry_out_if_allowed(command).await?),
+            false => Ok(self.approver.carry_out_for_the_person(command).await?),
         }
-        let home = self.approver.home().clone();
-        Ok(off_thread(move || countersign_approver::control::send(&home, &command, || {})).await??)
     }
 }
 
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
     tokio::task::spawn_blocking(work).await.map_err(Fault::failed)
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
