@@ -52,11 +52,11 @@ pub fn hooks(input: &[u8]) {
     for agent in AGENTS {
         let Ok(payload) = Payload::read(&text, agent.name) else { return };
         match agent.sender_of(&payload).event_in(&payload) {
-            Ok(HookEvent::Call(sighting)) => {
-                assert_eq!(serde_json::from_str::<Call>(&to_json(&sighting.call)).unwrap(), sighting.call);
-                assert_visible(&sighting.call.action.summary());
+            Ok(HookEvent::Call(seen)) => {
+                assert_eq!(serde_json::from_str::<Call>(&to_json(&seen.call)).unwrap(), seen.call);
+                assert_visible(&seen.call.action.summary());
                 if agent.name == AGENTS[0].name {
-                    parts_of(&sighting.call);
+                    parts_of(&seen.call);
                 }
             }
             Ok(_) if agent.name == "claude" && payload.tool().is_some() => assert_ne!(payload.event(), "PreToolUse"),

@@ -3,8 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
-use countersign_core::id::Digest;
-use countersign_core::id::{InviteId, KeyId, SealKey};
+use countersign_core::id::{Digest, InviteId, KeyId, SealKey};
 use countersign_core::keys::PublicKeys;
 use countersign_core::log::Entry;
 use countersign_core::message::{Decision, Event, Outcome, Record, Request, ToApprover};
@@ -12,13 +11,11 @@ use countersign_core::policy::Route;
 use countersign_core::rule::RuleIndex;
 use countersign_core::signed::Signed;
 use countersign_core::token::Token;
-use countersign_inbox::view;
-use countersign_inbox::{Received, Sender};
+use countersign_inbox::{Received, Sender, view};
 use countersign_relay::poll_input::Input;
-use countersign_wire::address;
 use countersign_wire::pieces::{self, Joiner};
-use countersign_wire::poll;
 use countersign_wire::protocol::{FromRelay, ToRelay, decode, encode};
+use countersign_wire::{address, poll};
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::calls::judged;
@@ -51,7 +48,7 @@ pub fn frames(input: &[u8]) {
     let head = input.split(|byte| *byte == b'\n').next().unwrap();
     read_stably::<FromRelay>(head);
     read_stably::<poll::Challenge>(head);
-    read_stably::<poll::Errand>(head);
+    read_stably::<poll::PollRequest>(head);
     read_stably::<poll::Receipt>(head);
 
     if let Some(frames) = poll::frames(frame.clone()) {

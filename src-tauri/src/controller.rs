@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use countersign_approver::queue::Queue;
-use countersign_approver::{Answer, Approver, Error};
+use countersign_approver::{Approver, Error};
 use countersign_core::id::CallId;
+use countersign_inbox::Answer;
+use countersign_inbox::queue::Queue;
 use countersign_window::Host;
 use tauri::AppHandle;
 use tokio::sync::mpsc;

@@ -8,14 +8,15 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use countersign_approver::history::{Filter, Item};
-use countersign_approver::{Answer, Approver, Front, Inlet, Waiting};
+use countersign_approver::{Approver, Front, Inlet};
 use countersign_core::change::Change;
 use countersign_core::id::{CallId, RuleId};
 use countersign_core::message::{Choice, Outcome};
 use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, NamePattern, Rule, Subject};
 use countersign_home::socket;
-use countersign_wire::client::Caller;
+use countersign_inbox::{Answer, Waiting};
+use countersign_wire::client::ClientIdentity;
 use rand::RngExt;
 use tokio::runtime::Runtime;
 
@@ -29,7 +30,7 @@ const SOON: Duration = Duration::from_secs(3);
 
 pub struct Device {
     approver: Approver,
-    dialled: mpsc::Receiver<(Caller, Inlet, std::sync::Weak<()>)>,
+    dialled: mpsc::Receiver<(ClientIdentity, Inlet, std::sync::Weak<()>)>,
     /// The requests that the person has noticed since it started.
     noticed: BTreeSet<CallId>,
     next_tick: i64,

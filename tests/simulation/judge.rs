@@ -127,11 +127,11 @@ pub fn call_of(origin: &Origin) -> Option<usize> {
 }
 
 impl Judge {
-    pub fn called(&mut self, wish: Wish, way: Way, patience: Duration) -> usize {
+    pub fn called(&mut self, wish: Wish, way: Way, timeout: Duration) -> usize {
         self.calls.push(Call {
             wish,
             way,
-            is_patient: patience == PATIENT,
+            is_patient: timeout == PATIENT,
             request: None,
             recorded_as: None,
             followed_before: None,

@@ -15,7 +15,7 @@ use countersign_core::rule::{Effect, NamePattern, Rule, Subject};
 use countersign_core::rule_set;
 use countersign_core::signed::{Signed, seal_letter};
 use countersign_core::time::Timestamp;
-use countersign_wire::protocol::{FromRelay, Refusal, ToRelay, decode};
+use countersign_wire::protocol::{FromRelay, RelayRefusal, ToRelay, decode};
 use rand::RngExt;
 use serde_json::json;
 
@@ -104,7 +104,11 @@ impl World {
         let (what, head, body) = match (self.dice.random_range(0..10), owner) {
             (0, _) => {
                 self.lie("false refusals");
-                let refusal = self.pick(&[Refusal::RevokedInvite, Refusal::UnknownInvite, Refusal::UnknownDevice])?;
+                let refusal = self.pick(&[
+                    RelayRefusal::RevokedInvite,
+                    RelayRefusal::UnknownInvite,
+                    RelayRefusal::UnknownDevice,
+                ])?;
                 self.send_to_client(wire, Arrival::Refused(refusal));
                 return Some(());
             }

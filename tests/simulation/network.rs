@@ -7,9 +7,9 @@ use bytes::Bytes;
 use countersign_approver::Inlet;
 use countersign_core::keys::PublicKeys;
 use countersign_relay::Seat;
-use countersign_wire::client::{Caller, Event, Outbox, Trouble};
+use countersign_wire::client::{ClientIdentity, Event, Outbox, Trouble};
 use countersign_wire::poll::Cursor;
-use countersign_wire::protocol::{FromRelay, Refusal};
+use countersign_wire::protocol::{FromRelay, RelayRefusal};
 use tokio::sync::mpsc;
 
 use crate::world::{Happening, Process, World};
@@ -28,7 +28,7 @@ pub struct Network {
 /// One connection that a process keeps up, over one wire after another.
 pub struct Client {
     pub owner: Process,
-    pub caller: Caller,
+    pub caller: ClientIdentity,
     pub listener: Listener,
     /// Until its process lets go of it, or dies.
     pub wanted: Weak<()>,
@@ -58,7 +58,7 @@ pub struct Wire {
 pub enum Arrival {
     Welcome,
     Frame(FromRelay, Bytes),
-    Refused(Refusal),
+    Refused(RelayRefusal),
     Lost,
 }
 

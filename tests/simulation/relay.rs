@@ -6,7 +6,7 @@ use countersign_home::{Home, files};
 use countersign_relay::database::{DatabaseError, Survives};
 use countersign_relay::{Registration, Relay, Storage};
 use countersign_wire::limits::Limits;
-use countersign_wire::protocol::{Refusal, ToRelay, decode};
+use countersign_wire::protocol::{RelayRefusal, ToRelay, decode};
 use rand::RngExt;
 use tokio::runtime::Runtime;
 
@@ -50,7 +50,7 @@ impl World {
         world::wait_for_databases_to_close(&self.home(Process::Relay).path().join("relay"));
     }
 
-    fn turn_away(&mut self, wire: usize, refusal: Refusal) {
+    fn turn_away(&mut self, wire: usize, refusal: RelayRefusal) {
         self.network.wires[wire].seat = None;
         self.send_to_client(wire, Arrival::Refused(refusal));
     }

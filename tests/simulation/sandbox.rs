@@ -8,9 +8,8 @@ use std::time::Duration;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call};
 use countersign_gate::{ApprovedCall, Asked, Checkpoint, Question, Refusal, Sandbox, link};
-use countersign_home::Asker;
 use countersign_home::files::Stamp;
-use countersign_home::{Home, RuleCopy};
+use countersign_home::{Asker, Home, RuleCopy};
 use rand::RngExt;
 use tokio::runtime::Runtime;
 
@@ -49,7 +48,7 @@ fn open(home: &Home) -> Result<Arc<Sandbox>, Refusal> {
 }
 
 /// Takes a call through each checkpoint on its way.
-fn make_call(sandbox: &Arc<Sandbox>, number: usize, wish: Wish, way: Way, patience: Duration) -> Result<Run, Refusal> {
+fn make_call(sandbox: &Arc<Sandbox>, number: usize, wish: Wish, way: Way, timeout: Duration) -> Result<Run, Refusal> {
     let asker = Asker { agent: "agent", session: Some(number.to_string()), directory: "/".into(), workspace: None };
     let (origin, args) = (sandbox.origin_of(&asker)?, Arguments::from_strings([("target", wish.target)])?);
     let call = Call { action: Action::Tool { name: wish.tool.into() }, args };
@@ -57,8 +56,8 @@ fn make_call(sandbox: &Arc<Sandbox>, number: usize, wish: Wish, way: Way, patien
         loop {
             let question = Question { checkpoint: checkpoint.clone(), ..Question::new(origin.clone(), call.clone()) };
             let answer = match sandbox.ask(question) {
-                Asked::Pending(pending) => pending.wait_in_spells(spell.min(patience), patience, &|| false),
-                decided => decided.or_wait(patience, &|| false),
+                Asked::Pending(pending) => pending.wait_in_spells(spell.min(timeout), timeout, &|| false),
+                decided => decided.or_wait(timeout, &|| false),
             };
             if !matches!(answer, Err(Refusal::StillWaiting)) {
                 return answer?.spend();
@@ -68,13 +67,13 @@ fn make_call(sandbox: &Arc<Sandbox>, number: usize, wish: Wish, way: Way, patien
     let hook = |peer: &str| Some(Checkpoint::new("hook", &number, ENTRY_LIFE).as_peer(peer.into()));
     let proxy = Checkpoint::new("proxy", &(), ENTRY_LIFE);
     let approved = match way {
-        Way::Direct => pass(None, patience)?,
+        Way::Direct => pass(None, timeout)?,
         Way::InSpells => pass(hook("own"), SPELL)?,
-        Way::ProxyAlone => pass(Some(proxy), patience)?,
+        Way::ProxyAlone => pass(Some(proxy), timeout)?,
         Way::HooksThenProxy => {
-            pass(hook("own"), patience)?.pass_on(&proxy);
-            pass(hook("managed"), patience)?.pass_on(&proxy);
-            pass(Some(proxy), patience)?
+            pass(hook("own"), timeout)?.pass_on(&proxy);
+            pass(hook("managed"), timeout)?.pass_on(&proxy);
+            pass(Some(proxy), timeout)?
         }
     };
     let first = approved.first_request();
@@ -160,13 +159,13 @@ impl World {
     }
 
     /// An agent makes a call. Its session is named after the call's number, by which the judge knows it.
-    pub fn call(&mut self, wish: Wish, patience: Duration) {
+    pub fn call(&mut self, wish: Wish, timeout: Duration) {
         let way = Way::ALL[self.dice.random_range(0..Way::ALL.len())];
-        let call = self.judge.called(wish, way, patience);
+        let call = self.judge.called(wish, way, timeout);
         let process = Process::Gate { sandbox: wish.sandbox, call };
-        self.note(format_args!("call {call}: {wish:?}, {way:?}, for {patience:?}"));
+        self.note(format_args!("call {call}: {wish:?}, {way:?}, for {timeout:?}"));
         let home = self.home(process);
-        let thread = Thread::new(self.dice.random(), move || make_call(&open(&home)?, call, wish, way, patience));
+        let thread = Thread::new(self.dice.random(), move || make_call(&open(&home)?, call, wish, way, timeout));
         self.gates.insert(call, Gate { process, thread, pause: Pause::Sleeping });
         self.wake_soon(process);
     }

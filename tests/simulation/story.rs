@@ -83,9 +83,9 @@ impl World {
             }
             4 => {
                 self.is_person_present = false;
-                let patience = Duration::from_millis(300 + self.some_time(3_000) as u64);
-                self.call(wish, patience);
-                self.run_until(Some(self.now + patience.as_millis() as i64 + 100));
+                let timeout = Duration::from_millis(300 + self.some_time(3_000) as u64);
+                self.call(wish, timeout);
+                self.run_until(Some(self.now + timeout.as_millis() as i64 + 100));
                 self.pulse();
                 self.run_until(Some(self.now + 300));
                 self.is_person_present = true;
@@ -96,8 +96,8 @@ impl World {
                 }
             }
             5 => {
-                let patience = Duration::from_millis(self.some_time(10_000) as u64);
-                self.call(wish, patience);
+                let timeout = Duration::from_millis(self.some_time(10_000) as u64);
+                self.call(wish, timeout);
             }
             _ => self.call(wish, PATIENT),
         }

@@ -220,9 +220,9 @@ unsafe extern "C" fn recv(fd: c_int, into: *mut c_void, length: usize, flags: c_
     let mut waited = Duration::ZERO;
     while let Some(ms) = pause(Pause::Reading(fd)) {
         let socket = std::mem::ManuallyDrop::new(unsafe { std::os::fd::FromRawFd::from_raw_fd(fd) });
-        let patience = std::os::unix::net::UnixStream::read_timeout(&socket).unwrap();
+        let timeout = std::os::unix::net::UnixStream::read_timeout(&socket).unwrap();
         waited += Duration::from_millis(ms as u64);
-        if Pause::Reading(fd).is_over() || patience.is_some_and(|patience| waited >= patience) {
+        if Pause::Reading(fd).is_over() || timeout.is_some_and(|timeout| waited >= timeout) {
             return receive(flags | libc::MSG_DONTWAIT);
         }
     }

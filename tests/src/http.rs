@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
 pub struct Response {
     pub status: u16,
@@ -19,7 +19,7 @@ pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> T
     let lines: String = headers.iter().chain(&own_host).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let head = format!("{method} /{path} HTTP/1.0\r\n{lines}content-length: {}\r\n\r\n", body.len());
     let mut stream = TcpStream::connect(host).unwrap();
-    stream.set_read_timeout(Some(2 * PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(2 * TIMEOUT)).unwrap();
     stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
     stream
 }

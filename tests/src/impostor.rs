@@ -15,13 +15,13 @@ use countersign_core::signed::{Signed, open_letter, seal_letter};
 use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
 use countersign_home::Home;
-use countersign_wire::client::{Caller, Connection, Event, Outbox, Trouble};
+use countersign_wire::client::{ClientIdentity, Connection, Event, Outbox, Trouble};
 use countersign_wire::protocol::{FromRelay, InviteListing, Role, ToRelay};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 use crate::world::Machine;
 
 pub fn new_keys() -> Arc<Keys> {
@@ -42,7 +42,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn open(caller: Caller) -> Result<Self, Trouble> {
+    pub fn open(caller: ClientIdentity) -> Result<Self, Trouble> {
         let (runtime, keys) = (Runtime::new().unwrap(), caller.keys.clone());
         let (connection, mut events) = runtime.block_on(async { Connection::open(move || caller.clone()) });
         match events.blocking_recv().unwrap() {
@@ -57,7 +57,7 @@ impl Wire {
         let keys = new_keys();
         let pass = Pass::new(token.invite, &Keys::new(&token.seed), keys.public());
         let role = Role::Sandbox { pass: pass.clone() };
-        (Self::open(Caller { address: token.relay.clone(), person: token.person, keys, role }).unwrap(), pass)
+        (Self::open(ClientIdentity { address: token.relay.clone(), person: token.person, keys, role }).unwrap(), pass)
     }
 
     pub fn send(&self, head: &ToRelay, body: &[u8]) {
@@ -67,7 +67,7 @@ impl Wire {
     /// The body of the next frame that `wanted` picks, or why the relay hung up.
     pub fn wait_for(&mut self, wanted: impl Fn(&FromRelay) -> bool) -> Result<Vec<u8>, Trouble> {
         loop {
-            let event = self.runtime.block_on(async { tokio::time::timeout(PATIENCE, self.events.recv()).await });
+            let event = self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, self.events.recv()).await });
             match event.expect("gave up waiting for a frame").unwrap() {
                 Event::Frame(head, body) if wanted(&head) => return Ok(body.into()),
                 Event::Down(trouble) => return Err(trouble),
@@ -113,7 +113,7 @@ impl Impostor {
         };
         let device = Device { keys: keys.public(), name: "Test".into(), admission: None, joined_through: None };
         let role = Role::Device { chain: Vec::new(), secret: None };
-        let wire = Wire::open(Caller { address: relay.into(), person, keys, role }).unwrap();
+        let wire = Wire::open(ClientIdentity { address: relay.into(), person, keys, role }).unwrap();
         let token = Token { person, invite: id, seed, rules_floor: 1, relay: relay.into() }.encode().to_string();
         let mut impostor = Self { wire, token, invite: invite.clone(), clock_ahead_ms: 0, logs: Logs::default() };
         let rules = impostor.change(vec![Change::PutDevice(device), Change::PutInvite(invite)]);

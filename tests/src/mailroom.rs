@@ -6,7 +6,7 @@ use countersign_core::id::{InviteId, KeyId};
 use countersign_core::keys::Keys;
 use countersign_core::message::Pass;
 use countersign_core::version::Version;
-use countersign_wire::client::{Caller, Trouble};
+use countersign_wire::client::{ClientIdentity, Trouble};
 use countersign_wire::protocol::{FromRelay, InviteListing, Role, ToRelay};
 
 use crate::impostor::{Wire, new_keys};
@@ -28,9 +28,9 @@ impl Person {
         self.0.id()
     }
 
-    pub fn caller(&self, relay: &str) -> Caller {
+    pub fn caller(&self, relay: &str) -> ClientIdentity {
         let role = Role::Device { chain: Vec::new(), secret: None };
-        Caller { address: relay.into(), person: self.id(), keys: self.0.clone(), role }
+        ClientIdentity { address: relay.into(), person: self.id(), keys: self.0.clone(), role }
     }
 
     pub fn device(&self, relay: &str) -> Wire {
@@ -50,7 +50,7 @@ impl Person {
 impl Invite {
     pub fn enter(&self, relay: &str, keys: Arc<Keys>) -> Result<Wire, Trouble> {
         let role = Role::Sandbox { pass: Pass::new(self.listing.id, &self.keys, keys.public()) };
-        Wire::open(Caller { address: relay.into(), person: self.person, keys, role })
+        Wire::open(ClientIdentity { address: relay.into(), person: self.person, keys, role })
     }
 
     pub fn sandbox(&self, relay: &str) -> Wire {

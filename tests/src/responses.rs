@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::console::Console;
 use crate::process::Running;
 use crate::world::Machine;
-use crate::{PATIENCE, eventually, rig, tool};
+use crate::{TIMEOUT, eventually, rig, tool};
 
 /// The mock's upstreams: one that runs MCP tools, and one that only calls functions.
 pub const UPSTREAMS: [&str; 2] = ["hosted", "functions"];
@@ -252,7 +252,7 @@ pub fn send_raw(gate_url: &str, start: &str, headers: &str, body: &str) -> TcpSt
     let address = gate_url.trim_start_matches("http://").trim_end_matches("/v1");
     let host = if headers.contains("Host:") { String::new() } else { format!("Host: {address}\r\n") };
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let head =
         format!("{start} HTTP/1.1\r\n{host}{headers}Connection: close\r\nContent-Length: {}\r\n\r\n", body.len());
     stream.write_all((head + body).as_bytes()).unwrap();

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use countersign_core::id::{InviteId, KeyId};
 use countersign_core::keys::Keys;
 use countersign_core::message::Pass;
-use countersign_wire::client::{Caller, Connection, Event, Outbox};
+use countersign_wire::client::{ClientIdentity, Connection, Event, Outbox};
 use countersign_wire::protocol::{FromRelay, InviteListing, Role, ToRelay};
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 use crate::impostor::new_keys;
 
 /// About the sizes of a sealed request for a short command, and of its decision.
@@ -56,7 +56,7 @@ impl Party {
 
     /// Plays an approver if there is a `listing` to register, and else a sandbox.
     async fn run(
-        caller: Caller,
+        caller: ClientIdentity,
         nodes: Arc<[String]>,
         listing: Option<InviteListing>,
         mut wanted: mpsc::UnboundedReceiver<u64>,
@@ -66,7 +66,8 @@ impl Party {
         let (key, person, mut ready) = (caller.keys.id(), caller.person, Some(ready));
         let mut party = Party { key, person, outbox: None, unconfirmed: BTreeMap::new(), last_tag: 0 };
         listing.into_iter().for_each(|invite| party.send(|tag| ToRelay::PutInvite { tag, invite }, vec![0; 4_096]));
-        let any_node = move || Caller { address: nodes[rand::random_range(0..nodes.len())].clone(), ..caller.clone() };
+        let any_node =
+            move || ClientIdentity { address: nodes[rand::random_range(0..nodes.len())].clone(), ..caller.clone() };
         let (_connection, mut events) = Connection::open(any_node);
         loop {
             let event = tokio::select! {
@@ -113,13 +114,13 @@ impl Traffic {
             (nodes.iter().map(|node| node.to_string()).collect(), Answered::default());
         let start = |person, keys: Arc<Keys>, role, listing| {
             let ((ask, wanted), (ready, is_ready)) = (mpsc::unbounded_channel(), oneshot::channel());
-            let caller = Caller { address: String::new(), person, keys, role };
+            let caller = ClientIdentity { address: String::new(), person, keys, role };
             runtime.spawn(Party::run(caller, nodes.clone(), listing, wanted, answered.clone(), ready));
             (ask, is_ready)
         };
         let wait = |is_ready: oneshot::Receiver<()>| {
             runtime
-                .block_on(async { tokio::time::timeout(PATIENCE, is_ready).await })
+                .block_on(async { tokio::time::timeout(TIMEOUT, is_ready).await })
                 .expect("gave up connecting")
                 .unwrap();
         };

@@ -15,7 +15,7 @@ use countersign_home::{Home, socket};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use crate::admin::Errand;
+use crate::admin::{AdminCommand, Source};
 use crate::notify::Notifier;
 use crate::{Approver, Error};
 
@@ -134,7 +134,7 @@ async fn attend(mut stream: socket::Peer, approver: Approver) {
         return;
     }
     let result = match countersign_core::json::exactly(&String::from_utf8_lossy(&line)) {
-        Ok(command) => Errand { approver: &approver, caller: Some(&mut stream) }.run(command).await,
+        Ok(command) => AdminCommand { approver: &approver, source: Source::Socket(&mut stream) }.run(command).await,
         Err(_) => Err(Error::Failed("the running approver does not know this command; upgrade and restart it".into())),
     };
     let reply = match result {

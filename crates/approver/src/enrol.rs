@@ -15,8 +15,10 @@ use countersign_core::rule_set::RuleSet;
 use countersign_core::signed::{Signed, open_letter, seal_letter};
 use countersign_core::token::Token;
 use countersign_home::{Home, now};
-use countersign_wire::client::{Caller, Connection, Event, Trouble};
-use countersign_wire::protocol::{FromRelay, Refusal, Role, ToRelay};
+use countersign_inbox::entry::{EventCounts, StoredEntry};
+use countersign_inbox::sync::{Letter, ToDevice};
+use countersign_wire::client::{ClientIdentity, Connection, Event, Trouble};
+use countersign_wire::protocol::{FromRelay, RelayRefusal, Role, ToRelay};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -24,10 +26,8 @@ use crate::history::chain::Seal;
 use crate::start::{Front, claim, open_store};
 use crate::store::{DeviceRow, Store};
 use crate::vault::{self, Place};
-use countersign_inbox::kept::{EventCounts, Kept};
-use countersign_inbox::sync::{Letter, ToDevice};
 
-const LOGS_PATIENCE: Duration = Duration::from_secs(30);
+const LOGS_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a backup holds, before it is sealed.
 #[derive(Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub(crate) struct Backup {
     pub person: KeyId,
     pub logs: BTreeMap<KeyId, Vec<Signed>>,
     pub relay_secrets: BTreeMap<String, String>,
-    pub history: Vec<Kept>,
+    pub history: Vec<StoredEntry>,
     pub received: EventCounts,
 }
 
@@ -165,11 +165,12 @@ pub async fn join(home: &Home, code: &str, name: Option<String>, waiting: impl F
     let person = token.person;
     join_by(home, person, |keys| async move {
         let pass = Pass::new(token.invite, &Keys::new(&token.seed), keys.public());
-        let caller = Caller { address: token.relay.clone(), person, keys, role: Role::Sandbox { pass: pass.clone() } };
+        let caller =
+            ClientIdentity { address: token.relay.clone(), person, keys, role: Role::Sandbox { pass: pass.clone() } };
         knock(&caller, &token, &ToApprover::Join { pass, name: name.unwrap_or_else(machine_name) }, waiting).await?;
 
-        let caller = Caller { role: Role::Device { chain: Vec::new(), secret: None }, ..caller };
-        let logs = tokio::time::timeout(LOGS_PATIENCE, receive_logs(caller)).await;
+        let caller = ClientIdentity { role: Role::Device { chain: Vec::new(), secret: None }, ..caller };
+        let logs = tokio::time::timeout(LOGS_TIMEOUT, receive_logs(caller)).await;
         logs.map_err(|_| Error::Failed("the other device sent no rules; revoke this one there, and try again".into()))?
     })
     .await
@@ -188,7 +189,12 @@ pub async fn join_by<Admitted: Future<Output = Result<BTreeMap<KeyId, Vec<Signed
 }
 
 /// Returns once the code has been used up, by a yes or by a no.
-async fn knock(caller: &Caller, token: &Token, letter: &ToApprover, waiting: impl FnOnce(String)) -> Result<(), Error> {
+async fn knock(
+    caller: &ClientIdentity,
+    token: &Token,
+    letter: &ToApprover,
+    waiting: impl FnOnce(String),
+) -> Result<(), Error> {
     let again = caller.clone();
     let (_connection, mut events) = Connection::open(move || again.clone());
     let (mut outbox, mut waiting) = (None, Some(waiting));
@@ -211,8 +217,8 @@ async fn knock(caller: &Caller, token: &Token, letter: &ToApprover, waiting: imp
                 }
                 waiting.take().into_iter().for_each(|waiting| waiting(caller.keys.id().fingerprint()));
             }
-            Some(Event::Down(Trouble::Refused(Refusal::RevokedInvite))) if waiting.is_none() => return Ok(()),
-            Some(Event::Down(Trouble::Refused(Refusal::RevokedInvite | Refusal::ExpiredInvite))) => {
+            Some(Event::Down(Trouble::Refused(RelayRefusal::RevokedInvite))) if waiting.is_none() => return Ok(()),
+            Some(Event::Down(Trouble::Refused(RelayRefusal::RevokedInvite | RelayRefusal::ExpiredInvite))) => {
                 return Err(Error::Failed(
                     "that code has been used or has expired; get a new one with `countersign devices add`".into(),
                 ));
@@ -224,12 +230,12 @@ async fn knock(caller: &Caller, token: &Token, letter: &ToApprover, waiting: imp
 }
 
 /// The first logs that are the person's own, and that admit this device.
-async fn receive_logs(caller: Caller) -> Result<BTreeMap<KeyId, Vec<Signed>>, Error> {
+async fn receive_logs(caller: ClientIdentity) -> Result<BTreeMap<KeyId, Vec<Signed>>, Error> {
     let (person, keys) = (caller.person, caller.keys.clone());
     let (_connection, mut events) = Connection::open(move || caller.clone());
     loop {
         match events.recv().await {
-            Some(Event::Down(Trouble::Refused(Refusal::UnknownDevice))) => return Err(Error::Denied),
+            Some(Event::Down(Trouble::Refused(RelayRefusal::UnknownDevice))) => return Err(Error::Denied),
             Some(Event::Frame(FromRelay::Mail { .. }, sealed)) => {
                 let letter = open_letter(&keys, &sealed).map(|letter| letter.into_parts().1);
                 let Ok(Letter::Device(ToDevice::Logs { entries, .. })) = letter else { continue };

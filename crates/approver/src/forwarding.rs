@@ -8,13 +8,13 @@ use std::time::Duration;
 use countersign_core::id::KeyId;
 use countersign_core::policy::Route;
 use countersign_home::now;
+use countersign_inbox::sync::ToDevice;
 use countersign_wire::protocol::ToRelay;
 use serde_json::value::RawValue;
 
 use crate::Error;
 use crate::relays::Link;
 use crate::state::State;
-use countersign_inbox::sync::ToDevice;
 
 const LETTERS_AT_ONCE: u32 = 64;
 /// As long as a relay keeps mail by default.

@@ -32,6 +32,7 @@ use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::policy::Policy;
 use countersign_core::time::Timestamp;
 use countersign_home::Home;
+use countersign_inbox::{Answer, Event, Waiting};
 use tokio::sync::{Mutex, Notify, watch};
 
 pub use self::error::Error;
@@ -40,8 +41,6 @@ pub use self::relays::{Dial, Inlet};
 pub use self::start::{Front, Started};
 use self::state::State;
 pub use self::store::Reader;
-use countersign_inbox::Event;
-pub use countersign_inbox::{Answer, Memory, Waiting, dialog, queue};
 
 /// What a screen shows.
 #[derive(Clone, Default)]

@@ -11,7 +11,7 @@ use countersign_core::signed::unseal_letter;
 use countersign_core::text::one_line;
 use countersign_home::{RuleCopy, now};
 use countersign_inbox::StoredAnswer;
-use countersign_wire::client::{Caller, Connection, Event, Outbox};
+use countersign_wire::client::{ClientIdentity, Connection, Event, Outbox};
 use countersign_wire::protocol::{FromRelay, InviteListing, Role, ToRelay};
 use tokio::sync::{Mutex, watch};
 
@@ -27,7 +27,7 @@ const LETTERS_KEPT: usize = 128;
 const LONGEST_KEPT_BYTES: usize = 256 << 10;
 
 /// Keeps a connection to a relay up until the result is dropped, and tells the inlet what happens on it.
-pub type Dial = Box<dyn Fn(Caller, Inlet) -> Box<dyn Send + Sync> + Send + Sync>;
+pub type Dial = Box<dyn Fn(ClientIdentity, Inlet) -> Box<dyn Send + Sync> + Send + Sync>;
 
 /// Where one connection's events enter the approver.
 pub struct Inlet {
@@ -44,7 +44,7 @@ impl Inlet {
     }
 }
 
-pub fn dial(caller: Caller, inlet: Inlet) -> Box<dyn Send + Sync> {
+pub fn dial(caller: ClientIdentity, inlet: Inlet) -> Box<dyn Send + Sync> {
     let (connection, mut events) = Connection::open(move || caller.clone());
     tokio::spawn(async move {
         while let Some(event) = events.recv().await {
@@ -124,10 +124,10 @@ impl State {
         }
     }
 
-    pub fn caller(&self, address: String, secret: Option<String>) -> Caller {
+    pub fn caller(&self, address: String, secret: Option<String>) -> ClientIdentity {
         let secret = secret.or_else(|| self.relay_secrets.get(&address).cloned());
         let role = Role::Device { chain: self.policy().chain(self.keys.id()), secret };
-        Caller { address, person: self.local.person, keys: self.keys.clone(), role }
+        ClientIdentity { address, person: self.local.person, keys: self.keys.clone(), role }
     }
 
     pub fn update_links(&mut self) {

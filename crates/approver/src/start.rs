@@ -25,7 +25,7 @@ use crate::store::Store;
 use crate::vault::{self, Place};
 use crate::{Approver, Error, Snapshot, control, enrol, switches};
 
-const READY_PATIENCE: Duration = Duration::from_secs(5);
+const READY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Front {
@@ -62,7 +62,7 @@ impl Approver {
             }
         });
         let own_route = approver.state.lock().await.own_route();
-        approver.wait_until_published(&own_route, READY_PATIENCE).await;
+        approver.wait_until_published(&own_route, READY_TIMEOUT).await;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
         let path = home.control_socket();
         let listener = socket::listen(&path).doing("listen on", &path)?;
@@ -178,8 +178,8 @@ impl Approver {
         }
     }
 
-    /// Whether the relay came to hold the current rules within `patience`.
-    pub(crate) async fn wait_until_published(&self, route: &Route, patience: Duration) -> bool {
+    /// Whether the relay came to hold the current rules within `timeout`.
+    pub(crate) async fn wait_until_published(&self, route: &Route, timeout: Duration) -> bool {
         let published = async {
             loop {
                 let flushed = self.state.lock().await.links.get(route).map(|link| link.flushed());
@@ -194,7 +194,7 @@ impl Approver {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
-        tokio::time::timeout(patience, published).await.is_ok()
+        tokio::time::timeout(timeout, published).await.is_ok()
     }
 }
 

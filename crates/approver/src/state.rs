@@ -13,6 +13,7 @@ use countersign_core::policy::{Policy, Route};
 use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
 use countersign_home::{Home, now};
+use countersign_inbox::{Event, Inbox, Now};
 use tokio::sync::{Mutex, Notify, oneshot, watch};
 
 use crate::notify::Notifiers;
@@ -20,7 +21,6 @@ use crate::relays::{Dial, Link};
 use crate::store::Store;
 use crate::tunnel::{Port, Tunnel};
 use crate::{Error, Snapshot};
-use countersign_inbox::{Event, Inbox, Now};
 
 /// The longest sleep between looks at the clock, which may jump while the machine sleeps.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);

@@ -11,7 +11,7 @@ use countersign_core::keys::{Keys, Seed};
 use countersign_core::message::Pass;
 use countersign_core::policy::Route;
 use countersign_home::{FileError, Home, files};
-use countersign_wire::client::Caller;
+use countersign_wire::client::ClientIdentity;
 use countersign_wire::protocol::Role;
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpStream};
@@ -102,9 +102,9 @@ impl State {
     }
 
     /// A caller that no relay but this approver's own has heard of.
-    pub(crate) fn local_caller(&self, address: String) -> Caller {
+    pub(crate) fn local_caller(&self, address: String) -> ClientIdentity {
         let keys = Arc::new(Keys::new(&Seed::random(&mut rand::rng())));
         let pass = Pass::new(self.local.invite, &Keys::new(&self.local.seed), keys.public());
-        Caller { address, person: self.local.person, keys, role: Role::Sandbox { pass } }
+        ClientIdentity { address, person: self.local.person, keys, role: Role::Sandbox { pass } }
     }
 }

@@ -8,8 +8,7 @@ use clap::{ArgGroup, Args};
 use countersign_core::arguments::{Arguments, BadArguments, MAX_INPUT_BYTES};
 use countersign_core::call::{Action, Call, Dialect, McpTool, Naming};
 use countersign_gate::Refusal;
-use countersign_home::Asker;
-use countersign_home::text_file;
+use countersign_home::{Asker, text_file};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("call").required(true).args(["shell", "read", "write", "fetch", "server"])))]

@@ -3,8 +3,7 @@
 use countersign_approver::control::{self, Command};
 use countersign_core::text::visible;
 use countersign_home::Home;
-use countersign_wire::SECRET_VARIABLE;
-use countersign_wire::address;
+use countersign_wire::{SECRET_VARIABLE, address};
 
 use crate::failure::Failure;
 use crate::output;

@@ -9,8 +9,7 @@ use countersign_agents::install::{self, InstallError, Installation, Plan, Scope}
 use countersign_approver::control::Command;
 use countersign_core::message::DEFAULT_WAIT;
 use countersign_core::text::visible;
-use countersign_home::TOKEN_VARIABLE;
-use countersign_home::{HOME_VARIABLE, Home};
+use countersign_home::{HOME_VARIABLE, Home, TOKEN_VARIABLE};
 
 use crate::call_args::project_folder;
 use crate::failure::Failure;

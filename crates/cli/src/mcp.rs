@@ -8,8 +8,7 @@ use clap::{ArgGroup, Args};
 use countersign_agents::dialects::Agent;
 use countersign_agents::servers::{Given, Launch, Lookup, Program, Source, Transport};
 use countersign_core::message::DEFAULT_WAIT;
-use countersign_home::Asker;
-use countersign_home::Home;
+use countersign_home::{Asker, Home};
 use countersign_mcp::{Options, Target};
 
 use crate::args;
@@ -106,8 +105,8 @@ pub fn run(home: &Home, mut mcp: Mcp) -> Result<(), Failure> {
         Some((given, launch)) => (Some(given), Target::Own(launch)),
         None => (None, lookup.own_instead(&root).map_or(Target::Repository(lookup), Target::Own)),
     };
-    let patience = mcp.timeout.unwrap_or(DEFAULT_WAIT);
-    let options = Options { name, target, given, listen: mcp.listen, asker, patience };
+    let timeout = mcp.timeout.unwrap_or(DEFAULT_WAIT);
+    let options = Options { name, target, given, listen: mcp.listen, asker, timeout };
     match countersign_mcp::run(home, options)? {
         0 => Ok(()),
         code => Err(Failure::quiet(code)),

@@ -11,8 +11,7 @@ use countersign_core::message::DEFAULT_WAIT;
 use countersign_core::policy::Setting;
 use countersign_core::text::visible;
 use countersign_fronts::responses::{self, Options, Runner};
-use countersign_home::Asker;
-use countersign_home::Home;
+use countersign_home::{Asker, Home};
 
 use crate::call_args::project_folder;
 use crate::failure::Failure;
@@ -41,7 +40,7 @@ pub fn run(home: &Home, wanted: Responses) -> Result<(), Failure> {
     let Responses { listen, upstream, run_tools: runner, project, timeout } = wanted;
     let directory = project_folder(project.as_deref())?;
     let asker = Asker { agent: "responses", session: None, directory, workspace: project };
-    Ok(responses::run(home, Options { listen, upstream, runner, asker, patience: timeout.unwrap_or(DEFAULT_WAIT) })?)
+    Ok(responses::run(home, Options { listen, upstream, runner, asker, timeout: timeout.unwrap_or(DEFAULT_WAIT) })?)
 }
 
 /// Prints the caller's key. Only its digest is stored, so it cannot be shown again.

@@ -1,6 +1,7 @@
 //! `countersign servers`: the MCP servers that a project has, and the person's trust in those of its repository.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
@@ -17,10 +18,8 @@ use countersign_core::preflight::{Mode, Preflight, Provider};
 use countersign_core::text::{one_line, visible};
 use countersign_core::verdict::Verdict;
 use countersign_gate::{Question, Refusal, Sandbox, link};
-use countersign_home::Asker;
-use countersign_home::Home;
+use countersign_home::{Asker, Home};
 use serde::Serialize;
-use std::sync::Arc;
 
 use crate::call_args::project_folder;
 use crate::failure::Failure;

@@ -11,7 +11,7 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A process that is talked to a JSON line at a time.
 struct Talk(Child, Receiver<Value>);
@@ -29,7 +29,7 @@ impl Talk {
     }
 
     fn hear(&self, key: &str, wanted: impl Into<Value>) -> Value {
-        let (wanted, mut heard) = (wanted.into(), std::iter::from_fn(|| self.1.recv_timeout(PATIENCE).ok()));
+        let (wanted, mut heard) = (wanted.into(), std::iter::from_fn(|| self.1.recv_timeout(TIMEOUT).ok()));
         heard.find(|line| line[key] == wanted).unwrap_or_else(|| panic!("no line with {key} {wanted}"))
     }
 }
@@ -67,7 +67,7 @@ fn start(mut command: Command, input: &Value) -> Child {
 fn finish(child: Child) -> Output {
     let (done, output) = mpsc::channel();
     std::thread::spawn(move || done.send(child.wait_with_output().unwrap()));
-    output.recv_timeout(PATIENCE).expect("it, or something that it started, keeps its output open")
+    output.recv_timeout(TIMEOUT).expect("it, or something that it started, keeps its output open")
 }
 
 fn decision(hook: Child) -> Value {
@@ -195,7 +195,7 @@ fn serve() {
 fn history_has_every_call(walk: &Walk) {
     let started = Instant::now();
     while walk.run(&["history", "--json"]).lines().filter(|line| line.contains("npm test")).count() < 2 {
-        assert!(started.elapsed() < PATIENCE, "the call that a rule allowed never arrived");
+        assert!(started.elapsed() < TIMEOUT, "the call that a rule allowed never arrived");
         std::thread::sleep(Duration::from_millis(100));
     }
     walk.run(&["history", "verify"]);

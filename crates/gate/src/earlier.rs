@@ -238,7 +238,7 @@ impl Checkpoint {
         sandbox: &Sandbox,
         request: &Request,
         deadline: Instant,
-    ) -> Result<Option<Turn>, Refusal> {
+    ) -> Result<Option<PeerLock>, Refusal> {
         let peer = if let Takers::Peers(peer) = &self.takers { peer.as_bytes() } else { b"" };
         let folder = self.folder(sandbox);
         files::create_folder(&folder)?;
@@ -247,11 +247,11 @@ impl Checkpoint {
         loop {
             if let Some(lock) = files::try_lock(&path, Lock::Exclusive, Duration::from_millis(50))? {
                 fs::write(&asking, peer).doing("write", &asking)?;
-                return Ok(Some(Turn { checkpoint: self.clone(), lock: Some((lock, asking)) }));
+                return Ok(Some(PeerLock { checkpoint: self.clone(), lock: Some((lock, asking)) }));
             }
             // This same peer is asking, so that is another call which is just like this one.
             if fs::read(&asking).is_ok_and(|other| other == peer) {
-                return Ok(Some(Turn { checkpoint: self.clone(), lock: None }));
+                return Ok(Some(PeerLock { checkpoint: self.clone(), lock: None }));
             }
             if Instant::now() > deadline {
                 return Ok(None);
@@ -272,12 +272,12 @@ fn persons_yes(sandbox: &Sandbox, request: &Request, signed: &Signed) -> Option<
 }
 
 /// The right to ask about a call, among peers.
-pub struct Turn {
+pub struct PeerLock {
     pub checkpoint: Checkpoint,
     lock: Option<(File, PathBuf)>,
 }
 
-impl Turn {
+impl PeerLock {
     /// Under an id of its own, since a request that stays open is refused again at each try.
     pub fn leave_refusal(&self, sandbox: &Sandbox, request: &Request, refusal: &Refusal) {
         let request = Request { id: CallId::random(&mut rand::rng()), ..request.clone() };
@@ -290,7 +290,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for PeerLock {
     fn drop(&mut self) {
         if let Some((_, asking)) = &self.lock {
             let _ = fs::remove_file(asking);

@@ -11,10 +11,10 @@ use countersign_core::preflight::Observation;
 use countersign_core::verdict::{Caller, Ruling};
 use countersign_home::{now, secrets_in_environment};
 
-use crate::earlier::{Checkpoint, EarlierApproval, Turn};
+use crate::earlier::{Checkpoint, EarlierApproval, PeerLock};
 use crate::question::files_of;
 use crate::rulebook::{self, Judged};
-use crate::wait::Waiting;
+use crate::wait::WaitingFile;
 use crate::{Approval, Asked, PendingCall, Question, Refusal, Sandbox, journal};
 
 pub struct HeldCall {
@@ -30,8 +30,8 @@ pub struct HeldCall {
     pub earlier: Option<EarlierApproval>,
     pub preflight: Option<Observation>,
     pub is_recorded: bool,
-    pub waiting: Option<Waiting>,
-    pub turn: Option<Turn>,
+    pub waiting: Option<WaitingFile>,
+    pub turn: Option<PeerLock>,
 }
 
 impl HeldCall {

@@ -22,7 +22,7 @@ const TALLY: &str = "journal-1.tally";
 const OUTBOX: &str = "outbox-1";
 
 /// The files that a gate appends to. One that lives long keeps them open.
-pub struct Pen {
+pub struct JournalFiles {
     lock: File,
     tally: File,
     /// With the length that the lock's file had, which grows whenever the journal is moved.
@@ -32,15 +32,15 @@ pub struct Pen {
 pub fn append(sandbox: &Sandbox, event: &impl Serialize) -> Result<(), Refusal> {
     // The line break comes first, so that a line which a crash or a full disk cut short spoils no other.
     let line = format!("\n{}", countersign_core::to_json(event));
-    let mut kept = sandbox.pen.locked();
-    let mut pen = kept.take().map_or_else(|| Pen::open(sandbox), Ok)?;
-    pen.write(sandbox, line.as_bytes())?;
+    let mut kept = sandbox.journal.locked();
+    let mut journal = kept.take().map_or_else(|| JournalFiles::open(sandbox), Ok)?;
+    journal.write(sandbox, line.as_bytes())?;
     // Closing the file lets go of the lock too.
-    *kept = pen.lock.unlock().is_ok().then_some(pen);
+    *kept = journal.lock.unlock().is_ok().then_some(journal);
     Ok(())
 }
 
-impl Pen {
+impl JournalFiles {
     fn open(sandbox: &Sandbox) -> Result<Self, Refusal> {
         Ok(Self {
             lock: files::open_lock(&sandbox.path(LOCK))?,

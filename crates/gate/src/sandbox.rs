@@ -12,7 +12,7 @@ use countersign_home::{Home, RuleCopy, given_token};
 use countersign_shell::Guard;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{self, Pen};
+use crate::journal::{self, JournalFiles};
 use crate::rulebook::Rulebook;
 use crate::{Refusal, link};
 
@@ -35,7 +35,7 @@ pub struct Sandbox {
     folder: PathBuf,
     rules: RuleCopy,
     pub(crate) rulebook: Mutex<Option<Arc<Rulebook>>>,
-    pub(crate) pen: Mutex<Option<Pen>>,
+    pub(crate) journal: Mutex<Option<JournalFiles>>,
     pub(crate) guard: Guard,
 }
 
@@ -62,7 +62,7 @@ impl Sandbox {
             home: home.clone(),
             rules: RuleCopy::new(home, &token),
             rulebook: Mutex::default(),
-            pen: Mutex::default(),
+            journal: Mutex::default(),
             guard,
             token,
             is_local,

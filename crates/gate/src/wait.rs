@@ -15,7 +15,7 @@ use countersign_home::now;
 
 use crate::earlier::USED;
 use crate::held::HeldCall;
-use crate::link::{Line, News};
+use crate::link::{LinkStream, News};
 use crate::{Refusal, Sandbox, journal};
 
 const WAITING: &str = "waiting";
@@ -29,13 +29,13 @@ const CATCHING_UP: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(250);
 
 /// A locked file that holds the record to send if this process dies, and the open line to the link.
-pub struct Waiting {
+pub struct WaitingFile {
     path: PathBuf,
     _lock: File,
-    _line: Option<Line>,
+    _line: Option<LinkStream>,
 }
 
-impl Waiting {
+impl WaitingFile {
     fn begin(sandbox: &Sandbox, request: &Request) -> Result<Self, Refusal> {
         let path = sandbox.path_in(WAITING, request.id)?;
         let unlisted = path.with_extension("new");
@@ -87,7 +87,7 @@ pub fn for_answer(
     let mut attempt = 0;
     loop {
         attempt += 1;
-        let (waiting, mut line) = (Waiting::begin(&held.sandbox, &held.request)?, None);
+        let (waiting, mut line) = (WaitingFile::begin(&held.sandbox, &held.request)?, None);
         let wait = Wait {
             held,
             started,
@@ -101,7 +101,7 @@ pub fn for_answer(
             discarded: None,
         };
         if let Some(result) = wait.run(&mut line, is_cancelled).transpose() {
-            held.waiting = Some(Waiting { _line: line, ..waiting });
+            held.waiting = Some(WaitingFile { _line: line, ..waiting });
             return result;
         }
         (held.request.id, is_sent) = (CallId::random(&mut rand::rng()), false);
@@ -123,7 +123,11 @@ struct Wait<'a> {
 
 impl Wait<'_> {
     /// `None` if the approver allowed it by rules or facts that are out of date, so the call must be asked anew.
-    fn run(mut self, slot: &mut Option<Line>, is_cancelled: &dyn Fn() -> bool) -> Result<Option<Answered>, Refusal> {
+    fn run(
+        mut self,
+        slot: &mut Option<LinkStream>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Option<Answered>, Refusal> {
         loop {
             if is_cancelled() {
                 return Err(Refusal::Cancelled);
@@ -137,7 +141,7 @@ impl Wait<'_> {
                 return Ok(None);
             }
             let Some(line) = slot else {
-                (*slot, self.is_on_this_line) = (Line::open(&self.held.sandbox, left)?, false);
+                (*slot, self.is_on_this_line) = (LinkStream::open(&self.held.sandbox, left)?, false);
                 continue;
             };
             match line.next(left.min(TICK)) {
@@ -180,7 +184,7 @@ impl Wait<'_> {
     }
 
     /// A request goes out only once the rules are current, since they say what the approver must be told.
-    fn send(&mut self, line: &mut Line, timeout: Duration) -> std::io::Result<()> {
+    fn send(&mut self, line: &mut LinkStream, timeout: Duration) -> std::io::Result<()> {
         let HeldCall { request, judged, .. } = self.held;
         if !self.is_sent {
             request.parts = judged.judgement.parts();

@@ -141,10 +141,10 @@ pub fn open_lock(path: &Path) -> Result<File, FileError> {
     private().create(true).open(path).doing("open", path)
 }
 
-/// Locks the file at `path` until the result is dropped or the process ends. `None` if `patience` runs out.
-pub fn try_lock(path: &Path, kind: Lock, patience: Duration) -> Result<Option<File>, FileError> {
+/// Locks the file at `path` until the result is dropped or the process ends. `None` if `timeout` runs out.
+pub fn try_lock(path: &Path, kind: Lock, timeout: Duration) -> Result<Option<File>, FileError> {
     let file = open_lock(path)?;
-    Ok(try_hold(&file, kind, patience).doing("lock", path)?.then_some(file))
+    Ok(try_hold(&file, kind, timeout).doing("lock", path)?.then_some(file))
 }
 
 /// Takes a lock that others only ever hold for a moment.
@@ -159,7 +159,7 @@ pub fn hold(file: &File, kind: Lock) -> io::Result<()> {
     try_hold(file, kind, Duration::from_secs(3))?.then_some(()).ok_or_else(stuck)
 }
 
-fn try_hold(file: &File, kind: Lock, patience: Duration) -> io::Result<bool> {
+fn try_hold(file: &File, kind: Lock, timeout: Duration) -> io::Result<bool> {
     let started = Instant::now();
     loop {
         let attempt = match kind {
@@ -169,7 +169,7 @@ fn try_hold(file: &File, kind: Lock, patience: Duration) -> io::Result<bool> {
         match attempt {
             Ok(()) => return Ok(true),
             Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Ok(false),
+            Err(TryLockError::WouldBlock) if started.elapsed() >= timeout => return Ok(false),
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(500)),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use keyring::{Entry, Error};
 
 const SERVICE: &str = "countersign";
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeyringError {
@@ -46,7 +46,7 @@ fn with_entry<T: Send + 'static>(
     // A thread of its own, because the keyring may block for ever on a prompt that nobody sees.
     let (name, (done, result)) = (name.to_owned(), std::sync::mpsc::channel());
     std::thread::spawn(move || done.send(Entry::new(SERVICE, &name).and_then(action)));
-    result.recv_timeout(PATIENCE).map_err(|_| KeyringError::Silent)?.map_err(|error| match error {
+    result.recv_timeout(TIMEOUT).map_err(|_| KeyringError::Silent)?.map_err(|error| match error {
         Error::NoDefaultStore => KeyringError::Absent,
         Error::TooLong(..) => KeyringError::TooLong,
         other => KeyringError::Refused(other.to_string()),

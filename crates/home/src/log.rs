@@ -9,8 +9,7 @@ use std::path::PathBuf;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use crate::Home;
-use crate::files;
+use crate::{Home, files};
 
 /// Past this, the file becomes `countersign.log.old`, in place of the one before.
 const MAX_FILE_BYTES: u64 = 1 << 20;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::files::{self, FileError};
 use crate::{Home, background, socket};
 
-const START_PATIENCE: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "owner", rename_all = "snake_case")]
@@ -79,7 +79,7 @@ impl Home {
             if let Some(why) = background::why_desktop_ended(&said).filter(|_| !self.approver_is_running()) {
                 return Err(why.to_owned());
             }
-            if started.elapsed() > START_PATIENCE {
+            if started.elapsed() > START_TIMEOUT {
                 return Err("it did not come up in time".into());
             }
             std::thread::sleep(Duration::from_millis(20));

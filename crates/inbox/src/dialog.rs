@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::view::{self, CallView};
 use countersign_core::call::Origin;
 use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
@@ -10,6 +9,7 @@ use countersign_core::spelling::Spelling;
 use countersign_core::text::{in_order, one_line};
 use countersign_core::time::Timestamp;
 
+use crate::view::{self, CallView};
 use crate::{Memory, Waiting};
 
 /// No other window's title begins with this.

@@ -4,8 +4,8 @@
 //! that worked, and only then gets the effects to carry out. So nothing is ever sent that was not stored first.
 
 pub mod dialog;
+pub mod entry;
 mod flood;
-pub mod kept;
 mod mail;
 mod missed;
 mod notes;

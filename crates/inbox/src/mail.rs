@@ -18,7 +18,7 @@ use rand_core::CryptoRng;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::kept::Kept;
+use crate::entry::StoredEntry;
 use crate::requests::ENDED_INVITE;
 use crate::step::IfNotStored;
 use crate::{Effect, Inbox, Now, Received, Sender, Step, Write};
@@ -217,7 +217,7 @@ impl Inbox {
         step: &mut Step,
         event: Event,
         sender: &Sender,
-        (entries, changes): (&mut Vec<Kept>, &mut Vec<Change>),
+        (entries, changes): (&mut Vec<StoredEntry>, &mut Vec<Change>),
         now: Now,
     ) {
         match event {
@@ -236,7 +236,7 @@ impl Inbox {
                 if is_its_own(answer.map(|answer| &answer.sender)) {
                     step.writes.push(Write::ForgetAnswer(record.id));
                 }
-                entries.push(Kept::new(*record, Some(sender)));
+                entries.push(StoredEntry::new(*record, Some(sender)));
             }
             Event::Used(decision) => changes.extend(self.withdrawals(&decision, sender.sandbox.id)),
             Event::Pinned(pin) => changes.extend(self.pinning(&pin, sender, now)),

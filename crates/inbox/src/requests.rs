@@ -12,7 +12,7 @@ use countersign_core::time::Timestamp;
 use countersign_core::verdict::{self, Case, Judgement, Ruling, Terms, Verdict};
 use rand_core::CryptoRng;
 
-use crate::kept::Kept;
+use crate::entry::StoredEntry;
 use crate::sync::ToDevice;
 use crate::view::Background;
 use crate::{Answer, Effect, Event, Inbox, Now, Received, Rejected, Sender, Step, StoredAnswer, Waiting, Write, notes};
@@ -59,7 +59,7 @@ impl Inbox {
     }
 
     /// How `waiting` ends without a person, if it does. Otherwise its judgement, if that is still to be shown.
-    pub(crate) fn without_a_person(&self, waiting: &Waiting, now: Now) -> Result<Outcome, Option<Judgement>> {
+    pub(crate) fn without_a_person(&self, waiting: &Waiting, now: Now) -> Result<Outcome, Option<Box<Judgement>>> {
         if waiting.deadline <= now.time {
             return Ok(Outcome::Unanswered);
         }
@@ -75,7 +75,7 @@ impl Inbox {
         match judgement.ruling {
             Ruling::Allow(by) => Ok(Outcome::Allowed(by)),
             Ruling::Deny(by) => Ok(Outcome::Denied(by)),
-            Ruling::Ask { .. } => Err(Some(judgement)),
+            Ruling::Ask { .. } => Err(Some(Box::new(judgement))),
         }
     }
 
@@ -90,14 +90,14 @@ impl Inbox {
             return Err(Rejected::BadInput(why));
         }
         // It is not stored, since whoever waits for it would not outlive a restart.
-        let waiting = Arc::new(Waiting::for_change(request));
+        let waiting = Arc::new(Waiting::own(request));
         self.waiting.push(waiting.clone());
         step.effects.push(Effect::Asked(waiting));
         Ok(())
     }
 
     pub(crate) fn record_own_change(&self, step: &mut Step, request: Arc<Request>, now: Now) {
-        self.close(step, &Waiting::for_change(request), self.own_yes(), Vec::new(), now);
+        self.close(step, &Waiting::own(request), self.own_yes(), Vec::new(), now);
     }
 
     pub(crate) fn own_yes(&self) -> Outcome {
@@ -139,7 +139,7 @@ impl Inbox {
         *version.lengths.entry(self.own_id()).or_default() += u64::from(!rules.is_empty());
         self.change(step, rules.into_iter().map(|rule| Change::AddRule(Box::new(rule))).collect(), now);
 
-        let kept = Kept::new(waiting.request.record(outcome.clone()), waiting.sender());
+        let kept = StoredEntry::new(waiting.request.record(outcome.clone()), waiting.sender());
         match &waiting.received {
             Some(_) if outcome == Outcome::Unanswered => {}
             Some(Received { binding, sender, .. }) => {

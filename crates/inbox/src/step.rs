@@ -16,7 +16,7 @@ use countersign_core::time::Timestamp;
 use rand_core::CryptoRng;
 use serde_json::value::RawValue;
 
-use crate::kept::Kept;
+use crate::entry::StoredEntry;
 use crate::sync::ToDevice;
 use crate::{ACTIVE_FOR, Answer, Arrival, Inbox, MissedCall, Past, Sender, Waiting};
 
@@ -43,7 +43,7 @@ pub enum Event {
         midnight: Option<Timestamp>,
     },
     Change(Vec<Change>),
-    /// A change to Countersign that needs the person's yes.
+    /// A request of the approver's own, such as a change to Countersign that needs the person's yes.
     Raise(Arc<Request>),
     /// One that the person has made themselves, for history.
     Record(Arc<Request>),
@@ -91,7 +91,7 @@ pub enum Write {
     ForgetAnswer(CallId),
     /// `is_confirmed` if the entries come from their own gate.
     Keep {
-        entries: Vec<Kept>,
+        entries: Vec<StoredEntry>,
         is_confirmed: bool,
     },
     /// These of a sandbox's events have come. Any before them that have not are a gap.

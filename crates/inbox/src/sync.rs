@@ -15,7 +15,7 @@ use countersign_core::signed::Signed;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::kept::{EventCounts, Kept};
+use crate::entry::{EventCounts, StoredEntry};
 use crate::{Effect, Inbox, Now, Step, Write};
 
 /// An offer, the answer with what is missing, and the rest. Logs that cannot be merged do not go round for ever.
@@ -33,7 +33,7 @@ pub enum ToDevice {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_behind: bool,
     },
-    History(Vec<Kept>),
+    History(Vec<StoredEntry>),
     /// Goes ahead of the history that a new device gets.
     Received(EventCounts),
     /// A letter from a gate on the writer's own relay.

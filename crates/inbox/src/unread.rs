@@ -11,7 +11,7 @@ use countersign_core::message::{Binding, Outcome, Record};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::kept::Kept;
+use crate::entry::StoredEntry;
 use crate::{Inbox, Now, Received, Sender, Step, Write};
 
 const SHOWN_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -112,7 +112,7 @@ impl Inbox {
             trials: Vec::new(),
             preflight: None,
         };
-        step.writes.push(Write::Keep { entries: vec![Kept::new(record, Some(&sender))], is_confirmed: false });
+        step.writes.push(Write::Keep { entries: vec![StoredEntry::new(record, Some(&sender))], is_confirmed: false });
         step.effects.push(self.refusal(binding, sender, &cause));
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::view::{Background, Note};
 use countersign_core::id::{InviteId, KeyId, RuleId};
 use countersign_core::json::{self, Unreadable};
 use countersign_core::keys::PublicKeys;
@@ -18,6 +17,7 @@ use rand_core::CryptoRng;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::view::{Background, Note};
 use crate::{Rejected, notes};
 
 /// A conversation can be resumed much later, or never ended at all.
@@ -63,7 +63,7 @@ impl Received {
 #[derive(Clone, Debug)]
 pub struct Waiting {
     pub request: Arc<Request>,
-    /// `None` for an admin request, which the approver raised itself.
+    /// `None` for a request that the approver raised itself: a change to Countersign, or a sample.
     pub received: Option<Received>,
     pub invite_name: Option<String>,
     /// By this machine's clock.
@@ -103,7 +103,7 @@ impl From<Choice> for Answer {
 }
 
 impl Waiting {
-    pub(crate) fn for_change(request: Arc<Request>) -> Self {
+    pub(crate) fn own(request: Arc<Request>) -> Self {
         Self {
             received: None,
             invite_name: None,

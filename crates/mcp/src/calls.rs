@@ -8,12 +8,14 @@ use std::sync::Arc;
 use countersign_core::call::Origin;
 use countersign_core::message::{Authority, Check, Choice};
 use countersign_core::part::Part;
+use countersign_gate::{Approval, ApprovedCall, Asked, Question, Refusal};
+use countersign_home::locked::Locked;
 use serde_json::json;
 
 use super::catalog::Tool;
-use super::gate::Gate;
-use super::held::{Caller, Held};
+use super::held::{Requester, WaitingCall};
 use super::posthog::{Hold, Store};
+use super::proxy::Proxy;
 use super::session::{Session, Turn};
 use super::sink::Sink;
 use super::switchboard::Reply;
@@ -21,15 +23,11 @@ use super::trust::State;
 use super::wire::message::ToolCall;
 use super::wire::{headers, reply};
 use super::{Server, preflight};
-use countersign_gate::Approval;
-use countersign_gate::Refusal;
-use countersign_gate::{ApprovedCall, Asked, Question};
-use countersign_home::locked::Locked;
 
 const REPEATED: &str = "This call was made again while it waited for approval. It ran once, for both.";
 
 struct Attempt {
-    gate: Arc<Gate>,
+    gate: Arc<Proxy>,
     session: Arc<Session>,
     call: Arc<ToolCall>,
     origin: Origin,
@@ -41,7 +39,7 @@ struct Attempt {
 pub async fn serve(session: Arc<Session>, call: Arc<ToolCall>, sink: Sink, turn: Turn) {
     let gate = session.gate.clone();
     let (origin, tool) = (gate.origin(session.conversation.as_deref()), gate.tool(&session, &call.tool));
-    let mut callers = vec![Caller { session: session.clone(), call: call.clone(), sink, progress: 0.0 }];
+    let mut callers = vec![Requester { session: session.clone(), call: call.clone(), sink, progress: 0.0 }];
     let mut attempt = Attempt { gate: gate.clone(), session, call, origin, tool, turn };
     for further_part in [None, Some(Part::HeldUpstream)] {
         let held = gate.holds.hold(callers);
@@ -59,8 +57,8 @@ pub async fn serve(session: Arc<Session>, call: Arc<ToolCall>, sink: Sink, turn:
     refuse(callers, &Refusal::Failed("the server still wants this tool approved".into())).await;
 }
 
-async fn refuse(callers: Vec<Caller>, refusal: &Refusal) {
-    for Caller { call, sink, .. } in callers {
+async fn refuse(callers: Vec<Requester>, refusal: &Refusal) {
+    for Requester { call, sink, .. } in callers {
         sink.answer(reply::tool_error(&call.message, &refusal.to_string())).await;
     }
 }
@@ -107,7 +105,7 @@ impl Attempt {
     /// `None` if the call has joined another that was waiting.
     async fn decide(
         &mut self,
-        held: &Arc<Held>,
+        held: &Arc<WaitingCall>,
         further_part: Option<Part>,
     ) -> Result<Option<(Arc<Server>, ApprovedCall)>, Refusal> {
         let gate = self.gate.clone();
@@ -135,7 +133,7 @@ impl Attempt {
                 }
                 let pending = pending.with_listing(gate.catalog.locked().digests());
                 self.session.note_request();
-                Box::pin(held.put_to_person(pending, gate.patience)).await?
+                Box::pin(held.put_to_person(pending, gate.timeout)).await?
             }
         };
         self.origin = approval.request().origin.clone();
@@ -146,7 +144,7 @@ impl Attempt {
         }
     }
 
-    fn still_stands(&self, server: &Arc<Server>, held: &Held) -> Result<(), Refusal> {
+    fn still_stands(&self, server: &Arc<Server>, held: &WaitingCall) -> Result<(), Refusal> {
         match self.gate.trust.trusts(server) {
             true if held.is_cancelled() => Err(Refusal::Cancelled),
             true => Ok(()),
@@ -157,7 +155,7 @@ impl Attempt {
     async fn pass_preflight(
         &mut self,
         server: &Arc<Server>,
-        held: &Held,
+        held: &WaitingCall,
         approval: Approval,
     ) -> Result<Approval, Refusal> {
         match (self.still_stands(server, held).and_then(|()| self.gate.preflight_for(server)), server.url()) {
@@ -170,7 +168,7 @@ impl Attempt {
         }
     }
 
-    async fn connect(&mut self, server: &Arc<Server>, held: &Held, by: &Authority) -> Result<(), Refusal> {
+    async fn connect(&mut self, server: &Arc<Server>, held: &WaitingCall, by: &Authority) -> Result<(), Refusal> {
         self.session.connect(server, &self.call.message).await?;
         // A new rule is pinned at once, and some arguments may have to travel as headers.
         let is_remembered = matches!(by, Authority::Person { choice: Choice::Session | Choice::Always, .. });
@@ -183,8 +181,13 @@ impl Attempt {
     }
 
     /// Sends the latest caller's request. Returns the callers if the server wants a person's approval of its own.
-    async fn forward(&mut self, server: &Arc<Server>, approved: ApprovedCall, mut callers: Vec<Caller>) -> Vec<Caller> {
-        let Some(Caller { session, call, sink, progress }) = callers.pop() else { return callers };
+    async fn forward(
+        &mut self,
+        server: &Arc<Server>,
+        approved: ApprovedCall,
+        mut callers: Vec<Requester>,
+    ) -> Vec<Requester> {
+        let Some(Requester { session, call, sink, progress }) = callers.pop() else { return callers };
         let mut message = call.released_by(&approved).expect("a retry joins only the same call");
         if let Some(tool) = self.tool.as_ref().filter(|tool| !tool.marked.is_empty() && !session.is_mirrored(server)) {
             message = message.with_headers(headers::parameters(&tool.marked, &call.args));
@@ -200,7 +203,7 @@ impl Attempt {
                     Box::pin(store.with_lifted(&session, &call.tool, *choice, Box::pin(again(sink.clone())))).await
                 }
                 (Hold::NeedsApproval, _) => {
-                    callers.push(Caller { session, call, sink, progress });
+                    callers.push(Requester { session, call, sink, progress });
                     return callers;
                 }
             };
@@ -230,7 +233,7 @@ impl Attempt {
 }
 
 /// For an earlier request of the same call, in case its client is still waiting. It must not read as a second run.
-fn copy_for(caller: &Caller, reply: &Reply) -> String {
+fn copy_for(caller: &Requester, reply: &Reply) -> String {
     let mut result = reply.event.data.as_ref().map(|data| reply::value_at(data, &["result"])).unwrap_or_default();
     match result.get_mut("content").and_then(|content| content.as_array_mut()) {
         Some(content) => content.push(json!({ "type": "text", "text": REPEATED })),

@@ -9,22 +9,22 @@ use countersign_core::call::{Action, Call};
 use countersign_core::content::Known;
 use countersign_core::definition::Definition;
 use countersign_core::id::Digest;
+use countersign_home::locked::Locked;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Server;
-use super::gate::Gate;
+use super::proxy::Proxy;
 use super::session::{Session, Turn};
 use super::sink::Sink;
 use super::wire::message::{LIST, Message, Passing};
 use super::wire::payload::Payload;
 use super::wire::{headers, reply};
-use countersign_home::locked::Locked;
 
 pub const LONGEST_LISTING: usize = 32 << 20;
 pub const MOST_PAGES: usize = 1_000;
-const LISTING_PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
+const LISTING_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
 
 pub struct Tool {
     pub definition: Definition,
@@ -95,7 +95,7 @@ fn next_cursor(listing: &[u8]) -> Option<String> {
     serde_json::from_str(reply::raw_at(listing, &["result", "nextCursor"])?.get()).ok()
 }
 
-impl Gate {
+impl Proxy {
     /// The tool, unless the server may have changed it.
     pub fn tool(&self, session: &Session, name: &str) -> Option<Arc<Tool>> {
         let mut catalog = self.catalog.locked();
@@ -170,7 +170,7 @@ impl Gate {
             }
             Some(())
         };
-        let _ = tokio::time::timeout(LISTING_PATIENCE, listing).await;
+        let _ = tokio::time::timeout(LISTING_TIMEOUT, listing).await;
         self.tool(session, name).unwrap_or_else(|| Arc::new(Tool::new("null", server)))
     }
 }

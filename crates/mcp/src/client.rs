@@ -5,8 +5,10 @@ use std::sync::atomic::Ordering;
 
 use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
+use countersign_agents::servers::{Launch, Transport};
 use countersign_core::definition::Definition;
 use countersign_core::preflight::{Observation, Preflight};
+use countersign_gate::{ApprovedCall, Refusal};
 use countersign_home::Home;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -20,9 +22,6 @@ use super::wire::message::{self, CALL, Delivery, INITIALIZE, INITIALIZED, Id, In
 use super::wire::payload::Payload;
 use super::wire::{headers, reply};
 use super::{Server, fault_words, preflight};
-use countersign_agents::servers::{Launch, Transport};
-use countersign_gate::ApprovedCall;
-use countersign_gate::Refusal;
 
 const WITH_HANDSHAKE: &str = "2025-11-25";
 const WITHOUT_HANDSHAKE: &str = "2026-07-28";

@@ -3,17 +3,16 @@
 use std::sync::{Arc, Mutex};
 
 use axum::http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use countersign_agents::servers::placeholders;
 use countersign_core::content::Known;
 use countersign_core::text::one_line;
+use countersign_gate::Refusal;
 use countersign_home::files::Stamp;
-use countersign_home::{Home, keyring};
+use countersign_home::locked::Locked;
+use countersign_home::{Home, keyring, secrets_in_environment};
 use url::Url;
 
 use super::oauth::Login;
-use countersign_agents::servers::placeholders;
-use countersign_gate::Refusal;
-use countersign_home::locked::Locked;
-use countersign_home::secrets_in_environment;
 
 /// The keyring's entry for `${keyring:NAME}`.
 pub fn keyring_name(name: &str) -> String {

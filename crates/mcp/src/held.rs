@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use countersign_gate::{Approval, PendingCall};
+use countersign_gate::{Approval, PendingCall, Refusal};
+use countersign_home::locked::Locked;
 
 use super::session::Session;
 use super::sink::Sink;
@@ -12,8 +13,6 @@ use super::switchboard::PROGRESS_STEP;
 use super::wire::message::{Id, ToolCall};
 use super::wire::reply;
 use super::wire::sse::Event;
-use countersign_gate::Refusal;
-use countersign_home::locked::Locked;
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_PROGRESS: u32 = 4;
@@ -21,7 +20,7 @@ const TICKS_PER_PROGRESS: u32 = 4;
 const TICKS_PER_KEEP_ALIVE: u32 = 60;
 
 /// One request for a call.
-pub struct Caller {
+pub struct Requester {
     pub session: Arc<Session>,
     pub call: Arc<ToolCall>,
     pub sink: Sink,
@@ -30,34 +29,34 @@ pub struct Caller {
 }
 
 #[derive(Default)]
-pub struct Held {
+pub struct WaitingCall {
     /// The first, then each retry.
-    callers: Mutex<Vec<Caller>>,
+    callers: Mutex<Vec<Requester>>,
     cancelled: Arc<AtomicBool>,
     is_waiting: AtomicBool,
 }
 
 #[derive(Default)]
 pub struct Holds {
-    held: Mutex<Vec<Arc<Held>>>,
+    held: Mutex<Vec<Arc<WaitingCall>>>,
 }
 
 impl Holds {
-    pub fn hold(&self, callers: Vec<Caller>) -> Arc<Held> {
-        let held = Arc::new(Held { callers: Mutex::new(callers), ..Held::default() });
+    pub fn hold(&self, callers: Vec<Requester>) -> Arc<WaitingCall> {
+        let held = Arc::new(WaitingCall { callers: Mutex::new(callers), ..WaitingCall::default() });
         self.held.locked().push(held.clone());
         held
     }
 
-    pub fn release(&self, held: &Arc<Held>) -> Vec<Caller> {
+    pub fn release(&self, held: &Arc<WaitingCall>) -> Vec<Requester> {
         self.held.locked().retain(|other| !Arc::ptr_eq(other, held));
         std::mem::take(&mut held.callers.locked())
     }
 
     /// Moves `retry`'s callers to the same call, if that waits for the person already.
-    pub fn join(&self, retry: &Arc<Held>) -> bool {
+    pub fn join(&self, retry: &Arc<WaitingCall>) -> bool {
         let all = self.held.locked().clone();
-        let is_same = |other: &&Arc<Held>| {
+        let is_same = |other: &&Arc<WaitingCall>| {
             let (ours, theirs) = (retry.callers.locked(), other.callers.locked());
             ours.last().zip(theirs.last()).is_some_and(|(ours, theirs)| {
                 (&ours.call.tool, &ours.call.args, &ours.call.round)
@@ -72,7 +71,7 @@ impl Holds {
         true
     }
 
-    pub fn has(&self, is_meant: impl Fn(&Caller) -> bool) -> bool {
+    pub fn has(&self, is_meant: impl Fn(&Requester) -> bool) -> bool {
         self.held.locked().iter().any(|held| held.callers.locked().iter().any(&is_meant))
     }
 
@@ -84,8 +83,8 @@ impl Holds {
     }
 
     /// Returns whether any caller was meant. Cancelling the latest voids the call.
-    pub fn cancel(&self, is_meant: impl Fn(&Caller) -> bool) -> bool {
-        let cancel = |held: &&Arc<Held>| {
+    pub fn cancel(&self, is_meant: impl Fn(&Requester) -> bool) -> bool {
+        let cancel = |held: &&Arc<WaitingCall>| {
             let mut callers = held.callers.locked();
             held.cancelled.fetch_or(callers.last().is_some_and(&is_meant), Ordering::Relaxed);
             callers.extract_if(.., |caller| is_meant(caller)).count() > 0
@@ -94,16 +93,16 @@ impl Holds {
     }
 }
 
-impl Caller {
+impl Requester {
     pub fn is(&self, session: &Session, id: &Id) -> bool {
         self.call.id == *id && self.session.is_same_client_as(session)
     }
 }
 
-impl Held {
+impl WaitingCall {
     /// From 2026-07-28, hanging up on an HTTP request cancels it.
     pub fn is_cancelled(&self) -> bool {
-        let has_hung_up = |caller: &Caller| caller.call.message.is_stateless() && caller.sink.is_closed();
+        let has_hung_up = |caller: &Requester| caller.call.message.is_stateless() && caller.sink.is_closed();
         if self.callers.locked().last().is_some_and(has_hung_up) {
             self.cancelled.store(true, Ordering::Relaxed);
         }
@@ -141,7 +140,7 @@ impl Held {
     }
 }
 
-fn remind(caller: &mut Caller, tick: u32) {
+fn remind(caller: &mut Requester, tick: u32) {
     match &caller.call.message.progress_token {
         Some(token) if tick.is_multiple_of(TICKS_PER_PROGRESS) => {
             caller.progress += PROGRESS_STEP;

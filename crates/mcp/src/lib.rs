@@ -13,11 +13,11 @@ mod catalog;
 pub mod client;
 mod credentials;
 mod front;
-mod gate;
 mod held;
 pub mod oauth;
 mod posthog;
 pub mod preflight;
+mod proxy;
 mod relaying;
 mod server;
 mod session;
@@ -31,15 +31,14 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use countersign_home::Home;
+use countersign_agents::servers::{Given, Launch, Lookup};
+use countersign_gate::{Checkpoint, Refusal};
+use countersign_home::{Asker, Home};
 
 pub use self::credentials::keyring_name;
 pub use self::front::SECRET_VARIABLE;
-use self::gate::Gate;
+use self::proxy::Proxy;
 use self::server::Server;
-use countersign_agents::servers::{Given, Launch, Lookup};
-use countersign_gate::{Checkpoint, Refusal};
-use countersign_home::Asker;
 
 pub struct Options {
     pub name: String,
@@ -50,7 +49,7 @@ pub struct Options {
     pub listen: Option<SocketAddr>,
     pub asker: Asker,
     /// How long a call waits for a person.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 pub enum Target {
@@ -71,7 +70,7 @@ pub fn run(home: &Home, options: Options) -> Result<u8, Refusal> {
     let runtime = runtime.map_err(|error| Refusal::Failed(error.to_string()))?;
     let result = runtime.block_on(async {
         let listen = options.listen;
-        let gate = Gate::start(home, options)?;
+        let gate = Proxy::start(home, options)?;
         // A task, since the runtime polls for I/O each time it turns to the future that it blocks on.
         let served = tokio::spawn(front::serve(gate.clone(), listen)).await;
         gate.shut_down().await;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use countersign_core::id::{Digest, Nonce};
 use countersign_core::message::Choice;
 use countersign_core::text::one_line;
+use countersign_gate::Refusal;
 use countersign_home::files::{self, Lock};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response};
@@ -15,17 +16,16 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Server;
-use super::gate::Gate;
+use super::proxy::Proxy;
 use super::session::Session;
 use super::switchboard::Reply;
 use super::trust::State;
 use super::upstream::http;
 use super::wire::headers::JSON;
-use countersign_gate::Refusal;
 
 const NEEDS_APPROVAL: i64 = -32001;
 const DO_NOT_USE: i64 = -32002;
-const API_PATIENCE: Duration = Duration::from_secs(15);
+const API_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub enum Hold {
     NeedsApproval,
@@ -76,7 +76,7 @@ pub struct Lifted {
 
 impl Store {
     /// `None` unless the URL is `…/mcp_server_installations/ID/proxy/`.
-    pub fn of(gate: &Gate, server: &Arc<Server>) -> Option<Self> {
+    pub fn of(gate: &Proxy, server: &Arc<Server>) -> Option<Self> {
         let mut installation = server.url()?.clone();
         let path = installation.path().trim_end_matches('/').strip_suffix("/proxy")?.to_owned();
         path.rsplit('/').nth(1).filter(|kind| *kind == "mcp_server_installations")?;
@@ -91,8 +91,7 @@ impl Store {
         let mut url = self.installation.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").push("tools").extend(path).push("");
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(JSON))]);
-        let response =
-            tokio::time::timeout(API_PATIENCE, self.server.request(method, &url, headers, body.into())).await;
+        let response = tokio::time::timeout(API_TIMEOUT, self.server.request(method, &url, headers, body.into())).await;
         response.unwrap_or_else(|_| Err(Refusal::Failed("PostHog's API did not answer".into())))
     }
 
@@ -113,7 +112,7 @@ impl Store {
 
     async fn state_of(&self, tool: &str) -> Option<String> {
         let response = self.request(Method::GET, &[], String::new()).await.ok()?;
-        let tools = tokio::time::timeout(API_PATIENCE, http::document(response)).await.ok()?.ok()?;
+        let tools = tokio::time::timeout(API_TIMEOUT, http::document(response)).await.ok()?.ok()?;
         let entry = tools["results"].as_array()?.iter().find(|entry| entry["tool_name"] == tool)?;
         entry["approval_state"].as_str().map(str::to_owned)
     }
@@ -180,7 +179,7 @@ impl Store {
 }
 
 /// So that a gate that is started again after a crash need not wait for a client.
-pub async fn mend_at_start(gate: Arc<Gate>) {
+pub async fn mend_at_start(gate: Arc<Proxy>) {
     gate.trust.settled().await;
     if let State::Trusted(server) = gate.trust.state()
         && let Some(store) = Store::of(&gate, &server).filter(|store| store.notes().next().is_some())

@@ -5,12 +5,15 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use countersign_agents::servers::place;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call};
 use countersign_core::content;
 use countersign_core::id::Digest;
 use countersign_core::preflight::{Evidence, Mode, Observation, Preflight, Provider};
 use countersign_core::text::one_line;
+use countersign_gate::Refusal;
+use countersign_home::locked::Locked;
 use countersign_home::process::{BARE_VARIABLES, Group, runnable};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -19,9 +22,6 @@ use url::Url;
 use super::Server;
 use super::upstream::http;
 use super::wire::headers::JSON;
-use countersign_agents::servers::place;
-use countersign_gate::Refusal;
-use countersign_home::locked::Locked;
 
 const FORMAT: u32 = 1;
 const LONGEST_ANSWER: u64 = 64 << 10;

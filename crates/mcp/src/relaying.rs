@@ -15,7 +15,7 @@ use super::wire::reply;
 use super::wire::sse::Event;
 
 /// How long the handshake waits for the person to approve a server. Agents give up after 30 seconds.
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(20);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 const DISCOVER: &str = "server/discover";
 const LONGEST_BATCH_ITEM: usize = 64 << 20;
 
@@ -77,7 +77,7 @@ async fn pass(session: Arc<Session>, message: Passing, sink: Sink, turn: Turn) {
     }
     if message.is_greeting() {
         session.keep_handshake(&message);
-        let _ = tokio::time::timeout(HANDSHAKE_PATIENCE, gate.trust.settled()).await;
+        let _ = tokio::time::timeout(HANDSHAKE_TIMEOUT, gate.trust.settled()).await;
     }
     let server = match gate.trust.state() {
         State::Trusted(server) => server,

@@ -5,6 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use countersign_agents::servers::{Launch, Program, Transport, place};
+use countersign_gate::Refusal;
 use countersign_home::Home;
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, Response, StatusCode};
@@ -13,8 +15,6 @@ use url::Url;
 use super::credentials::{self, Credentials};
 use super::preflight;
 use super::upstream::http;
-use countersign_agents::servers::{Launch, Program, Transport, place};
-use countersign_gate::Refusal;
 
 pub enum Way {
     Program(Program),

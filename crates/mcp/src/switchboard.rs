@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use countersign_core::text::one_line;
+use countersign_home::locked::Locked;
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
 
@@ -13,7 +14,6 @@ use super::wire::message::{Id, Message};
 use super::wire::payload::Payload;
 use super::wire::reply::{self, Envelope, SUBSCRIPTION_KEY};
 use super::wire::sse::Event;
-use countersign_home::locked::Locked;
 
 const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 const LONGEST_BATCH_BYTES: usize = 64 << 20;

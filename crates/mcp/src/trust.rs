@@ -3,20 +3,19 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use countersign_agents::servers::{Declared, Lookup};
 use countersign_core::call::Origin;
 use countersign_core::id::Digest;
 use countersign_core::message::Authority;
+use countersign_core::verdict::Ruling;
+use countersign_gate::{Approval, Asked, Question, Refusal, link};
 use countersign_home::Home;
 use countersign_home::files::Stamp;
+use countersign_home::locked::Locked;
 use tokio::sync::watch;
 
-use super::gate::Gate;
+use super::proxy::Proxy;
 use super::{Server, Target};
-use countersign_agents::servers::{Declared, Lookup};
-use countersign_core::verdict::Ruling;
-use countersign_gate::Refusal;
-use countersign_gate::{Approval, Asked, Question, link};
-use countersign_home::locked::Locked;
 
 #[derive(Clone)]
 pub enum State {
@@ -81,7 +80,7 @@ impl Trust {
     }
 
     /// Looks at the entry and the rules again, if either has changed.
-    pub fn review(&self, gate: &Arc<Gate>) {
+    pub fn review(&self, gate: &Arc<Proxy>) {
         let Some(mut watched) = self.repository.as_ref().map(Locked::locked) else { return };
         let stamps = Some((watched.lookup.stamps(), gate.rules_stamp()));
         if watched.stamps == stamps {
@@ -125,7 +124,7 @@ impl Trust {
         let gate = gate.clone();
         tokio::spawn(async move {
             let is_withdrawn = move || withdrawn.load(Ordering::Relaxed);
-            match pending.answer(gate.patience, is_withdrawn.clone()).await {
+            match pending.answer(gate.timeout, is_withdrawn.clone()).await {
                 Ok(approval) if is_withdrawn() => drop(approval.refuse(Refusal::Cancelled)),
                 Err(_) if is_withdrawn() => {}
                 answer => gate.trust.conclude(&gate, answer, &declared),
@@ -133,7 +132,7 @@ impl Trust {
         });
     }
 
-    fn conclude(&self, gate: &Arc<Gate>, answer: Result<Approval, Refusal>, declared: &Declared) {
+    fn conclude(&self, gate: &Arc<Proxy>, answer: Result<Approval, Refusal>, declared: &Declared) {
         let server = answer.and_then(Approval::spend).and_then(|approved| {
             if let Some(watched) = &self.repository {
                 watched.locked().is_trusted_by_rule |= matches!(approved.by(), Authority::Rule { .. });
@@ -146,7 +145,7 @@ impl Trust {
         self.set(gate, server.map(Arc::new).map_or_else(untrusted, State::Trusted));
     }
 
-    fn set(&self, gate: &Gate, state: State) {
+    fn set(&self, gate: &Proxy, state: State) {
         let is_trusted = matches!(state, State::Trusted(_));
         let was_trusted = matches!(self.state.send_replace(state), State::Trusted(_));
         if was_trusted {

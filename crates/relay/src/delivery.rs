@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use countersign_core::time::Timestamp;
 use countersign_wire::poll::Cursor;
+use countersign_wire::protocol::{FromRelay, HEARTBEAT, RelayRefusal};
 
 use crate::mailbox::{Mail, PAGE};
 use crate::meter::Held;
 use crate::session::{Client, Seat, database_fault};
 use crate::wakeups::{Stored, Subscription, Topic};
-use countersign_wire::protocol::{FromRelay, HEARTBEAT, Refusal};
 
 /// It holds two pages of small letters at most, and one large one, however slow the reader.
 pub struct Delivery<'a> {
@@ -49,7 +49,7 @@ impl Seat {
 
 impl Delivery<'_> {
     /// The next frame and its body; a beat, if there has been none for a [`HEARTBEAT`].
-    pub async fn next(&mut self) -> Result<(FromRelay, Bytes), Refusal> {
+    pub async fn next(&mut self) -> Result<(FromRelay, Bytes), RelayRefusal> {
         let beat = tokio::time::Instant::now() + HEARTBEAT;
         loop {
             if let Some(frame) = self.ready().await? {
@@ -69,7 +69,7 @@ impl Delivery<'_> {
     }
 
     /// The next frame, if there is one now.
-    pub async fn ready(&mut self) -> Result<Option<(FromRelay, Bytes)>, Refusal> {
+    pub async fn ready(&mut self) -> Result<Option<(FromRelay, Bytes)>, RelayRefusal> {
         let (seat, client) = (self.seat, self.seat.client);
         let mailbox = &seat.shared.mailbox;
         let age_ms = |stored: Timestamp| mailbox.now().since(stored).as_millis() as u64;
@@ -103,7 +103,7 @@ impl Delivery<'_> {
         }
     }
 
-    async fn next_page(&mut self) -> Result<Vec<Mail>, Refusal> {
+    async fn next_page(&mut self) -> Result<Vec<Mail>, RelayRefusal> {
         let (Client { person, key, .. }, after) = (self.seat.client, self.cursor.mail);
         if let Some(unread) = self.new_mail.take_unread().filter(|_| self.has_caught_up) {
             // Mailboxes can share a topic, and the read may have seen a letter before its news came.

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use countersign_core::id::InviteId;
-
 use countersign_wire::limits::{Exceeded, Limit, Limits, Share, Whose};
 
 #[derive(Clone, Copy)]

@@ -6,11 +6,11 @@ use std::io::Write as _;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use countersign_wire::protocol::RelayRefusal;
 use serde_json::{Value, json};
 
 use crate::database::DatabaseError;
 use crate::session::Client;
-use countersign_wire::protocol::Refusal;
 
 const COMMIT_BUCKETS: [f64; 8] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1.0, f64::INFINITY];
 
@@ -67,9 +67,9 @@ impl Monitor {
         counts.commits.iter_mut().zip(COMMIT_BUCKETS).for_each(|(count, limit)| *count += u64::from(seconds <= limit));
     }
 
-    pub fn refused(&self, client: Option<Client>, refusal: &Refusal) {
+    pub fn refused(&self, client: Option<Client>, refusal: &RelayRefusal) {
         let reason = match refusal {
-            Refusal::Limit(exceeded) => exceeded.limit.option(),
+            RelayRefusal::Limit(exceeded) => exceeded.limit.option(),
             other => json!(other)["code"].as_str().unwrap_or_default().replace('_', "-"),
         };
         *self.counts().refusals.entry(reason.clone()).or_default() += 1;

@@ -9,29 +9,28 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use countersign_wire::poll::{BATCH_BYTES, BATCH_FRAMES, Challenge, Cursor, PollRequest, Receipt};
+use countersign_wire::protocol::{FromRelay, HEARTBEAT, PROTOCOL, RelayRefusal, SILENCE, encode};
 use futures_util::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
 use crate::poll_input::{Input, unreadable};
 use crate::session::{MAX_HELLO_BYTES, Reply, Seat, Shared, fault};
-use countersign_wire::poll::Cursor;
-use countersign_wire::poll::{BATCH_BYTES, BATCH_FRAMES, Challenge, Errand, Receipt};
-use countersign_wire::protocol::{FromRelay, HEARTBEAT, PROTOCOL, Refusal, SILENCE, encode};
 
 /// For all that is read from someone who has not yet shown who they are.
-const ERRAND_PATIENCE: Duration = Duration::from_secs(10);
+const ERRAND_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn challenge(State(shared): State<Arc<Shared>>) -> Response {
     let challenge = Challenge { protocols: vec![PROTOCOL], nonce: shared.challenge(), time: shared.mailbox.now() };
     ([(header::CACHE_CONTROL, "no-store")], encode(&challenge, &[])).into_response()
 }
 
-pub async fn errand(State(shared): State<Arc<Shared>>, body: Body) -> Response {
+pub async fn poll(State(shared): State<Arc<Shared>>, body: Body) -> Response {
     let (mut input, mut answer) = (input(body), Answer::default());
-    let seated = timeout(ERRAND_PATIENCE, seat(&shared, &mut input)).await;
+    let seated = timeout(ERRAND_TIMEOUT, seat(&shared, &mut input)).await;
     let (seat, done) = match seated.unwrap_or_else(|_| Err(fault("the request took too long"))) {
-        Ok((seat, errand)) => {
-            let done = run(&seat, errand, &mut input, &mut answer).await;
+        Ok((seat, poll)) => {
+            let done = run(&seat, poll, &mut input, &mut answer).await;
             (Some(seat), done)
         }
         Err(refusal) => (None, Err(refusal)),
@@ -42,25 +41,25 @@ pub async fn errand(State(shared): State<Arc<Shared>>, body: Body) -> Response {
     answer.into_response(seat)
 }
 
-async fn seat(shared: &Arc<Shared>, input: &mut Input) -> Result<(Seat, Errand), Refusal> {
-    let errand = serde_json::from_slice(&input.line().await?).map_err(|_| unreadable())?;
-    let seat = match &errand {
-        Errand::Enter { nonce } => {
+async fn seat(shared: &Arc<Shared>, input: &mut Input) -> Result<(Seat, PollRequest), RelayRefusal> {
+    let poll = serde_json::from_slice(&input.line().await?).map_err(|_| unreadable())?;
+    let seat = match &poll {
+        PollRequest::Enter { nonce } => {
             let length = input.length().await?.filter(|length| *length <= MAX_HELLO_BYTES).ok_or_else(unreadable)?;
             shared.admit_challenged(&input.exactly(length).await?.into(), *nonce).await?
         }
-        Errand::Post { ticket } | Errand::Collect { ticket, .. } => shared.redeem(ticket).await?,
+        PollRequest::Post { ticket } | PollRequest::Collect { ticket, .. } => shared.redeem(ticket).await?,
     };
-    Ok((seat, errand))
+    Ok((seat, poll))
 }
 
-async fn run(seat: &Seat, errand: Errand, input: &mut Input, answer: &mut Answer) -> Result<(), Refusal> {
-    match errand {
-        Errand::Enter { .. } => {
+async fn run(seat: &Seat, poll: PollRequest, input: &mut Input, answer: &mut Answer) -> Result<(), RelayRefusal> {
+    match poll {
+        PollRequest::Enter { .. } => {
             answer.receipt.ticket = Some(seat.ticket());
             Ok(())
         }
-        Errand::Post { .. } => {
+        PollRequest::Post { .. } => {
             // What was taken before a refusal is still confirmed.
             let mut replies = Vec::new();
             let taken = take_all(seat, input, &mut replies).await;
@@ -69,11 +68,13 @@ async fn run(seat: &Seat, errand: Errand, input: &mut Input, answer: &mut Answer
             }
             taken
         }
-        Errand::Collect { cursor, wait_ms, .. } => collect(seat, cursor, Duration::from_millis(wait_ms), answer).await,
+        PollRequest::Collect { cursor, wait_ms, .. } => {
+            collect(seat, cursor, Duration::from_millis(wait_ms), answer).await
+        }
     }
 }
 
-async fn take_all(seat: &Seat, input: &mut Input, replies: &mut Vec<Reply>) -> Result<(), Refusal> {
+async fn take_all(seat: &Seat, input: &mut Input, replies: &mut Vec<Reply>) -> Result<(), RelayRefusal> {
     while let Some(length) = input.length().await? {
         if replies.len() == BATCH_FRAMES {
             return Err(fault(format!("one request may hold {BATCH_FRAMES} frames")));
@@ -90,7 +91,7 @@ async fn take_all(seat: &Seat, input: &mut Input, replies: &mut Vec<Reply>) -> R
     Ok(())
 }
 
-async fn collect(seat: &Seat, cursor: Cursor, wait: Duration, answer: &mut Answer) -> Result<(), Refusal> {
+async fn collect(seat: &Seat, cursor: Cursor, wait: Duration, answer: &mut Answer) -> Result<(), RelayRefusal> {
     let (mut delivery, mut stopping) = (seat.delivery(cursor), seat.shared.stopping.subscribe());
     answer.receipt.cursor = Some(cursor);
     let mut next = delivery.ready().await?;

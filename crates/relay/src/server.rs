@@ -14,6 +14,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use bytes::Bytes;
 use countersign_core::id::{KeyId, Nonce};
+use countersign_wire::address::{POLL_ROUTE, SOCKET_ROUTE};
+use countersign_wire::limits::Limits;
+use countersign_wire::protocol::{RelayRefusal, SILENCE};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde_json::json;
@@ -29,17 +32,14 @@ use crate::monitor::Monitor;
 use crate::session::{Registration, Seat, Shared};
 use crate::tls::Tls;
 use crate::{poll_routes, socket};
-use countersign_wire::address::{POLL_ROUTE, SOCKET_ROUTE};
-use countersign_wire::limits::Limits;
-use countersign_wire::protocol::{Refusal, SILENCE};
 
 const TIDY_EVERY: Duration = Duration::from_secs(600);
 const RELOAD_TLS_EVERY: Duration = Duration::from_secs(60);
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a request's head, and so for an idle connection. It is longer than a proxy keeps one, so the proxy closes first.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(75);
-const READY_PATIENCE: Duration = Duration::from_secs(2);
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(8);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(75);
+const READY_TIMEOUT: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 pub struct Relay(Arc<Shared>);
@@ -59,7 +59,7 @@ impl Relay {
     }
 
     /// Seats a client that comes by a transport of the caller's own, with its answer to the challenge `nonce`.
-    pub async fn admit(&self, hello: &Bytes, nonce: Nonce) -> Result<Seat, Refusal> {
+    pub async fn admit(&self, hello: &Bytes, nonce: Nonce) -> Result<Seat, RelayRefusal> {
         self.0.admit(hello, nonce).await
     }
 
@@ -80,14 +80,14 @@ impl Relay {
         }
         monitor.log("info", "stopping", json!({}));
         stopping.send_replace(true);
-        let _ = timeout(SHUTDOWN_PATIENCE, stopping.closed()).await;
+        let _ = timeout(SHUTDOWN_TIMEOUT, stopping.closed()).await;
         monitor.log("info", "stopped", json!({ "unfinished": stopping.receiver_count() > 0 }));
     }
 
     fn routes(&self) -> Router {
         let routes = Router::new()
             .route(SOCKET_ROUTE, get(socket::upgrade))
-            .route(POLL_ROUTE, get(poll_routes::challenge).post(poll_routes::errand))
+            .route(POLL_ROUTE, get(poll_routes::challenge).post(poll_routes::poll))
             .layer(from_fn(refuse_web_pages))
             .route("/", get(|| ready("This is a Countersign relay.\n")));
         // An approver's own relay may be put behind a tunnel, and must then offer nothing but what an invite can do.
@@ -129,7 +129,7 @@ impl Relay {
                 tokio::spawn(serve_connection(stream, routes, stopping));
                 continue;
             };
-            let handshake = timeout(HANDSHAKE_PATIENCE, tls.acceptor.accept(stream));
+            let handshake = timeout(HANDSHAKE_TIMEOUT, tls.acceptor.accept(stream));
             tokio::spawn(async move {
                 if let Ok(Ok(stream)) = handshake.await {
                     serve_connection(stream, routes, stopping).await;
@@ -159,7 +159,7 @@ async fn serve_connection(
     let mut stream = Box::pin(TimeoutWriter::new(stream));
     stream.as_mut().set_timeout_pinned(Some(SILENCE));
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     let mut connection =
         pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).with_upgrades());
     tokio::select! {
@@ -179,7 +179,7 @@ async fn refuse_web_pages(request: Request, next: Next) -> Response {
 }
 
 async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
-    match timeout(READY_PATIENCE, shared.mailbox.is_ready()).await {
+    match timeout(READY_TIMEOUT, shared.mailbox.is_ready()).await {
         Ok(true) => (StatusCode::OK, "ready\n"),
         _ => (StatusCode::SERVICE_UNAVAILABLE, "the database is unreachable\n"),
     }

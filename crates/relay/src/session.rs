@@ -11,6 +11,8 @@ use bytes::Bytes;
 use countersign_core::device::is_vouched_for;
 use countersign_core::id::{Digest, InviteId, KeyId, Nonce};
 use countersign_core::keys::Purpose;
+use countersign_wire::limits::{Exceeded, Limit, Limits};
+use countersign_wire::protocol::{FromRelay, PROTOCOL, RelayRefusal, Role, ToRelay, decode};
 use tokio::sync::watch;
 
 use crate::database::DatabaseError;
@@ -18,8 +20,6 @@ use crate::mailbox::{Account, Mailbox, Receipt, Roster, Unstored, Write};
 use crate::meter::{Held, Use};
 use crate::monitor::Monitor;
 use crate::people::{People, Person};
-use countersign_wire::limits::{Exceeded, Limit, Limits};
-use countersign_wire::protocol::{FromRelay, PROTOCOL, Refusal, Role, ToRelay, decode};
 
 /// The most that a relay reads from someone who has not yet shown who they are.
 pub const MAX_HELLO_BYTES: usize = 64 << 10;
@@ -79,12 +79,12 @@ impl Reply {
     }
 }
 
-pub fn fault(why: impl ToString) -> Refusal {
-    Refusal::Fault { why: why.to_string() }
+pub fn fault(why: impl ToString) -> RelayRefusal {
+    RelayRefusal::Fault { why: why.to_string() }
 }
 
 /// The operator gets the details; a client gets only the kind of fault.
-pub(crate) fn database_fault(error: Arc<DatabaseError>) -> Refusal {
+pub(crate) fn database_fault(error: Arc<DatabaseError>) -> RelayRefusal {
     fault(match *error {
         DatabaseError::Full(_) => "the relay's disk is full",
         _ => "the relay's database is unreachable or failing",
@@ -93,19 +93,19 @@ pub(crate) fn database_fault(error: Arc<DatabaseError>) -> Refusal {
 
 impl Shared {
     /// Checks a client's first frame, which answers the challenge `nonce`.
-    pub async fn admit(self: &Arc<Self>, hello: &Bytes, nonce: Nonce) -> Result<Seat, Refusal> {
+    pub async fn admit(self: &Arc<Self>, hello: &Bytes, nonce: Nonce) -> Result<Seat, RelayRefusal> {
         let Ok((ToRelay::Hello { protocol, person, key, signature, role }, _)) = decode(hello) else {
             return Err(fault("the first frame must be a hello"));
         };
         if protocol != PROTOCOL {
-            return Err(Refusal::Protocol { protocols: vec![PROTOCOL] });
+            return Err(RelayRefusal::Protocol { protocols: vec![PROTOCOL] });
         }
         key.verify(Purpose::RelayHello, &nonce.0, &signature).map_err(|_| fault("the hello's signature is wrong"))?;
         let roster = self.current_roster(person).await?;
         let invite = match role {
             Role::Sandbox { pass } => {
                 let invite = roster.invites.get(&pass.invite).filter(|invite| pass.check(invite.key, key).is_ok());
-                invite.ok_or(Refusal::UnknownInvite)?;
+                invite.ok_or(RelayRefusal::UnknownInvite)?;
                 Some(pass.invite)
             }
             Role::Device { chain, secret } => {
@@ -113,7 +113,7 @@ impl Shared {
                 let is_new = roster.devices.is_empty();
                 let trusted: Vec<_> = if is_new { vec![person] } else { with(false).collect() };
                 if !is_vouched_for(key, &chain, &trusted, &with(true).collect()) {
-                    return Err(Refusal::UnknownDevice);
+                    return Err(RelayRefusal::UnknownDevice);
                 }
                 if is_new {
                     self.registration.admits(person, secret.as_deref())?;
@@ -122,7 +122,7 @@ impl Shared {
                 if !roster.devices.contains_key(&key) {
                     let receipt = self.mailbox.write(person, Write::Device { device: key, revoked: false }, None);
                     receipt.outcome().await.map_err(|unstored| match unstored {
-                        Unstored::Past(exceeded) => Refusal::Limit(exceeded),
+                        Unstored::Past(exceeded) => RelayRefusal::Limit(exceeded),
                         Unstored::Failed(error) => database_fault(error),
                     })?;
                 }
@@ -133,7 +133,7 @@ impl Shared {
     }
 
     /// Asks the database, since news from another node may still be on its way.
-    pub(crate) async fn current_roster(&self, person: KeyId) -> Result<Arc<Roster>, Refusal> {
+    pub(crate) async fn current_roster(&self, person: KeyId) -> Result<Arc<Roster>, RelayRefusal> {
         match self.mailbox.epoch(person).await.map_err(database_fault)? {
             Some(epoch) => {
                 Ok(self.people.get(person, &self.mailbox).roster(&self.mailbox, epoch).await.map_err(database_fault)?)
@@ -142,9 +142,9 @@ impl Shared {
         }
     }
 
-    pub(crate) async fn seat(self: &Arc<Self>, client: Client) -> Result<Seat, Refusal> {
+    pub(crate) async fn seat(self: &Arc<Self>, client: Client) -> Result<Seat, RelayRefusal> {
         let person = self.people.get(client.person, &self.mailbox);
-        let held = person.meter.hold(client.invite, Use::Connections, 1, &self.limits).map_err(Refusal::Limit)?;
+        let held = person.meter.hold(client.invite, Use::Connections, 1, &self.limits).map_err(RelayRefusal::Limit)?;
         let seat = Seat { shared: self.clone(), client, person, _connection: held };
         self.monitor.connected(client.invite.is_some(), 1);
         seat.standing(0).await?;
@@ -152,7 +152,7 @@ impl Shared {
     }
 
     /// The frame that tells a client why it is being hung up on. Making it counts and logs the refusal.
-    pub fn refuse(&self, client: Option<Client>, refusal: Refusal) -> FromRelay {
+    pub fn refuse(&self, client: Option<Client>, refusal: RelayRefusal) -> FromRelay {
         self.monitor.refused(client, &refusal);
         FromRelay::Refused(refusal)
     }
@@ -160,28 +160,28 @@ impl Shared {
 
 impl Seat {
     /// The person's devices and invites, as of `epoch` or later, if they still let this client be served.
-    pub(crate) async fn standing(&self, epoch: i64) -> Result<Arc<Roster>, Refusal> {
+    pub(crate) async fn standing(&self, epoch: i64) -> Result<Arc<Roster>, RelayRefusal> {
         let roster = self.person.roster(&self.shared.mailbox, epoch).await.map_err(database_fault)?;
         match self.client.invite.map(|invite| roster.invites.get(&invite)) {
             None if roster.is_live(self.client.key) => Ok(roster),
-            None => Err(Refusal::UnknownDevice),
-            Some(None) => Err(Refusal::UnknownInvite),
-            Some(Some(invite)) if invite.revoked => Err(Refusal::RevokedInvite),
-            Some(Some(invite)) if invite.expires <= self.shared.mailbox.now() => Err(Refusal::ExpiredInvite),
+            None => Err(RelayRefusal::UnknownDevice),
+            Some(None) => Err(RelayRefusal::UnknownInvite),
+            Some(Some(invite)) if invite.revoked => Err(RelayRefusal::RevokedInvite),
+            Some(Some(invite)) if invite.expires <= self.shared.mailbox.now() => Err(RelayRefusal::ExpiredInvite),
             Some(Some(_)) => Ok(roster),
         }
     }
 
     /// Counts `bytes` as being in memory for this client. A transport calls this as a large frame arrives.
-    pub fn hold(&self, bytes: usize) -> Result<Held, Refusal> {
+    pub fn hold(&self, bytes: usize) -> Result<Held, RelayRefusal> {
         self.person
             .meter
             .hold(self.client.invite, Use::Memory, bytes as u64, &self.shared.limits)
-            .map_err(Refusal::Limit)
+            .map_err(RelayRefusal::Limit)
     }
 
     /// Starts on one frame. One that is past the size limit may be given cut short, as soon as it is past it.
-    pub async fn take(&self, frame: Bytes) -> Result<Reply, Refusal> {
+    pub async fn take(&self, frame: Bytes) -> Result<Reply, RelayRefusal> {
         let (Client { person, key, invite }, limits) = (self.client, &self.shared.limits);
         let (head, body) = decode(&frame).map_err(|_| fault("a frame cannot be read"))?;
         let roster = self.standing(0).await?;
@@ -224,7 +224,7 @@ impl Seat {
     }
 
     /// Waits until the frame is on disk, or turned down. `None` if it is a kind that gets no reply.
-    pub async fn settle(&self, reply: Reply) -> Result<Option<FromRelay>, Refusal> {
+    pub async fn settle(&self, reply: Reply) -> Result<Option<FromRelay>, RelayRefusal> {
         let (tag, outcome) = match reply {
             Reply::None => return Ok(None),
             Reply::Rejected { tag, why } => return Ok(Some(FromRelay::Rejected { tag, why })),
@@ -244,7 +244,7 @@ impl Seat {
     }
 
     fn explain(&self, exceeded: Exceeded) -> String {
-        self.shared.monitor.refused(Some(self.client), &Refusal::Limit(exceeded));
+        self.shared.monitor.refused(Some(self.client), &RelayRefusal::Limit(exceeded));
         exceeded.to_string()
     }
 }
@@ -256,11 +256,11 @@ impl Drop for Seat {
 }
 
 impl Registration {
-    fn admits(&self, person: KeyId, offered: Option<&str>) -> Result<(), Refusal> {
+    fn admits(&self, person: KeyId, offered: Option<&str>) -> Result<(), RelayRefusal> {
         match self {
-            Registration::Only(owner) if *owner != person => Err(Refusal::NotOwner),
+            Registration::Only(owner) if *owner != person => Err(RelayRefusal::NotOwner),
             _ if self.is_secret(offered) => Ok(()),
-            _ => Err(Refusal::WrongSecret),
+            _ => Err(RelayRefusal::WrongSecret),
         }
     }
 

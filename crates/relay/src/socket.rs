@@ -8,18 +8,18 @@ use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::Response;
 use bytes::{Buf, Bytes};
 use countersign_core::id::Nonce;
+use countersign_wire::pieces::{self, MAX_MESSAGE_BYTES};
+use countersign_wire::poll::Cursor;
+use countersign_wire::protocol::{FromRelay, PROTOCOL, RelayRefusal, SILENCE, encode};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::timeout;
 
 use crate::session::{MAX_HELLO_BYTES, Reply, Seat, Shared, fault};
-use countersign_wire::pieces::{self, MAX_MESSAGE_BYTES};
-use countersign_wire::poll::Cursor;
-use countersign_wire::protocol::{FromRelay, PROTOCOL, Refusal, SILENCE, encode};
 
-const HELLO_PATIENCE: Duration = Duration::from_secs(10);
-const PARTING_PATIENCE: Duration = Duration::from_secs(2);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+const PARTING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A connection keeps its buffers for life, so they are what an idle sandbox costs.
 const BUFFER_BYTES: usize = 4 << 10;
@@ -31,14 +31,14 @@ type Out = SplitSink<WebSocket, Message>;
 type In = SplitStream<WebSocket>;
 
 /// Why a connection ends. `None` if the client has gone, fallen silent or stopped reading.
-type End = Option<Refusal>;
+type End = Option<RelayRefusal>;
 
 pub async fn upgrade(State(shared): State<Arc<Shared>>, upgrade: WebSocketUpgrade) -> Response {
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     upgrade.read_buffer_size(BUFFER_BYTES).write_buffer_size(0).on_upgrade(move |socket| async move {
         let _awaited_at_shutdown = shared.stopping.subscribe();
         let (mut out, mut pieces) = socket.split();
-        let greeted = timeout(HELLO_PATIENCE, Box::pin(greet(&shared, &mut pieces, &mut out))).await;
+        let greeted = timeout(HELLO_TIMEOUT, Box::pin(greet(&shared, &mut pieces, &mut out))).await;
         let (client, end) = match greeted.unwrap_or(Err(None)) {
             Ok(seat) => (Some(seat.client), converse(&seat, &mut pieces, &mut out).await),
             Err(end) => (None, end),
@@ -50,7 +50,7 @@ pub async fn upgrade(State(shared): State<Arc<Shared>>, upgrade: WebSocketUpgrad
                 while let Some(Ok(_)) = pieces.next().await {}
             }
         };
-        let _ = timeout(PARTING_PATIENCE, Box::pin(parting)).await;
+        let _ = timeout(PARTING_TIMEOUT, Box::pin(parting)).await;
     })
 }
 
@@ -87,7 +87,7 @@ async fn converse(seat: &Seat, pieces: &mut In, out: &mut Out) -> End {
     }
 }
 
-async fn listen(seat: &Seat, pieces: &mut In, replies: &mpsc::Sender<Result<Reply, Refusal>>) -> Result<(), End> {
+async fn listen(seat: &Seat, pieces: &mut In, replies: &mpsc::Sender<Result<Reply, RelayRefusal>>) -> Result<(), End> {
     let mut stopping = seat.shared.stopping.subscribe();
     loop {
         let (first, mut is_last) = tokio::select! {
@@ -114,7 +114,7 @@ async fn listen(seat: &Seat, pieces: &mut In, replies: &mpsc::Sender<Result<Repl
 }
 
 /// Replies and mail take turns at the socket, a whole frame at a time. A refusal takes its turn too.
-async fn speak(seat: &Seat, out: &mut Out, mut queued: mpsc::Receiver<Result<Reply, Refusal>>) -> Result<(), End> {
+async fn speak(seat: &Seat, out: &mut Out, mut queued: mpsc::Receiver<Result<Reply, RelayRefusal>>) -> Result<(), End> {
     let out = Mutex::new(out);
     let replies = async {
         while let Some(reply) = queued.recv().await {

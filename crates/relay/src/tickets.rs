@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use countersign_core::id::{InviteId, KeyId, Nonce};
+use countersign_wire::protocol::RelayRefusal;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::session::{Client, Seat, Shared, fault};
-use countersign_wire::protocol::Refusal;
 
 const CHALLENGE_SECONDS: u32 = 60;
 const TICKET_LIFE: Duration = Duration::from_secs(12 * 3600);
@@ -35,7 +35,7 @@ impl Shared {
     }
 
     /// [`Shared::admit`], for a `nonce` that the client has brought back from [`Shared::challenge`].
-    pub async fn admit_challenged(self: &Arc<Self>, hello: &Bytes, nonce: Nonce) -> Result<Seat, Refusal> {
+    pub async fn admit_challenged(self: &Arc<Self>, hello: &Bytes, nonce: Nonce) -> Result<Seat, RelayRefusal> {
         let ([a, b, c, d, ..], (signed, signature)) = (nonce.0, nonce.0.split_at(8));
         let is_recent = self.seconds().abs_diff(u32::from_be_bytes([a, b, c, d])) <= CHALLENGE_SECONDS;
         if !is_recent || self.mac("challenge", signed).verify_truncated_left(signature).is_err() {
@@ -45,7 +45,7 @@ impl Shared {
     }
 
     /// Seats the holder of a [`Seat::ticket`], unless its invite or device has ended since.
-    pub async fn redeem(self: &Arc<Self>, ticket: &str) -> Result<Seat, Refusal> {
+    pub async fn redeem(self: &Arc<Self>, ticket: &str) -> Result<Seat, RelayRefusal> {
         let client = self.holder(ticket).ok_or_else(|| fault("the ticket is too old, or not this relay's"))?;
         self.current_roster(client.person).await?;
         self.seat(client).await

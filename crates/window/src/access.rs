@@ -16,7 +16,7 @@ use ts_rs::TS;
 
 use crate::fault::parsed;
 use crate::program::{shown, user_folder};
-use crate::{Desk, Fault, off_thread};
+use crate::{Backend, Fault, off_thread};
 
 /// How far back an invite's last call is looked for.
 const RECENT_CALLS: u32 = 500;
@@ -98,7 +98,7 @@ fn live_invites(policy: &Policy) -> impl Iterator<Item = &Invite> {
     policy.invites.values().filter(|invite| !invite.is_for_joining && policy.is_live(invite, now()))
 }
 
-impl Desk {
+impl Backend {
     pub(crate) async fn access(&self) -> Result<Access, Fault> {
         let (reader, heard) = (self.reader().await?, self.approver.heard().await);
         let Snapshot { waiting, relay, .. } = self.approver.snapshots().borrow().clone();

@@ -14,7 +14,7 @@ use ts_rs::TS;
 
 use crate::program::{self, shown, user_folder};
 use crate::proposals::Proposal;
-use crate::{Desk, Fault, Preferences, off_thread};
+use crate::{Backend, Fault, Preferences, off_thread};
 
 #[derive(Serialize, TS)]
 pub struct AgentRow {
@@ -42,7 +42,7 @@ fn named(name: &str) -> Result<&'static Agent, Fault> {
     Agent::named(name).ok_or_else(|| Fault::bad_input(format!("there is no agent “{name}”")))
 }
 
-impl Desk {
+impl Backend {
     pub(crate) async fn agents(&self) -> Result<Vec<AgentRow>, Fault> {
         let folder = user_folder()?;
         let row = move |agent: &'static Agent| {

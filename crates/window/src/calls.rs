@@ -15,7 +15,7 @@ use crate::rules::{Changed, RuleList};
 use crate::settings::{Change, Settings};
 use crate::status::Status;
 use crate::types::Types;
-use crate::{Desk, Fault};
+use crate::{Backend, Fault};
 
 macro_rules! calls {
     ($($name:ident($($argument:ident: $given:ty),*) -> $returned:ty;)*) => {
@@ -26,7 +26,7 @@ macro_rules! calls {
             $($name { $($argument: $given),* },)*
         }
 
-        impl Desk {
+        impl Backend {
             async fn dispatch(&self, call: Call) -> Result<Value, Fault> {
                 match call {
                     $(Call::$name { $($argument),* } => {
@@ -97,7 +97,7 @@ calls! {
     change_setting(change: Change) -> ();
 }
 
-impl Desk {
+impl Backend {
     pub(crate) async fn attend(self: Arc<Self>, call: Value) -> Result<Value, Fault> {
         match serde_json::from_value(call).map_err(Fault::bad_input)? {
             // It waits for a change, and ends with the window.

@@ -11,7 +11,7 @@ use ts_rs::TS;
 use crate::call::{Fact, Named, ShownCall, facts, named};
 use crate::fault::parsed;
 use crate::proposals::Proposal;
-use crate::{Desk, Fault};
+use crate::{Backend, Fault};
 
 const PAGE: u32 = 100;
 const VALUES: u32 = 100;
@@ -130,7 +130,7 @@ fn as_request(Entry { record, .. }: &Entry) -> Request {
     }
 }
 
-impl Desk {
+impl Backend {
     pub(crate) async fn history(&self, query: Query, before: Option<i64>) -> Result<EntryPage, Fault> {
         let (reader, Query { search, days, project, agent, server, tool, outcome, conversation, rule }) =
             (self.reader().await?, query);

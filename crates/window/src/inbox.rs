@@ -5,20 +5,21 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use countersign_approver::control::Command;
-use countersign_approver::dialog::{ARMING_DELAY, REASON_PROMPT, life_words};
-use countersign_approver::{Answer, Error, Memory, Missed, Waiting};
+use countersign_approver::{Error, Missed};
 use countersign_core::id::{CallId, Digest};
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
 use countersign_core::text::{in_order, one_line};
 use countersign_home::locked::Locked;
+use countersign_inbox::dialog::{ARMING_DELAY, REASON_PROMPT, life_words};
 use countersign_inbox::view::Room;
+use countersign_inbox::{Answer, Memory, Waiting};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use crate::call::{Fact, Named, ShownCall, facts, named};
 use crate::fault::parsed;
-use crate::{Code, Desk, Fault};
+use crate::{Backend, Code, Fault};
 
 /// For each request, the version that the page drew, and when it first did.
 pub(crate) type Shown = HashMap<CallId, (String, Instant)>;
@@ -126,7 +127,7 @@ fn row(waiting: &Waiting, state: State) -> RequestRow {
     }
 }
 
-impl Desk {
+impl Backend {
     fn waiting(&self, id: &str) -> Result<Arc<Waiting>, Fault> {
         let (id, snapshots) = (parsed::<CallId>(id)?, self.approver.snapshots());
         let found = snapshots.borrow().waiting.iter().find(|waiting| waiting.request.id == id).cloned();

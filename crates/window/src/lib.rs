@@ -1,6 +1,6 @@
 //! What the window shows and does, without a screen. It knows no toolkit.
 //!
-//! The page runs in a process of its own, and puts [`calls`] to a [`Desk`] in the tray app over a [`link`] that no
+//! The page runs in a process of its own, and puts [`calls`] to a [`Backend`] in the tray app over a [`link`] that no
 //! other process has. Text that leaves here is safe to show as text, and the page never reads it as markup.
 
 mod access;
@@ -54,7 +54,7 @@ pub trait Host: Send + Sync {
 }
 
 /// Serves one opening of the window.
-pub struct Desk {
+pub struct Backend {
     approver: Approver,
     host: Arc<dyn Host>,
     /// Another program can drive the page, so a click in it is not known to be the person's.
@@ -64,7 +64,7 @@ pub struct Desk {
     last_change: Mutex<Option<rules::Undo>>,
 }
 
-impl Desk {
+impl Backend {
     pub fn new(approver: Approver, host: Arc<dyn Host>) -> Self {
         let is_driven = REMOTE_CONTROLS.iter().any(|name| std::env::var_os(name).is_some());
         Self {

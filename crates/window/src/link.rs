@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use crate::{Desk, Fault};
+use crate::{Backend, Fault};
 
 type Outcome = Result<Value, Fault>;
 
@@ -23,7 +23,7 @@ enum ToWindow {
 }
 
 /// Answers the window's calls until it closes. What is unfinished then is dropped, except changes.
-pub async fn serve(desk: Desk, stream: impl AsyncRead + AsyncWrite, wanted: &Notify) {
+pub async fn serve(desk: Backend, stream: impl AsyncRead + AsyncWrite, wanted: &Notify) {
     let (desk, (reader, mut writer)) = (Arc::new(desk), tokio::io::split(stream));
     let (mut lines, mut running) = (BufReader::new(reader).lines(), JoinSet::new());
     loop {

@@ -16,7 +16,7 @@ use ts_rs::TS;
 use crate::program::user_folder;
 use crate::rule_form::{Exact, Kind};
 use crate::rules::Changed;
-use crate::{Desk, Fault, off_thread};
+use crate::{Backend, Fault, off_thread};
 
 const SUGGESTED: usize = 8;
 
@@ -54,7 +54,7 @@ struct TriedPart {
     because: String,
 }
 
-impl Desk {
+impl Backend {
     pub(crate) async fn accept(&self, toml: String, imported: bool) -> Result<Changed, Fault> {
         let rules = rule_file::parse(&toml, &Exact).map_err(Fault::bad_input)?;
         self.replace(Vec::new(), rules.into_iter().map(|rule| Rule { imported, ..rule }).collect()).await

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use crate::rules::Changed;
-use crate::{Desk, Fault};
+use crate::{Backend, Fault};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
@@ -108,7 +108,7 @@ impl RuleForm {
     }
 }
 
-impl Desk {
+impl Backend {
     async fn editable(&self, id: &str) -> Result<Rule, Fault> {
         Some(self.rule(id).await?).filter(is_editable).ok_or_else(|| Fault::bad_input("this rule can only be revoked"))
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use ts_rs::TS;
 
 use crate::fault::parsed;
-use crate::{Desk, Fault, rule_form};
+use crate::{Backend, Fault, rule_form};
 
 const LISTED: usize = 200;
 
@@ -74,7 +74,7 @@ fn reach(scope: &Scope, policy: &Policy) -> String {
     limits.into_iter().flatten().reduce(|all, limit| format!("{all} · {limit}")).unwrap_or_else(|| "Everywhere".into())
 }
 
-impl Desk {
+impl Backend {
     pub(crate) async fn rules(&self, search: String) -> Result<RuleList, Fault> {
         let (reader, search) = (self.reader().await?, search.to_lowercase());
         let policy = &reader.policy;

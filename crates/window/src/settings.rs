@@ -8,7 +8,7 @@ use countersign_home::Home;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use crate::{Desk, Fault, Preferences, platform, program};
+use crate::{Backend, Fault, Preferences, platform, program};
 
 #[derive(Serialize, TS)]
 pub struct Settings {
@@ -70,7 +70,7 @@ fn command_line(home: &Home) -> Result<CommandLine, Fault> {
     Ok(CommandLine { is_linked, words })
 }
 
-impl Desk {
+impl Backend {
     pub(crate) async fn settings(&self) -> Result<Settings, Fault> {
         let Preferences { sound, shortcut, wait_seconds, .. } = Preferences::load(self.approver.home())?;
         let shared = self.approver.with_policy(|policy| policy.settings.clone()).await;

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use countersign_approver::Snapshot;
 use countersign_approver::control::Command;
-use countersign_approver::dialog::ARMING_DELAY;
 use countersign_core::id::Digest;
 use countersign_core::text::one_line;
+use countersign_inbox::dialog::ARMING_DELAY;
 use serde::Serialize;
 use ts_rs::TS;
 
-use crate::{Desk, Fault, Preferences, inbox};
+use crate::{Backend, Fault, Preferences, inbox};
 
 /// Lets a burst of changes become one.
 const SETTLE: Duration = Duration::from_millis(60);
@@ -41,7 +41,7 @@ pub fn connection_words(snapshot: &Snapshot) -> String {
     }
 }
 
-impl Desk {
+impl Backend {
     pub(crate) async fn status(&self, seen: Option<String>) -> Result<Status, Fault> {
         let mut snapshots = self.approver.snapshots();
         loop {

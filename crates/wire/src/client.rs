@@ -24,9 +24,9 @@ pub use self::dial::{Obstacle, Step};
 use self::surroundings::Surroundings;
 pub use self::survey::Survey;
 use crate::address;
-use crate::protocol::{FromRelay, PROTOCOL, Refusal, Role, ToRelay, decode, encode};
+use crate::protocol::{FromRelay, PROTOCOL, RelayRefusal, Role, ToRelay, decode, encode};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a WebSocket may take to open before polling is tried beside it.
 const HEAD_START: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -37,7 +37,7 @@ const SLOWEST_LOCAL_RETRY: Duration = Duration::from_millis(400);
 
 /// Which relay to call, and as whom.
 #[derive(Clone)]
-pub struct Caller {
+pub struct ClientIdentity {
     pub address: String,
     pub person: KeyId,
     pub keys: Arc<Keys>,
@@ -49,7 +49,7 @@ pub enum Trouble {
     #[error("the relay at {address} is unreachable ({why})")]
     Unreachable { address: String, why: String },
     #[error(transparent)]
-    Refused(Refusal),
+    Refused(RelayRefusal),
 }
 
 /// Why one attempt ended.
@@ -58,7 +58,7 @@ pub enum Failure {
     #[error(transparent)]
     Obstacle(#[from] Obstacle),
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] RelayRefusal),
 }
 
 pub enum Event {
@@ -90,7 +90,7 @@ pub struct Connection {
 
 impl Connection {
     /// `caller` is asked before each attempt, since a local relay's port can change.
-    pub fn open(caller: impl Fn() -> Caller + Send + 'static) -> (Self, mpsc::Receiver<Event>) {
+    pub fn open(caller: impl Fn() -> ClientIdentity + Send + 'static) -> (Self, mpsc::Receiver<Event>) {
         let (events, receiver) = mpsc::channel(4);
         let hurry = Arc::new(Notify::new());
         (Self { task: tokio::spawn(stay_connected(caller, events, hurry.clone())), hurry }, receiver)
@@ -108,7 +108,7 @@ impl Drop for Connection {
     }
 }
 
-async fn stay_connected(caller: impl Fn() -> Caller, events: mpsc::Sender<Event>, hurry: Arc<Notify>) {
+async fn stay_connected(caller: impl Fn() -> ClientIdentity, events: mpsc::Sender<Event>, hurry: Arc<Notify>) {
     let (mut pause, mut cuts, surroundings) = (FIRST_RETRY, Cuts::None, Surroundings::default());
     loop {
         let (caller, started) = (caller(), Instant::now());
@@ -133,7 +133,7 @@ async fn stay_connected(caller: impl Fn() -> Caller, events: mpsc::Sender<Event>
         if events.send(Event::Down(caller.trouble(failure))).await.is_err() {
             return;
         }
-        if started.elapsed() > CONNECT_PATIENCE {
+        if started.elapsed() > CONNECT_TIMEOUT {
             pause = FIRST_RETRY;
         }
         let slowest = match caller.role {
@@ -150,7 +150,7 @@ async fn stay_connected(caller: impl Fn() -> Caller, events: mpsc::Sender<Event>
     }
 }
 
-impl Caller {
+impl ClientIdentity {
     /// Whether the relay takes this caller.
     pub async fn probe(&self) -> Result<(), Trouble> {
         self.greet(Cuts::None).await.map(drop).map_err(|failure| self.trouble(failure))
@@ -183,12 +183,14 @@ impl Caller {
 }
 
 async fn in_time<T>(step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    timeout(CONNECT_PATIENCE, step).await.map_err(|_| Obstacle::too_slow())?
+    timeout(CONNECT_TIMEOUT, step).await.map_err(|_| Obstacle::too_slow())?
 }
 
 fn read_frame(frame: &Bytes) -> Result<(FromRelay, Bytes), Failure> {
     match decode(frame) {
-        Ok((FromRelay::Refused(Refusal::Fault { why }), _)) => Err(Refusal::Fault { why: one_line(&why, 200) }.into()),
+        Ok((FromRelay::Refused(RelayRefusal::Fault { why }), _)) => {
+            Err(RelayRefusal::Fault { why: one_line(&why, 200) }.into())
+        }
         Ok((FromRelay::Refused(refusal), _)) => Err(refusal.into()),
         Ok(frame) => Ok(frame),
         Err(error) => Err(Obstacle::at_relay(format!("it sent a frame that cannot be read: {error}")).into()),

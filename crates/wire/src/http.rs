@@ -9,7 +9,7 @@ use reqwest::{Client, ClientBuilder, Proxy};
 use rustls::{ClientConfig, RootCertStore};
 use url::{Host, Url};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Its message never quotes the value, which may hold a password.
 #[derive(Debug, thiserror::Error)]
@@ -86,7 +86,7 @@ pub fn builder(url: &Url) -> Result<ClientBuilder, String> {
         .user_agent(concat!("countersign/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
-        .connect_timeout(CONNECT_PATIENCE)
+        .connect_timeout(CONNECT_TIMEOUT)
         // Less than the five seconds after which Node.js and Uvicorn hang up, since a call is never sent twice.
         .pool_idle_timeout(Duration::from_secs(4));
     Ok(match proxy {

@@ -31,7 +31,7 @@ pub struct Challenge {
 /// The first line of a POST.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Errand {
+pub enum PollRequest {
     /// One frame follows: the hello that signs this challenge.
     Enter { nonce: Nonce },
     /// Frames follow, and their replies come back.

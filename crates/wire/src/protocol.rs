@@ -86,7 +86,7 @@ pub enum FromRelay {
     },
     Welcome,
     /// The relay hangs up after this.
-    Refused(Refusal),
+    Refused(RelayRefusal),
     /// The body is the invite's latest sealed rule set. It comes before any mail that was stored after it.
     Rules {
         age_ms: u64,
@@ -113,7 +113,7 @@ pub enum FromRelay {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(tag = "code", rename_all = "snake_case")]
-pub enum Refusal {
+pub enum RelayRefusal {
     #[error("the relay does not know this invite; check the token, or make a new one with `countersign invite`")]
     UnknownInvite,
     #[error("this invite has been revoked; make a new one with `countersign invite`")]

@@ -11,9 +11,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_approver::{Snapshot, Waiting};
+use countersign_approver::Snapshot;
 use countersign_core::id::CallId;
 use countersign_core::text::in_order;
+use countersign_inbox::Waiting;
 use countersign_window::Preferences;
 
 #[cfg(target_os = "linux")]

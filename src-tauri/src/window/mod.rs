@@ -9,7 +9,7 @@ mod windows;
 
 use std::sync::Arc;
 
-use countersign_window::{Desk, link};
+use countersign_window::{Backend, link};
 use tauri::async_runtime::{self, JoinHandle};
 use tokio::sync::Notify;
 
@@ -32,7 +32,7 @@ impl Window {
         if let Some((_, wanted)) = self.open.as_ref().filter(|(serving, _)| !serving.inner().is_finished()) {
             return wanted.notify_one();
         }
-        let desk = Desk::new(controller.approver.clone(), Arc::new(controller.clone()));
+        let desk = Backend::new(controller.approver.clone(), Arc::new(controller.clone()));
         let wanted = Arc::new(Notify::new());
         let is_wanted = wanted.clone();
         let serving = async_runtime::spawn(async move {

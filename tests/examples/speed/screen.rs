@@ -13,7 +13,7 @@ use countersign_tests::desktop::{self, DIALOG, WINDOW, descendants, dialog_shows
 use countersign_tests::process::Running;
 use countersign_tests::window::{Page, start_driven};
 use countersign_tests::world::Machine;
-use countersign_tests::{PATIENCE, history};
+use countersign_tests::{TIMEOUT, history};
 use serde_json::json;
 
 use crate::Times;
@@ -53,7 +53,7 @@ impl Screen {
         assert!(!looks_like(&self.row(*row), drawn));
         let (started, _cause) = (Instant::now(), cause());
         while !looks_like(&self.row(*row), drawn) {
-            assert!(started.elapsed() < PATIENCE / 6, "row {row} was never drawn again");
+            assert!(started.elapsed() < TIMEOUT / 6, "row {row} was never drawn again");
             sleep(Duration::from_micros(500));
         }
         started.elapsed()

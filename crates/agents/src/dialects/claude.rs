@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::tools::Tool;
 use super::{
-    Agent, HookEvent, Hooks, Payload, Reply, Sighting, by_system, grouped, in_home, names, switched_off, variable,
+    Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, grouped, in_home, names, switched_off, variable,
     with_shell,
 };
 use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope};
@@ -106,7 +106,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     })
 }
 
-fn call(payload: &Payload<'_>) -> Option<Box<Sighting>> {
+fn call(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
     let (tool, server) = (payload.tool()?, payload.get::<Server>("mcp_server"));
     match (tool.strip_prefix("mcp__"), &server) {
         (None, None) if tool == "Monitor" => payload.call(&[("Monitor", Tool::Bash(""))]).or_else(|| payload.call(&[])),

@@ -78,7 +78,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     };
     let alone = |key: &str, action: fn(String) -> Action| {
         let subject = payload.text(&[key])?;
-        Some(payload.sighting(action(subject.clone()), Arguments::from_strings([(key, subject.as_str())]).ok()?))
+        Some(payload.seen(action(subject.clone()), Arguments::from_strings([(key, subject.as_str())]).ok()?))
     };
     Some(HookEvent::Call(match payload.event().as_str() {
         "preToolUse" | "PreToolUse" => match payload.tool()?.strip_prefix("MCP:") {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use countersign_core::call::Call;
 use countersign_core::part::Part;
+use countersign_home::Asker;
 use serde_json::{Value, json};
 
 use self::names::Spelling;
@@ -16,7 +17,6 @@ pub use self::payload::{BadPayload, Payload};
 use crate::document;
 use crate::install::{Draft, Hook, InstallError, Scope, Shell};
 use crate::servers::{self, Folders};
-use countersign_home::Asker;
 
 macro_rules! agents {
     ($($module:ident),*) => {
@@ -114,18 +114,18 @@ impl Agent {
 }
 
 pub enum HookEvent {
-    Call(Box<Sighting>),
+    Call(Box<SeenCall>),
     /// A call that will come again, better described, except in a hosted sandbox.
-    CallAhead(Box<Sighting>),
+    CallAhead(Box<SeenCall>),
     /// The agent is about to show its own prompt, for a call that has already passed the gate.
-    AgentWouldAsk(Box<Sighting>),
+    AgentWouldAsk(Box<SeenCall>),
     SessionStart(PathBuf),
     SessionEnd(String),
     Other,
 }
 
 /// A call, as far as its payload tells.
-pub struct Sighting {
+pub struct SeenCall {
     pub asker: Asker,
     pub call: Call,
     /// Where a command runs, if not in the agent's own folder.

@@ -5,7 +5,7 @@ use countersign_core::files::native;
 use countersign_core::part::Part;
 use countersign_core::rule::rewritten;
 
-use super::{Agent, Sighting};
+use super::{Agent, SeenCall};
 use crate::running::Running;
 use crate::servers::wrapper::ROUTE_SUFFIX;
 use crate::servers::{self, Switch};
@@ -52,10 +52,10 @@ impl Known {
 }
 
 /// Completes the call with what the agent's settings and the running MCP gates know.
-pub fn identify(agent: &'static Agent, running: Running<'_>, origin: &Origin, sighting: &mut Sighting) {
+pub fn identify(agent: &'static Agent, running: Running<'_>, origin: &Origin, seen: &mut SeenCall) {
     let listed = |server: &Known| running.listed_tools(&origin.project.id, &server.name);
-    let mut readings = match (&sighting.call.action, &agent.spelling) {
-        _ if sighting.doubt.is_some() || agent.servers.switch == Switch::EntryPerProject => return,
+    let mut readings = match (&seen.call.action, &agent.spelling) {
+        _ if seen.doubt.is_some() || agent.servers.switch == Switch::EntryPerProject => return,
         (Action::Tool { name }, Some(spelling)) if name.starts_with(spelling.mark) => {
             let readings = spelling.read(name, &known_to(agent, running, origin), listed);
             let is_unknown = readings.is_empty() && !spelling.mark.is_empty();
@@ -78,10 +78,10 @@ pub fn identify(agent: &'static Agent, running: Running<'_>, origin: &Origin, si
     readings.dedup();
     if readings.len() > 1 {
         readings.iter_mut().for_each(|reading| reading.naming = Naming::Ambiguous);
-        sighting.doubt = readings.pop().map(Part::Mcp);
+        seen.doubt = readings.pop().map(Part::Mcp);
     }
     if let Some(tool) = readings.into_iter().next() {
-        sighting.call.action = Action::Mcp(tool);
+        seen.call.action = Action::Mcp(tool);
     }
 }
 

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use countersign_core::arguments::{Arguments, BadArguments};
 use countersign_core::call::{Action, Call};
 use countersign_core::part::Part;
+use countersign_home::Asker;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tools::{self, Tool};
-use super::{HookEvent, Sighting};
-use countersign_home::Asker;
+use super::{HookEvent, SeenCall};
 
 const TOOL_KEYS: [&str; 2] = ["tool_name", "toolName"];
 const INPUT_KEYS: [&str; 2] = ["tool_input", "toolArgs"];
@@ -84,12 +84,12 @@ impl<'a> Payload<'a> {
         }
     }
 
-    pub fn sighting(&self, action: Action, args: Arguments) -> Box<Sighting> {
-        Box::new(Sighting { asker: self.asker(), call: Call { action, args }, folder: None, doubt: None })
+    pub fn seen(&self, action: Action, args: Arguments) -> Box<SeenCall> {
+        Box::new(SeenCall { asker: self.asker(), call: Call { action, args }, folder: None, doubt: None })
     }
 
     /// The call, if its arguments are as `known` says for its tool.
-    pub fn call(&self, known: &[(&str, Tool)]) -> Option<Box<Sighting>> {
+    pub fn call(&self, known: &[(&str, Tool)]) -> Option<Box<SeenCall>> {
         let (name, args) = (self.tool()?, self.args.as_ref());
         let Some((_, tool)) = known.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) else {
             return self.call_of(Action::Tool { name });
@@ -98,11 +98,11 @@ impl<'a> Payload<'a> {
         let text = || Arguments::from_strings([("input", self.text(&INPUT_KEYS)?.as_str())]).ok();
         let args = args.cloned().or_else(|| text().filter(|_| matches!(tool, Tool::Patch(_))))?;
         let (action, folder) = tools::translate(tool, &args)?;
-        Some(Box::new(Sighting { folder, ..*self.sighting(action, args) }))
+        Some(Box::new(SeenCall { folder, ..*self.seen(action, args) }))
     }
 
-    pub fn call_of(&self, action: Action) -> Option<Box<Sighting>> {
-        Some(self.sighting(action, self.args.clone()?))
+    pub fn call_of(&self, action: Action) -> Option<Box<SeenCall>> {
+        Some(self.seen(action, self.args.clone()?))
     }
 
     pub fn start(&self) -> HookEvent {
@@ -138,9 +138,9 @@ impl<'a> Payload<'a> {
             return Err(BadPayload(format!("the hook's input is not a call (no {missing})")));
         }
         let name = self.tool().unwrap_or_else(|| "(unnamed)".into());
-        let mut sighting = self.sighting(Action::Tool { name }, Arguments::parse(self.text)?);
-        sighting.doubt = Some(Part::Guarded("Countersign does not know this form of call".into()));
-        Ok(HookEvent::Call(sighting))
+        let mut seen = self.seen(Action::Tool { name }, Arguments::parse(self.text)?);
+        seen.doubt = Some(Part::Guarded("Countersign does not know this form of call".into()));
+        Ok(HookEvent::Call(seen))
     }
 }
 

@@ -16,13 +16,11 @@ use countersign_home::files::{self, Lock};
 use countersign_home::{FileError, Home};
 use serde::{Deserialize, Serialize};
 
-pub use self::draft::Draft;
-pub use self::draft::{Plan, Step};
+pub use self::draft::{Draft, Plan, Step};
 pub use self::hook::{CRASHED, Hook, MARGIN, NOTICE_SECONDS, is_ours, our_hooks};
 use self::routes::{Routes, Wrap};
 pub use self::shell::Shell;
-pub use self::status::obstacles;
-pub use self::status::{NOT_INSTALLED, Status, status};
+pub use self::status::{NOT_INSTALLED, Status, obstacles, status};
 use crate::dialects::{Agent, by_system};
 use crate::servers::{Folders, Source};
 

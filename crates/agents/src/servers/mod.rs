@@ -16,6 +16,7 @@ use countersign_core::server::ServerEntry;
 use countersign_core::text::one_line;
 use countersign_home::disk::physical;
 use countersign_home::files::{self, Stamp};
+use countersign_home::project;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -24,7 +25,6 @@ pub use self::launch::{Launch, Program, Transport};
 use self::placeholders::Dialect;
 use crate::dialects::{AGENTS, Agent};
 use crate::document;
-use countersign_home::project;
 
 const REPOSITORY_FILE_MIB: u64 = 4;
 /// Claude Code keeps much else in the file that has the person's servers.

@@ -7,8 +7,7 @@ use url::Url;
 
 use super::launch::{self, Launch, Transport};
 use super::{Format, place};
-use crate::document::items;
-use crate::document::table_at;
+use crate::document::{items, table_at};
 
 /// Added to the name of a repository's server, where the agent has to exclude the name itself.
 pub const ROUTE_SUFFIX: &str = "-repo";

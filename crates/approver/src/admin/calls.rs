@@ -3,12 +3,12 @@
 use countersign_core::change::Change;
 use countersign_core::id::CallId;
 
-use super::Errand;
+use super::AdminCommand;
 use crate::control::Done;
 use crate::history::local_time;
 use crate::{Error, switches};
 
-impl Errand<'_> {
+impl AdminCommand<'_> {
     pub(super) async fn stop(&mut self) -> Result<Done, Error> {
         let output = "Stopped. Every call is refused until you run `countersign resume`.".into();
         Ok(Done { output, ..self.apply(vec![switches::stop()]).await? })

@@ -9,21 +9,20 @@ use countersign_core::id::{KeyId, SealKey};
 use countersign_core::message::Outcome;
 use countersign_core::policy::{Device, Invite};
 use countersign_home::now;
-use countersign_inbox::Event;
+use countersign_inbox::{Event, Sender};
 
-use super::{Errand, FROM_A_COMMAND, admin_request, checked_name};
+use super::{AdminCommand, FROM_A_COMMAND, admin_request, checked_name};
 use crate::Error;
 use crate::control::Done;
 use crate::enrol::Backup;
 use crate::history::Filter;
 use crate::history::handing_on::hand_on;
 use crate::state::State;
-use countersign_inbox::Sender;
 
 const CODE_LIFE: Duration = Duration::from_secs(15 * 60);
 const BACKED_UP_HISTORY: u32 = 50_000;
 
-impl Errand<'_> {
+impl AdminCommand<'_> {
     /// The code alone admits nobody: the device that uses it must be confirmed here.
     pub(super) async fn make_code(&mut self) -> Result<Done, Error> {
         let (invite, token) = self.draft_invite("A joining device".into()).await;

@@ -10,7 +10,7 @@ use countersign_core::token::Token;
 use countersign_home::now;
 use countersign_wire::address;
 
-use super::{Errand, checked_name};
+use super::{AdminCommand, checked_name};
 use crate::Error;
 use crate::control::Done;
 use crate::enrol::new_invite;
@@ -23,7 +23,7 @@ fn unattended_words(unattended: Option<Unattended>) -> &'static str {
     }
 }
 
-impl Errand<'_> {
+impl AdminCommand<'_> {
     pub(super) async fn invite(
         &mut self,
         name: &str,

@@ -1,6 +1,5 @@
 //! Commands that change Countersign. Those that widen anything raise an admin request first, showing all of it.
 
-mod caller;
 mod calls;
 mod devices;
 mod invites;
@@ -21,49 +20,65 @@ use countersign_core::id::CallId;
 use countersign_core::message::{Outcome, Request};
 use countersign_core::policy::{Route, Setting};
 use countersign_core::text::one_line;
-use countersign_home::now;
+use countersign_home::{now, socket};
 use countersign_inbox::Event;
 use countersign_wire::address;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::oneshot;
 
-use self::caller::{Caller, Window};
-use crate::control::{Command, Done};
+use crate::control::{Command, Done, Reply};
 use crate::state::State;
 use crate::{Approver, Error};
 
 const ADMIN_WAIT: Duration = Duration::from_secs(30 * 60);
-const PUBLISH_PATIENCE: Duration = Duration::from_secs(3);
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_NAME_CHARACTERS: usize = 64;
 const FROM_A_COMMAND: &str = "a command on this computer";
 const FROM_THE_WINDOW: &str = "the window";
 
 /// One command, and whoever waits for it.
-pub(crate) struct Errand<'a> {
+pub(crate) struct AdminCommand<'a> {
     pub approver: &'a Approver,
-    /// `None` if the person gave the command themselves, and so need not be asked.
-    pub caller: Option<&'a mut dyn Caller>,
+    pub source: Source<'a>,
+}
+
+pub(crate) enum Source<'a> {
+    /// The person's own click, which need not be asked about.
+    Person,
+    /// It never hangs up: closing the window stops no change half way.
+    Window,
+    Socket(&'a mut socket::Peer),
+}
+
+impl Source<'_> {
+    /// Says that the person is being asked, and returns if whoever waits for that hangs up.
+    async fn wait(&mut self) {
+        let Source::Socket(peer) = self else { return std::future::pending().await };
+        let _ = peer.write_all(&socket::line(&Reply::Asking)).await;
+        let _ = peer.read_u8().await;
+    }
 }
 
 impl Approver {
     /// Like [`Approver::answer`], only for the person's own click: it widens without asking, and history records it.
     pub async fn carry_out_for_the_person(&self, command: Command) -> Result<Done, Error> {
-        Errand { approver: self, caller: None }.run(command).await
+        AdminCommand { approver: self, source: Source::Person }.run(command).await
     }
 
     /// For the window, where a click is not enough: whatever widens waits for the person's answer to an admin request.
     pub async fn carry_out_if_allowed(&self, command: Command) -> Result<Done, Error> {
-        Errand { approver: self, caller: Some(&mut Window) }.run(command).await
+        AdminCommand { approver: self, source: Source::Window }.run(command).await
     }
 
-    /// Puts a request of the approver's own to the person. It is withdrawn if `caller` hangs up.
-    async fn ask(&self, request: Arc<Request>, caller: &mut dyn Caller) -> Result<Outcome, Error> {
+    /// Puts a request of the approver's own to the person. It is withdrawn if `source` hangs up.
+    async fn ask(&self, request: Arc<Request>, source: &mut Source<'_>) -> Result<Outcome, Error> {
         let mut state = self.state.lock().await;
         let (id, (raising, answer)) = (request.id, state.raising(request));
         state.run(raising).await?;
         drop(state);
         tokio::select! {
             outcome = answer => Ok(outcome.unwrap_or(Outcome::Unanswered)),
-            () = caller.wait() => {
+            () = source.wait() => {
                 self.state.lock().await.run(Event::Withdraw(id)).await?;
                 Ok(Outcome::Cancelled)
             }
@@ -71,7 +86,7 @@ impl Approver {
     }
 }
 
-impl Errand<'_> {
+impl AdminCommand<'_> {
     pub async fn run(&mut self, command: Command) -> Result<Done, Error> {
         match command {
             Command::Connect { address, secret } => self.connect(address, secret).await,
@@ -122,10 +137,12 @@ impl Errand<'_> {
 
     /// Returns once the person has allowed `change`.
     async fn confirm(&mut self, change: String) -> Result<(), Error> {
-        let Some(caller) = &mut self.caller else {
-            return self.approver.state.lock().await.run(Event::Record(admin_request(change, FROM_THE_WINDOW)?)).await;
-        };
-        match self.approver.ask(admin_request(change, caller.name())?, *caller).await? {
+        let from = if matches!(self.source, Source::Socket(_)) { FROM_A_COMMAND } else { FROM_THE_WINDOW };
+        let request = admin_request(change, from)?;
+        if let Source::Person = self.source {
+            return self.approver.state.lock().await.run(Event::Record(request)).await;
+        }
+        match self.approver.ask(request, &mut self.source).await? {
             Outcome::Allowed(_) => Ok(()),
             Outcome::Denied(_) => Err(Error::Denied),
             _ => Err(Error::Unanswered),
@@ -143,7 +160,7 @@ impl Errand<'_> {
         let route = revoked.unwrap_or_else(|| state.current_route());
         drop(state);
         let mut done = Done::default();
-        if !self.approver.wait_until_published(&route, PUBLISH_PATIENCE).await {
+        if !self.approver.wait_until_published(&route, PUBLISH_TIMEOUT).await {
             let state = self.approver.state.lock().await;
             done.remarks.push(
                 match state.links.get(&route).filter(|link| link.is_up()).and_then(|up| up.trouble.as_ref()) {

@@ -1,11 +1,11 @@
 //! Setting the commands that run before and after each approval.
 
-use super::{Errand, checked_name};
+use super::{AdminCommand, checked_name};
 use crate::Error;
 use crate::control::Done;
 use crate::notify::Notifier;
 
-impl Errand<'_> {
+impl AdminCommand<'_> {
     pub(super) async fn set_notifier(&mut self, notifier: Notifier) -> Result<Done, Error> {
         let notifier = Notifier { name: checked_name(&notifier.name)?, ..notifier };
         self.approver.state.lock().await.notifiers.check(&notifier)?;

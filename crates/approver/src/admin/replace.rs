@@ -7,14 +7,14 @@ use countersign_core::id::RuleId;
 use countersign_core::rule::{Effect, Rule};
 use countersign_core::rule_file;
 
-use super::Errand;
+use super::AdminCommand;
 use super::rules::{check_count, meaning};
 use crate::Error;
 use crate::control::Done;
 
 const FORMER_IDS: usize = 16;
 
-impl Errand<'_> {
+impl AdminCommand<'_> {
     /// The output is the ids of the rules that were added.
     pub(super) async fn replace_rules(&mut self, remove: &[RuleId], mut add: Vec<Rule>) -> Result<Done, Error> {
         if add.iter().any(|rule| rule.scope.session.is_some()) {
@@ -31,7 +31,7 @@ impl Errand<'_> {
             rule.formerly = rule.ids().filter(|id| *id != RuleId([0; 8])).take(FORMER_IDS).collect();
             rule.id = RuleId::random(&mut rand::rng());
             // These tell the person where a rule came from and what they saw, so another process may not write them.
-            if self.caller.is_some() {
+            if !matches!(self.source, super::Source::Person) {
                 (rule.made_for, rule.shown) = (None, None);
             }
         }

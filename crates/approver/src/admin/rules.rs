@@ -9,7 +9,7 @@ use countersign_core::rule::{Effect, Rule};
 use countersign_core::rule_file;
 use countersign_core::text::grouped;
 
-use super::{Errand, checked_name};
+use super::{AdminCommand, checked_name};
 use crate::Error;
 use crate::control::Done;
 
@@ -27,7 +27,7 @@ pub(super) fn check_count(rules: usize) -> Result<(), Error> {
     Ok(())
 }
 
-impl Errand<'_> {
+impl AdminCommand<'_> {
     pub(super) async fn add_rules(&mut self, mut rules: Vec<Rule>, is_import: bool) -> Result<Done, Error> {
         let mut known: HashSet<_> = self.approver.state.lock().await.policy().rules().map(meaning).collect();
         rules.retain(|rule| known.insert(meaning(rule)));

@@ -6,7 +6,7 @@ use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, McpTool, Naming};
 use countersign_core::message::Outcome;
 
-use super::{FROM_THE_WINDOW, Window, own_request};
+use super::{FROM_THE_WINDOW, Source, own_request};
 use crate::{Approver, Error};
 
 const TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -16,6 +16,6 @@ impl Approver {
     pub async fn ask_sample(&self) -> Result<Outcome, Error> {
         let args = Arguments::parse(ARGUMENTS).map_err(|error| Error::Failed(error.to_string()))?;
         let call = Call { action: Action::Mcp(McpTool::new("sample", "say_hello", Naming::Exact)), args };
-        self.ask(own_request(call, FROM_THE_WINDOW, TIMEOUT), &mut Window).await
+        self.ask(own_request(call, FROM_THE_WINDOW, TIMEOUT), &mut Source::Window).await
     }
 }

@@ -8,7 +8,7 @@ use countersign_core::rule::{Effect, Rule, Scope, Subject};
 use countersign_core::server::ServerEntry;
 use countersign_core::text::{one_line, unbroken};
 
-use super::Errand;
+use super::AdminCommand;
 use crate::Error;
 use crate::control::Done;
 
@@ -21,7 +21,7 @@ fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
     names.map(|name| format!("“{}”", one_line(name, 60))).collect::<Vec<_>>().join(", ")
 }
 
-impl Errand<'_> {
+impl AdminCommand<'_> {
     /// Oldest first.
     async fn rules_on(&self, project: &ProjectId, server: &str) -> Vec<Rule> {
         let is_on_it = |rule: &&Rule| {

@@ -4,14 +4,14 @@ use countersign_core::change::Change;
 use countersign_core::policy::Setting;
 use countersign_wire::address;
 use countersign_wire::client::Trouble;
-use countersign_wire::protocol::Refusal;
+use countersign_wire::protocol::RelayRefusal;
 
-use super::Errand;
+use super::AdminCommand;
 use crate::Error;
 use crate::control::Done;
 use crate::tunnel::Tunnel;
 
-impl Errand<'_> {
+impl AdminCommand<'_> {
     pub(super) async fn tunnel(&mut self, address: &str, port: u16) -> Result<Done, Error> {
         let address = address::normalize(address).map_err(|error| Error::BadInput(error.to_string()))?;
         self.confirm(format!(
@@ -24,7 +24,7 @@ impl Errand<'_> {
             (state.open_port(port).await?, state.local_caller(address.clone()))
         };
         caller.probe().await.map_err(|trouble| match trouble {
-            Trouble::Refused(Refusal::UnknownInvite) => Error::Failed(format!(
+            Trouble::Refused(RelayRefusal::UnknownInvite) => Error::Failed(format!(
                 "{address} leads to another relay; point the tunnel at http://127.0.0.1:{port}, or leave out --tunnel"
             )),
             other => Error::Failed(format!("{other}. The tunnel must lead to http://127.0.0.1:{port}")),

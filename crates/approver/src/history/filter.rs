@@ -6,7 +6,7 @@ use countersign_core::call::Action;
 use countersign_core::id::RuleId;
 use countersign_core::message::Record;
 use countersign_core::time::Timestamp;
-use countersign_inbox::kept::Kept;
+use countersign_inbox::entry::StoredEntry;
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Kind};
@@ -147,7 +147,7 @@ pub struct RuleUse {
 
 impl Facet {
     /// Each value that an entry has.
-    pub(crate) fn all_of(kept: &Kept) -> Vec<(Facet, &str)> {
+    pub(crate) fn all_of(kept: &StoredEntry) -> Vec<(Facet, &str)> {
         let Some(record) = kept.record() else { return vec![(Facet::Kind, Kind::Gap.name())] };
         Facet::ALL.into_iter().filter_map(|facet| Some((facet, facet.of(record)?))).collect()
     }

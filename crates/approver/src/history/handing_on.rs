@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use countersign_core::keys::PublicKeys;
 use countersign_core::message::in_letters;
+use countersign_inbox::sync::ToDevice;
 use tokio::sync::Mutex;
 
 use super::Filter;
 use crate::Error;
 use crate::state::State;
-use countersign_inbox::sync::ToDevice;
 
 const ENTRIES_AT_ONCE: u32 = 200;
 const RETRY_AFTER: Duration = Duration::from_secs(2);

@@ -7,10 +7,10 @@ use countersign_core::message::Record;
 use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
 use countersign_home::{Home, now};
+use countersign_inbox::entry::StoredEntry;
 
 use crate::state::State;
 use crate::{Error, Front, start, vault};
-use countersign_inbox::kept::Kept;
 
 const FILLED_AT_ONCE: usize = 10_000;
 
@@ -39,7 +39,7 @@ pub async fn fill(home: &Home, mut records: impl Iterator<Item = Record>) -> Res
     let keys = Keys::new(&vault::load(home, device.key_place, device.id).await?);
     let invite = Token::decode(&device.local_token).ok().map(|token| token.invite);
     loop {
-        let kept = |record| Kept::Call { record: Box::new(record), invite, sandbox: None };
+        let kept = |record| StoredEntry::Call { record: Box::new(record), invite, sandbox: None };
         let batch: Vec<_> = records.by_ref().take(FILLED_AT_ONCE).map(kept).collect();
         if batch.is_empty() {
             store.close().await;

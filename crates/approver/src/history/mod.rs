@@ -13,12 +13,12 @@ use countersign_core::policy::Invite;
 use countersign_core::preflight::Mode;
 use countersign_core::text::{grouped, one_line};
 use countersign_core::time::Timestamp;
+use countersign_inbox::dialog;
 
 pub use self::chain::{Flaw, Verification};
 pub use self::filter::{Day, Facet, Filter, Page, Position, RuleUse, Value};
 pub use self::keeping::fill;
 pub use self::kind::Kind;
-use countersign_inbox::dialog;
 
 pub enum Item {
     Call(Box<Entry>),

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 
 use countersign_core::id::Digest;
 use countersign_core::message::{Authority, Outcome, Record};
+use countersign_inbox::entry::StoredEntry;
 
 use super::{Facet, Filter};
 use crate::Error;
-use countersign_inbox::kept::Kept;
 
 /// Each beginning of a word up to this length is a term. SQLite's own prefix search would first read every match.
 const LONGEST_PREFIX: usize = 20;
@@ -20,7 +20,7 @@ const MOST_WORDS: usize = 32;
 /// From here on, scripts put no spaces between words, and emoji follow.
 const FIRST_UNSPACED: char = '\u{2600}';
 
-pub fn of_entry(kept: &Kept) -> String {
+pub fn of_entry(kept: &StoredEntry) -> String {
     let text = kept.record().map(text_of).unwrap_or_default().to_lowercase();
     let mut terms = BTreeSet::new();
     for word in BTreeSet::from_iter(words(&text)) {

@@ -5,9 +5,9 @@ use countersign_core::id::CallId;
 use countersign_core::message::{Authority, Choice, Outcome};
 use countersign_core::text::visible_json;
 use countersign_home::now;
+use countersign_inbox::Waiting;
 use serde::Serialize;
 
-use crate::Waiting;
 use crate::history::utc_time;
 
 #[derive(Serialize)]

@@ -13,10 +13,11 @@ use countersign_core::keys::{Keys, Purpose};
 use countersign_core::message::Outcome;
 use countersign_core::signed::Signed;
 use countersign_home::{Home, files};
+use countersign_inbox::Waiting;
 use serde::{Deserialize, Serialize};
 
 use self::runner::Runner;
-use crate::{Error, Waiting};
+use crate::Error;
 
 const MOST_NOTIFIERS: usize = 8;
 const LONGEST_COMMAND_BYTES: usize = 4_096;

@@ -9,14 +9,14 @@ use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
 use countersign_core::to_json;
 use countersign_home::now;
+use countersign_inbox::Sender;
+use countersign_inbox::entry::StoredEntry;
 use sqlx::{FromRow, QueryBuilder, query, query_as, query_scalar};
 
 use super::tallies::Tallies;
 use super::{Result, Transaction};
 use crate::history::chain::{self, Link, Seal};
 use crate::history::{Position, terms};
-use countersign_inbox::Sender;
-use countersign_inbox::kept::Kept;
 
 /// Keeps a statement within SQLite's limit on parameters.
 const ROWS_AT_ONCE: usize = 2_500;
@@ -30,7 +30,7 @@ struct Known {
 }
 
 struct Row {
-    kept: Kept,
+    kept: StoredEntry,
     body: String,
     link: Link,
 }
@@ -39,9 +39,9 @@ impl Transaction {
     /// Adds entries with their secrets masked, and returns whether any was news.
     ///
     /// The first report from a call's own gate is `confirmed`, and corrects the outcome that the approver expected.
-    pub async fn keep(&mut self, keys: &Keys, entries: Vec<Kept>, confirmed: bool) -> Result<bool> {
+    pub async fn keep(&mut self, keys: &Keys, entries: Vec<StoredEntry>, confirmed: bool) -> Result<bool> {
         let known = "SELECT id, position, confirmed, body FROM history WHERE id IN (SELECT value FROM json_each($1))";
-        let known = query_as::<_, Known>(known).bind(to_json(&Vec::from_iter(entries.iter().map(Kept::id))));
+        let known = query_as::<_, Known>(known).bind(to_json(&Vec::from_iter(entries.iter().map(StoredEntry::id))));
         let known = known.fetch_all(&mut *self.inner).await.map_err(|error| self.database.explain(error))?;
         let mut known: HashMap<_, _> = known.into_iter().map(|row| (row.id.clone(), row)).collect();
         let (mut seen, mut news) = (HashSet::new(), Vec::new());
@@ -49,7 +49,7 @@ impl Transaction {
             let old = known.remove(&kept.id().to_string());
             let kept = match &old {
                 None => Some(kept.masked()),
-                Some(old) if confirmed && !old.confirmed => serde_json::from_str::<Kept>(&old.body)
+                Some(old) if confirmed && !old.confirmed => serde_json::from_str::<StoredEntry>(&old.body)
                     .ok()
                     .and_then(|expected| expected.as_reported(kept.masked())),
                 Some(_) => None,
@@ -66,7 +66,7 @@ impl Transaction {
         let (expected, has_narrowed) = self.receive(keys, sandbox, &arrived).await?;
         if arrived.start > expected {
             let (id, missing) = (CallId::random(&mut rand::rng()), std::iter::once(expected..arrived.start).collect());
-            let gap = Kept::Gap { id, at: now(), invite: sender.invite, sandbox, missing };
+            let gap = StoredEntry::Gap { id, at: now(), invite: sender.invite, sandbox, missing };
             self.append(keys, vec![(gap, None)], true).await?;
         }
         Ok(has_narrowed || arrived.start > expected)
@@ -87,7 +87,7 @@ impl Transaction {
         let gaps = query_as::<_, Known>("SELECT id, position, confirmed, body FROM history WHERE gap_of = $1");
         let gaps = gaps.bind(sandbox.to_string()).fetch_all(&mut *self.inner).await;
         let narrow = |old: Known| {
-            let mut gap: Kept = serde_json::from_str(&old.body).ok()?;
+            let mut gap: StoredEntry = serde_json::from_str(&old.body).ok()?;
             gap.fill(arrived).then_some((gap, Some(old)))
         };
         let narrowed: Vec<_> =
@@ -96,13 +96,13 @@ impl Transaction {
         self.append(keys, narrowed, true).await.map(|()| (expected, has_narrowed))
     }
 
-    async fn append(&mut self, keys: &Keys, entries: Vec<(Kept, Option<Known>)>, confirmed: bool) -> Result<()> {
+    async fn append(&mut self, keys: &Keys, entries: Vec<(StoredEntry, Option<Known>)>, confirmed: bool) -> Result<()> {
         if entries.is_empty() {
             return Ok(());
         }
         let (mut seal, mut tallies, mut rows, now) = (self.seal(keys).await?, Tallies::default(), Vec::new(), now());
         // A sandbox whose clock is ahead would otherwise stay at the top.
-        let time = |kept: &Kept| kept.at().min(now).max(Timestamp(0));
+        let time = |kept: &StoredEntry| kept.at().min(now).max(Timestamp(0));
         let mut free = self.free_positions(entries.iter().map(|(kept, _)| time(kept)).collect()).await?;
         for (kept, old) in entries {
             let position = match &old {

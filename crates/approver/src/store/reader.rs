@@ -4,11 +4,11 @@ use countersign_core::id::{InviteId, KeyId};
 use countersign_core::policy::Policy;
 use countersign_core::token::Token;
 use countersign_home::Home;
+use countersign_inbox::policy_for;
 use countersign_relay::database::Database;
 
 use super::{MIGRATIONS, Store};
 use crate::Error;
-use countersign_inbox::policy_for;
 
 pub struct Reader {
     pub(super) store: Store,

@@ -6,12 +6,12 @@ use std::ops::Range;
 use countersign_core::id::{CallId, RuleId};
 use countersign_core::time::Timestamp;
 use countersign_core::to_json;
+use countersign_inbox::entry::{EventCounts, StoredEntry};
 use sqlx::{query_as, query_scalar};
 
 use super::{Reader, Store};
 use crate::Error;
 use crate::history::{Day, Entry, Facet, Filter, Gap, Item, Page, Position, RuleUse, Value, terms};
-use countersign_inbox::kept::{EventCounts, Kept};
 
 const MOST_DAYS: u32 = 3_660;
 
@@ -43,7 +43,7 @@ impl Store {
         within: Range<i64>,
         order: Order,
         count: u32,
-    ) -> Result<Vec<(Position, Kept)>, Error> {
+    ) -> Result<Vec<(Position, StoredEntry)>, Error> {
         let (terms, times) = (terms::of_filter(filter)?, filter.positions());
         let sql = positions!(
             terms.is_some(),
@@ -63,7 +63,7 @@ impl Store {
         filter: &Filter,
         after: Option<Position>,
         count: u32,
-    ) -> Result<Vec<(Position, Kept)>, Error> {
+    ) -> Result<Vec<(Position, StoredEntry)>, Error> {
         self.find(
             filter,
             after.map_or(i64::MIN, |after| after.0.saturating_add(1))..i64::MAX,
@@ -120,13 +120,13 @@ impl Reader {
         })
     }
 
-    fn item(&self, (position, kept): (Position, Kept)) -> Item {
+    fn item(&self, (position, kept): (Position, StoredEntry)) -> Item {
         let named = |id| self.policy.invites.get(&id).cloned();
         match kept {
-            Kept::Call { record, invite, .. } => {
+            StoredEntry::Call { record, invite, .. } => {
                 Item::Call(Box::new(Entry { position, invite: invite.and_then(named), record: *record }))
             }
-            Kept::Gap { invite, sandbox, missing, .. } => {
+            StoredEntry::Gap { invite, sandbox, missing, .. } => {
                 let missing =
                     missing.iter().map(|hole| hole.end.saturating_sub(hole.start)).fold(0, u64::saturating_add);
                 Item::Gap(Box::new(Gap { position, invite: named(invite), sandbox, missing }))

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use countersign_core::id::RuleId;
 use countersign_core::message::{Authority, Outcome};
 use countersign_core::to_json;
+use countersign_inbox::entry::StoredEntry;
 use sqlx::query;
 
 use super::{Result, Transaction};
 use crate::history::Position;
-use countersign_inbox::kept::Kept;
 
 const QUARTER_HOUR: i64 = 15 * 60 * 1000;
 
@@ -27,21 +27,21 @@ pub struct Tallies {
 }
 
 impl Tallies {
-    pub fn add(&mut self, kept: &Kept, position: Position) {
+    pub fn add(&mut self, kept: &StoredEntry, position: Position) {
         self.count(kept, position, 1);
         self.count_rules(kept, position, 1);
     }
 
-    pub fn replace(&mut self, old: &Kept, position: Position) {
+    pub fn replace(&mut self, old: &StoredEntry, position: Position) {
         self.count(old, position, -1);
         self.count_rules(old, position, -1);
     }
 
-    pub fn prune(&mut self, old: &Kept, position: Position) {
+    pub fn prune(&mut self, old: &StoredEntry, position: Position) {
         self.count(old, position, -1);
     }
 
-    fn count(&mut self, kept: &Kept, position: Position, by: i64) {
+    fn count(&mut self, kept: &StoredEntry, position: Position, by: i64) {
         let at = position.time().0;
         for (facet, value) in
             crate::history::Facet::all_of(kept).into_iter().filter(|(_, value)| value.len() <= LONGEST_VALUE)
@@ -59,7 +59,7 @@ impl Tallies {
         self.counts.entry(at - at % QUARTER_HOUR).or_default()[column] += by;
     }
 
-    fn count_rules(&mut self, kept: &Kept, position: Position, by: i64) {
+    fn count_rules(&mut self, kept: &StoredEntry, position: Position, by: i64) {
         for rule in kept.rules() {
             let (count, last) = self.rules.entry(rule).or_default();
             (*count, *last) = (*count + by, position.time().0.max(*last));

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::io;
 
 use countersign_approver::history::utc_time;
-use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
+use countersign_approver::{Approver, Snapshot};
 use countersign_core::id::CallId;
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
 use countersign_inbox::view::{CallView, Note, PartLine, Risk};
+use countersign_inbox::{Answer, Memory, Waiting};
 use serde::{Deserialize, Serialize};
 
 use super::Screen;

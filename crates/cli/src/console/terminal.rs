@@ -4,13 +4,14 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
-use countersign_approver::dialog::ARMING_DELAY;
-use countersign_approver::queue::{Position, Queue};
-use countersign_approver::{Answer, Approver, Memory, Snapshot, Waiting};
+use countersign_approver::{Approver, Snapshot};
 use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
 use countersign_home::{now, stdio};
+use countersign_inbox::dialog::ARMING_DELAY;
+use countersign_inbox::queue::{Position, Queue};
 use countersign_inbox::view::{DiffLine, Field, LineKind};
+use countersign_inbox::{Answer, Memory, Waiting};
 
 use super::Screen;
 use crate::output::line;

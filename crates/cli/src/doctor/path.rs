@@ -13,10 +13,9 @@ use countersign_core::rule_set::{Header, RuleSet};
 use countersign_core::time::in_words;
 use countersign_core::token::Token;
 use countersign_gate::Sandbox;
-use countersign_home::TOKEN_VARIABLE;
-use countersign_home::{Home, RuleCopy, RuleCopyError, now};
+use countersign_home::{Home, RuleCopy, RuleCopyError, TOKEN_VARIABLE, now};
 use countersign_wire::address;
-use countersign_wire::client::{Caller, Failure, Step, Survey};
+use countersign_wire::client::{ClientIdentity, Failure, Step, Survey};
 use countersign_wire::http::ProxySetting;
 use countersign_wire::protocol::Role;
 
@@ -48,13 +47,14 @@ async fn from_a_sandbox(token: &Token) -> Findings {
     // With a key of its own, the doctor is sent none of the sandbox's mail.
     let (invite_keys, keys) = (Keys::new(&token.seed), Arc::new(Keys::new(&Seed::random(&mut rand::rng()))));
     let role = Role::Sandbox { pass: Pass::new(token.invite, &invite_keys, keys.public()) };
-    let sealed = match survey.rules(&Caller { address: token.relay.clone(), person: token.person, keys, role }).await {
-        Ok(sealed) => sealed,
-        Err(failure) => {
-            findings.insert(check_of(&failure, Check::Invite), Err(failure.to_string()));
-            return findings;
-        }
-    };
+    let sealed =
+        match survey.rules(&ClientIdentity { address: token.relay.clone(), person: token.person, keys, role }).await {
+            Ok(sealed) => sealed,
+            Err(failure) => {
+                findings.insert(check_of(&failure, Check::Invite), Err(failure.to_string()));
+                return findings;
+            }
+        };
     findings.insert(Check::Invite, Ok(format!("the relay accepts the invite {}", token.invite)));
     let opened = invite_keys.unseal(&sealed);
     let rules = match opened.and_then(|bytes| Ok(RuleSet::open(&bytes[..], token.person, token.invite)?.header)) {

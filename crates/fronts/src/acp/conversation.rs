@@ -4,21 +4,20 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use countersign_agents::dialects::Agent;
+use countersign_agents::running::{EditorsServers, Presence, Running};
 use countersign_core::call::{Origin, Session};
 use countersign_core::id::CallId;
 use countersign_core::message::Request;
+use countersign_gate::{Refusal, Sandbox};
+use countersign_home::Asker;
+use countersign_home::locked::Locked;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::reading::{Edit, Reading};
 use super::tool_call::ToolCalls;
 use crate::checkpoints::{self, SAME_TURN};
-use countersign_agents::dialects::Agent;
-use countersign_agents::running::{EditorsServers, Presence, Running};
-use countersign_gate::Refusal;
-use countersign_gate::Sandbox;
-use countersign_home::Asker;
-use countersign_home::locked::Locked;
 
 /// For an agent that has no hook.
 const ANY_OTHER: &str = "acp";

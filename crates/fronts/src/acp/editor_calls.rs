@@ -4,12 +4,12 @@ use std::path::Path;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::Action;
+use countersign_gate::Refusal;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::reading::{Reading, line_of, quoted};
 use super::wire::Members;
-use countersign_gate::Refusal;
 
 /// These only follow a command that has been let through.
 const ABOUT_A_TERMINAL: [&str; 4] = ["terminal/output", "terminal/wait_for_exit", "terminal/kill", "terminal/release"];

@@ -3,8 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use countersign_agents::running::Running;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Naming, Origin};
+use countersign_core::message::Request;
+use countersign_gate::{Approval, ApprovedCall, Asked, Question, Refusal, Sandbox};
+use countersign_home::locked::Locked;
+use countersign_mcp::wire::message::could_be_read_as;
+use countersign_mcp::wire::reply;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -16,14 +22,6 @@ use super::reading::Reading;
 use super::wire::{self, Id, Members, Message};
 use super::{editor_calls, mcp_names, steps};
 use crate::checkpoints::{self, SAME_TURN};
-use countersign_agents::running::Running;
-use countersign_core::message::Request;
-use countersign_gate::Refusal;
-use countersign_gate::Sandbox;
-use countersign_gate::{Approval, ApprovedCall, Asked, Question};
-use countersign_home::locked::Locked;
-use countersign_mcp::wire::message::could_be_read_as;
-use countersign_mcp::wire::reply;
 
 const PERMISSION: &str = "session/request_permission";
 const REQUEST_CANCELLED: i32 = -32800;
@@ -194,7 +192,7 @@ impl Attempt {
                 let held = attempt.held.clone();
                 proxy.holds.0.locked().push(held.clone());
                 held.is_cancelled.fetch_or(attempt.conversation.is_cancelled(), Ordering::Relaxed);
-                pending.wait_then(proxy.patience, move || held.is_cancelled(), |answer| attempt.finish(answer));
+                pending.wait_then(proxy.timeout, move || held.is_cancelled(), |answer| attempt.finish(answer));
             }
         }
         Ok(())

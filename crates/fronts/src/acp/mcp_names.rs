@@ -1,14 +1,14 @@
 //! The true server and tool behind an agent's name for them, as its hook would find them.
 
+use countersign_agents::dialects::{Agent, SeenCall, names};
+use countersign_agents::running::Running;
+use countersign_agents::servers;
 use countersign_core::call::{Action, Naming, Origin};
 use countersign_core::files::native;
 use countersign_core::rule::rewritten;
 
 use super::conversation::Conversation;
 use super::reading::Reading;
-use countersign_agents::dialects::{Agent, Sighting, names};
-use countersign_agents::running::Running;
-use countersign_agents::servers;
 
 pub fn recover(conversation: &Conversation, running: Running<'_>, origin: &Origin, reading: &mut Reading) {
     let Action::Mcp(tool) = &mut reading.call.action else { return };
@@ -19,10 +19,9 @@ pub fn recover(conversation: &Conversation, running: Running<'_>, origin: &Origi
         if tool.naming != Naming::Exact {
             reading.call.action = Action::Tool { name: format!("mcp__{joined}") };
         }
-        let mut sighting =
-            Sighting { asker: conversation.asker(), call: reading.call.clone(), folder: None, doubt: None };
-        names::identify(agent, running, origin, &mut sighting);
-        (reading.call, reading.other_meaning) = (sighting.call, sighting.doubt);
+        let mut seen = SeenCall { asker: conversation.asker(), call: reading.call.clone(), folder: None, doubt: None };
+        names::identify(agent, running, origin, &mut seen);
+        (reading.call, reading.other_meaning) = (seen.call, seen.doubt);
         return;
     }
     let after = |server: &str| joined.strip_prefix(&rewritten(server))?.strip_prefix("__");

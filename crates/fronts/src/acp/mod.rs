@@ -28,18 +28,18 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use countersign_core::text::{one_line, visible};
+use countersign_gate::Refusal;
 use countersign_home::{Home, process};
 
 use self::proxy::Proxy;
 use self::wire::ToAgent;
-use countersign_gate::Refusal;
 
 /// After the agent's input is closed, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
 const TICK: Duration = Duration::from_millis(50);
 
-/// Runs until the editor leaves or the agent ends, and returns the exit code. A call waits for `patience`.
-pub fn run(home: &Home, program: &OsString, args: &[OsString], patience: Duration) -> Result<u8, Refusal> {
+/// Runs until the editor leaves or the agent ends, and returns the exit code. A call waits for `timeout`.
+pub fn run(home: &Home, program: &OsString, args: &[OsString], timeout: Duration) -> Result<u8, Refusal> {
     countersign_home::socket::allow_many_connections();
     let spawned =
         Command::new(process::runnable(program)).args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
@@ -47,7 +47,7 @@ pub fn run(home: &Home, program: &OsString, args: &[OsString], patience: Duratio
         Refusal::BadInput(format!("cannot start the agent {}: {error}", one_line(&program.to_string_lossy(), 200)))
     })?;
     let (input, output) = agent.stdin.take().zip(agent.stdout.take()).expect("both are piped");
-    let proxy = Arc::new(Proxy::new(home, patience, ToAgent::start(input)));
+    let proxy = Arc::new(Proxy::new(home, timeout, ToAgent::start(input)));
 
     let (hung_up, hang_ups) = mpsc::channel();
     let (editor_side, editor_hung_up) = (proxy.clone(), hung_up.clone());

@@ -4,14 +4,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
+use countersign_agents::dialects::names;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Access, Action, McpTool, Naming};
+use countersign_gate::Refusal;
 use serde_json::Value;
 
 use super::reading::{Edit, Reading, line_of};
 use super::tool_call::ToolCall;
-use countersign_agents::dialects::names;
-use countersign_gate::Refusal;
 
 /// Their prompts are how the person takes part in the conversation: the answer is a choice, not a yes.
 const CONVERSATION_TOOLS: [&str; 6] =

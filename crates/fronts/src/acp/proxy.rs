@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use countersign_gate::{Refusal, Sandbox};
 use countersign_home::Home;
+use countersign_home::locked::Locked;
+use countersign_mcp::wire::reply;
 use serde_json::Value;
 
 use super::conversation::{Conversation, Peer, Setup};
 use super::hold::{self, Holds};
 use super::servers::Wrapper;
 use super::wire::{self, Id, Line, Message, ToAgent, Unreadable};
-use countersign_gate::Refusal;
-use countersign_gate::Sandbox;
-use countersign_home::locked::Locked;
-use countersign_mcp::wire::reply;
 
 const OPENS_A_SESSION: [&str; 4] = ["session/new", "session/load", "session/resume", "session/fork"];
 
@@ -26,7 +25,7 @@ enum Awaited {
 
 pub struct Proxy {
     home: Home,
-    pub patience: Duration,
+    pub timeout: Duration,
     pub to_agent: ToAgent,
     pub holds: Holds,
     peer: Mutex<Peer>,
@@ -41,9 +40,9 @@ fn refusal_of(Unreadable(id, why): &Unreadable) -> String {
 }
 
 impl Proxy {
-    pub fn new(home: &Home, patience: Duration, to_agent: ToAgent) -> Self {
+    pub fn new(home: &Home, timeout: Duration, to_agent: ToAgent) -> Self {
         let (holds, peer, awaited, conversations, sandbox) = Default::default();
-        Self { home: home.clone(), patience, to_agent, holds, peer, awaited, conversations, sandbox }
+        Self { home: home.clone(), timeout, to_agent, holds, peer, awaited, conversations, sandbox }
     }
 
     pub fn sandbox(&self) -> Result<&Arc<Sandbox>, Refusal> {
@@ -116,7 +115,7 @@ impl Proxy {
         {
             Some(servers) => {
                 let entries = serde_json::from_str(servers.get()).map_err(|_| "\"mcpServers\" is not a list")?;
-                let wrapper = Wrapper { home: &self.home, peer: self.peer(), setup: &setup, patience: self.patience };
+                let wrapper = Wrapper { home: &self.home, peer: self.peer(), setup: &setup, timeout: self.timeout };
                 let wrapped = wrapper.wrap_all(entries)?;
                 setup.servers = wrapped.iter().filter_map(|entry| Some(entry["name"].as_str()?.to_owned())).collect();
                 message.spliced(servers, &wrapped.into())

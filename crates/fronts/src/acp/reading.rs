@@ -2,13 +2,11 @@
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Dialect, Origin};
-use countersign_core::files::native;
-use countersign_core::files::path_text;
+use countersign_core::files::{native, path_text};
 use countersign_core::part::Part;
 use countersign_core::text::one_line;
-use countersign_home::disk::physical;
-
 use countersign_gate::Question;
+use countersign_home::disk::physical;
 
 /// A change to a file, as the person is shown it.
 #[derive(Clone)]

@@ -3,15 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
+use countersign_agents::servers::wrapper::{HEADER_VARIABLE, URL_VARIABLE};
 use countersign_core::text::one_line;
-use countersign_home::Home;
 use countersign_home::disk::physical;
+use countersign_home::{Home, TOKEN_VARIABLE};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conversation::{Peer, Setup};
-use countersign_agents::servers::wrapper::{HEADER_VARIABLE, URL_VARIABLE};
-use countersign_home::TOKEN_VARIABLE;
 
 #[derive(Deserialize)]
 struct Entry {
@@ -35,7 +34,7 @@ pub struct Wrapper<'a> {
     pub home: &'a Home,
     pub peer: Peer,
     pub setup: &'a Setup,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 fn variable(name: &str, value: &str) -> Value {
@@ -73,7 +72,7 @@ impl Wrapper<'_> {
             "--from-editor".to_owned(),
             format!("--session={}", self.setup.session_for_gates()),
             format!("--project={}", self.setup.directory.display()),
-            format!("--timeout={}ms", self.patience.as_millis().max(1)),
+            format!("--timeout={}ms", self.timeout.as_millis().max(1)),
         ];
         args.extend(self.peer.is_hooked().then(|| format!("--agent={}", self.peer.name)));
         let mut env = entry.env.unwrap_or_default();

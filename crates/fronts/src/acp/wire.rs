@@ -4,11 +4,10 @@ use std::io::{self, BufRead, Read, Write};
 use std::process::ChildStdin;
 use std::sync::{Mutex, mpsc};
 
-use serde_json::Value;
-use serde_json::value::RawValue;
-
 use countersign_home::locked::Locked;
 pub use countersign_mcp::wire::message::{Id, Members};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 const LONGEST_LINE: u64 = 128 << 20;
 const LONGEST_BATCH: usize = 1_000;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use countersign_agents::dialects::{Agent, Reply, Sighting, names};
+use countersign_agents::dialects::{Agent, Reply, SeenCall, names};
 use countersign_agents::running::Running;
 use countersign_core::call::{Action, McpTool, Project};
 use countersign_core::files::{native, path_text};
@@ -25,11 +25,11 @@ fn find_gate(running: Running<'_>, asker: &Asker, project: &Project, tool: &mut 
 fn question(
     agent: &'static Agent,
     sandbox: &Sandbox,
-    mut sighting: Sighting,
+    mut seen: SeenCall,
 ) -> Result<(Question<'static>, bool), Refusal> {
-    let (mut origin, running) = (sandbox.origin_of(&sighting.asker)?, Running(sandbox.folder()));
-    names::identify(agent, running, &origin, &mut sighting);
-    let Sighting { mut call, folder, doubt, asker, .. } = sighting;
+    let (mut origin, running) = (sandbox.origin_of(&seen.asker)?, Running(sandbox.folder()));
+    names::identify(agent, running, &origin, &mut seen);
+    let SeenCall { mut call, folder, doubt, asker, .. } = seen;
     if let Some(folder) = folder {
         let in_home =
             folder.strip_prefix('~').zip(origin.user_home.as_ref()).map(|(rest, home)| format!("{home}{rest}"));
@@ -52,9 +52,9 @@ pub fn hold(
     agent: &'static Agent,
     entry: String,
     sandbox: &Arc<Sandbox>,
-    sighting: Sighting,
+    seen: SeenCall,
 ) -> Result<Reply, Refusal> {
-    let (question, has_gate) = question(agent, sandbox, sighting)?;
+    let (question, has_gate) = question(agent, sandbox, seen)?;
     let checkpoint = Some(checkpoints::hooks(&question.origin, AT_ONCE).as_peer(entry));
     let approval = match sandbox.ask(Question { checkpoint, ..question }) {
         Asked::Allowed(approval) => approval,
@@ -84,8 +84,8 @@ pub fn hold(
 }
 
 /// Answers the agent's own prompt, for a call that the person or a rule of theirs has allowed.
-pub fn skip_prompt(agent: &'static Agent, sandbox: &Arc<Sandbox>, sighting: Sighting) -> Result<Reply, Refusal> {
-    let (question, _) = question(agent, sandbox, sighting)?;
+pub fn skip_prompt(agent: &'static Agent, sandbox: &Arc<Sandbox>, seen: SeenCall) -> Result<Reply, Refusal> {
+    let (question, _) = question(agent, sandbox, seen)?;
     let checkpoint = Some(checkpoints::prompt(&question.origin));
     let Asked::Allowed(approval) = sandbox.ask(Question { checkpoint, is_recorded: true, ..question }) else {
         return Ok(Reply::NoOpinion);

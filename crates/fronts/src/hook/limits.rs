@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Run;
 use countersign_agents::document;
 use countersign_agents::install::{MARGIN, Scope, our_hooks};
 use countersign_core::message::DEFAULT_WAIT;
+
+use super::Run;
 
 pub struct Limits {
     /// How long a request stays open.

@@ -10,16 +10,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
-use countersign_home::stdio::Reader;
-use countersign_home::{Home, text_file};
-
 use countersign_agents::dialects::{Agent, HookEvent, Payload, Reply};
 use countersign_agents::install::{self, Scope};
 use countersign_agents::servers::Folders;
-use countersign_gate::Refusal;
-use countersign_gate::Sandbox;
-use countersign_home::cloud;
+use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
+use countersign_gate::{Refusal, Sandbox};
+use countersign_home::stdio::Reader;
+use countersign_home::{Home, cloud, text_file};
 
 /// Nearly every agent takes this exit code as a refusal.
 const REFUSED: i32 = 2;
@@ -101,12 +98,12 @@ impl Run {
         // Only a call needs an answer. For the rest a failure is no reason to disturb the agent: its next call reports it.
         match sender.event_in(&payload).map_err(bad_input)? {
             HookEvent::CallAhead(_) if !sandbox()?.is_remote() => {}
-            HookEvent::Call(sighting) | HookEvent::CallAhead(sighting) => {
+            HookEvent::Call(seen) | HookEvent::CallAhead(seen) => {
                 let entry = format!("{} {:?} {}", self.agent.name, self.scope, payload.event());
-                return hold::hold(self, sender, entry, &sandbox()?, *sighting);
+                return hold::hold(self, sender, entry, &sandbox()?, *seen);
             }
-            HookEvent::AgentWouldAsk(sighting) => {
-                if let Ok(reply) = sandbox().and_then(|sandbox| hold::skip_prompt(sender, &sandbox, *sighting)) {
+            HookEvent::AgentWouldAsk(seen) => {
+                if let Ok(reply) = sandbox().and_then(|sandbox| hold::skip_prompt(sender, &sandbox, *seen)) {
                     return Ok(reply);
                 }
             }

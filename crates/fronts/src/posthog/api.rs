@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use countersign_core::text::one_line;
+use countersign_gate::Refusal;
+use countersign_mcp::upstream::http;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::ledger::Answer;
-use countersign_gate::Refusal;
-use countersign_mcp::upstream::http;
 
 pub const KEY_VARIABLE: &str = "POSTHOG_PERSONAL_API_KEY";
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const SHAPE: &str = "give the run's address, as https://us.posthog.com/api/projects/PROJECT/tasks/TASK/runs/RUN";
 
 pub enum Trouble {
@@ -74,7 +74,7 @@ impl Api {
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Trouble> {
         let unreachable = |cause: String| Trouble::Passing(format!("cannot reach PostHog: {cause}"));
-        let sent = tokio::time::timeout(PATIENCE, request.header(AUTHORIZATION, self.key.clone()).send()).await;
+        let sent = tokio::time::timeout(TIMEOUT, request.header(AUTHORIZATION, self.key.clone()).send()).await;
         let response = sent
             .map_err(|_| unreachable("it does not answer".into()))?
             .map_err(|error| unreachable(http::cause(error)))?;
@@ -91,7 +91,7 @@ impl Api {
 
     /// `None` if there is none. The stream then says whether the address is wrong.
     async fn document(&self, url: &str) -> Result<Option<Value>, Trouble> {
-        let response = self.send(self.client.get(url).timeout(PATIENCE)).await?;
+        let response = self.send(self.client.get(url).timeout(TIMEOUT)).await?;
         Ok(if response.status().is_success() { http::document(response).await.ok() } else { None })
     }
 
@@ -126,7 +126,7 @@ impl Api {
             params["customInput"] = reason.as_str().into();
         }
         let command = json!({ "jsonrpc": "2.0", "id": format!("countersign-{request_id}"), "method": "permission_response", "params": params });
-        let request = self.client.post(format!("{}command/", self.run)).timeout(PATIENCE);
+        let request = self.client.post(format!("{}command/", self.run)).timeout(TIMEOUT);
         let response = self.send(request.header(CONTENT_TYPE, "application/json").body(command.to_string())).await?;
         let status = response.status();
         let reply =

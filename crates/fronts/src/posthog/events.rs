@@ -1,13 +1,13 @@
 //! The few events of a run that matter here.
 
+use countersign_mcp::wire::message::Members;
+use countersign_mcp::wire::sse::Event;
 use serde_json::value::RawValue;
 
 use super::api::is_final;
 use crate::acp::log;
 use crate::acp::options::Options;
 use crate::acp::tool_call::{ToolCall, ToolCalls};
-use countersign_mcp::wire::message::Members;
-use countersign_mcp::wire::sse::Event;
 
 const LONGEST_EVENT: usize = 128 << 20;
 

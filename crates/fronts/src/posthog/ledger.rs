@@ -5,11 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use countersign_core::id::Digest;
+use countersign_gate::{Refusal, Sandbox};
 use countersign_home::files::{self, Lock};
 use serde::{Deserialize, Serialize};
-
-use countersign_gate::Refusal;
-use countersign_gate::Sandbox;
 
 const RUNS: &str = "posthog";
 

@@ -12,7 +12,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use countersign_core::call::Origin;
+use countersign_gate::{Refusal, Sandbox};
 use countersign_home::Home;
+use countersign_mcp::upstream::http::Events;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -20,9 +22,6 @@ use self::api::{Api, Trouble};
 use self::events::{News, Reader, Requested};
 use self::ledger::Ledger;
 use crate::acp::log;
-use countersign_gate::Refusal;
-use countersign_gate::Sandbox;
-use countersign_mcp::upstream::http::Events;
 
 /// PostHog sends a keep-alive several times in this long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(90);
@@ -37,7 +36,7 @@ struct Run {
     sandbox: Arc<Sandbox>,
     ledger: Ledger,
     origin: Origin,
-    patience: Duration,
+    timeout: Duration,
 }
 
 struct Open {
@@ -56,8 +55,8 @@ struct Follower {
     answering: JoinSet<Result<String, Refusal>>,
 }
 
-/// Follows the run at `address` until it ends. A request waits for `patience`, and is then rejected.
-pub fn run(home: &Home, address: &str, patience: Duration) -> Result<(), Refusal> {
+/// Follows the run at `address` until it ends. A request waits for `timeout`, and is then rejected.
+pub fn run(home: &Home, address: &str, timeout: Duration) -> Result<(), Refusal> {
     countersign_home::socket::allow_many_connections();
     let (api, sandbox) = (Api::new(address)?, Sandbox::open(home, countersign_agents::guard(home))?);
     let ledger = Ledger::open(&sandbox, api.address())?;
@@ -65,7 +64,7 @@ pub fn run(home: &Home, address: &str, patience: Duration) -> Result<(), Refusal
     let runtime = runtime.map_err(|error| Refusal::Failed(error.to_string()))?;
     let result = runtime.block_on(async {
         let origin = request::origin(&api, persist(async || api.repository().await).await?);
-        let run = Arc::new(Run { api, sandbox, ledger, origin, patience });
+        let run = Arc::new(Run { api, sandbox, ledger, origin, timeout });
         let (reader, last_event, seen, backlog, open, answering) = Default::default();
         let mut follower = Follower { run: run.clone(), reader, last_event, seen, backlog, open, answering };
         let result = follower.follow().await;

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Origin, Project, ProjectId, Session};
 use countersign_core::text::one_line;
+use countersign_core::verdict::Ruling;
+use countersign_gate::{Approval, ApprovedCall, Refusal};
 
 use super::api::{Api, Trouble};
 use super::events::Requested;
@@ -15,10 +17,6 @@ use crate::acp::log;
 use crate::acp::permission::Permission;
 use crate::acp::reading::Reading;
 use crate::acp::tool_call::ToolCall;
-use countersign_core::verdict::Ruling;
-use countersign_gate::Approval;
-use countersign_gate::ApprovedCall;
-use countersign_gate::Refusal;
 
 const AGENT: &str = "posthog";
 /// Where PostHog's sandboxes keep their checkouts, as `owner/name` in lower case, and their user's home folder.
@@ -69,7 +67,7 @@ impl Run {
 
     fn ask(&self, reading: &Reading, is_withdrawn: &AtomicBool) -> Result<ApprovedCall, Refusal> {
         let asked = self.sandbox.ask(reading.question(self.origin.clone()));
-        asked.or_wait(self.patience, &|| is_withdrawn.load(Ordering::Relaxed)).and_then(Approval::spend)
+        asked.or_wait(self.timeout, &|| is_withdrawn.load(Ordering::Relaxed)).and_then(Approval::spend)
     }
 
     fn is_denied(&self, call: ToolCall) -> bool {

@@ -11,21 +11,17 @@ use countersign_core::id::Digest;
 use countersign_core::message::Authority;
 use countersign_core::preflight::Observation;
 use countersign_core::text::one_line;
+use countersign_core::verdict::{Caller, Ruling};
+use countersign_gate::{Approval, ApprovedCall, Asked, PendingCall, Question, Refusal, link};
+use countersign_home::{Asker, secrets_in_environment};
+use countersign_mcp::preflight;
 use tokio::task::block_in_place;
 
 use super::calls::Wanted;
 use super::reply::Line;
 use super::request::Request;
 use super::servers::Server;
-use super::{Gate, Runner};
-use countersign_core::verdict::{Caller, Ruling};
-use countersign_gate::Approval;
-use countersign_gate::Refusal;
-use countersign_gate::link;
-use countersign_gate::{ApprovedCall, Asked, PendingCall, Question};
-use countersign_home::Asker;
-use countersign_home::secrets_in_environment;
-use countersign_mcp::preflight;
+use super::{Runner, Service};
 
 /// What a caller says to an approval request. It counts only as far as the person lets it.
 #[derive(Clone)]
@@ -36,7 +32,7 @@ pub enum Say {
 
 /// What the calls of one turn share.
 pub struct Asking {
-    pub gate: Arc<Gate>,
+    pub gate: Arc<Service>,
     pub runner: Runner,
     pub servers: Vec<Server>,
     pub session: Option<String>,
@@ -46,7 +42,7 @@ pub struct Asking {
 }
 
 impl Asking {
-    pub fn new(gate: Arc<Gate>, request: &Request, runner: Runner, servers: Vec<Server>, line: Line) -> Self {
+    pub fn new(gate: Arc<Service>, request: &Request, runner: Runner, servers: Vec<Server>, line: Line) -> Self {
         let of_servers = servers.iter().flat_map(|server| server.secrets.clone());
         let secrets = of_servers.chain(request.address.secrets()).chain(secrets_in_environment()).collect();
         Self { gate, runner, servers, session: None, line, caller: request.caller, secrets }
@@ -127,7 +123,7 @@ impl Asking {
 
     async fn wait(&self, pending: PendingCall) -> Result<Approval, Refusal> {
         let line = self.line.clone();
-        self.line.holding(pending.answer(self.gate.patience, move || line.has_hung_up())).await
+        self.line.holding(pending.answer(self.gate.timeout, move || line.has_hung_up())).await
     }
 
     /// The last word, when the call's turn has come.

@@ -7,11 +7,10 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use countersign_core::text::one_line;
-use countersign_home::FileError;
-use serde_json::{Value, json};
-
 use countersign_gate::Refusal;
+use countersign_home::FileError;
 use countersign_mcp::wire::headers::JSON;
+use serde_json::{Value, json};
 
 pub struct Fault {
     pub status: StatusCode,

@@ -10,14 +10,14 @@ use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::Response;
 use axum::serve::ListenerExt;
 use countersign_core::id::Digest;
+use countersign_gate::Refusal;
+use countersign_mcp::wire::headers;
 use serde_json::Value;
 use tokio::task::block_in_place;
 
 use super::fault::Fault;
 use super::request::Request;
-use super::{Gate, reply, turn};
-use countersign_gate::Refusal;
-use countersign_mcp::wire::headers;
+use super::{Service, reply, turn};
 
 const SECRET_VARIABLE: &str = "COUNTERSIGN_RESPONSES_SECRET";
 /// `Authorization` is taken: it holds the caller's key for the upstream.
@@ -52,7 +52,7 @@ impl Door {
     }
 }
 
-pub async fn serve(gate: Arc<Gate>, door: Door) -> Result<(), Refusal> {
+pub async fn serve(gate: Arc<Service>, door: Door) -> Result<(), Refusal> {
     let address = door.address;
     let failed = |error| Refusal::Failed(format!("cannot listen on {address}: {error}"));
     let socket = tokio::net::TcpListener::bind(address).await.map_err(failed)?;
@@ -61,7 +61,10 @@ pub async fn serve(gate: Arc<Gate>, door: Door) -> Result<(), Refusal> {
     axum::serve(socket.tap_io(|stream| drop(stream.set_nodelay(true))), router).await.map_err(failed)
 }
 
-async fn handle(State((gate, door)): State<(Arc<Gate>, Arc<Door>)>, request: HttpRequest) -> Result<Response, Fault> {
+async fn handle(
+    State((gate, door)): State<(Arc<Service>, Arc<Door>)>,
+    request: HttpRequest,
+) -> Result<Response, Fault> {
     let (head, body) = request.into_parts();
     door.admit(&head.headers)?;
     let endpoint = endpoint(&head)?;
@@ -109,7 +112,7 @@ fn endpoint(head: &Parts) -> Result<String, Fault> {
 }
 
 /// A streamed turn is known by the id of its first response, and whoever retrieves it wants its last.
-fn path_upstream(gate: &Gate, head: &Parts) -> Result<String, Fault> {
+fn path_upstream(gate: &Service, head: &Parts) -> Result<String, Fault> {
     let path = head.uri.path();
     let Some((start, id)) = path.split_once("/responses/").filter(|_| head.method == Method::GET) else {
         return Ok(path.to_owned());

@@ -27,14 +27,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_home::Home;
+use countersign_gate::{Refusal, Sandbox};
+use countersign_home::{Asker, Home};
 use serde::{Deserialize, Serialize};
 
 use self::store::Store;
 use self::upstream::Upstream;
-use countersign_gate::Refusal;
-use countersign_gate::Sandbox;
-use countersign_home::Asker;
 
 pub struct Options {
     pub listen: SocketAddr,
@@ -44,7 +42,7 @@ pub struct Options {
     pub runner: Option<Runner>,
     pub asker: Asker,
     /// How long a call waits for a person, or for a caller that answers for itself.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 /// Who lists and runs the MCP tools.
@@ -55,23 +53,23 @@ pub enum Runner {
     Gate,
 }
 
-struct Gate {
+struct Service {
     sandbox: Arc<Sandbox>,
     upstream: Upstream,
     store: Store,
     runner: Option<Runner>,
     asker: Asker,
-    patience: Duration,
+    timeout: Duration,
 }
 
 /// Serves until the process is ended. All that must outlive it is on disk by then.
 pub fn run(home: &Home, options: Options) -> Result<(), Refusal> {
-    let Options { listen, upstream, runner, asker, patience } = options;
+    let Options { listen, upstream, runner, asker, timeout } = options;
     let (door, upstream) = (front::Door::new(listen)?, Upstream::new(&upstream, home)?);
     let sandbox = Sandbox::open(home, countersign_agents::guard(home))?;
     // A gate that other machines reach dials the addresses that they name only if it was told to.
     let runner = runner.or((!listen.ip().is_loopback()).then_some(Runner::Upstream));
-    let gate = Arc::new(Gate { store: Store::of(&sandbox)?, sandbox, upstream, runner, asker, patience });
+    let gate = Arc::new(Service { store: Store::of(&sandbox)?, sandbox, upstream, runner, asker, timeout });
     countersign_home::socket::allow_many_connections();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
     runtime.map_err(|error| Refusal::Failed(error.to_string()))?.block_on(async {

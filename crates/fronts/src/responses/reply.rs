@@ -13,6 +13,8 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use countersign_core::to_json;
 use countersign_home::now;
+use countersign_mcp::wire::headers::{self, EVENTS, JSON};
+use countersign_mcp::wire::payload::on_one_line;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -21,8 +23,6 @@ use super::fault::Fault;
 use super::object::Object;
 use super::request::Request;
 use super::{calls, tools};
-use countersign_mcp::wire::headers::{self, EVENTS, JSON};
-use countersign_mcp::wire::payload::on_one_line;
 
 /// Few, so that a caller that reads slowly holds the upstream back.
 const QUEUED: usize = 16;

@@ -2,13 +2,13 @@
 
 use axum::http::HeaderMap;
 use countersign_core::id::Digest;
+use countersign_mcp::wire::headers;
 
 use super::fault::Fault;
 use super::object::Object;
 use super::store::Thread;
 use super::upstream::Address;
 use super::{Runner, calls, tools};
-use countersign_mcp::wire::headers;
 
 const CALLER_HEADER: &str = "countersign-caller";
 const SESSION_HEADER: &str = "countersign-session";

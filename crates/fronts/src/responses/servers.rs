@@ -10,16 +10,16 @@ use countersign_core::definition::Definition;
 use countersign_core::id::Digest;
 use countersign_core::text::one_line;
 use countersign_home::Home;
+use countersign_mcp::client::{Client, Listed};
 use serde::Deserialize;
 
 use super::fault::Fault;
 use super::object::Object;
 use super::tools;
-use countersign_mcp::client::{Client, Listed};
 
 const MOST_SERVERS: usize = 64;
 const LONGEST_LABEL: usize = 1_024;
-const LISTING_PATIENCE: Duration = Duration::from_secs(60);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Server {
     pub label: String,
@@ -93,7 +93,7 @@ impl Server {
     pub async fn list(&mut self) -> Result<(), Fault> {
         let label = one_line(&self.label, 60);
         let no_url = || Fault::bad_request(format!("the gate runs the MCP tools, so “{label}” needs a `server_url`"));
-        let listing = tokio::time::timeout(LISTING_PATIENCE, self.client.as_ref().ok_or_else(no_url)?.list()).await;
+        let listing = tokio::time::timeout(LISTING_TIMEOUT, self.client.as_ref().ok_or_else(no_url)?.list()).await;
         let listed = listing.unwrap_or_else(|_| Err("It did not answer in 60 seconds.".into())).map_err(|why| {
             let why = format!("the tools of “{label}” cannot be listed. {why}");
             Fault::new(StatusCode::FAILED_DEPENDENCY, "mcp_list_tools_failed", why)

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use countersign_core::id::Nonce;
 use countersign_core::message::{Authority, Choice};
+use countersign_gate::{ApprovedCall, Refusal};
 use countersign_home::now;
 use futures_util::future::join_all;
 use tokio::task::block_in_place;
@@ -18,8 +19,6 @@ use super::reply::Reply;
 use super::request::Request;
 use super::resume::{Resumption, approval_id};
 use super::store::{Held, Pause, Progress, Thread};
-use countersign_gate::ApprovedCall;
-use countersign_gate::Refusal;
 
 /// How long a running tool is waited for once the caller has gone, so that its next try can have the result.
 const LAST_CHANCE: Duration = Duration::from_secs(10 * 60);
@@ -130,7 +129,7 @@ impl Settler {
             caller: self.asking.caller.zip(names.into_iter().flatten().next()),
             response: id,
             conversation: self.conversation.clone(),
-            expires: now() + self.asking.gate.patience,
+            expires: now() + self.asking.gate.timeout,
             owed: answers.iter().map(countersign_core::to_json).collect(),
             held,
             is_resumed: false,

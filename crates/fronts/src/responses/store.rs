@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use countersign_core::id::{Digest, Nonce};
 use countersign_core::time::Timestamp;
+use countersign_gate::{Refusal, Sandbox};
 use countersign_home::files::{self, Lock};
 use countersign_home::{FileError, Home};
 use serde::{Deserialize, Serialize};
 
 use super::Runner;
 use super::calls::{Ending, Wanted};
-use countersign_gate::Refusal;
-use countersign_gate::Sandbox;
 
 const FOLDER: &str = "responses";
 /// As long as OpenAI keeps a response, and so as long as one can be continued.

@@ -1,10 +1,10 @@
 //! A request's tools as the upstream is to see them.
 
 use countersign_core::id::Digest;
+use countersign_mcp::client::Listed;
 use serde_json::json;
 
 use super::object::Object;
-use countersign_mcp::client::Listed;
 
 const LONGEST_FUNCTION_NAME: usize = 64;
 

@@ -18,7 +18,7 @@ use super::resume::{self, Resumption};
 use super::settle::{Next, Settler};
 use super::store::Thread;
 use super::upstream::Arrival;
-use super::{Gate, Runner, servers, tools};
+use super::{Runner, Service, servers, tools};
 
 const MOST_ROUNDS: usize = 100;
 /// Without it, a model that reasons cannot go on from items that the upstream has not stored.
@@ -42,7 +42,7 @@ struct Round {
     output: Vec<Object>,
 }
 
-pub async fn serve(gate: Arc<Gate>, request: Request, thread: Thread, mut reply: Reply) {
+pub async fn serve(gate: Arc<Service>, request: Request, thread: Thread, mut reply: Reply) {
     let mut turn = match block_in_place(|| Turn::new(gate, request, thread, &reply)) {
         Ok(turn) => turn,
         Err(fault) => return reply.fail(fault).await,
@@ -60,7 +60,7 @@ pub async fn serve(gate: Arc<Gate>, request: Request, thread: Thread, mut reply:
 }
 
 impl Turn {
-    fn new(gate: Arc<Gate>, request: Request, thread: Thread, reply: &Reply) -> Result<Self, Fault> {
+    fn new(gate: Arc<Service>, request: Request, thread: Thread, reply: &Reply) -> Result<Self, Fault> {
         let servers = servers::named_in(&request.tools, &gate.store.bare_home()?)?;
         let resumption = resume::find(&gate.store, &request, &thread, &servers)?;
         let as_before = resumption.as_ref().map(|resumption| resumption.claim.pause.runner);

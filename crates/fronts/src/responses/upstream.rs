@@ -11,16 +11,16 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use countersign_core::content::Known;
+use countersign_gate::Refusal;
 use countersign_home::Home;
+use countersign_mcp::upstream::http::{self, Events};
+use countersign_mcp::wire::headers::{self, JSON};
+use countersign_mcp::wire::payload::Payload;
 use futures_util::stream;
 use url::Url;
 
 use super::fault::Fault;
 use super::object::Object;
-use countersign_gate::Refusal;
-use countersign_mcp::upstream::http::{self, Events};
-use countersign_mcp::wire::headers::{self, JSON};
-use countersign_mcp::wire::payload::Payload;
 
 const LONGEST_RESPONSE: usize = 128 << 20;
 const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];

@@ -6,8 +6,7 @@
 use std::time::Instant;
 
 use countersign_core::time::Timestamp;
-use countersign_home::now;
-use countersign_home::{FileError, files};
+use countersign_home::{FileError, files, now};
 
 use crate::Sandbox;
 

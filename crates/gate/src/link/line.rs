@@ -12,8 +12,8 @@ use countersign_home::{Home, background, socket};
 use super::{LOCK, News, SOCKET};
 use crate::{Refusal, Sandbox};
 
-const FETCH_PATIENCE: Duration = Duration::from_millis(950);
-const START_PATIENCE: Duration = Duration::from_millis(500);
+const FETCH_TIMEOUT: Duration = Duration::from_millis(950);
+const START_TIMEOUT: Duration = Duration::from_millis(500);
 const LOG: &str = "link.log";
 
 pub fn ensure_running(sandbox: &Sandbox) -> Result<(), Refusal> {
@@ -48,8 +48,8 @@ pub fn refresh_rules(sandbox: &Sandbox) {
         return;
     }
     let started = Instant::now();
-    if let Ok(Some(mut line)) = Line::open(sandbox, FETCH_PATIENCE) {
-        let _ = line.next(FETCH_PATIENCE.saturating_sub(started.elapsed()));
+    if let Ok(Some(mut line)) = LinkStream::open(sandbox, FETCH_TIMEOUT) {
+        let _ = line.next(FETCH_TIMEOUT.saturating_sub(started.elapsed()));
     }
 }
 
@@ -57,20 +57,20 @@ pub fn has_current_rules(sandbox: &Sandbox) -> bool {
     sandbox.is_local || super::contact::is_live(sandbox)
 }
 
-pub struct Line {
+pub struct LinkStream {
     reader: BufReader<socket::Stream>,
     partial: Vec<u8>,
 }
 
-impl Line {
-    /// `None` if no link listens within `patience`.
-    pub fn open(sandbox: &Sandbox, patience: Duration) -> Result<Option<Self>, Refusal> {
+impl LinkStream {
+    /// `None` if no link listens within `timeout`.
+    pub fn open(sandbox: &Sandbox, timeout: Duration) -> Result<Option<Self>, Refusal> {
         let (started, mut last_start) = (Instant::now(), None::<Instant>);
-        while started.elapsed() < patience {
+        while started.elapsed() < timeout {
             if let Ok(stream) = socket::connect(&sandbox.path(SOCKET)) {
                 return Ok(Some(Self { reader: BufReader::new(stream), partial: Vec::new() }));
             }
-            if last_start.is_none_or(|last| last.elapsed() > START_PATIENCE) {
+            if last_start.is_none_or(|last| last.elapsed() > START_TIMEOUT) {
                 let said = last_start.and_then(|_| std::fs::read_to_string(sandbox.path(LOG)).ok());
                 if let Some(said) = said.filter(|said| !said.is_empty()) {
                     return Err(Refusal::Failed(format!("the link to the relay would not start ({})", said.trim())));
@@ -82,15 +82,15 @@ impl Line {
         Ok(None)
     }
 
-    pub fn submit(&mut self, request: &Request, patience: Duration) -> io::Result<()> {
+    pub fn submit(&mut self, request: &Request, timeout: Duration) -> io::Result<()> {
         let stream = self.reader.get_mut();
-        stream.set_write_timeout(Some(patience))?;
+        stream.set_write_timeout(Some(timeout))?;
         stream.write_all(&socket::line(request))
     }
 
-    /// `None` if nothing came within `patience`.
-    pub fn next(&mut self, patience: Duration) -> io::Result<Option<News>> {
-        self.reader.get_ref().set_read_timeout(Some(patience.max(Duration::from_millis(1))))?;
+    /// `None` if nothing came within `timeout`.
+    pub fn next(&mut self, timeout: Duration) -> io::Result<Option<News>> {
+        self.reader.get_ref().set_read_timeout(Some(timeout.max(Duration::from_millis(1))))?;
         match self.reader.read_until(b'\n', &mut self.partial) {
             Ok(_) => Ok(Some(serde_json::from_slice(&std::mem::take(&mut self.partial))?)),
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => Ok(None),

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::clock::approvers_time;
 pub(crate) use self::contact::was_in_contact;
-pub(crate) use self::line::{Line, ensure_running};
+pub(crate) use self::line::{LinkStream, ensure_running};
 pub use self::line::{hand_over, has_current_rules, refresh_rules};
 pub use self::process::{claim, run, serve};
 

@@ -12,14 +12,14 @@ use countersign_core::signed::unseal_letter;
 use countersign_core::text::one_line;
 use countersign_home::files::{self, FileContext, Lock};
 use countersign_home::{RuleCopyError, socket};
-use countersign_wire::client::{Caller, Connection, Event, Trouble};
+use countersign_wire::client::{ClientIdentity, Connection, Event, Trouble};
 use countersign_wire::protocol::{self, FromRelay, Role};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 use super::clock::ClockOffset;
 use super::contact::Live;
-use super::upload::{Cargo, Outgoing, Upload};
+use super::upload::{Contents, Outgoing, Upload};
 use super::{LOCK, News, SOCKET};
 use crate::{Refusal, Sandbox, earlier, journal, wait};
 
@@ -84,7 +84,7 @@ struct Link<'a> {
 /// `connect` keeps a connection to the relay up. It gives what happens on that, and a way to cut its backoff short.
 pub async fn serve<Retry: Fn()>(
     sandbox: &Sandbox,
-    connect: impl FnOnce(Box<dyn Fn() -> Caller + Send>) -> (mpsc::Receiver<Event>, Retry),
+    connect: impl FnOnce(Box<dyn Fn() -> ClientIdentity + Send>) -> (mpsc::Receiver<Event>, Retry),
 ) -> Result<bool, Refusal> {
     let path = sandbox.path(SOCKET);
     let mut listener = socket::listen(&path).doing("listen on", &path)?;
@@ -133,14 +133,14 @@ pub async fn serve<Retry: Fn()>(
     }
 }
 
-fn caller(sandbox: &Sandbox, keys: &Arc<Keys>, pass: &Pass) -> impl Fn() -> Caller + Send + 'static {
+fn caller(sandbox: &Sandbox, keys: &Arc<Keys>, pass: &Pass) -> impl Fn() -> ClientIdentity + Send + 'static {
     let (person, role) = (sandbox.token.person, Role::Sandbox { pass: pass.clone() });
-    let first = Caller { address: sandbox.token.relay.clone(), person, keys: keys.clone(), role };
+    let first = ClientIdentity { address: sandbox.token.relay.clone(), person, keys: keys.clone(), role };
     let local_token = sandbox.is_local.then(|| sandbox.home.local_token());
     move || {
         let rewritten = local_token.as_ref().and_then(|path| std::fs::read_to_string(path).ok());
         match rewritten.and_then(|text| countersign_core::token::Token::decode(&text).ok()) {
-            Some(token) => Caller { address: token.relay, ..first.clone() },
+            Some(token) => ClientIdentity { address: token.relay, ..first.clone() },
             None => first.clone(),
         }
     }
@@ -255,7 +255,7 @@ impl Link<'_> {
     }
 
     fn went_down(&mut self, trouble: &Trouble) {
-        use protocol::Refusal::{ExpiredInvite, Protocol, RevokedInvite, UnknownInvite};
+        use protocol::RelayRefusal::{ExpiredInvite, Protocol, RevokedInvite, UnknownInvite};
         (self.upload, self.live, self.untaken_rules) = (None, None, None);
         self.kept_waiting_since = self.kept_waiting_since.filter(|since| since.elapsed() > TOO_SLOW);
         let is_final = match trouble {
@@ -296,13 +296,13 @@ impl Link<'_> {
                 }
             }
             FromRelay::Stored { tag } => {
-                if let Some(Cargo::Request(id)) = upload.stored(tag) {
+                if let Some(Contents::Request(id)) = upload.stored(tag) {
                     self.tell(id, News::Delivered);
                 }
             }
             FromRelay::Rejected { tag, why } => {
                 tracing::warn!("the relay turned a letter down: {why}");
-                if let Some(&Cargo::Request(id)) = upload.rejected(tag) {
+                if let Some(&Contents::Request(id)) = upload.rejected(tag) {
                     self.tell(id, News::Failed { cause: one_line(&why, 200) });
                 }
             }

@@ -37,7 +37,7 @@ impl Outgoing {
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Cargo {
+pub enum Contents {
     Request(CallId),
     Batch(PathBuf),
 }
@@ -52,7 +52,7 @@ pub struct Upload {
     pub answerers: Vec<PublicKeys>,
     /// The highest count of events that this connection has told the approver.
     pub reported: u64,
-    unconfirmed: HashMap<u64, Cargo>,
+    unconfirmed: HashMap<u64, Contents>,
     next_tag: u64,
     /// The batches that the relay had no room for, and when it last said so.
     turned_down: (VecDeque<PathBuf>, Instant),
@@ -79,56 +79,56 @@ impl Upload {
 
     pub fn request(&mut self, request: &Outgoing) {
         let letter = ToApprover::Request { pass: self.pass.clone(), request: request.json.clone(), sent: now() };
-        self.send(&letter, &Cargo::Request(request.id));
+        self.send(&letter, &Contents::Request(request.id));
     }
 
     pub fn batch(&mut self, path: PathBuf) {
         let written = journal::written_by(&path);
         self.reported = self.reported.max(written);
         let Ok(events) = journal::read(&path) else { return };
-        let (mut after, cargo) = (written.saturating_sub(events.len() as u64), Cargo::Batch(path));
+        let (mut after, contents) = (written.saturating_sub(events.len() as u64), Contents::Batch(path));
         let only_the_count = events.is_empty().then_some(&[][..]);
         for events in in_letters(&events).chain(only_the_count) {
-            self.send(&ToApprover::Events { pass: self.pass.clone(), events: events.to_vec(), after }, &cargo);
+            self.send(&ToApprover::Events { pass: self.pass.clone(), events: events.to_vec(), after }, &contents);
             after += events.len() as u64;
         }
     }
 
-    fn send(&mut self, letter: &ToApprover, cargo: &Cargo) {
+    fn send(&mut self, letter: &ToApprover, contents: &Contents) {
         for device in &self.readers {
             let Ok(sealed) = seal_letter(&self.keys, device, letter, &mut rand::rng()) else { continue };
             self.next_tag += 1;
-            self.unconfirmed.insert(self.next_tag, cargo.clone());
+            self.unconfirmed.insert(self.next_tag, contents.clone());
             self.outbox.send(&ToRelay::Send { tag: self.next_tag, to: device.id }, &sealed);
         }
     }
 
     /// The relay stored a letter. A batch is removed from disk once all of it is stored.
-    pub fn stored(&mut self, tag: u64) -> Option<Cargo> {
-        let cargo = self.unconfirmed.remove(&tag)?;
-        if let Cargo::Batch(path) = &cargo
-            && !self.unconfirmed.values().any(|other| *other == cargo)
+    pub fn stored(&mut self, tag: u64) -> Option<Contents> {
+        let contents = self.unconfirmed.remove(&tag)?;
+        if let Contents::Batch(path) = &contents
+            && !self.unconfirmed.values().any(|other| *other == contents)
         {
             let _ = files::remove(path);
         }
-        Some(cargo)
+        Some(contents)
     }
 
     /// The relay turned a letter down. It stays unconfirmed, so a batch stays on disk.
-    pub fn rejected(&mut self, tag: u64) -> Option<&Cargo> {
-        let (cargo, (batches, latest)) = (self.unconfirmed.get(&tag)?, &mut self.turned_down);
-        if let Cargo::Batch(path) = cargo {
+    pub fn rejected(&mut self, tag: u64) -> Option<&Contents> {
+        let (contents, (batches, latest)) = (self.unconfirmed.get(&tag)?, &mut self.turned_down);
+        if let Contents::Batch(path) = contents {
             batches.extend((!batches.contains(path)).then(|| path.clone()));
             *latest = Instant::now();
         }
-        Some(cargo)
+        Some(contents)
     }
 
     /// Offers one batch again that was turned down a while ago. It may hold the record that closes a request.
     pub fn retry(&mut self) {
         let (batches, latest) = &mut self.turned_down;
         if let Some(path) = batches.pop_front_if(|_| latest.elapsed() >= RETRY_AFTER) {
-            self.unconfirmed.retain(|_, cargo| !matches!(cargo, Cargo::Batch(other) if *other == path));
+            self.unconfirmed.retain(|_, contents| !matches!(contents, Contents::Batch(other) if *other == path));
             self.batch(path);
         }
     }

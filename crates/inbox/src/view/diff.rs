@@ -1,11 +1,10 @@
 //! An edit as a diff, from whichever arguments its agent describes it with.
 
+use countersign_core::call::Call;
+use countersign_core::text::{Cut, grouped, visible};
 use serde::Serialize;
 use serde_json::Value;
 use similar::{Algorithm, ChangeTag};
-
-use countersign_core::call::Call;
-use countersign_core::text::{Cut, grouped, visible};
 
 /// The keys of the old text and the new.
 const REPLACEMENTS: [[&str; 2]; 3] = [["old_string", "new_string"], ["oldString", "newString"], ["old_str", "new_str"]];

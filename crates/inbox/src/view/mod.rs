@@ -6,16 +6,16 @@ mod risk;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-use serde_json::value::RawValue;
-
-pub use self::diff::{Diff, DiffLine, LineKind};
-pub use self::risk::Risk;
 use countersign_core::call::{Access, Action, Call, Naming, Origin};
 use countersign_core::message::Request;
 use countersign_core::part::{Part, inside};
 use countersign_core::spelling::Spelling;
 use countersign_core::text::{Cut, grouped, one_line, visible};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+pub use self::diff::{Diff, DiffLine, LineKind};
+pub use self::risk::Risk;
 
 const LINE_CHARACTERS: usize = 56;
 const LAST_FIELDS: usize = 3;

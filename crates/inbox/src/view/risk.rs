@@ -1,12 +1,11 @@
 //! What is risky about a call, at a glance. These are hints from names and words: having none makes nothing safe.
 
-use serde::Serialize;
-
 use countersign_core::call::Action;
 use countersign_core::message::Request;
 use countersign_core::part::{Command, Part, Standing, Word, inside};
 use countersign_core::rule::{has_subcommands, program_name};
 use countersign_core::text::is_among;
+use serde::Serialize;
 
 /// A program, and the words of which it needs one, if it needs any.
 type Signs = &'static [(&'static str, &'static str)];

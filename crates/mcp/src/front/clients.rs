@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crate::gate::Gate;
+use countersign_home::locked::Locked;
+
+use crate::proxy::Proxy;
 use crate::session::Session;
 use crate::wire::message::{Id, Message};
-use countersign_home::locked::Locked;
 
 /// Each may have a server process of its own.
 const MOST_SESSIONS: usize = 64;
@@ -46,7 +47,7 @@ impl Clients {
     }
 
     /// Two clients may use one id at once, and a request is forwarded as it is. So each goes where its id is free.
-    pub fn pooled(&self, gate: &Arc<Gate>, request: &Message) -> Option<Arc<Session>> {
+    pub fn pooled(&self, gate: &Arc<Proxy>, request: &Message) -> Option<Arc<Session>> {
         let is_free = |session: &&Arc<Session>| {
             let is_held =
                 |id: &Id| gate.holds.has(|caller| Arc::ptr_eq(&caller.session, session) && caller.call.id == *id);

@@ -11,11 +11,12 @@ use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
 use countersign_core::id::{Digest, Nonce};
+use countersign_gate::Refusal;
 use futures_util::{StreamExt, stream};
 
 use super::SECRET_VARIABLE;
 use super::clients::Clients;
-use crate::gate::Gate;
+use crate::proxy::Proxy;
 use crate::session::Session;
 use crate::sink::{Head, Outgoing, Outlet, Sink};
 use crate::wire::headers::{self, EVENTS, JSON, SESSION};
@@ -24,18 +25,17 @@ use crate::wire::payload::Payload;
 use crate::wire::reply;
 use crate::wire::sse::Event;
 use crate::{Server, fault_words, relaying, trust};
-use countersign_gate::Refusal;
 
 const LEGACY_STREAM: &str = "/sse";
 const LEGACY_MESSAGES: &str = "/messages";
 
 struct Listener {
-    gate: Arc<Gate>,
+    gate: Arc<Proxy>,
     secret: Option<Digest>,
     clients: Clients,
 }
 
-pub async fn serve(gate: Arc<Gate>, address: SocketAddr) -> Result<u8, Refusal> {
+pub async fn serve(gate: Arc<Proxy>, address: SocketAddr) -> Result<u8, Refusal> {
     let secret = std::env::var(SECRET_VARIABLE).ok().filter(|secret| !secret.trim().is_empty());
     if secret.is_none() && !address.ip().is_loopback() {
         return Err(Refusal::BadInput(format!(

@@ -7,16 +7,16 @@ mod stdio;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use countersign_gate::Refusal;
 use countersign_home::process;
 
-use super::gate::Gate;
-use countersign_gate::Refusal;
+use super::proxy::Proxy;
 
 /// What a client of `--listen` must send as its bearer token.
 pub const SECRET_VARIABLE: &str = "COUNTERSIGN_MCP_SECRET";
 
 /// Returns the exit code.
-pub async fn serve(gate: Arc<Gate>, listen: Option<SocketAddr>) -> Result<u8, Refusal> {
+pub async fn serve(gate: Arc<Proxy>, listen: Option<SocketAddr>) -> Result<u8, Refusal> {
     let failed = |error: std::io::Error| Refusal::Failed(error.to_string());
     let (end_wanted, terminal_closed) =
         (process::end_wanted().map_err(failed)?, process::terminal_closed().map_err(failed)?);

@@ -5,22 +5,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
+use countersign_gate::Refusal;
 use countersign_home::stdio::{input, output};
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
-use crate::gate::Gate;
+use crate::proxy::Proxy;
 use crate::relaying;
 use crate::session::Session;
 use crate::sink::{Outgoing, Sink};
 use crate::wire::message;
 use crate::wire::payload::{Collector, Payload, on_one_line};
-use countersign_gate::Refusal;
 
 /// How long requests that are under way get to finish, once the client has closed the gate's input.
 const LINGER: Duration = Duration::from_secs(10);
 
-pub async fn serve(gate: Arc<Gate>) -> Result<u8, Refusal> {
+pub async fn serve(gate: Arc<Proxy>) -> Result<u8, Refusal> {
     let failed = |error: io::Error| Refusal::Failed(format!("cannot talk to the client: {error}"));
     let (session, (sink, outgoing)) = (Session::new(&gate, true, false), Sink::stream());
     session.board.set_standing(sink.clone());

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::PATIENCE;
+use super::TIMEOUT;
 use crate::upstream::http;
 use crate::wire::headers::{self, JSON};
 
@@ -42,7 +42,7 @@ pub async fn send(url: Url, body: Option<Value>) -> Result<reqwest::Response, St
         Some(body) => client.post(url).header("content-type", JSON).body(body.to_string()),
         None => client.get(url),
     };
-    request.header("accept", "application/json, text/event-stream").timeout(PATIENCE).send().await.map_err(http::cause)
+    request.header("accept", "application/json, text/event-stream").timeout(TIMEOUT).send().await.map_err(http::cause)
 }
 
 async fn first_document(addresses: impl IntoIterator<Item = String>) -> Option<Value> {

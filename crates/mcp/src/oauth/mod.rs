@@ -9,6 +9,7 @@ use std::time::Duration;
 use countersign_core::id::Digest;
 use countersign_core::text::one_line;
 use countersign_core::time::Timestamp;
+use countersign_gate::Refusal;
 use countersign_home::files::{self, Lock};
 use countersign_home::keyring::{self, KeyringError};
 use countersign_home::{Home, now};
@@ -17,11 +18,10 @@ use url::{Url, form_urlencoded};
 
 pub use self::sign_in::{SignIn, sign_in};
 use super::upstream::http;
-use countersign_gate::Refusal;
 
 /// A token is renewed this long before it expires.
 const MARGIN: Duration = Duration::from_secs(30);
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a sign-in leaves: the tokens, and all that renewing them takes.
 #[derive(Clone, Serialize, Deserialize)]
@@ -116,7 +116,7 @@ impl Login {
         let (home, url, rejected) = (home.clone(), url.clone(), rejected.map(str::to_owned));
         let runtime = tokio::runtime::Handle::current();
         super::credentials::off_thread(move || {
-            let _turn = files::try_lock(&file(&home, &url).with_extension("lock"), Lock::Exclusive, 2 * PATIENCE)?;
+            let _turn = files::try_lock(&file(&home, &url).with_extension("lock"), Lock::Exclusive, 2 * TIMEOUT)?;
             let stored = Self::load(&home, &url)?;
             let Some(refresh_token) = stored.refresh_token.clone().filter(|_| !stored.is_good(rejected.as_deref()))
             else {
@@ -140,7 +140,7 @@ impl Grant {
         let endpoint = discovery::safe_url(&self.token_endpoint)?;
         let client = http::client(&endpoint, false).map_err(|refusal| refusal.to_string())?;
         let mut request =
-            client.post(endpoint).timeout(PATIENCE).header("content-type", "application/x-www-form-urlencoded");
+            client.post(endpoint).timeout(TIMEOUT).header("content-type", "application/x-www-form-urlencoded");
         let mut fields = [fields, &[("resource", &self.resource), ("client_id", &self.client_id)]].concat();
         let encoded = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
         match &self.client_secret {

@@ -11,6 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use countersign_core::id::{Digest, Nonce};
 use countersign_core::text::one_line;
+use countersign_gate::Refusal;
 use countersign_home::Home;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -21,9 +22,8 @@ use super::discovery::{self, Discovered, Metadata, safe_url};
 use super::{Grant, Login};
 use crate::server::parse_url;
 use crate::upstream::http;
-use countersign_gate::Refusal;
 
-const BROWSER_PATIENCE: Duration = Duration::from_secs(10 * 60);
+const BROWSER_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 pub struct SignIn {
     pub url: String,
@@ -64,7 +64,7 @@ async fn authorize(url: &Url, wanted: SignIn, visit: impl FnOnce(&str)) -> Resul
         .append_pair("code_challenge", &URL_SAFE_NO_PAD.encode(Digest::of(&verifier).0))
         .extend_pairs(wanted.scope.or(scope).map(|scope| ("scope", scope)));
     visit(page.as_str());
-    let answer = tokio::time::timeout(BROWSER_PATIENCE, callback(listener, state)).await.ok().flatten();
+    let answer = tokio::time::timeout(BROWSER_TIMEOUT, callback(listener, state)).await.ok().flatten();
     let answer = answer.ok_or("the browser did not come back in 10 minutes")?;
     if answer
         .get("iss")

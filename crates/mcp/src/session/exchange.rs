@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, StatusCode};
+use countersign_agents::servers::Transport;
+use countersign_gate::Refusal;
+use countersign_home::locked::Locked;
 
 use super::{Route, Session, Turn};
 use crate::server::Way;
@@ -11,9 +14,6 @@ use crate::switchboard::Reply;
 use crate::wire::message::{CALL, CANCELLED, INITIALIZE, INITIALIZED, Message, Passing};
 use crate::wire::reply;
 use crate::{Server, fault_words, log};
-use countersign_agents::servers::Transport;
-use countersign_gate::Refusal;
-use countersign_home::locked::Locked;
 
 const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 

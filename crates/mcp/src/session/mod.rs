@@ -6,21 +6,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use countersign_core::id::Nonce;
+use countersign_gate::Refusal;
+use countersign_home::locked::Locked;
 use serde_json::json;
 use tokio::sync::{OwnedMutexGuard, mpsc, watch};
 
 use self::exchange::Setback;
 use super::Server;
-use super::gate::Gate;
 use super::posthog::{Lifted, Store};
+use super::proxy::Proxy;
 use super::server::Way;
 use super::sink::Sink;
 use super::switchboard::Switchboard;
 use super::upstream::streamable::Remote;
 use super::upstream::{Channel, legacy_sse, process};
 use super::wire::message::{INITIALIZE, INITIALIZED, Message, Passing};
-use countersign_gate::Refusal;
-use countersign_home::locked::Locked;
 
 /// A message's place in line. The client's messages reach the server in the order that they came, held calls aside.
 #[derive(Default)]
@@ -44,7 +44,7 @@ enum Route {
 }
 
 pub struct Session {
-    pub gate: Arc<Gate>,
+    pub gate: Arc<Proxy>,
     pub conversation: Option<String>,
     pub board: Arc<Switchboard>,
     /// The client speaks Streamable HTTP.
@@ -61,7 +61,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(gate: &Arc<Gate>, is_conversation: bool, is_streamable: bool) -> Arc<Self> {
+    pub fn new(gate: &Arc<Proxy>, is_conversation: bool, is_streamable: bool) -> Arc<Self> {
         let own = || is_conversation.then(|| Nonce::random(&mut rand::rng()).to_string());
         let session = Arc::new(Self {
             gate: gate.clone(),

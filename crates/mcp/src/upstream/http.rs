@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use countersign_gate::Refusal;
 pub use countersign_wire::http::{cause, is_loopback};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Response, StatusCode};
@@ -13,7 +14,6 @@ use url::Url;
 use crate::wire::payload::{Collector, Payload};
 use crate::wire::reply::Envelope;
 use crate::wire::sse::{Event, Parser};
-use countersign_gate::Refusal;
 
 const LONGEST_DOCUMENT: usize = 1 << 20;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use countersign_gate::Refusal;
 use reqwest::Method;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use tokio::sync::{mpsc, oneshot};
@@ -17,9 +18,8 @@ use crate::switchboard::Switchboard;
 use crate::wire::headers::{self, EVENTS, JSON};
 use crate::wire::payload::Payload;
 use crate::wire::reply::{self, Envelope};
-use countersign_gate::Refusal;
 
-const ENDPOINT_PATIENCE: Duration = Duration::from_secs(15);
+const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Posts go one by one, to keep their order. But some servers answer one only when its tool has run.
 const HEAD_START: Duration = Duration::from_secs(1);
 
@@ -30,7 +30,7 @@ pub async fn open(server: Arc<Server>, url: &Url, board: Arc<Switchboard>) -> Re
         return Err(Refusal::Failed(server.explain(response.status())));
     }
     let mut events = Events::new(response, &server.spool);
-    let endpoint = tokio::time::timeout(ENDPOINT_PATIENCE, endpoint(&mut events, url)).await.ok().flatten();
+    let endpoint = tokio::time::timeout(ENDPOINT_TIMEOUT, endpoint(&mut events, url)).await.ok().flatten();
     let endpoint = endpoint.filter(|endpoint| endpoint.origin() == url.origin());
     let endpoint = endpoint.ok_or_else(|| Refusal::Failed("the server named no endpoint on its own origin".into()))?;
 

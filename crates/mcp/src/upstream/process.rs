@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use countersign_core::text::one_line;
+use countersign_gate::Refusal;
+use countersign_home::TOKEN_VARIABLE;
 use countersign_home::process::{Group, runnable};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
 
 use super::Channel;
 use crate::switchboard::Switchboard;
 use crate::wire::payload::{Collector, on_one_line};
 use crate::{Server, front};
-use countersign_gate::Refusal;
-use countersign_home::TOKEN_VARIABLE;
 
 /// After its input is closed, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
@@ -54,7 +53,7 @@ pub fn start(
         let by_itself = tokio::select! {
             biased;
             read = &mut reading => Some(read),
-            _ = stopped => timeout(GRACE, reading).await.ok().and(None),
+            _ = stopped => tokio::time::timeout(GRACE, reading).await.ok().and(None),
         };
         writer.abort();
         let code = end(&mut child, &group, if by_itself.is_some() { GRACE } else { GRACE / 8 }).await;
@@ -77,10 +76,10 @@ async fn write(mut queued: mpsc::Receiver<Bytes>, mut input: ChildStdin) -> std:
     Ok(())
 }
 
-async fn end(child: &mut Child, group: &Group, patience: Duration) -> u8 {
-    if timeout(patience, child.wait()).await.is_err() {
+async fn end(child: &mut Child, group: &Group, timeout: Duration) -> u8 {
+    if tokio::time::timeout(timeout, child.wait()).await.is_err() {
         group.ask_to_end();
-        if timeout(GRACE, child.wait()).await.is_err() {
+        if tokio::time::timeout(GRACE, child.wait()).await.is_err() {
             group.kill();
         }
     }

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use countersign_gate::Refusal;
+use countersign_home::locked::Locked;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response, StatusCode};
 use tokio::sync::watch;
@@ -20,13 +22,11 @@ use crate::wire::message::{INITIALIZE, Id, Passing};
 use crate::wire::reply;
 use crate::wire::sse::Event;
 use crate::{Server, fault_words};
-use countersign_gate::Refusal;
-use countersign_home::locked::Locked;
 
 const RESUME_ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// How long a mirrored client has to come back for a response.
-const RESUME_PATIENCE: Duration = Duration::from_secs(3600);
+const RESUME_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub struct Remote {
     server: Arc<Server>,
@@ -104,7 +104,7 @@ impl Remote {
         let Some(id) = id.filter(|id| self.board.expects(id)) else { return };
         if can_resume && !sink.is_closed() {
             drop(sink);
-            let _ = tokio::time::timeout(RESUME_PATIENCE, is_closed.wait_for(|is_closed| *is_closed)).await;
+            let _ = tokio::time::timeout(RESUME_TIMEOUT, is_closed.wait_for(|is_closed| *is_closed)).await;
             self.board.forget(&id);
         } else {
             self.fail(&id, sink, "the connection ended before the server answered");

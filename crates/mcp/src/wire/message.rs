@@ -9,12 +9,12 @@ use bytes::Bytes;
 use countersign_core::arguments::{Arguments, BadArguments, MAX_INPUT_BYTES, canonical};
 use countersign_core::call::Action;
 use countersign_core::text::one_line;
+use countersign_gate::ApprovedCall;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::payload::Payload;
 use super::reply;
-use countersign_gate::ApprovedCall;
 
 pub const CALL: &str = "tools/call";
 pub const LIST: &str = "tools/list";

@@ -18,7 +18,7 @@ use crate::monitor::Monitor;
 static MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
 
 /// A database that has gone without a word must not hold up its clients for ever.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum Storage {
     Sqlite(PathBuf, Survives),
@@ -89,7 +89,7 @@ impl Backend {
 
     pub async fn attempt<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
         let mut work = std::pin::pin!(work);
-        let done = tokio::time::timeout(PATIENCE, &mut work).await.unwrap_or_else(|_| {
+        let done = tokio::time::timeout(TIMEOUT, &mut work).await.unwrap_or_else(|_| {
             if let Kind::Postgres(cluster) = &self.kind {
                 cluster.timed_out_ms.store(countersign_home::now().0, Relaxed);
             }

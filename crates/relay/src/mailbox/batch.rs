@@ -7,6 +7,8 @@ use countersign_core::id::KeyId;
 use countersign_core::time::Timestamp;
 use countersign_core::to_json;
 use countersign_core::version::Version;
+use countersign_wire::limits::{Exceeded, Limits};
+use countersign_wire::protocol::{InviteListing, SILENCE};
 use sqlx::Error;
 
 use super::backend::Backend;
@@ -16,8 +18,6 @@ use super::sql::Value::{self, Number};
 use super::sql::{Transaction, text};
 use super::writer::{Order, Write};
 use crate::wakeups::Stored;
-use countersign_wire::limits::{Exceeded, Limits};
-use countersign_wire::protocol::{InviteListing, SILENCE};
 
 /// The person, account and size of a letter that was removed.
 type Removed = (String, String, i64);

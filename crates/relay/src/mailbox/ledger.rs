@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use countersign_core::id::InviteId;
-
 use countersign_wire::limits::{Exceeded, Limit, Limits, Share, Whose};
 
 /// Whose limits something counts against. They are apart, so a full invite holds up no answer and no revocation.

@@ -18,6 +18,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use countersign_core::id::{InviteId, KeyId};
 use countersign_core::time::Timestamp;
+use countersign_wire::limits::Limits;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
@@ -32,7 +33,6 @@ use crate::database::DatabaseError;
 use crate::meter::Held;
 use crate::monitor::Monitor;
 use crate::wakeups::Wakeups;
-use countersign_wire::limits::Limits;
 
 /// One failure can be that of a whole batch.
 pub type Result<T> = std::result::Result<T, Arc<DatabaseError>>;

@@ -22,7 +22,7 @@ static MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
 const CHANNEL: &str = "countersign";
 /// A notification holds 8,000 bytes.
 const TOPICS_PER_NOTIFICATION: usize = 100;
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(250);
 /// Each node sends an empty notification this often, so silence means that its listener is dead.
 const PULSE: Duration = Duration::from_secs(3);
@@ -68,7 +68,7 @@ impl Cluster {
     pub async fn join(url: &str) -> Result<Self, DatabaseError> {
         let options = url.parse::<PgConnectOptions>().map_err(explain)?;
         let options = options.application_name("countersign").statement_cache_capacity(256).disable_statement_logging();
-        let connected = timeout(2 * CONNECT_PATIENCE, options.connect()).await;
+        let connected = timeout(2 * CONNECT_TIMEOUT, options.connect()).await;
         let mut connection =
             connected.map_err(|_| DatabaseError::Server("it did not answer in time".into()))?.map_err(explain)?;
         MIGRATIONS.run_direct(None, &mut connection, false).await.map_err(|error| match error {
@@ -83,7 +83,7 @@ impl Cluster {
     }
 
     pub fn pool(&self, connections: u32) -> PgPool {
-        let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_PATIENCE);
+        let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_TIMEOUT);
         let pool = pool.test_before_acquire(false).idle_timeout(None).max_lifetime(None);
         let pool = pool.after_connect(|connection, _| {
             Box::pin(async move {
@@ -96,7 +96,7 @@ impl Cluster {
         let timed_out_ms = self.timed_out_ms.clone();
         let pool = pool.after_release(move |_, _| {
             let since = Duration::from_millis(countersign_home::now().0.abs_diff(timed_out_ms.load(Relaxed)));
-            Box::pin(std::future::ready(if since < CONNECT_PATIENCE {
+            Box::pin(std::future::ready(if since < CONNECT_TIMEOUT {
                 Err(sqlx::Error::PoolTimedOut)
             } else {
                 Ok(true)
@@ -121,7 +121,7 @@ impl Cluster {
             listener.eager_reconnect(false);
             listener.listen(CHANNEL).await.map(|()| listener)
         };
-        let mut listener = timeout(2 * CONNECT_PATIENCE, subscribe).await.map_err(|_| lost())??;
+        let mut listener = timeout(2 * CONNECT_TIMEOUT, subscribe).await.map_err(|_| lost())??;
         self.is_listening.store(true, Relaxed);
         wakeups.wake_all();
         let pulse = async {

@@ -7,6 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use countersign_core::id::KeyId;
 use countersign_core::to_json;
+use countersign_wire::limits::{Exceeded, Limit, Limits, Whose};
+use countersign_wire::protocol::InviteListing;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -18,8 +20,6 @@ use super::sql::text;
 use crate::database::DatabaseError;
 use crate::meter::Held;
 use crate::wakeups::{Stored, Topic, Wakeups};
-use countersign_wire::limits::{Exceeded, Limit, Limits, Whose};
-use countersign_wire::protocol::InviteListing;
 
 const BATCH_WRITES: usize = 512;
 const BATCH_BYTES: usize = 4 << 20;

@@ -1,7 +1,8 @@
 //! Programs that run other programs, and where in their arguments the other program begins.
 
-use super::words::ShellWord;
 use countersign_core::text::is_among;
+
+use super::words::ShellWord;
 
 /// How to get past a launcher's own options.
 struct Launcher {

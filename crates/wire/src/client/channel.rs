@@ -11,8 +11,8 @@ use tokio::time::{Instant, timeout};
 use super::dial::Dialer;
 use super::polling::Polling;
 use super::socket::Socket;
-use super::{Caller, Event, Failure, Outbox};
-use crate::protocol::{PROTOCOL, Refusal};
+use super::{ClientIdentity, Event, Failure, Outbox};
+use crate::protocol::{PROTOCOL, RelayRefusal};
 
 /// Two cuts this close in their timing are a proxy's doing.
 const ALIKE: Duration = Duration::from_millis(300);
@@ -57,15 +57,19 @@ impl Channel {
         }
     }
 
-    pub fn check_protocol(&self) -> Result<(), Refusal> {
+    pub fn check_protocol(&self) -> Result<(), RelayRefusal> {
         let protocols = match self {
             Self::Socket(socket) => &socket.protocols,
             Self::Polling(polling) => &polling.challenge.protocols,
         };
-        if protocols.contains(&PROTOCOL) { Ok(()) } else { Err(Refusal::Protocol { protocols: protocols.clone() }) }
+        if protocols.contains(&PROTOCOL) {
+            Ok(())
+        } else {
+            Err(RelayRefusal::Protocol { protocols: protocols.clone() })
+        }
     }
 
-    pub async fn greet(&mut self, caller: &Caller) -> Result<(), Failure> {
+    pub async fn greet(&mut self, caller: &ClientIdentity) -> Result<(), Failure> {
         self.check_protocol()?;
         match self {
             Self::Socket(socket) => socket.greet(caller).await,

@@ -11,9 +11,9 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::dial::{Dialer, Obstacle};
-use super::{Caller, Event, Failure, read_frame};
+use super::{ClientIdentity, Event, Failure, read_frame};
 use crate::address::POLL_ROUTE;
-use crate::poll::{self, BATCH_BYTES, BATCH_FRAMES, Challenge, Cursor, Errand, Receipt};
+use crate::poll::{self, BATCH_BYTES, BATCH_FRAMES, Challenge, Cursor, PollRequest, Receipt};
 use crate::protocol::{FromRelay, HEARTBEAT, MAX_FRAME_BYTES, SILENCE, ToRelay, decode, encode};
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(250);
@@ -37,17 +37,17 @@ impl Polling {
         Ok(Self { dialer: dialer.clone(), challenge: read(dialer, response).await?.0, ticket: String::new(), peer })
     }
 
-    pub async fn greet(&mut self, caller: &Caller) -> Result<(), Failure> {
+    pub async fn greet(&mut self, caller: &ClientIdentity) -> Result<(), Failure> {
         let (nonce, mut hello) = (self.challenge.nonce, Vec::new());
         poll::append(&mut hello, &caller.hello(nonce));
-        let (receipt, frames) = self.hear(self.post(&Errand::Enter { nonce }, &hello).await?).await?;
+        let (receipt, frames) = self.hear(self.post(&PollRequest::Enter { nonce }, &hello).await?).await?;
         frames.iter().try_for_each(|frame| read_frame(frame).map(drop))?;
         self.ticket = receipt.ticket.ok_or_else(Obstacle::not_a_relay)?;
         Ok(())
     }
 
-    async fn post(&self, errand: &Errand, frames: &[u8]) -> Result<Response, Obstacle> {
-        let request = self.dialer.request(Method::POST, POLL_ROUTE).body(encode(errand, frames));
+    async fn post(&self, poll: &PollRequest, frames: &[u8]) -> Result<Response, Obstacle> {
+        let request = self.dialer.request(Method::POST, POLL_ROUTE).body(encode(poll, frames));
         let request = request.header(header::CONTENT_TYPE, "application/octet-stream");
         send(&self.dialer, request, SILENCE + Duration::from_secs((frames.len() / SLOWEST_BYTES_A_SECOND) as u64)).await
     }
@@ -83,7 +83,7 @@ impl Polling {
                 }
                 poll::append(&mut body, &frame);
             }
-            let response = self.post(&Errand::Post { ticket: self.ticket.clone() }, &body).await?;
+            let response = self.post(&PollRequest::Post { ticket: self.ticket.clone() }, &body).await?;
             // Otherwise one large letter would end every connection, and hold up all behind it.
             if response.status() == StatusCode::PAYLOAD_TOO_LARGE
                 && body.len() == 4 + first.len()
@@ -101,8 +101,8 @@ impl Polling {
         let (mut cursor, mut wait, mut is_in_doubt) = (Cursor::default(), HEARTBEAT, false);
         loop {
             let (started, wait_ms) = (Instant::now(), if is_in_doubt { 0 } else { wait.as_millis() as u64 });
-            let errand = Errand::Collect { ticket: self.ticket.clone(), cursor, wait_ms };
-            let (receipt, frames) = match async { self.hear(self.post(&errand, &[]).await?).await }.await {
+            let poll = PollRequest::Collect { ticket: self.ticket.clone(), cursor, wait_ms };
+            let (receipt, frames) = match async { self.hear(self.post(&poll, &[]).await?).await }.await {
                 Ok(heard) => heard,
                 Err(obstacle) if is_in_doubt || started.elapsed() >= SILENCE => return Err(obstacle.into()),
                 // A proxy may have cut it for being idle. One that does not wait shows whether the relay is there.
@@ -132,8 +132,8 @@ fn silent() -> Obstacle {
     Obstacle::at_relay("it fell silent")
 }
 
-async fn send(dialer: &Dialer, request: RequestBuilder, patience: Duration) -> Result<Response, Obstacle> {
-    timeout(patience, request.send()).await.map_err(|_| silent())?.map_err(|error| dialer.failed(error))
+async fn send(dialer: &Dialer, request: RequestBuilder, timeout: Duration) -> Result<Response, Obstacle> {
+    tokio::time::timeout(timeout, request.send()).await.map_err(|_| silent())?.map_err(|error| dialer.failed(error))
 }
 
 async fn read<T: DeserializeOwned>(dialer: &Dialer, mut response: Response) -> Result<(T, Bytes), Obstacle> {

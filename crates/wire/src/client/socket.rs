@@ -15,7 +15,7 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::dial::{Dialer, Obstacle};
-use super::{Caller, Event, Failure, read_frame};
+use super::{ClientIdentity, Event, Failure, read_frame};
 use crate::address::SOCKET_ROUTE;
 use crate::pieces::{self, Joiner, MAX_MESSAGE_BYTES};
 use crate::protocol::{FromRelay, HEARTBEAT, SILENCE, ToRelay, encode};
@@ -51,7 +51,7 @@ impl Socket {
         }
     }
 
-    pub async fn greet(&mut self, caller: &Caller) -> Result<(), Failure> {
+    pub async fn greet(&mut self, caller: &ClientIdentity) -> Result<(), Failure> {
         transmit(&mut self.stream, caller.hello(self.nonce)).await?;
         match receive(&mut self.stream).await? {
             (FromRelay::Welcome, _) => Ok(()),

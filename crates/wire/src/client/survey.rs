@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use super::channel::{Channel, Cuts};
 use super::dial::Dialer;
 use super::polling::Polling;
-use super::{Caller, Event, Failure, in_time};
+use super::{ClientIdentity, Event, Failure, in_time};
 use crate::protocol::FromRelay;
 
 /// Nobody waits on this, and it should not report polling for a WebSocket that was merely slow.
@@ -34,7 +34,7 @@ impl Survey {
     }
 
     /// The sealed rules that the relay holds for a sandbox.
-    pub async fn rules(&self, caller: &Caller) -> Result<Bytes, Failure> {
+    pub async fn rules(&self, caller: &ClientIdentity) -> Result<Bytes, Failure> {
         let (events, mut received) = mpsc::channel(1);
         let conversation = async {
             let cuts = if self.is_polling() { Cuts::Regular } else { Cuts::None };

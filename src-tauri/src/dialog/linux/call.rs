@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use countersign_approver::dialog::{MORE_BELOW, PAGE_TURNS};
 use countersign_core::text::in_order;
+use countersign_inbox::dialog::{MORE_BELOW, PAGE_TURNS};
 use countersign_inbox::view::{CallView, DiffLine, Field, LineKind, PartLine};
 use gtk::gdk;
 use gtk::prelude::*;

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, not_sent};
-use countersign_approver::{Answer, Waiting};
 use countersign_core::message::Choice;
 use countersign_home::now;
+use countersign_inbox::dialog::{ARMING_DELAY, DENY_DELAY, not_sent};
 use countersign_inbox::view::CallView;
+use countersign_inbox::{Answer, Waiting};
 use gtk::glib;
 use gtk::prelude::*;
 

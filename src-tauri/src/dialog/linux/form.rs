@@ -1,7 +1,7 @@
 //! The controls that every card has, laid out and still blank.
 
-use countersign_approver::dialog::REASON_PROMPT;
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
+use countersign_inbox::dialog::REASON_PROMPT;
 use gtk::prelude::*;
 
 use super::call::Shortened;

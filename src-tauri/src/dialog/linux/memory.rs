@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use countersign_approver::dialog::life_words;
-use countersign_approver::{Memory, Waiting};
 use countersign_core::memory::Life;
+use countersign_inbox::dialog::life_words;
+use countersign_inbox::{Memory, Waiting};
 use gtk::prelude::*;
 
 use super::{label, wrapping};

@@ -11,8 +11,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_approver::dialog::TITLE;
-use countersign_approver::queue::Position;
+use countersign_inbox::dialog::TITLE;
+use countersign_inbox::queue::Position;
 use gtk::gdk_pixbuf::{Colorspace, Pixbuf};
 use gtk::prelude::*;
 use gtk::{gdk, glib};

@@ -4,10 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
-use countersign_approver::{Answer, Memory, Waiting};
 use countersign_core::message::Choice;
+use countersign_inbox::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
 use countersign_inbox::view::CallView;
+use countersign_inbox::{Answer, Memory, Waiting};
 use objc2::rc::Retained;
 use objc2_app_kit::{NSButton, NSButtonType, NSTextField};
 use objc2_foundation::NSString;

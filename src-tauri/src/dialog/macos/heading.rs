@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_approver::Waiting;
 use countersign_home::now;
+use countersign_inbox::Waiting;
 use countersign_inbox::view::CallView;
 use objc2::rc::Retained;
 use objc2_app_kit::{NSLineBreakMode, NSTextAlignment, NSTextField, NSWorkspace};

@@ -1,8 +1,8 @@
 //! The part of the dialog that lets the person change what would be remembered.
 
-use countersign_approver::dialog::life_words;
-use countersign_approver::{Memory, Waiting};
 use countersign_core::memory::Life;
+use countersign_inbox::dialog::life_words;
+use countersign_inbox::{Memory, Waiting};
 use objc2_app_kit::{NSButtonType, NSControlStateValueOn};
 
 use super::controls::{button, chooser, on_action};

@@ -15,7 +15,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use countersign_approver::queue::Position;
+use countersign_inbox::queue::Position;
 use objc2::rc::Retained;
 use objc2::runtime::AnyObject;
 use objc2_app_kit::{NSAlert, NSApplication, NSApplicationActivationPolicy};

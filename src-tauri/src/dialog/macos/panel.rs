@@ -1,6 +1,6 @@
 //! A floating panel that takes the keyboard only when the person clicks it, and never activates the app.
 
-use countersign_approver::dialog::TITLE;
+use countersign_inbox::dialog::TITLE;
 use objc2::rc::Retained;
 use objc2::runtime::{AnyObject, NSObjectProtocol, ProtocolObject};
 use objc2::{DefinedClass, MainThreadOnly, define_class, msg_send};

@@ -3,17 +3,16 @@
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
-use countersign_approver::Waiting;
-use countersign_approver::dialog::{MORE_BELOW, PAGE_TURNS};
+use countersign_inbox::Waiting;
+use countersign_inbox::dialog::{MORE_BELOW, PAGE_TURNS};
 use countersign_inbox::view::CallView;
 use windows::Win32::Foundation::{LPARAM, WPARAM};
 use windows::Win32::System::LibraryLoader::{LOAD_LIBRARY_SEARCH_SYSTEM32, LoadLibraryExW};
-use windows::Win32::UI::Controls::EM_SETMARGINS;
-use windows::Win32::UI::Controls::NMHDR;
 use windows::Win32::UI::Controls::RichEdit::{
     EM_EXLIMITTEXT, EM_REQUESTRESIZE, EM_SETEVENTMASK, EM_SETTEXTEX, EN_REQUESTRESIZE, ENM_REQUESTRESIZE,
     MSFTEDIT_CLASS, REQRESIZE, SETTEXTEX,
 };
+use windows::Win32::UI::Controls::{EM_SETMARGINS, NMHDR};
 use windows::Win32::UI::WindowsAndMessaging::{
     BS_AUTOCHECKBOX, BS_PUSHLIKE, EC_LEFTMARGIN, EC_RIGHTMARGIN, ES_MULTILINE, ES_READONLY, GetScrollInfo, SB_TOP,
     SB_VERT, SCROLLINFO, SIF_ALL, SendMessageW, WM_VSCROLL, WS_EX_CLIENTEDGE, WS_VSCROLL,

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use countersign_approver::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
-use countersign_approver::{Answer, Waiting};
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
 use countersign_home::{now, process};
+use countersign_inbox::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
+use countersign_inbox::{Answer, Waiting};
 use windows::Win32::UI::Controls::EM_LIMITTEXT;
 use windows::Win32::UI::WindowsAndMessaging::{BS_AUTOCHECKBOX, ES_AUTOHSCROLL, WS_EX_CLIENTEDGE};
 use windows::core::{Result, w};

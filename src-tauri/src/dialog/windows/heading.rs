@@ -1,7 +1,7 @@
 //! The top of the dialog: the question, the queue, the time left, who asks, and the risks.
 
-use countersign_approver::Waiting;
 use countersign_home::now;
+use countersign_inbox::Waiting;
 use countersign_inbox::view::CallView;
 use windows::core::Result;
 

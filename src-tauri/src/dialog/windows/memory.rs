@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use countersign_approver::dialog::life_words;
-use countersign_approver::{Memory, Waiting};
 use countersign_core::memory::{Life, Reach};
+use countersign_inbox::dialog::life_words;
+use countersign_inbox::{Memory, Waiting};
 use windows::Win32::UI::WindowsAndMessaging::{BM_SETCHECK, BS_AUTORADIOBUTTON};
 use windows::core::Result;
 

@@ -16,8 +16,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use countersign_approver::dialog::TITLE;
-use countersign_approver::queue::Position;
+use countersign_inbox::dialog::TITLE;
+use countersign_inbox::queue::Position;
 use windows::Win32::Foundation::{HWND, LPARAM, LRESULT, RECT, WPARAM};
 use windows::Win32::Graphics::Gdi::{
     COLOR_BTNFACE, GetMonitorInfoW, GetSysColorBrush, HDC, MONITOR_DEFAULTTOPRIMARY, MONITORINFO, MonitorFromWindow,

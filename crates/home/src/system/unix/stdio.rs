@@ -7,7 +7,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::FileType;
 use rustix::process::{Pid, getppid};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{UnixStream, unix::pipe};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
 
 // Tokio's own standard streams hand each read and write to another thread, which would double a call's cost.
 pub fn input() -> io::Result<Box<dyn AsyncRead + Unpin + Send>> {

@@ -19,7 +19,7 @@ use super::security::{self, Access};
 use super::{is_error, owned, succeeded, wide};
 
 /// How long a reader or a virus scanner may keep a file from being replaced.
-const REPLACE_PATIENCE: Duration = Duration::from_secs(2);
+const REPLACE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// In the form that lifts the limit of 260 characters. Its folder must exist.
 fn long(path: &Path) -> io::Result<Vec<u16>> {
@@ -84,7 +84,7 @@ pub fn put_in_place(file: NamedTempFile, path: &Path) -> io::Result<()> {
         |error: &io::Error| error.kind() == ErrorKind::PermissionDenied || is_error(error, ERROR_SHARING_VIOLATION);
     let (mut staged, started) = (file.into_temp_path(), Instant::now());
     while let Err(error) = fs::rename(&staged, path) {
-        if !is_in_use(&error) || started.elapsed() > REPLACE_PATIENCE {
+        if !is_in_use(&error) || started.elapsed() > REPLACE_TIMEOUT {
             return Err(error);
         }
         std::thread::sleep(Duration::from_millis(5));

@@ -28,7 +28,7 @@ use super::security::{self, Access};
 use super::{is_error, owned, succeeded, wide};
 
 /// How long a client waits for its turn, while the listener takes others.
-const BUSY_PATIENCE: Duration = Duration::from_secs(5);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_BYTES_AT_ONCE: usize = 1 << 20;
 
 fn pipe_name(nonce: Nonce) -> String {
@@ -43,7 +43,7 @@ pub fn connect(path: &Path) -> io::Result<Stream> {
     let started = Instant::now();
     let pipe = loop {
         match options.open(&name) {
-            Err(error) if is_error(&error, ERROR_PIPE_BUSY) && started.elapsed() < BUSY_PATIENCE => {
+            Err(error) if is_error(&error, ERROR_PIPE_BUSY) && started.elapsed() < BUSY_TIMEOUT => {
                 // SAFETY: the name is terminated.
                 unsafe { WaitNamedPipeW(wide(&name).as_ptr(), 50) };
             }

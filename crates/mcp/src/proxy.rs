@@ -5,36 +5,32 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
+use countersign_agents::running::{Announcement, Presence, Running};
+use countersign_agents::servers::Given;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, McpTool, Naming, Origin, Session as Conversation};
 use countersign_core::definition::Sight;
 use countersign_core::preflight::Preflight;
-use countersign_home::Home;
+use countersign_gate::{Checkpoint, Question, Refusal, Sandbox, link};
 use countersign_home::files::Stamp;
+use countersign_home::locked::Locked;
+use countersign_home::{Asker, Home};
 
 use super::catalog::{Catalog, Tool};
 use super::held::Holds;
 use super::session::Session;
 use super::trust::Trust;
 use super::{Options, Server, preflight};
-use countersign_agents::running::{Announcement, Presence, Running};
-use countersign_agents::servers::Given;
-use countersign_gate::Refusal;
-use countersign_gate::Sandbox;
-use countersign_gate::link;
-use countersign_gate::{Checkpoint, Question};
-use countersign_home::Asker;
-use countersign_home::locked::Locked;
 
 const TICK: Duration = Duration::from_millis(250);
 /// In ticks: how often the project is looked at again, and with it any rule that may have expired.
 const SLOW_TICKS: u32 = 20;
 const ROUND_LIFE: Duration = Duration::from_secs(3600);
 
-pub struct Gate {
+pub struct Proxy {
     pub name: String,
     pub home: Home,
-    pub patience: Duration,
+    pub timeout: Duration,
     pub trust: Trust,
     pub catalog: Mutex<Catalog>,
     /// The server has said so, in any session, since the catalog last took note.
@@ -53,15 +49,15 @@ pub struct Gate {
     serial: u64,
 }
 
-impl Gate {
+impl Proxy {
     pub fn start(home: &Home, options: Options) -> Result<Arc<Self>, Refusal> {
-        let Options { name, target, given, asker, patience, .. } = options;
+        let Options { name, target, given, asker, timeout, .. } = options;
         let origin = asker.origin();
         let gate = Arc::new(Self {
             trust: Trust::new(home, &name, target, &origin)?,
             name,
             home: home.clone(),
-            patience,
+            timeout,
             catalog: Mutex::default(),
             have_tools_changed: Arc::default(),
             listing: Default::default(),

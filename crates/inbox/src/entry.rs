@@ -12,7 +12,7 @@ use crate::waiting::Sender;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kept {
+pub enum StoredEntry {
     Call {
         record: Box<Record>,
         invite: Option<InviteId>,
@@ -31,54 +31,56 @@ pub enum Kept {
 /// How many of each sandbox's events a device has accounted for. One that inherits its history counts on from there.
 pub type EventCounts = Vec<(KeyId, u64)>;
 
-impl Kept {
+impl StoredEntry {
     pub fn new(record: Record, sender: Option<&Sender>) -> Self {
         let (invite, sandbox) = sender.map(|sender| (sender.invite, sender.sandbox.id)).unzip();
-        Kept::Call { record: Box::new(record), invite, sandbox }
+        StoredEntry::Call { record: Box::new(record), invite, sandbox }
     }
 
     pub fn masked(self) -> Self {
         match self {
-            Kept::Call { record, invite, sandbox } => Kept::Call { record: Box::new(record.masked()), invite, sandbox },
+            StoredEntry::Call { record, invite, sandbox } => {
+                StoredEntry::Call { record: Box::new(record.masked()), invite, sandbox }
+            }
             gap => gap,
         }
     }
 
     /// With the outcome that its own gate reports. That changes neither what was asked, nor a device's no into its yes.
-    pub fn as_reported(&self, report: Kept) -> Option<Kept> {
+    pub fn as_reported(&self, report: StoredEntry) -> Option<StoredEntry> {
         let expected = self.record().filter(|_| self.sandbox() == report.sandbox())?;
-        let Kept::Call { mut record, invite, sandbox } = report else { return None };
+        let StoredEntry::Call { mut record, invite, sandbox } = report else { return None };
         (record.call, record.origin) = (expected.call.clone(), expected.origin.clone());
         if let Outcome::Denied(Authority::Person { device: denier, .. }) = &expected.outcome
             && matches!(&record.outcome, Outcome::Allowed(Authority::Person { device, .. }) if device == denier)
         {
             record.outcome = expected.outcome.clone();
         }
-        Some(Kept::Call { record, invite, sandbox })
+        Some(StoredEntry::Call { record, invite, sandbox })
     }
 
     pub fn record(&self) -> Option<&Record> {
-        if let Kept::Call { record, .. } = self { Some(record) } else { None }
+        if let StoredEntry::Call { record, .. } = self { Some(record) } else { None }
     }
 
     pub fn id(&self) -> CallId {
         match self {
-            Kept::Call { record, .. } => record.id,
-            Kept::Gap { id, .. } => *id,
+            StoredEntry::Call { record, .. } => record.id,
+            StoredEntry::Gap { id, .. } => *id,
         }
     }
 
     pub fn at(&self) -> Timestamp {
         match self {
-            Kept::Call { record, .. } => record.at,
-            Kept::Gap { at, .. } => *at,
+            StoredEntry::Call { record, .. } => record.at,
+            StoredEntry::Gap { at, .. } => *at,
         }
     }
 
     pub fn sandbox(&self) -> Option<KeyId> {
         match self {
-            Kept::Call { sandbox, .. } => *sandbox,
-            Kept::Gap { sandbox, .. } => Some(*sandbox),
+            StoredEntry::Call { sandbox, .. } => *sandbox,
+            StoredEntry::Gap { sandbox, .. } => Some(*sandbox),
         }
     }
 
@@ -91,7 +93,7 @@ impl Kept {
 
     /// Takes events that came late out of a gap, and returns whether it had any of them.
     pub fn fill(&mut self, arrived: &Range<u64>) -> bool {
-        let Kept::Gap { missing, .. } = self else { return false };
+        let StoredEntry::Gap { missing, .. } = self else { return false };
         let around =
             |hole: &Range<u64>| [hole.start..hole.end.min(arrived.start), hole.start.max(arrived.end)..hole.end];
         let left: Vec<_> = missing.iter().flat_map(around).filter(|hole| !hole.is_empty()).collect();
