@@ -207,7 +207,7 @@ fn rules() -> RuleIndex {
     let shell = |effect, words| rule(effect, Subject::Command(CommandPattern::parse(words, false).unwrap()));
     let allowed =
         ["ok", "tool sub", "git"].into_iter().chain(LAUNCHERS).chain(BUILTINS.into_iter().filter(|name| *name != "["));
-    let bracket = Subject::Command(CommandPattern { assignments: Vec::new(), words: vec!["[".into()], exact: false });
+    let bracket = Subject::Command(CommandPattern { words: vec!["[".into()], ..CommandPattern::default() });
     let others = [
         shell(Effect::Deny, "git push"),
         rule(Effect::Allow, bracket),

@@ -9,15 +9,26 @@ use crate::spelling::Spelling;
 #[derive(Clone, Copy, Debug)]
 pub struct CannotSee;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Folder,
+    Other,
+}
+
 /// The disk on which a call would run.
 pub trait Files {
     /// Where `rest` leads from `start`, which has no links in it. What does not exist yet is kept as written.
     fn follow(&self, start: &Path, rest: &Path) -> Result<PathBuf, CannotSee>;
 
-    /// Empty if there is no such folder.
-    fn names_in(&self, folder: &Path) -> Result<Box<dyn Iterator<Item = OsString>>, CannotSee>;
+    /// Each name in a folder, with links not followed. Empty if there is no such folder.
+    fn entries(&self, folder: &Path) -> Result<Box<dyn Iterator<Item = (OsString, Kind)>>, CannotSee>;
 
-    fn exists(&self, path: &Path) -> Result<bool, CannotSee>;
+    /// With links followed. `None` if nothing is known to be there.
+    fn kind(&self, path: &Path) -> Option<Kind>;
+
+    /// `None` unless it is a plain file of at most `limit` bytes.
+    fn text(&self, file: &Path, limit: usize) -> Option<String>;
 
     /// `path`, which is absolute, with every link followed.
     fn real_path(&self, path: &Path) -> Result<PathBuf, CannotSee> {
@@ -33,12 +44,16 @@ impl Files for Unseen {
         Err(CannotSee)
     }
 
-    fn names_in(&self, _: &Path) -> Result<Box<dyn Iterator<Item = OsString>>, CannotSee> {
+    fn entries(&self, _: &Path) -> Result<Box<dyn Iterator<Item = (OsString, Kind)>>, CannotSee> {
         Err(CannotSee)
     }
 
-    fn exists(&self, _: &Path) -> Result<bool, CannotSee> {
-        Err(CannotSee)
+    fn kind(&self, _: &Path) -> Option<Kind> {
+        None
+    }
+
+    fn text(&self, _: &Path, _: usize) -> Option<String> {
+        None
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! This crate does no I/O, reads no clock and draws no randomness of its own: callers pass those in.
 
+pub mod activity;
 pub mod arguments;
 pub mod backup;
 pub mod call;
@@ -11,6 +12,7 @@ pub mod defaults;
 pub mod definition;
 pub mod device;
 pub mod files;
+pub mod form;
 pub mod id;
 pub mod json;
 pub mod keys;
@@ -19,12 +21,14 @@ pub mod masking;
 pub mod memory;
 pub mod message;
 pub mod part;
+pub mod places;
 pub mod policy;
 pub mod preflight;
 pub mod rule;
 pub mod rule_file;
 pub mod rule_set;
 pub mod same_call;
+pub mod search;
 pub mod secrets;
 pub mod server;
 pub mod signed;

@@ -3,19 +3,25 @@
 use serde::{Deserialize, Serialize};
 
 use crate::call::McpTool;
+use crate::form::Form;
 use crate::id::Digest;
+use crate::search::Search;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
     /// A program that the shell would start.
-    Command(Command),
+    Command(Box<Command>),
     Read(FilePath),
     Write(FilePath),
-    /// An argument, of a command that only looks, that may name this file. Only stricter `read` rules apply.
+    /// An argument that may name this file, to be read. Only stricter `read` rules apply.
     Looks(FilePath),
-    /// The same for any other command. Stricter `read` and `write` rules apply.
+    /// The same where it may be written too. Stricter `read` and `write` rules apply.
     Touches(FilePath),
+    /// Reading all of a folder. Each protected file that it would print from becomes a part of its own.
+    Search(Box<Search>),
+    /// A URL in normal form that a command names. Only stricter `fetch` rules apply.
+    Reaches(String),
     /// A URL in normal form.
     Fetch(String),
     Mcp(McpTool),
@@ -55,7 +61,10 @@ impl Part {
 
     /// Whether it stops a call only if a stricter rule names it.
     pub fn needs_no_allow(&self) -> bool {
-        matches!(self, Part::Looks(_) | Part::Touches(_) | Part::Command(Command { standing: Standing::Suspected, .. }))
+        match self {
+            Part::Command(command) => command.standing == Standing::Suspected,
+            _ => matches!(self, Part::Looks(_) | Part::Touches(_) | Part::Search(_) | Part::Reaches(_)),
+        }
     }
 }
 
@@ -74,7 +83,8 @@ impl std::fmt::Display for Part {
             Part::Read(file) => format!("reads {}", file.real),
             Part::Write(file) => format!("writes {}", file.real),
             Part::Looks(file) | Part::Touches(file) => format!("names {}", file.real),
-            Part::Fetch(url) => format!("fetches {url}"),
+            Part::Search(search) => format!("searches {}", search.folder.real),
+            Part::Fetch(url) | Part::Reaches(url) => format!("fetches {url}"),
             Part::Mcp(mcp) => format!("uses {} on {}", mcp.tool, mcp.server),
             Part::Tool(name) => format!("uses {name}"),
             Part::Server { name, .. } => format!("starts the server {name}"),
@@ -103,33 +113,38 @@ pub struct Command {
     /// Some argument may name a file, and which one is only known at run time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub names_unknown_files: bool,
+    #[serde(default)]
+    pub form: Form,
 }
 
 impl Command {
-    pub fn suspected(words: Vec<Word>) -> Self {
-        let (assignments, launched_by) = Default::default();
-        Self {
+    /// All that stricter rules need to know of a command that may or may not run.
+    pub fn suspected(words: Vec<Word>, form: Form) -> Part {
+        let (assignments, launched_by, is_elsewhere, names_unknown_files) = Default::default();
+        let standing = Standing::Suspected;
+        Part::Command(Box::new(Self {
             assignments,
             launched_by,
             words,
-            standing: Standing::Suspected,
-            is_elsewhere: false,
-            names_unknown_files: false,
-        }
+            standing,
+            is_elsewhere,
+            names_unknown_files,
+            form,
+        }))
     }
 
     /// Each spelling that an `allow` may name, with the fewest words that it must have in order to mean this program.
-    pub(crate) fn spellings(&self) -> Vec<(Vec<&Word>, usize)> {
-        let mut all = vec![(Vec::from_iter(&self.words), 1)];
+    pub(crate) fn spellings<'a>(&'a self) -> Vec<(Vec<Option<&'a str>>, usize)> {
+        let known = |words: &'a [Word]| words.iter().map(Word::known);
+        let mut all = vec![(Vec::from_iter(known(&self.words)), 1)];
         if !self.launched_by.is_empty() {
-            all.push((self.launched_by.iter().chain(&self.words).collect(), self.launched_by.len() + 1));
+            all.push((known(&self.launched_by).chain(known(&self.words)).collect(), self.launched_by.len() + 1));
         }
-        if let [Word::Known(git), Word::Known(option), rest @ ..] = &self.words[..]
-            && git == "git"
-            && option == "--no-pager"
-        {
-            all.push((self.words[..1].iter().chain(rest).collect(), 1));
+        // Without the options before its subcommand, as in `git -C . status`.
+        if let Some(rest) = self.words.get(self.form.verb_end..).filter(|_| !self.form.verb.is_empty()) {
+            all.push((self.form.verb.iter().map(|word| Some(word.as_str())).chain(known(rest)).collect(), 1));
         }
+        all.dedup();
         all
     }
 }
@@ -164,18 +179,43 @@ impl Word {
 }
 
 /// An absolute path with `/` between its steps.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FilePath {
     /// The file that would be touched, with links followed. An `allow` must match this.
     pub real: String,
     /// Other names of the same file. A stricter rule may match any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
+    /// For a file in another of the project's worktrees, the same file in this one. The project's rules match that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub twin: Option<String>,
+    /// For a file that is read elsewhere, the repository or folder that one answer may cover.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub argument: Option<Argument>,
+}
+
+/// The word by which a command names a file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Argument {
+    /// The command's place among the call's parts.
+    pub command: usize,
+    /// `None` if the word does not spell this very file, as with a glob.
+    pub word: Option<String>,
 }
 
 impl FilePath {
+    pub fn new(real: String) -> Self {
+        Self { real, ..Self::default() }
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(&self.real).chain(&self.aliases).map(String::as_str)
+        std::iter::once(&self.real).chain(&self.aliases).chain(&self.twin).map(String::as_str)
+    }
+
+    pub fn in_this_worktree(&self) -> &str {
+        self.twin.as_ref().unwrap_or(&self.real)
     }
 }
 

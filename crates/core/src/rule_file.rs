@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toml::{Spanned, Value};
 
+use crate::activity::Activity;
 use crate::arguments::canonical;
 use crate::call::ProjectId;
 use crate::id::{Digest, InviteId, RuleId};
@@ -53,6 +54,9 @@ struct File<T> {
 pub struct Written {
     pub effect: Option<Effect>,
     pub shell: Option<String>,
+    /// By itself, or with `shell` for that command's forms of this kind.
+    pub activity: Option<Activity>,
+    pub place: Option<String>,
     pub read: Option<String>,
     pub write: Option<String>,
     pub fetch: Option<String>,
@@ -149,6 +153,8 @@ impl Written {
         let subject = self.take_subject()?;
         let strays = [
             ("exact", self.exact.is_some()),
+            ("activity", self.activity.is_some()),
+            ("place", self.place.is_some()),
             ("line", self.line.is_some()),
             ("tool", self.tool.is_some()),
             ("except", self.except.is_some()),
@@ -175,9 +181,15 @@ impl Written {
     fn take_subject(&mut self) -> Result<Subject, String> {
         let given =
             [&self.shell, &self.read, &self.write, &self.fetch, &self.server, &self.agent_tool, &self.start_server];
+        if self.effect == Some(Effect::Allow) && self.activity == Some(Activity::Dangerous) {
+            return Err("dangerous work cannot be allowed as a whole; name the very command or file".into());
+        }
+        if let Some(activity) = self.activity.take_if(|_| given.iter().all(|key| key.is_none())) {
+            return Ok(Subject::Activity(activity));
+        }
         let [text] = &given.into_iter().flatten().cloned().collect::<Vec<_>>()[..] else {
             return Err(
-                "a rule has exactly one of shell, read, write, fetch, server (with tool), agent_tool and start_server"
+                "a rule has exactly one of shell, activity, read, write, fetch, server (with tool), agent_tool and start_server"
                     .into(),
             );
         };
@@ -210,8 +222,14 @@ impl Written {
             let digest = parsed.ok_or("a shell rule's digest is written by `rules export`; restore or remove it")?;
             return Ok(Subject::Line(ExactLine { text: text.to_owned(), digest: Some(digest) }));
         }
-        match CommandPattern::parse(text, exact) {
-            Some(pattern) if !is_line => Ok(Subject::Command(pattern)),
+        let may_have_wildcards = self.effect != Some(Effect::Allow) && !exact;
+        match if may_have_wildcards { CommandPattern::with_wildcards(text) } else { CommandPattern::parse(text, exact) }
+        {
+            Some(pattern) if !is_line => Ok(Subject::Command(CommandPattern {
+                activity: self.activity.take(),
+                place: self.place.take(),
+                ..pattern
+            })),
             _ if exact || is_line => Ok(Subject::Line(ExactLine::plain(text))),
             _ => Err(format!(
                 "“{}” is not plain words; a shell rule names one program and its first arguments, and already covers \
@@ -257,9 +275,16 @@ impl Written {
                 digest: line.digest.map(|(salt, digest)| format!("{salt}:{digest}")),
                 ..Self::default()
             },
-            Subject::Command(command) => {
-                Self { shell: Some(command.source()), exact: set(command.exact), ..Self::default() }
-            }
+            Subject::Command(command) => Self {
+                shell: Some(command.source()),
+                exact: set(command.exact),
+                activity: command.activity,
+                place: command.place.clone(),
+                ..Self::default()
+            },
+            Subject::Activity(activity) => Self { activity: Some(*activity), ..Self::default() },
+            // It ends with its conversation, so no file holds it.
+            Subject::Trust => Self::default(),
             Subject::Read(paths) => Self { read: Some(paths.to_string()), ..Self::default() },
             Subject::Write(paths) => Self { write: Some(paths.to_string()), ..Self::default() },
             Subject::Fetch(site) => Self {

@@ -111,11 +111,7 @@ fn the_same_call_is_the_same_deed_in_the_same_place() {
         (shell("{}"), shell(r#"{"dangerouslyDisableSandbox":true}"#), false),
         (shell("{}"), altered(|other| other.origin.directory = "/elsewhere".into()), false),
         (shell("{}"), altered(|other| other.origin.project.id.0 = "other".into()), false),
-        (
-            shell("{}"),
-            altered(|other| other.parts.push(Part::Touches(FilePath { real: "/new".into(), aliases: Vec::new() }))),
-            false,
-        ),
+        (shell("{}"), altered(|other| other.parts.push(Part::Touches(FilePath::new("/new".into())))), false),
         (mcp("file", Naming::Exact, first), mcp("file", Naming::Exact, second), false),
         (mcp("a.b", Naming::Exact, "{}"), mcp("a_b", Naming::ToolRewritten, "{}"), true),
         (mcp("a.b", Naming::Exact, "{}"), mcp("a_b", Naming::Exact, "{}"), false),

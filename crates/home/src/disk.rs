@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use countersign_core::files::{CannotSee, Files, is_remote};
+use countersign_core::files::{CannotSee, Files, Kind, is_remote};
 
 use crate::files::true_name;
 
@@ -14,12 +14,29 @@ impl Files for Disk {
         Ok(physical_from(start.to_owned(), rest))
     }
 
-    fn names_in(&self, folder: &Path) -> Result<Box<dyn Iterator<Item = OsString>>, CannotSee> {
-        Ok(Box::new(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name())))
+    fn entries(&self, folder: &Path) -> Result<Box<dyn Iterator<Item = (OsString, Kind)>>, CannotSee> {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        Ok(Box::new(entries.map(|entry| (entry.file_name(), entry.file_type().map_or(Kind::Other, kind_of)))))
     }
 
-    fn exists(&self, path: &Path) -> Result<bool, CannotSee> {
-        Ok(path.exists())
+    fn kind(&self, path: &Path) -> Option<Kind> {
+        (!is_remote(path)).then(|| path.metadata().ok()).flatten().map(|found| kind_of(found.file_type()))
+    }
+
+    fn text(&self, file: &Path, limit: usize) -> Option<String> {
+        // Opening a pipe would wait for its writer.
+        (!is_remote(file))
+            .then(|| file.metadata().ok())?
+            .filter(|found| found.is_file() && found.len() <= limit as u64)?;
+        Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned())
+    }
+}
+
+fn kind_of(found: std::fs::FileType) -> Kind {
+    match () {
+        () if found.is_file() => Kind::File,
+        () if found.is_dir() => Kind::Folder,
+        () => Kind::Other,
     }
 }
 

@@ -23,6 +23,9 @@ use crate::{Rejected, notes};
 /// A conversation can be resumed much later, or never ended at all.
 const LONGEST_SESSION: Duration = Duration::from_secs(7 * 24 * 3600);
 
+const SHORT_TRUST: Duration = Duration::from_secs(20 * 60);
+const LONG_TRUST: Duration = Duration::from_secs(3600);
+
 /// The sandbox that a letter provably came from, and the way back to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sender {
@@ -167,7 +170,11 @@ impl Waiting {
             Choice::Deny if answer.remember_denial => Effect::Deny,
             Choice::Deny | Choice::Once => return Ok(Vec::new()),
         };
-        let (offer, sender) = self.offer(answer.memory).zip(self.sender()).ok_or_else(|| not_offered("that rule"))?;
+        let mut offer = self.offer(answer.memory);
+        if effect == Effect::Deny && offer.is_some_and(|offer| !offer.suits_a_denial()) {
+            offer = self.offers.iter().rfind(|offer| offer.suits_a_denial());
+        }
+        let (offer, sender) = offer.zip(self.sender()).ok_or_else(|| not_offered("that rule"))?;
         let origin = &self.request.origin;
         let reach = offer.reach_for(answer.memory.reach);
         let mut scope = Scope {
@@ -176,7 +183,10 @@ impl Waiting {
             session: None,
             expires: end_of(answer.memory.life, now, midnight),
         };
-        if answer.choice == Choice::Session {
+        if offer.breadth == Breadth::Conversation {
+            scope.expires = Some(now + if answer.memory.life == Life::Hour { LONG_TRUST } else { SHORT_TRUST });
+        }
+        if answer.choice == Choice::Session || offer.breadth == Breadth::Conversation {
             let Some(session) = origin.session_key(sender.sandbox.id) else { return Ok(Vec::new()) };
             let expires = scope.expires.or(Some(now + LONGEST_SESSION));
             scope = Scope { session: Some(session), invite: Some(sender.invite), expires, ..scope };

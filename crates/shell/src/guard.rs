@@ -10,11 +10,6 @@ use crate::Surroundings;
 
 const PROGRAMS: [&str; 2] = ["countersign", "countersign-desktop"];
 
-/// Whether a program acts on everything below a folder.
-pub fn is_sweeper(program: &str) -> bool {
-    ["rm", "mv", "chmod", "chown", "shred"].contains(&program)
-}
-
 /// Where Countersign is on this machine. Most calls touch none of it, so the rest is looked up only when needed.
 #[derive(Clone)]
 pub struct Guard {

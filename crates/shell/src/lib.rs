@@ -3,19 +3,25 @@
 //! It knows the shells' grammars and what programs do. It sees the disk only through [`Files`].
 
 mod bash;
+mod git;
 mod guard;
+mod programs;
+mod scripts;
+mod word;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use countersign_core::call::{Access, Action, Call, Dialect, McpTool, Naming, Origin};
-use countersign_core::files::{Files, is_remote, lexical, native, path_text};
-use countersign_core::part::{Command, FilePath, Part, Word};
+use countersign_core::files::{Files, Kind, is_remote, lexical, native, path_text};
+use countersign_core::part::{FilePath, Part, inside};
+use countersign_core::places::Place;
 use countersign_core::rule::normal_url;
 use countersign_core::spelling::Spelling;
 
 use self::guard::Guarded;
 pub use self::guard::{AgentFiles, Guard, HookFiles};
+pub use self::programs::mistake_in;
 
 /// Several times what the longest line that is parsed has in real use. It keeps a request within a relay's limit.
 const MAX_PARTS: usize = 250_000;
@@ -33,18 +39,15 @@ pub enum BadCall {
 }
 
 pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> Result<Vec<Part>, BadCall> {
-    let here = Surroundings { origin, files, guard, guarded: OnceCell::new() };
+    let here = Surroundings { origin, files, guard, guarded: OnceCell::new(), worktrees: OnceCell::new() };
     let parts = match &call.action {
         Action::Shell { command, dialect: Dialect::Bash } => bash::parts(command, &here),
         Action::Shell { command, dialect: Dialect::Other } => {
+            let mut analysis = bash::Analysis::new(command, &here);
+            analysis.unknown("this shell's lines are only compared as a whole");
+            analysis.suspect_text(&command.replace('\\', "/"), &bash::Folders::of_call(&here));
             let ours = command.split_whitespace().find_map(|word| here.guard_suspect(word));
-            let words = |line: &str| line.split_whitespace().take(64).map(|word| Word::Known(word.into())).collect();
-            let suspects = command
-                .split([';', '|', '&', '\n'])
-                .take(64)
-                .map(|line| Part::Command(Command::suspected(words(line))));
-            let whole = Part::Unknown("this shell's lines are only compared as a whole".into());
-            std::iter::once(whole).chain(ours).chain(suspects).collect()
+            analysis.parts.into_iter().chain(ours).collect()
         }
         Action::Read { path } => here.access(Access::Read, path),
         Action::Write { path } => here.access(Access::Write, path),
@@ -61,6 +64,11 @@ pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> 
         return Err(BadCall::TooManyParts);
     }
     Ok(parts)
+}
+
+/// Whether a program's first operand says what it does.
+pub fn has_subcommands(program: &str) -> bool {
+    programs::Program::named(program).is_some_and(|program| program.has_subcommands())
 }
 
 /// Each server and tool that the name could mean, so that a stricter rule on any of them binds the call.
@@ -87,6 +95,7 @@ pub(crate) struct Surroundings<'a> {
     pub files: &'a dyn Files,
     guard: &'a Guard,
     guarded: OnceCell<Guarded>,
+    worktrees: OnceCell<Vec<String>>,
 }
 
 impl Surroundings<'_> {
@@ -138,14 +147,57 @@ impl Surroundings<'_> {
         let is_remote = real.iter().any(|real| is_remote(real));
         for real in real {
             let (alias, real) = ((real != spelt).then(|| path_text(&spelt)), path_text(&real));
-            let part = kind(FilePath { aliases: Vec::from_iter(alias.filter(|alias| *alias != real)), real });
+            let aliases = Vec::from_iter(alias.filter(|alias| *alias != real));
+            let mut part = kind(FilePath { aliases, twin: self.twin(&real), ..FilePath::new(real) });
+            if let Part::Read(file) = &mut part
+                && file.place(self.origin) == Place::Elsewhere
+            {
+                file.folder = self.folder_around(native(&file.real));
+            }
             parts.extend(self.guard_file(&part));
             parts.push(part);
         }
-        if is_remote || PER_PROCESS.iter().any(|folder| spelt.starts_with(folder)) || path_text(path).contains('\0') {
+        // A folder whose name is not UTF-8 is known by another name, under which its links cannot be seen.
+        let is_misspelt = self.origin.directory.contains(char::REPLACEMENT_CHARACTER)
+            && self.files.kind(native(&self.origin.directory)).is_none();
+        if is_remote
+            || is_misspelt
+            || PER_PROCESS.iter().any(|folder| spelt.starts_with(folder))
+            || path_text(path).contains('\0')
+        {
             parts.push(Part::Unknown("the file is only known when it is opened".into()));
         }
         parts
+    }
+
+    /// The file that the kernel would open.
+    pub fn file(&self, path: &Path) -> FilePath {
+        let real = path_text(&self.physical(path));
+        FilePath { twin: self.twin(&real), ..FilePath::new(real) }
+    }
+
+    fn twin(&self, real: &str) -> Option<String> {
+        let root = &self.origin.project.root;
+        let worktrees = self.worktrees.get_or_init(|| git::worktrees(root, self.files));
+        let holds_home = |top: &&String| self.origin.user_home.as_ref().is_some_and(|home| inside(top, home).is_some());
+        let holding = worktrees
+            .iter()
+            .filter(|top| !holds_home(top))
+            .chain([root])
+            .filter_map(|top| Some((top, inside(top, real)?)));
+        let (top, rest) = holding.max_by_key(|(top, _)| top.len())?;
+        (top != root).then(|| format!("{root}/{rest}").trim_end_matches('/').to_owned())
+    }
+
+    /// The repository that `path` is in, or itself if it is a folder.
+    fn folder_around(&self, path: &Path) -> Option<String> {
+        let is_below_home =
+            |top: &String| self.origin.user_home.as_ref().is_none_or(|home| inside(top, home).is_none());
+        let is_folder = self.files.kind(path).map_or(path.extension().is_none(), |kind| kind == Kind::Folder);
+        git::checkout_around(path, self.files)
+            .map(path_text)
+            .filter(is_below_home)
+            .or_else(|| is_folder.then(|| path_text(path)))
     }
 
     /// Where `path` leads. On a disk that cannot be seen, a file is known only by its name.

@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use countersign_core::rule::{
-    Anchor, CommandPattern, Effect, NamePattern, PathPattern, SitePattern, Subject, has_subcommands,
-};
+use countersign_core::rule::{Anchor, CommandPattern, Effect, NamePattern, PathPattern, SitePattern, Subject};
 use countersign_core::rule_file::BadRuleFile;
 use jsonc_parser::cst::CstRootNode;
 
@@ -96,7 +94,7 @@ fn shell(spec: &str, is_allow: bool) -> Result<Subject, String> {
         let mut words: Vec<_> = prefix.unwrap_or(spec).split_whitespace().collect();
         // `git push*` means the subcommand.
         if let [program, subcommand] = &mut words[..]
-            && has_subcommands(program)
+            && countersign_shell::has_subcommands(program)
         {
             *subcommand = subcommand
                 .strip_suffix('*')

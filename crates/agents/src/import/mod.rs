@@ -123,7 +123,7 @@ impl Translation {
 }
 
 fn command(words: Vec<String>) -> Subject {
-    Subject::Command(CommandPattern { assignments: Vec::new(), words, exact: false })
+    Subject::Command(CommandPattern { words, ..CommandPattern::default() })
 }
 
 fn tool(server: NamePattern, tool: NamePattern) -> Subject {

@@ -2,9 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Reading;
+use super::NamePattern;
+use crate::activity::Activity;
 use crate::id::{Digest, Nonce};
 use crate::part::{Command, Word};
+
+/// Stands for a wildcard while a pattern is split into words.
+const WILDCARD: char = '\u{F8FF}';
 
 /// One command line, compared as text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,7 +42,7 @@ impl ExactLine {
 }
 
 /// A program and its first arguments.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CommandPattern {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assignments: Vec<String>,
@@ -46,138 +50,86 @@ pub struct CommandPattern {
     /// No further arguments may follow.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exact: bool,
+    /// Each word is a [`NamePattern`]. Only a stricter rule has these.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wildcards: bool,
+    /// It is for the command's forms that do this, whichever options make them do it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Activity>,
+    /// It is for this host, repository, account or folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
 }
 
 impl CommandPattern {
     /// `None` unless `text` is the plain words of one command.
     pub fn parse(text: &str, exact: bool) -> Option<Self> {
-        let (mut quote, mut is_escaped) = (None, false);
-        let is_syntax = |c: char| {
+        Self::with_wildcards(text).filter(|pattern| !pattern.wildcards).map(|pattern| Self { exact, ..pattern })
+    }
+
+    /// The same, but a `*` that is not quoted stands for any text.
+    pub fn with_wildcards(text: &str) -> Option<Self> {
+        let (mut quote, mut is_escaped, mut marked, mut wildcards) = (None, false, String::new(), false);
+        for c in text.trim().chars() {
             match (quote, c) {
                 _ if is_escaped => is_escaped = false,
                 (None | Some('"'), '\\') => is_escaped = true,
                 (None, '"' | '\'') => quote = Some(c),
                 (Some(open), _) if c == open => quote = None,
-                (Some('"'), _) => return "$`".contains(c),
-                (None, _) => return "|&;<>()$`*?[]{}#\n".contains(c),
+                (None, '*') if !text.contains(WILDCARD) => {
+                    wildcards = true;
+                    marked.push(WILDCARD);
+                    continue;
+                }
+                (Some('"'), '$' | '`') => return None,
+                (None, _) if "|&;<>()$`*?[]{}#\n".contains(c) => return None,
                 _ => {}
             }
-            false
-        };
-        let mut words = shlex::split(text.trim()).filter(|_| !text.trim().chars().any(is_syntax))?;
+            marked.push(c);
+        }
+        let mut words = shlex::split(&marked)?;
         let is_assignment = |word: &&String| {
             word.split_once('=').is_some_and(|(name, _)| {
                 !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
             })
         };
-        let assignments = words.drain(..words.iter().take_while(is_assignment).count()).collect();
-        (!words.is_empty()).then_some(Self { assignments, words, exact })
-    }
-
-    pub(super) fn matches(&self, command: &Command, reading: Reading) -> bool {
-        match reading {
-            Reading::Narrow => {
-                let names = |(words, fewest): &(Vec<&Word>, usize)| {
-                    self.words.len() >= *fewest && starts_with(words, &self.words, self.exact)
-                };
-                starts_with(&Vec::from_iter(&command.assignments), &self.assignments, true)
-                    && command.spellings().iter().any(names)
-            }
-            Reading::Broad => self.could_be(command),
+        let assignments: Vec<_> = words.drain(..words.iter().take_while(is_assignment).count()).collect();
+        if wildcards {
+            words = words.iter().map(|word| NamePattern::literal(word).0.replace(WILDCARD, "*")).collect();
         }
+        let is_plain = !wildcards || !assignments.iter().any(|word| word.contains(WILDCARD));
+        (is_plain && !words.is_empty()).then(|| Self { assignments, words, wildcards, ..Self::default() })
     }
 
-    /// The same program from any folder, with the rule's arguments anywhere among its own.
-    fn could_be(&self, command: &Command) -> bool {
-        let (Some((program, wanted)), Some((Word::Known(called), given))) =
-            (self.words.split_first(), command.words.split_first())
-        else {
-            return false;
+    /// The same words from the start, and nothing worse than what they say.
+    pub(crate) fn allows(&self, command: &Command) -> bool {
+        let form = &command.form;
+        let is_spelt = |(words, fewest): &(Vec<Option<&str>>, usize)| {
+            self.words.len() >= *fewest && starts_with(words, &self.words, self.exact)
         };
-        let given = || given.iter().filter_map(Word::known);
-        let is_operand = |word: &&str| !word.starts_with('-');
-        let mut operands = given().filter(is_operand);
-        let has = |word: &String| match word.strip_prefix('-') {
-            Some(_) => has_option(given(), word),
-            None => operands.any(|operand| same_operand(operand, word)),
+        let names_all = || form.beyond.iter().all(|word| self.words.contains(word));
+        let is_no_worse = match self.activity {
+            None => self.exact || names_all(),
+            Some(activity @ (Activity::Unknown | Activity::Dangerous)) => form.does_only(activity) && names_all(),
+            Some(activity) => form.does_only(activity),
         };
-        let subcommand =
-            wanted.first().filter(|word| !word.starts_with('-') && has_subcommands(&program_name(program)));
-        program_name(program) == program_name(called)
-            && subcommand.is_none_or(|subcommand| leads_with(given(), subcommand))
-            && self
-                .assignments
-                .iter()
-                .all(|wanted| command.assignments.iter().any(|given| given.known() == Some(wanted)))
-            && wanted.iter().all(has)
-            && !(self.exact && has_more(given(), wanted))
-    }
-
-    /// Whether arguments that are only known at run time could make `command` one that this pattern names.
-    pub(crate) fn might_become(&self, command: &Command) -> bool {
-        let (Some((program, wanted)), Some((Word::Known(called), given))) =
-            (self.words.split_first(), command.words.split_first())
-        else {
-            return false;
+        let is_there = match (&self.place, self.activity) {
+            (None, None) => !command.is_elsewhere,
+            (place, _) => *place == form.place,
         };
-        let subcommand = given.first().and_then(Word::known).filter(|word| !word.starts_with(['-', '+']));
-        let differs =
-            subcommand.zip(wanted.first()).is_some_and(|(given, wanted)| given != wanted && !wanted.starts_with('-'));
-        let name = program_name(program);
-        name == program_name(called)
-            && given.iter().any(|word| word.known().is_none())
-            && !(differs && has_subcommands(&name))
+        let assigned = Vec::from_iter(command.assignments.iter().map(Word::known));
+        is_no_worse
+            && is_there
+            && !self.wildcards
+            && !form.runs_input
+            && starts_with(&assigned, &self.assignments, true)
+            && command.spellings().iter().any(is_spelt)
     }
 }
 
-/// Whether a program's first operand says what it does.
-pub fn has_subcommands(program: &str) -> bool {
-    const PROGRAMS: &str = "git gh cargo rustup go npm pnpm yarn pip pip3 uv poetry docker podman kubectl helm terraform \
-                            aws gcloud az apt apt-get brew systemctl dotnet ruff";
-    PROGRAMS.split_whitespace().any(|one| one == program)
-}
-
-/// Whether `subcommand` is the first operand. Any word after an option may be that option's value.
-fn leads_with<'a>(given: impl Iterator<Item = &'a str>, subcommand: &str) -> bool {
-    let mut may_be_value = false;
-    for word in given {
-        let is_option = word.starts_with(['-', '+']);
-        if word == subcommand || !(is_option || may_be_value) {
-            return word == subcommand;
-        }
-        may_be_value =
-            word.starts_with('-') && !word.contains('=') && !matches!(word, "--no-pager" | "--quiet" | "--verbose");
-    }
-    false
-}
-
-fn starts_with(given: &[&Word], wanted: &[String], exact: bool) -> bool {
+fn starts_with(given: &[Option<&str>], wanted: &[String], exact: bool) -> bool {
     let fits = if exact { given.len() == wanted.len() } else { given.len() >= wanted.len() };
-    fits && given.iter().zip(wanted).all(|(given, wanted)| given.known() == Some(wanted))
-}
-
-fn same_operand(left: &str, right: &str) -> bool {
-    let bare = |word| str::trim_end_matches(str::trim_start_matches(word, "./"), '/');
-    bare(left) == bare(right)
-}
-
-/// Whether the call has arguments that an exact rule lacks, options before the subcommand aside.
-fn has_more<'a>(given: impl Iterator<Item = &'a str>, wanted: &[String]) -> bool {
-    let mut from_first = given.skip_while(|word| wanted.first().is_some_and(|first| first != word));
-    from_first.nth(wanted.len()).is_some()
-}
-
-/// Whether `option` is given: by itself, with `=value`, cut short, or in a cluster such as `-fr`.
-fn has_option<'a>(mut given: impl Iterator<Item = &'a str> + Clone, option: &str) -> bool {
-    if option.starts_with("--") {
-        let name = |word: &'a str| word.split('=').next().unwrap_or(word);
-        return given.any(|word| word == option || (name(word).len() > 3 && option.starts_with(name(word))));
-    }
-    if option.len() > 5 {
-        return given.any(|word| word == option);
-    }
-    let clusters = given.filter_map(|word| word.strip_prefix('-')).filter(|word| !word.starts_with('-'));
-    option[1..].chars().all(|letter| clusters.clone().any(|cluster| cluster.contains(letter)))
+    fits && given.iter().zip(wanted).all(|(given, wanted)| *given == Some(wanted))
 }
 
 /// A program without its folder, its case or `.exe`.

@@ -45,13 +45,21 @@ impl Key {
             Subject::Command(pattern) if rule.effect == Effect::Allow => {
                 Key::new("command", pattern.words.iter().take(ALLOW_WORDS))
             }
-            Subject::Command(pattern) => Key::new("program", pattern.words.first().map(|word| program_name(word))),
+            Subject::Command(pattern) => {
+                let program = pattern.words.first().filter(|word| !(pattern.wildcards && word.contains('*')));
+                Key::new("program", program.map(|word| program_name(word)))
+            }
+            Subject::Activity(_) | Subject::Trust => Key::of_activities(),
             Subject::Read(path) | Subject::Write(path) => Key::new("path", path_steps(path.anchor, path.fixed_start())),
             Subject::Fetch(site) => Key::new("host", host_steps(&site.host().unwrap_or_default())),
             Subject::Mcp(mcp) => Key::new("mcp", [&mcp.server, &mcp.tool].into_iter().map_while(literal)),
             Subject::AgentTool(name) => Key::new("tool", literal(name)),
             Subject::Server { name, .. } => Key::new("server", [name]),
         }
+    }
+
+    pub(crate) fn of_activities() -> Key {
+        Key("activity".into())
     }
 
     /// Its first letters, which masking leaves alone unless the line begins with a secret.
@@ -76,24 +84,29 @@ impl Key {
     pub(crate) fn of_part(part: &Part, origin: &Origin) -> Vec<Key> {
         match part {
             Part::Command(command) => {
-                let mut keys = Vec::from_iter(
-                    command.words.first().and_then(Word::known).map(|word| Key::new("program", [program_name(word)])),
-                );
+                let names =
+                    [command.words.first().and_then(Word::known), command.form.verb.first().map(String::as_str)];
+                let mut keys = vec![Key("program".into())];
+                keys.extend(names.into_iter().flatten().map(|name| Key::new("program", [program_name(name)])));
                 for (words, _) in command.spellings() {
-                    let words: Vec<_> = words.into_iter().take(ALLOW_WORDS).map_while(Word::known).collect();
+                    let words: Vec<_> = words.into_iter().take(ALLOW_WORDS).map_while(|word| word).collect();
                     keys.extend(Key::with_prefixes("command", &words).split_off(1));
                 }
+                keys.sort();
+                keys.dedup();
                 keys
             }
             Part::Read(path) | Part::Write(path) | Part::Looks(path) | Part::Touches(path) => path_keys(path, origin),
-            Part::Fetch(url) => {
+            Part::Fetch(url) | Part::Reaches(url) => {
                 let url = url::Url::parse(url).ok();
                 Key::with_prefixes("host", &host_steps(url.as_ref().and_then(url::Url::host_str).unwrap_or("")))
             }
             Part::Mcp(mcp) => Key::with_prefixes("mcp", &[flattened(&mcp.server), flattened(&mcp.tool)]),
             Part::Tool(name) => Key::with_prefixes("tool", &[flattened(name)]),
             Part::Server { name, .. } => vec![Key::new("server", [name])],
-            Part::Unknown(_) | Part::Guarded(_) | Part::Secret { .. } | Part::HeldUpstream => Vec::new(),
+            Part::Search(_) | Part::Unknown(_) | Part::Guarded(_) | Part::Secret { .. } | Part::HeldUpstream => {
+                Vec::new()
+            }
         }
     }
 }

@@ -5,6 +5,7 @@ mod index;
 mod name;
 mod path;
 mod site;
+mod spellings;
 mod words;
 
 use std::collections::BTreeMap;
@@ -12,16 +13,18 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::command::{CommandPattern, ExactLine, has_subcommands, program_name};
+pub use self::command::{CommandPattern, ExactLine, program_name};
 pub use self::index::{Key, RuleIndex};
 pub use self::name::{NamePattern, flattened, rewritten};
 pub use self::path::{Anchor, PathPattern};
 pub use self::site::{SitePattern, normal_url};
+use crate::activity::Activity;
 use crate::arguments::Arguments;
 use crate::call::{McpTool, Naming, ProjectId, SessionKey};
 use crate::definition::Definition;
 use crate::id::{CallId, Digest, InviteId, RuleId};
-use crate::part::Part;
+use crate::part::{FilePath, Part};
+use crate::places::Place;
 use crate::time::Timestamp;
 use crate::verdict::Case;
 
@@ -126,6 +129,10 @@ pub enum Subject {
     /// One whole command line, with everything in it.
     Line(ExactLine),
     Command(CommandPattern),
+    /// Every command, file and URL of one kind.
+    Activity(Activity),
+    /// All but remote changes, installs and the dangerous. It is only allowed for one conversation, and not for long.
+    Trust,
     Read(PathPattern),
     Write(PathPattern),
     Fetch(SitePattern),
@@ -147,6 +154,65 @@ impl Subject {
             other => other,
         }
     }
+
+    /// Whether an `allow` for it covers `part`.
+    pub(crate) fn allows(&self, part: &Part, case: &Case<'_>) -> bool {
+        !part.needs_no_allow() && self.matches(part, case, Reading::Narrow)
+    }
+
+    fn matches(&self, part: &Part, case: &Case<'_>, reading: Reading) -> bool {
+        let is_narrow = reading == Reading::Narrow;
+        match (self, part) {
+            (Subject::Command(pattern), Part::Command(command)) if is_narrow => pattern.allows(command),
+            (Subject::Command(pattern), Part::Command(command)) => pattern.could_be(command),
+            (Subject::Command(pattern), Part::Read(file) | Part::Write(file)) => {
+                is_narrow && covers_argument(pattern, file, part, case)
+            }
+            (Subject::Activity(activity), _) if is_narrow => {
+                *activity != Activity::Dangerous && is_within(part, case, |done| activity.takes_in(done))
+            }
+            (Subject::Activity(activity), Part::Command(command)) => command.form.does(*activity),
+            (Subject::Activity(activity), _) => part.activity(case.origin) == Some(*activity),
+            (Subject::Trust, _) => is_narrow && is_within(part, case, Activity::is_trusted_with_a_conversation),
+            (Subject::Read(pattern), Part::Read(file)) => {
+                pattern.matches(file, case.origin, reading) && (!is_narrow || pattern.may_read(file, case.origin))
+            }
+            (Subject::Write(pattern), Part::Write(file)) => {
+                pattern.matches(file, case.origin, reading) && (!is_narrow || pattern.may_write(file, case.origin))
+            }
+            (Subject::Read(pattern), Part::Looks(file) | Part::Touches(file))
+            | (Subject::Write(pattern), Part::Touches(file)) => pattern.matches(file, case.origin, reading),
+            (Subject::Fetch(pattern), Part::Fetch(url) | Part::Reaches(url)) => pattern.matches(url, reading),
+            (Subject::Mcp(pattern), Part::Mcp(tool)) => pattern.matches(tool, &case.call.args, reading),
+            (Subject::AgentTool(pattern), Part::Tool(name)) => pattern.matches(name),
+            (Subject::Server { name, digest }, Part::Server { name: called, digest: found }) => {
+                name == called && (!is_narrow || *digest == Some(*found))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Whether all that `part` does is among some activities. Work in another folder is not the project's everyday work.
+fn is_within(part: &Part, case: &Case<'_>, is_among: impl Fn(Activity) -> bool) -> bool {
+    let is_all_among = match part {
+        Part::Command(command) => {
+            let is_work_elsewhere = command.is_elsewhere && command.form.place.is_some();
+            !is_work_elsewhere && command.form.activities.iter().all(|done| is_among(*done))
+        }
+        _ => true,
+    };
+    // On a disk that cannot be seen, any name may be a link, and any script may deploy.
+    is_all_among && !case.origin.files_unseen && part.activity(case.origin).is_some_and(is_among)
+}
+
+/// An `allow` for a command covers the ordinary files of the project that it is given, and any that the rule spells.
+fn covers_argument(pattern: &CommandPattern, file: &FilePath, part: &Part, case: &Case<'_>) -> bool {
+    let Some(argument) = &file.argument else { return false };
+    let is_ordinary =
+        file.place(case.origin) == Place::Project && part.activity(case.origin) <= Some(Activity::Everyday);
+    (is_ordinary || argument.word.as_ref().is_some_and(|word| pattern.words.contains(word)))
+        && matches!(case.parts.get(argument.command), Some(Part::Command(command)) if pattern.allows(command))
 }
 
 /// An `allow` matches narrowly and a stricter rule broadly: when in doubt, only the stricter one matches.
@@ -192,29 +258,9 @@ impl Rule {
     }
 
     pub(crate) fn matches(&self, part: &Part, case: &Case<'_>) -> bool {
-        let reading = if self.effect == Effect::Allow { Reading::Narrow } else { Reading::Broad };
-        match (&self.subject, part) {
-            _ if reading == Reading::Narrow && part.needs_no_allow() => false,
-            (Subject::Command(pattern), Part::Command(command)) => {
-                // What was allowed in one project is not allowed in whatever folder the line changes to.
-                let has_left = reading == Reading::Narrow && command.is_elsewhere && self.scope.project.is_some();
-                !has_left && pattern.matches(command, reading)
-            }
-            (Subject::Write(pattern), Part::Write(path)) if reading == Reading::Narrow && !pattern.may_write(path) => {
-                false
-            }
-            (Subject::Read(pattern), Part::Read(path)) | (Subject::Write(pattern), Part::Write(path)) => {
-                pattern.matches(path, case.origin, reading)
-            }
-            (Subject::Read(pattern), Part::Looks(path) | Part::Touches(path))
-            | (Subject::Write(pattern), Part::Touches(path)) => pattern.matches(path, case.origin, reading),
-            (Subject::Fetch(pattern), Part::Fetch(url)) => pattern.matches(url, reading),
-            (Subject::Mcp(pattern), Part::Mcp(tool)) => pattern.matches(tool, &case.call.args, reading),
-            (Subject::AgentTool(pattern), Part::Tool(name)) => pattern.matches(name),
-            (Subject::Server { name, digest }, Part::Server { name: called, digest: found }) => {
-                name == called && (reading == Reading::Broad || *digest == Some(*found))
-            }
-            _ => false,
+        match self.effect {
+            Effect::Allow => self.subject.allows(part, case),
+            _ => self.subject.matches(part, case, Reading::Broad),
         }
     }
 

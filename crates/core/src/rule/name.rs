@@ -58,7 +58,7 @@ impl NamePattern {
     }
 
     /// The text between its wildcards.
-    fn pieces(&self) -> Vec<String> {
+    pub(super) fn pieces(&self) -> Vec<String> {
         let (mut pieces, mut piece) = (Vec::new(), String::new());
         let mut chars = self.0.chars().peekable();
         while let Some(c) = chars.next() {

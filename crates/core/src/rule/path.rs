@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Reading;
 use crate::call::Origin;
 use crate::part::{FilePath, inside};
+use crate::places::{is_secret_path, later_running_steps};
 use crate::spelling::Spelling;
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
@@ -72,19 +73,30 @@ impl PathPattern {
         }
     }
 
-    /// A wildcard does not reach files that decide what git or an agent runs, unless the pattern spells their name.
-    pub(super) fn may_write(&self, path: &FilePath) -> bool {
-        const CONTROLLING: [&str; 3] = [".git", ".claude", ".mcp.json"];
-        let (path, glob) = (path.real.to_lowercase(), self.glob.to_lowercase());
-        // Claude Code keeps its worktrees, which are whole checkouts, in there.
-        let path = path.replace("/.claude/worktrees/", "/");
-        path.split('/').filter(|step| CONTROLLING.contains(step)).all(|step| glob.split('/').any(|spelt| spelt == step))
+    /// A wildcard does not reach files that run later, unless the pattern spells their name.
+    pub(super) fn may_write(&self, file: &FilePath, origin: &Origin) -> bool {
+        let glob = self.glob.to_lowercase();
+        let is_spelt = |step: &&str| glob.split('/').any(|spelt| spelt == *step);
+        file.telling_names(origin).take(1).all(|name| later_running_steps(&name).iter().all(is_spelt))
+    }
+
+    /// Nor does it reach secrets, unless the pattern is for a file or folder that is named like one.
+    pub(super) fn may_read(&self, file: &FilePath, origin: &Origin) -> bool {
+        let is_for_one_file = !self.glob.replace("\\*", "").contains('*');
+        is_for_one_file || !file.is_secret(origin) || is_secret_path(&format!("/{}", self.glob.to_lowercase()))
     }
 
     pub(super) fn matches(&self, path: &FilePath, origin: &Origin, reading: Reading) -> bool {
         let relative = |name| self.anchor.relative(name, origin);
         match reading {
-            Reading::Narrow => relative(&path.real).is_some_and(|name| glob_matches(&self.glob, name)),
+            Reading::Narrow => {
+                let twin = path.twin.as_deref().filter(|_| self.anchor == Anchor::Project);
+                [path.real.as_str()]
+                    .into_iter()
+                    .chain(twin)
+                    .filter_map(relative)
+                    .any(|name| glob_matches(&self.glob, name))
+            }
             // Some file systems ignore case, and a rule on a folder binds what is in it.
             Reading::Broad => {
                 let glob = self.glob.to_lowercase();
@@ -183,7 +195,7 @@ mod tests {
                 (r"C:\Work\Shop\assets\icons2\tray.png", false),
                 (r"D:\Work\Shop\assets\icons\tray.png", false),
             ] {
-                let file = FilePath { real: portable(path), aliases: Vec::new() };
+                let file = FilePath::new(portable(path));
                 assert_eq!(pattern.matches(&file, &origin, Reading::Narrow), expected, "{rule} {path}");
             }
         }

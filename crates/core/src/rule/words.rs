@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Anchor, CommandPattern, Effect, McpPattern, NamePattern, PathPattern, Rule, SitePattern, Subject};
+use crate::activity::Activity;
 use crate::text::one_line;
 
 const SHOWN: usize = 160;
@@ -18,7 +19,13 @@ impl CommandPattern {
             Some((name, value)) => format!("{name}={}", quote(value)),
             None => quote(word),
         };
-        let words = self.words.iter().map(|word| quote(word));
+        let with_wildcards = |word: &String| {
+            let pieces = NamePattern(word.clone()).pieces();
+            let quoted =
+                |piece: &String| if piece.is_empty() && pieces.len() > 1 { String::new() } else { quote(piece) };
+            pieces.iter().map(quoted).collect::<Vec<_>>().join("*")
+        };
+        let words = self.words.iter().map(|word| if self.wildcards { with_wildcards(word) } else { quote(word) });
         self.assignments.iter().map(assignment).chain(words).collect::<Vec<_>>().join(" ")
     }
 }
@@ -27,12 +34,9 @@ impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Subject::Line(line) => write!(f, "running exactly “{}”", one_line(&line.text, SHOWN)),
-            Subject::Command(command) if command.exact => {
-                write!(f, "running exactly “{}”", one_line(&command.source(), SHOWN))
-            }
-            Subject::Command(command) => {
-                write!(f, "running “{}” with any arguments", one_line(&command.source(), SHOWN))
-            }
+            Subject::Command(command) => command_words(f, command),
+            Subject::Activity(activity) => activity.fmt(f),
+            Subject::Trust => f.write_str("all but remote changes, installs and dangerous work"),
             Subject::Read(path) => write!(f, "reading {}", files(path)),
             Subject::Write(path) => write!(f, "writing {}", files(path)),
             Subject::Fetch(SitePattern::Any) => f.write_str("fetching any URL"),
@@ -47,6 +51,16 @@ impl fmt::Display for Subject {
             }
         }
     }
+}
+
+fn command_words(f: &mut fmt::Formatter<'_>, command: &CommandPattern) -> fmt::Result {
+    let words = one_line(&command.source(), SHOWN);
+    match command.activity {
+        _ if command.exact => write!(f, "running exactly “{words}”"),
+        Some(Activity::Unknown) | None => write!(f, "running “{words}”"),
+        Some(activity) => write!(f, "{activity} with “{words}”"),
+    }?;
+    command.place.as_ref().map_or(Ok(()), |place| write!(f, " at {}", one_line(place, SHOWN)))
 }
 
 fn files(path: &PathPattern) -> String {

@@ -8,13 +8,12 @@ use crate::files::{Files, lexical, native, path_text};
 use crate::part::{Part, inside};
 use crate::rule::PathPattern;
 
-/// The case's parts, each file with the names that stricter rules have for it.
+/// Gives each file the names that stricter rules have for it.
 ///
 /// Where the disk cannot be seen, the names are those that its gate reported, and that gate has the last word.
-pub fn with_aliases<'a>(case: &Case<'a>, bound_folders: &[PathPattern], files: &dyn Files) -> Cow<'a, [Part]> {
-    let mut parts = Cow::Borrowed(case.parts);
-    if case.parts.iter().all(|part| part.file().is_none()) {
-        return parts;
+pub fn add_aliases(parts: &mut Cow<'_, [Part]>, case: &Case<'_>, bound_folders: &[PathPattern], files: &dyn Files) {
+    if parts.iter().all(|part| part.file().is_none()) {
+        return;
     }
     let link = |folder: &PathPattern| -> Option<(String, PathBuf)> {
         let from_root = format!("/{}/", folder.glob);
@@ -34,5 +33,4 @@ pub fn with_aliases<'a>(case: &Case<'a>, bound_folders: &[PathPattern], files: &
             }
         }
     }
-    parts
 }

@@ -2,6 +2,7 @@
 
 mod links;
 mod parts;
+mod searches;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +16,7 @@ use crate::content::OnSecret;
 use crate::files::Files;
 use crate::id::{CallId, Digest, InviteId, RuleId};
 use crate::message::{Authority, Check};
-use crate::part::{Command, Part};
+use crate::part::Part;
 use crate::policy::Unattended;
 use crate::rule::{Effect, Key, PathPattern, Rule, RuleIndex, Subject};
 use crate::time::Timestamp;
@@ -162,7 +163,9 @@ pub struct Finding {
 }
 
 pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &dyn Rules, files: &dyn Files) -> Judgement {
-    let parts = links::with_aliases(case, terms.bound_folders, files);
+    let mut parts = Cow::Borrowed(case.parts);
+    searches::add_leaks(&mut parts, case, terms.bound_folders, rules, files);
+    links::add_aliases(&mut parts, case, terms.bound_folders, files);
     let case = Case { parts: &parts, ..*case };
     let rules = rules.for_case(&case);
     let terms = Terms { is_incomplete: terms.is_incomplete || rules.is_incomplete, ..*terms };
@@ -225,7 +228,7 @@ impl<'a> Case<'a> {
     /// The keys of every rule that could match.
     pub fn keys(&self) -> BTreeSet<Key> {
         let of_parts = self.parts.iter().flat_map(|part| Key::of_part(part, self.origin));
-        self.line().into_iter().flat_map(Key::of_line).chain(of_parts).collect()
+        self.line().into_iter().flat_map(Key::of_line).chain(of_parts).chain([Key::of_activities()]).collect()
     }
 }
 
@@ -277,8 +280,8 @@ impl Judgement {
     fn is_only_uncovered(&self) -> bool {
         let is_doubtful = |finding: &Finding| {
             finding.rule.is_some()
-                || matches!(finding.part, Part::Unknown(_) | Part::Command(Command { names_unknown_files: true, .. }))
-                || matches!(finding.part, Part::Server { .. } | Part::HeldUpstream)
+                || matches!(&finding.part, Part::Command(command) if command.names_unknown_files)
+                || matches!(finding.part, Part::Unknown(_) | Part::Server { .. } | Part::HeldUpstream)
         };
         self.verdict == Verdict::Ask
             && !self.findings.iter().any(|finding| finding.verdict == Verdict::Ask && is_doubtful(finding))

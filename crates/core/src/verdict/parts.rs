@@ -1,12 +1,14 @@
 //! The strictest matching rule decides each part, and the strictest part decides the call.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Case, Finding, Judgement, Ruling, Terms, Verdict};
+use crate::activity::Activity;
 use crate::call::{Action, Dialect, Naming};
 use crate::content::OnSecret;
 use crate::defaults;
-use crate::part::{Command, Part, Standing};
+use crate::part::{Part, Standing};
 use crate::rule::{Effect, Key, Rule, RuleIndex, Subject};
 
 /// What one part comes to, and by which rule.
@@ -27,11 +29,22 @@ pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &RuleIndex) -> Judgement
     let for_the_line: Vec<_> = rules.under(&line_keys).filter(in_force).filter(is_this_line).collect();
 
     let (mut findings, mut trials) = (Vec::new(), Vec::<Arc<Rule>>::new());
-    for part in case.parts {
+    let for_activities: Vec<_> = rules.under(&[Key::of_activities()]).filter(in_force).collect();
+    // The rules that allow each command, which may also cover the files that it is given.
+    let mut for_commands = HashMap::<usize, Vec<&Arc<Rule>>>::new();
+    for (index, part) in case.parts.iter().enumerate() {
+        let command = part.file().and_then(|file| Some(file.argument.as_ref()?.command));
+        let of_command = command.and_then(|command| for_commands.get(&command)).into_iter().flatten().copied();
         let keys = Key::of_part(part, case.origin);
-        let candidates: Vec<_> = rules.under(&keys).filter(in_force).collect();
+        let candidates: Vec<_> =
+            rules.under(&keys).filter(in_force).chain(for_activities.iter().copied()).chain(of_command).collect();
         let matching = candidates.iter().filter(|rule| rule.matches(part, case)).chain(&for_the_line).copied();
         let (on_trial, real): (Vec<_>, Vec<_>) = matching.partition(|rule| rule.trial);
+        if let Part::Command(_) = part {
+            let is_allow =
+                |rule: &&Arc<Rule>| rule.effect == Effect::Allow && matches!(rule.subject, Subject::Command(_));
+            for_commands.insert(index, real.iter().chain(&on_trial).copied().filter(is_allow).collect());
+        }
         let mut found = find(case, terms, part, &real);
         if found.0 < Verdict::Ask && for_the_line.iter().all(|rule| rule.trial) {
             found = doubt(part, found, &candidates, terms);
@@ -56,7 +69,13 @@ pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &RuleIndex) -> Judgement
 }
 
 fn find<'a>(case: &Case<'_>, terms: &Terms<'_>, part: &Part, matching: &[&'a Arc<Rule>]) -> Found<'a> {
-    let strictest = matching.iter().copied().max_by_key(|rule| rule.effect);
+    // A rule for a whole activity yields to the defaults, behind which the agent's own checks still apply.
+    let is_needless = |rule: &&Arc<Rule>| {
+        rule.effect == Effect::Allow
+            && matches!(rule.subject, Subject::Activity(_) | Subject::Trust)
+            && is_harmless(case, terms, part)
+    };
+    let strictest = matching.iter().copied().filter(|rule| !is_needless(rule)).max_by_key(|rule| rule.effect);
     let for_session =
         || matching.iter().copied().find(|rule| rule.effect == Effect::Allow && rule.scope.session.is_some());
     let rule = match strictest {
@@ -84,7 +103,7 @@ fn is_harmless(case: &Case<'_>, terms: &Terms<'_>, part: &Part) -> bool {
     }
     match part {
         Part::Command(command) => command.standing == Standing::Harmless,
-        Part::Read(file) => defaults::may_read(file, case.origin),
+        Part::Read(_) | Part::Write(_) => part.activity(case.origin) == Some(Activity::Looks),
         Part::Tool(name) => defaults::is_bookkeeping(name, &case.call.args),
         _ => false,
     }
@@ -92,8 +111,9 @@ fn is_harmless(case: &Case<'_>, terms: &Terms<'_>, part: &Part) -> bool {
 
 /// An allowed command whose arguments could turn out to be what a stricter rule names is asked about.
 fn doubt<'a>(part: &Part, found: Found<'a>, candidates: &[&'a Arc<Rule>], terms: &Terms<'_>) -> Found<'a> {
-    let Part::Command(command @ Command { standing: Standing::NeedsAllow | Standing::Harmless, .. }) = part else {
-        return found;
+    let command = match part {
+        Part::Command(command) if command.standing != Standing::Suspected => command,
+        _ => return found,
     };
     let threatens = |rule: &&Arc<Rule>| {
         rule.effect != Effect::Allow

@@ -4,19 +4,25 @@
 //! known constructs are accepted, and the text between and inside its tokens is checked again. Whatever is left over
 //! becomes a [`Part::Unknown`], which no rule on a program can allow.
 
-mod launchers;
+mod builtins;
+mod command;
+mod globs;
 mod operands;
-mod programs;
+mod own_programs;
+mod remotes;
 mod simple;
 mod statements;
+mod suspects;
+mod variables;
 mod words;
 
-use std::collections::HashSet;
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use countersign_core::part::Part;
 use tree_sitter::Parser;
 
+use self::variables::Variables;
 use crate::Surroundings;
 
 /// A longer line is only compared as a whole.
@@ -24,27 +30,19 @@ const MAX_LINE_BYTES: usize = 2 << 20;
 const MAX_DEPTH: usize = 48;
 const MAX_FOLDERS: usize = 6;
 /// How many folder entries the globs of one line may look at.
-const GLOB_BUDGET: usize = 5_000;
+const GLOB_BUDGET: usize = 50_000;
+/// How many times the bodies of its loops are read.
+const LOOP_BUDGET: usize = 256;
 
 pub fn parts(line: &str, surroundings: &Surroundings<'_>) -> Vec<Part> {
-    let mut analysis = Analysis {
-        surroundings,
-        parts: Vec::new(),
-        seen: HashSet::new(),
-        depth: 0,
-        parse_budget: 3 * line.len() + 4096,
-        glob_budget: GLOB_BUDGET,
-        cd_may_not_count: false,
-        has_input_redirect: line.contains('<'),
-        has_moved_files: false,
-    };
+    let (mut analysis, at) = (Analysis::new(line, surroundings), Folders::of_call(surroundings));
     if line.len() > MAX_LINE_BYTES {
         analysis.unknown("the command line is longer than 2 MiB");
     } else {
-        analysis.script(
-            line,
-            &Folders::Among(vec![countersign_core::files::native(&surroundings.origin.directory).into()]),
-        );
+        analysis.script(line, &at);
+    }
+    if line.len() > MAX_LINE_BYTES || analysis.is_cut_short {
+        analysis.suspect_text(line, &at);
     }
     if analysis.parts.is_empty() {
         analysis.unknown("it starts no program");
@@ -52,29 +50,48 @@ pub fn parts(line: &str, surroundings: &Surroundings<'_>) -> Vec<Part> {
     analysis.parts
 }
 
-struct Analysis<'a> {
+pub(crate) struct Analysis<'a> {
     surroundings: &'a Surroundings<'a>,
-    parts: Vec<Part>,
-    seen: HashSet<Part>,
+    pub parts: Vec<Part>,
+    /// Each part, with its place among them.
+    seen: HashMap<Part, usize>,
     depth: usize,
     /// Nested shells are parsed again. This keeps the total in proportion to the line.
     parse_budget: usize,
     glob_budget: usize,
+    loop_budget: usize,
+    variables: Variables,
     /// Within a pipeline, where the grammar may group a `cd` with commands that it does not affect.
     cd_may_not_count: bool,
     has_input_redirect: bool,
-    /// An earlier command may have made a link, so a path may no longer lead where it does now.
-    has_moved_files: bool,
+    /// The command's input is another command's output.
+    pub is_piped: bool,
+    /// Where an earlier command may have put a link, so that a path may no longer lead where it does now.
+    moved: Vec<PathBuf>,
+    /// The line is one of a project's script, and what that starts is not looked into again.
+    is_reading_a_script: bool,
+    /// Some of the line lay too deep to be read.
+    is_cut_short: bool,
 }
 
 /// Where the shell may be at some point of a line.
 #[derive(Clone, PartialEq)]
-enum Folders {
+pub(crate) enum Folders {
     Among(Vec<PathBuf>),
     Anywhere,
 }
 
 impl Folders {
+    pub fn of_call(surroundings: &Surroundings<'_>) -> Self {
+        Folders::Among(vec![countersign_core::files::native(&surroundings.origin.directory).into()])
+    }
+
+    /// Those that are known.
+    fn each(&self) -> impl Iterator<Item = &Path> {
+        let folders = if let Folders::Among(folders) = self { &folders[..] } else { &[] };
+        folders.iter().map(PathBuf::as_path)
+    }
+
     fn or(&self, other: &Folders) -> Folders {
         let (Folders::Among(ours), Folders::Among(theirs)) = (self, other) else { return Folders::Anywhere };
         let mut all = ours.clone();
@@ -85,7 +102,7 @@ impl Folders {
 
 /// Where the shell may be after a statement, by its exit status.
 #[derive(Clone)]
-struct Flow {
+pub(crate) struct Flow {
     succeeded: Folders,
     failed: Folders,
 }
@@ -95,19 +112,46 @@ impl Flow {
         Self { succeeded: folders.clone(), failed: folders.clone() }
     }
 
-    fn either(&self) -> Folders {
+    pub fn either(&self) -> Folders {
         self.succeeded.or(&self.failed)
     }
 }
 
-impl Analysis<'_> {
-    fn add(&mut self, part: Part) {
-        if self.seen.insert(part.clone()) {
-            self.parts.push(part);
+impl<'a> Analysis<'a> {
+    pub fn new(line: &str, surroundings: &'a Surroundings<'a>) -> Self {
+        Self {
+            surroundings,
+            parts: Vec::new(),
+            seen: HashMap::new(),
+            depth: 0,
+            parse_budget: 3 * line.len() + 4096,
+            glob_budget: GLOB_BUDGET,
+            loop_budget: LOOP_BUDGET,
+            variables: Variables::new(),
+            cd_may_not_count: false,
+            has_input_redirect: line.contains('<'),
+            is_piped: false,
+            moved: Vec::new(),
+            is_reading_a_script: false,
+            is_cut_short: false,
         }
     }
 
-    fn unknown(&mut self, why: &str) {
+    /// Returns its place among the parts.
+    fn add(&mut self, part: Part) -> usize {
+        *self.seen.entry(part).or_insert_with_key(|part| {
+            self.parts.push(part.clone());
+            self.parts.len() - 1
+        })
+    }
+
+    fn add_all(&mut self, parts: impl IntoIterator<Item = Part>) {
+        for part in parts {
+            self.add(part);
+        }
+    }
+
+    pub fn unknown(&mut self, why: &str) {
         self.add(Part::Unknown(why.to_owned()));
     }
 
@@ -119,6 +163,7 @@ impl Analysis<'_> {
     fn nested<T>(&mut self, otherwise: T, work: impl FnOnce(&mut Self) -> T) -> T {
         if self.depth >= MAX_DEPTH {
             self.unknown("it is nested too deeply");
+            self.is_cut_short = true;
             return otherwise;
         }
         self.depth += 1;
@@ -135,6 +180,7 @@ impl Analysis<'_> {
         let has_grammar = is_affordable && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
         let Some(tree) = has_grammar.then(|| statements::parse(&mut parser, text)).flatten() else {
             self.unknown("it is too tangled to read");
+            self.nested((), |analysis| analysis.suspect_text(text, folders));
             return Folders::Anywhere;
         };
         let root = tree.root_node();

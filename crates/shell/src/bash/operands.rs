@@ -1,25 +1,37 @@
-//! The files that a command's arguments may name.
+//! The files that a command's arguments name, and what it does to each.
 
 use std::path::{Path, PathBuf};
 
-use countersign_core::defaults;
-use countersign_core::files::{is_remote, native};
-use countersign_core::part::Part;
+use countersign_core::activity::Activity;
+use countersign_core::files::{Kind, is_remote, native};
+use countersign_core::part::{Argument, FilePath, Part};
+use countersign_core::places::Place;
+use countersign_core::search::Search;
 use countersign_core::spelling::Spelling;
+use countersign_core::text::is_among;
 
-use super::words::ShellWord;
 use super::{Analysis, Folders};
+use crate::git;
+use crate::programs::{Role, Usage};
+use crate::word::ShellWord;
 
 /// No system takes a longer path.
 const MAX_PATH_BYTES: usize = 4096;
 
-/// What is known about the files that an argument names.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Named {
-    /// All are in the project, and none is secret.
-    Harmless,
-    Known,
-    Unknown,
+const NO_FILES: &str = "- /dev/null /dev/zero /dev/random /dev/urandom";
+
+/// Folders that a build or an install makes again.
+const DISPOSABLE: &str = "node_modules dist build out target coverage htmlcov tmp .tmp .cache .next .nuxt .turbo .vite .svelte-kit \
+                          __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .venv .build .gradle obj test-results \
+                          playwright-report";
+
+/// One command's files, as they are found.
+pub struct Named<'u> {
+    pub usage: &'u mut Usage,
+    pub at: &'u Folders,
+    pub parts: Vec<Part>,
+    /// Some argument may name a file, and which one is only known at run time.
+    pub has_unknown: bool,
 }
 
 impl Analysis<'_> {
@@ -36,95 +48,232 @@ impl Analysis<'_> {
         }
     }
 
-    /// The files that a glob matches now. `None` if that cannot be told.
-    pub(super) fn expand(&mut self, word: &ShellWord, at: &Folders) -> Option<Vec<PathBuf>> {
-        if word.is_run_time || word.pattern.contains("[[") || word.pattern.contains("[:") {
-            return None;
-        }
-        // A pattern that names a drive would be followed from the wrong folder.
-        if cfg!(windows) && word.text.contains([':', '\\']) {
-            return None;
-        }
-        let start = if word.starts_at_home {
-            "~"
-        } else if word.text.starts_with('/') {
-            "/"
-        } else {
-            ""
-        };
-        let mut found = self.locate(start, word.starts_at_home, at)?;
-        for step in word.pattern[start.len()..].split('/').filter(|step| !step.is_empty()) {
-            if !step.contains(['*', '?', '[', '\\']) {
-                found.iter_mut().for_each(|path| path.push(step));
-                continue;
-            }
-            let pattern = format!("/{}", step.replace("**", "*"));
-            for folder in std::mem::take(&mut found) {
-                for name in self.surroundings.files.names_in(&folder).ok()?.chain(["..".into()]) {
-                    self.glob_budget = self.glob_budget.checked_sub(1)?;
-                    let text = name.to_string_lossy();
-                    if (step.starts_with('.') || !text.starts_with('.'))
-                        && fast_glob::glob_match(&pattern, format!("/{text}"))
-                    {
-                        found.push(folder.join(name));
+    pub(super) fn paths_of(&self, word: &ShellWord, at: &Folders) -> Option<Vec<PathBuf>> {
+        self.locate(word.known()?, word.starts_at_home, at)
+    }
+
+    /// Whether an earlier command of the line may have put a link on the way to `path`.
+    pub(super) fn is_unsettled(&self, path: &Path) -> bool {
+        !self.moved.is_empty() && path.ancestors().any(|step| self.moved.contains(&self.surroundings.physical(step)))
+    }
+
+    pub(super) fn name_files(&mut self, named: &mut Named<'_>) {
+        let arguments = named.usage.arguments.clone();
+        for (role, word) in &arguments {
+            // A process substitution names only a pipe.
+            let is_pipe = word.source == word.text && word.source.starts_with("<(") && word.source.ends_with(')');
+            match role {
+                _ if is_pipe && word.source.matches(')').count() == word.source.matches('(').count() => {}
+                _ if word.text.is_empty() || is_among(NO_FILES, &word.text) && *role != Role::Remove => {}
+                Role::Read if word.text == "/dev/stdin" && !self.has_input_redirect => {}
+                Role::Write if is_among("/dev/stdout /dev/stderr", &word.text) && !self.has_input_redirect => {}
+                Role::Read if named.usage.with_role(Role::Destination).next().is_some() => {
+                    drop(self.open(word, Part::Read, named))
+                }
+                Role::Read | Role::Search => self.search(word, *role == Role::Read, named),
+                Role::Write | Role::Remove => self.change(word, *role == Role::Remove, named),
+                Role::Destination => self.destination(word, named),
+                Role::Name => self.list_file(word, named),
+                Role::Revision => self.revision(word, named),
+                Role::Path | Role::Source => self.mention(word, named),
+                Role::Data => {
+                    let value = word
+                        .text
+                        .split_once('=')
+                        .filter(|(key, _)| !key.contains('@'))
+                        .map_or(&word.text[..], |(_, value)| value);
+                    let file = value.strip_prefix(['@', '<']).map(|name| name.split(';').next().unwrap_or(name));
+                    if let Some(file) = file.filter(|file| *file != "-" && !file.contains([' ', '\n'])) {
+                        self.open(&word.tail(file), Part::Read, named);
                     }
+                    named.has_unknown |= word.has_any_start;
                 }
+                _ => {}
             }
         }
-        Some(found)
+        if named.usage.could_have(Role::Search) && named.usage.with_role(Role::Search).next().is_none() {
+            let is_recursive = named.usage.has("recursive") || named.usage.has("hidden");
+            if !self.is_piped || is_recursive {
+                self.search(&ShellWord::literal("."), false, named);
+            }
+        }
     }
 
-    pub(super) fn operand(&mut self, word: &ShellWord, may_write: bool, at: &Folders) -> Named {
-        // A process substitution names only a pipe.
-        if word.source == word.text
-            && word.source.starts_with("<(")
-            && word.source.ends_with(')')
-            && word.source.matches(')').count() == 1
-        {
-            return Named::Harmless;
+    /// Returns where the file may be.
+    fn open(&mut self, word: &ShellWord, kind: fn(FilePath) -> Part, named: &mut Named<'_>) -> Vec<PathBuf> {
+        let paths = self.paths_of(word, named.at).filter(|paths| !paths.iter().any(|path| self.is_unsettled(path)));
+        if paths.is_none() {
+            named.parts.push(Part::Unknown("a file that it opens is only known when it runs".into()));
         }
-        if word.is_run_time {
-            return Named::Unknown;
+        let paths = paths.or_else(|| self.paths_of(word, named.at)).unwrap_or_default();
+        paths.iter().for_each(|path| self.add_file(path, word, kind, named));
+        paths
+    }
+
+    fn add_file(&self, path: &Path, word: &ShellWord, kind: fn(FilePath) -> Part, named: &mut Named<'_>) {
+        for mut part in self.surroundings.file_parts(path, kind) {
+            if let Part::Read(file) | Part::Write(file) = &mut part {
+                // The command's place is filled in once it has one.
+                file.argument = Some(Argument { command: 0, word: word.known().map(str::to_owned) });
+            }
+            named.parts.push(part);
         }
-        let mut named = Named::Harmless;
-        if word.has_glob {
-            let Some(paths) = self.expand(word, at) else { return Named::Unknown };
-            for path in paths {
-                // The program would take such a file's name for an option.
-                let is_option = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"-"));
-                named = named.max(self.mention(&path, may_write)).max(if is_option {
-                    Named::Known
-                } else {
-                    Named::Harmless
+    }
+
+    fn search(&mut self, word: &ShellWord, prints_all: bool, named: &mut Named<'_>) {
+        let start = named.parts.len();
+        let is_folder = |path: &PathBuf| self.surroundings.files.kind(path) == Some(Kind::Folder);
+        let is_folder = self.paths_of(word, named.at).is_some_and(|paths| paths.iter().any(is_folder));
+        self.open(word, Part::Read, named);
+        if !is_folder {
+            return;
+        }
+        let usage = &named.usage;
+        let patterns: Option<Vec<_>> = usage.with_role(Role::Pattern).map(ShellWord::known).collect();
+        let patterns = patterns.filter(|_| !prints_all && !usage.has("prints-all")).unwrap_or_default();
+        let globs = |role| usage.with_role(role).map(|word| word.known().unwrap_or("*").to_owned());
+        let (excluded, include): (Vec<_>, Vec<_>) = globs(Role::Include).partition(|glob| glob.starts_with('!'));
+        let known_exclusions = usage.with_role(Role::Exclude).filter_map(ShellWord::known);
+        let search = Search {
+            folder: FilePath::default(),
+            needles: Search::needles_of(patterns),
+            exclude: known_exclusions.chain(excluded.iter().map(|glob| &glob[1..])).map(str::to_owned).collect(),
+            include,
+            reads_hidden: prints_all || usage.has("hidden"),
+            reads_ignored: prints_all || usage.has("ignored"),
+        };
+        let folders: Vec<_> = named.parts[start..].iter().filter_map(Part::file).cloned().collect();
+        let of_folder = |folder| Search { folder: FilePath { argument: None, ..folder }, ..search.clone() };
+        named.parts.extend(folders.into_iter().map(|folder| Part::Search(Box::new(of_folder(folder)))));
+    }
+
+    fn change(&mut self, word: &ShellWord, is_removal: bool, named: &mut Named<'_>) {
+        // What is moved can be read under its new name.
+        if is_removal && named.usage.with_role(Role::Destination).next().is_some() {
+            self.open(word, Part::Looks, named);
+        }
+        for path in self.open(word, Part::Write, named) {
+            named
+                .parts
+                .extend(self.surroundings.guard_folder(&path).filter(|_| is_removal || named.usage.has("recursive")));
+            let file = self.surroundings.file(&path);
+            let is_disposable = match file.place(self.surroundings.origin) {
+                Place::Scratch => !file.real.ends_with("/tmp"),
+                Place::Project => {
+                    let inside = file.in_this_worktree().get(self.surroundings.origin.project.root.len()..);
+                    inside.unwrap_or("").split('/').any(|step| !step.is_empty() && is_among(DISPOSABLE, step))
+                }
+                _ => false,
+            };
+            let is_one_file = self.surroundings.files.kind(&path) == Some(Kind::File);
+            if let Some(words) =
+                named.usage.words_for("recursive").filter(|_| is_removal && !is_disposable && !is_one_file)
+            {
+                named.usage.raise(Activity::Dangerous, &words.to_vec());
+            }
+        }
+    }
+
+    fn destination(&mut self, word: &ShellWord, named: &mut Named<'_>) {
+        let sources = named.usage.with_role(Role::Read).chain(named.usage.with_role(Role::Remove));
+        let names: Vec<_> =
+            sources.filter_map(|source| Path::new(&source.text).file_name()).map(ToOwned::to_owned).collect();
+        for path in self.open(word, Part::Write, named) {
+            if word.text.ends_with('/') || names.len() > 1 || self.surroundings.files.kind(&path) == Some(Kind::Folder)
+            {
+                names.iter().for_each(|name| self.add_file(&path.join(name), word, Part::Write, named));
+            }
+        }
+    }
+
+    /// To learn that a file of the project is there, or how large it is, is not to read it.
+    fn list_file(&mut self, word: &ShellWord, named: &mut Named<'_>) {
+        let Some(paths) = self.paths_of(word, named.at) else { return named.usage.raise(Activity::Everyday, &[]) };
+        for path in paths {
+            let is_in_project = self.surroundings.file(&path).place(self.surroundings.origin) == Place::Project;
+            if !is_in_project || self.surroundings.files.kind(&path) == Some(Kind::Folder) {
+                self.add_file(&path, word, Part::Read, named);
+            }
+        }
+    }
+
+    fn revision(&mut self, word: &ShellWord, named: &mut Named<'_>) {
+        let Some(text) = word.known() else {
+            if word.has_any_start || word.text.contains(':') {
+                self.open(word, Part::Read, named);
+            }
+            return;
+        };
+        if [":!", ":^", ":(exclude"].iter().any(|start| text.starts_with(start)) {
+            return;
+        }
+        let path = match text.strip_prefix(":(") {
+            Some(magic) => magic.split_once(')').map_or(magic, |(_, path)| path),
+            None => text.rsplit_once(':').map_or(text, |(_, path)| path.trim_start_matches('/')),
+        };
+        let Folders::Among(folders) = named.at else { return drop(self.open(word, Part::Read, named)) };
+        let files = self.surroundings.files;
+        let tops = folders.iter().filter(|_| path != text && !path.starts_with("./") && !path.starts_with("../"));
+        let tops =
+            Folders::Among(tops.filter_map(|folder| git::checkout_around(folder, files)).map(Path::to_owned).collect());
+        let file = if path == text { word.clone() } else { word.tail(path) };
+        for path in self.paths_of(&file, &named.at.or(&tops)).unwrap_or_default() {
+            // A branch may be called `secrets`.
+            if file.text.contains('.') || file.text != text || files.kind(&path).is_some() {
+                self.add_file(&path, word, Part::Read, named);
+            }
+        }
+        if path.contains(['*', '?', '[']) {
+            let of_folder = |folder: &PathBuf| {
+                let (folder, include) = (self.surroundings.file(folder), vec![path.to_owned()]);
+                Part::Search(Box::new(Search { folder, include, reads_hidden: true, ..Search::default() }))
+            };
+            named.parts.extend(folders.iter().map(of_folder));
+        }
+    }
+
+    /// For a word that may be a file or anything else.
+    pub(super) fn mention(&mut self, word: &ShellWord, named: &mut Named<'_>) {
+        named.has_unknown |= word.is_run_time;
+        let (origin, files) = (self.surroundings.origin, self.surroundings.files);
+        let kind = if named.usage.form.activity() == Activity::Looks { Part::Looks } else { Part::Touches };
+        for (index, name) in spellings(word.known().unwrap_or("")).into_iter().enumerate() {
+            let starts_at_home = name.starts_with("~/") && (index > 0 || word.starts_at_home || name != word.text);
+            let Some(paths) = self.locate(name, starts_at_home || (name == "~" && word.starts_at_home), named.at)
+            else {
+                named.has_unknown = true;
+                continue;
+            };
+            for path in paths.iter().filter(|path| **path != Path::new("/dev/null")) {
+                let parts = self.surroundings.file_parts(path, kind);
+                let needs = parts.iter().filter_map(Part::file).find_map(|file| {
+                    let exists = || files.kind(path).is_some();
+                    // Text such as `/api/users` starts in no folder that is there.
+                    let is_a_path = || {
+                        path.ancestors().filter(|step| step.parent().is_some()).any(|step| files.kind(step).is_some())
+                    };
+                    match file.place(origin) {
+                        _ if file.runs_later(origin)
+                            && kind(file.clone()) != Part::Looks(file.clone())
+                            && file.place(origin) != Place::AgentsLibrary
+                            && (exists() || name.contains('/'))
+                            && file.place(origin) != Place::AgentsNotes =>
+                        {
+                            Some(Part::Write as fn(_) -> _)
+                        }
+                        Place::Project => (file.is_secret(origin)
+                            && (exists() || name.rsplit('/').next().is_some_and(|name| name.starts_with(".env"))))
+                        .then_some(Part::Read as fn(_) -> _),
+                        _ => {
+                            (is_a_path() && (name.contains(['/', '~']) || exists())).then_some(Part::Read as fn(_) -> _)
+                        }
+                    }
                 });
+                named.has_unknown |= parts.iter().any(|part| matches!(part, Part::Unknown(_)));
+                named.parts.extend(parts.into_iter().filter(|part| !matches!(part, Part::Unknown(_))));
+                needs.into_iter().for_each(|kind| self.add_file(path, word, kind, named));
             }
         }
-        for (index, name) in spellings(&word.text).into_iter().enumerate() {
-            let starts_at_home = if index == 0 { word.starts_at_home } else { name.starts_with("~/") };
-            let Some(paths) = self.locate(name, starts_at_home, at) else { return Named::Unknown };
-            for path in paths {
-                named = named.max(self.mention(&path, may_write));
-            }
-        }
-        named
-    }
-
-    fn mention(&mut self, path: &Path, may_write: bool) -> Named {
-        let mut named = Named::Harmless;
-        let kind = if may_write { Part::Touches } else { Part::Looks };
-        for part in self.surroundings.file_parts(path, kind) {
-            match &part {
-                Part::Looks(file) | Part::Touches(file) if defaults::may_read(file, self.surroundings.origin) => {}
-                Part::Looks(file) if file.real == "/dev/null" => {}
-                Part::Unknown(_) => {
-                    named = Named::Unknown;
-                    continue;
-                }
-                _ => named = named.max(Named::Known),
-            }
-            self.add(part);
-        }
-        named
     }
 }
 
@@ -133,7 +282,7 @@ fn spellings(argument: &str) -> Vec<&str> {
     if argument.len() > MAX_PATH_BYTES || argument.contains('\n') {
         return Vec::new();
     }
-    let mut names = vec![if argument.starts_with('-') && !argument.contains('/') { "" } else { argument }];
+    let mut names = vec![if argument.starts_with('-') { "" } else { argument }];
     if let Some(cluster) = argument.strip_prefix('-').filter(|cluster| !cluster.starts_with('-')) {
         names.extend(cluster.get(1..).filter(|rest| rest.len() > 3));
         names.push(cluster.trim_start_matches(|c: char| c.is_ascii_alphanumeric()));
@@ -144,7 +293,6 @@ fn spellings(argument: &str) -> Vec<&str> {
         let after = ['=', '@', ':', '<'].into_iter().filter_map(|mark| Some(argument.split_once(mark)?.1));
         names.extend(after.map(|name| name.split(';').next().unwrap_or(name)));
     }
-    let first = names.remove(0);
-    names.retain(|name| !name.is_empty());
-    if first.is_empty() { names } else { [vec![first], names].concat() }
+    names.retain(|name| !name.is_empty() && *name != "/" || *name == argument && !name.is_empty());
+    names
 }

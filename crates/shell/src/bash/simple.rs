@@ -4,8 +4,8 @@ use countersign_core::part::Part;
 use tree_sitter::Node;
 
 use super::statements::{children, is_blank, is_redirect, is_statement};
-use super::words::ShellWord;
 use super::{Analysis, Flow, Folders};
+use crate::word::ShellWord;
 
 /// The grammar's own grouping of tokens into words and redirections is not always bash's, so it is flattened to this.
 #[derive(Default)]
@@ -76,15 +76,20 @@ impl Analysis<'_> {
         }
         let first_word = words.iter().position(|word| word.assigned_name().is_none()).unwrap_or(words.len());
         let assignments: Vec<_> = words.drain(..first_word).collect();
+        let (before, was_piped) = (self.variables.clone(), self.is_piped);
+        self.is_piped |= !input.is_empty();
         let flow = self.command(assignments, &words, &input, at);
+        self.is_piped = was_piped;
         if tokens.followers.is_empty() {
             return flow;
         }
         let (outer, mut at) = (std::mem::replace(&mut self.cd_may_not_count, true), at.or(&flow.either()));
         for follower in tokens.followers {
+            self.doubt_changes(&before);
             at = at.or(&self.statement(text, follower, Vec::new(), &at).either());
         }
         self.cd_may_not_count = outer;
+        self.doubt_changes(&before);
         Flow::stays(&at)
     }
 
@@ -132,6 +137,16 @@ impl Analysis<'_> {
         if operator.is_some() {
             self.unreadable();
         }
+        // To zsh, the `!` of `>! file` and `>!file` is part of the operator.
+        for index in 0..read.len() {
+            if let (Some(operator), word) = &read[index]
+                && let Some(rest) = word.source.strip_prefix('!').filter(|_| operator.contains('>'))
+            {
+                let attached = (!rest.is_empty()).then(|| word.tail(word.text.get(1..).unwrap_or("")));
+                let target = attached.or_else(|| Some(read.get(index + 1)?.1.clone()));
+                read.extend(target.map(|target| (Some(">"), target)));
+            }
+        }
         let (words, targets): (Vec<_>, Vec<_>) = read.into_iter().partition(|(operator, _)| operator.is_none());
         (
             words.into_iter().map(|(_, word)| word).collect(),
@@ -154,16 +169,18 @@ impl Analysis<'_> {
         if opens_no_file {
             return;
         }
-        let paths = target.known().and_then(|name| self.locate(name, target.starts_at_home, at));
+        let paths = self.paths_of(target, at);
         // After `>&`, bash expands the name a second time.
         let is_expanded_again =
             operator.ends_with('&') && target.text.contains(|c: char| !c.is_alphanumeric() && !"_-./".contains(c));
-        if paths.is_none() || self.has_moved_files || is_expanded_again {
+        if paths.is_none_or(|paths| paths.iter().any(|path| self.is_unsettled(path))) || is_expanded_again {
             self.unknown("the file that it redirects to is only known when it runs");
         }
         let kind = if operator.starts_with('<') { Part::Read } else { Part::Write };
-        for path in paths.unwrap_or_else(|| self.expand(target, at).unwrap_or_default()) {
-            self.surroundings.file_parts(&path, kind).into_iter().for_each(|part| self.add(part));
+        for target in self.expanded(std::slice::from_ref(target), at) {
+            for path in self.paths_of(&target, at).unwrap_or_default() {
+                self.add_all(self.surroundings.file_parts(&path, kind));
+            }
         }
     }
 
@@ -211,14 +228,13 @@ impl Analysis<'_> {
     }
 
     /// One of the values of a `for` loop.
-    pub(super) fn loop_values(&mut self, text: &str, value: Node<'_>, at: &Folders) {
+    pub(super) fn loop_values(&mut self, text: &str, value: Node<'_>, at: &Folders) -> Vec<ShellWord> {
         let mut tokens = Tokens::default();
         match value.kind() {
             "concatenation" | "brace_expression" => tokens.gather(value),
             _ => tokens.in_order.push(Token::Text(value)),
         }
-        for word in self.read_words(text, &tokens.in_order, at).0 {
-            self.operand(&word, true, at);
-        }
+        let words = self.read_words(text, &tokens.in_order, at).0;
+        self.expanded(&words, at)
     }
 }

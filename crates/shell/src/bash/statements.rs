@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
+use super::variables::Value;
 use super::{Analysis, Flow, Folders};
 
 /// Ordinary text parses many times faster than this. Recovery from a heap of syntax errors need not.
@@ -80,7 +81,10 @@ impl Analysis<'_> {
                 } else {
                     analysis.simple_command(text, None, &redirects, at).either()
                 };
-                Flow::stays(&analysis.compound(text, node, &followed))
+                let before = analysis.variables.clone();
+                let after = analysis.compound(text, node, &followed);
+                analysis.doubt_changes(&before);
+                Flow::stays(&after)
             }
         })
     }
@@ -126,7 +130,11 @@ impl Analysis<'_> {
             }
         }
         let mut flow = self.statement(text, first, redirects, at);
+        let certain = self.variables.clone();
         for (needs_success, right, redirects) in rest.into_iter().rev() {
+            if !needs_success {
+                self.doubt_changes(&certain);
+            }
             // If the grammar put a chain on the right, bash's grouping differs, and either status can lead into it.
             let is_chain =
                 matches!(right.kind(), "list" | "pipeline" | "redirected_statement") && leads_with_list(right);
@@ -138,12 +146,16 @@ impl Analysis<'_> {
                 flow.failed.clone()
             };
             let next = self.statement(text, right, redirects, &from);
+            if !needs_success || is_chain {
+                self.doubt_changes(&certain);
+            }
             flow = match (is_chain, needs_success) {
                 (true, _) => Flow::stays(&from.or(&next.either())),
                 (false, true) => Flow { failed: flow.failed.or(&next.failed), ..next },
                 (false, false) => Flow { succeeded: flow.succeeded.or(&next.succeeded), ..next },
             };
         }
+        self.doubt_changes(&certain);
         flow
     }
 
@@ -151,12 +163,15 @@ impl Analysis<'_> {
         let mut stages = self.separated(text, children(node));
         stages.retain(Node::is_named);
         let (outer, mut at) = (self.cd_may_not_count, at.clone());
+        let (was_piped, before) = (self.is_piped, self.variables.clone());
         for (index, stage) in stages.iter().enumerate() {
+            self.is_piped = was_piped || (index > 0 && is_simple(*stage));
             self.cd_may_not_count = outer || stage.start_byte() > node.start_byte();
             let redirects = if index + 1 == stages.len() { std::mem::take(&mut redirects) } else { Vec::new() };
             at = at.or(&self.statement(text, *stage, redirects, &at).either());
+            self.doubt_changes(&before);
         }
-        self.cd_may_not_count = outer;
+        (self.cd_may_not_count, self.is_piped) = (outer, was_piped);
         Flow::stays(&at)
     }
 
@@ -173,7 +188,7 @@ impl Analysis<'_> {
                 at.clone()
             }
             "for_statement" | "while_statement" => {
-                if self.sequence(text, node, at) == *at {
+                if self.repeat(text, node, at) == *at {
                     return at.clone();
                 }
                 self.unknown("it changes folder in a loop");
@@ -183,14 +198,55 @@ impl Analysis<'_> {
         }
     }
 
+    /// Reads a loop's body once for each value, if those are known and few.
+    fn repeat(&mut self, text: &str, node: Node<'_>, at: &Folders) -> Folders {
+        let (mut name, mut values, mut has_list) = (None, Vec::new(), false);
+        for child in children(node).into_iter().filter(|_| node.kind() == "for_statement") {
+            match child.kind() {
+                "variable_name" if name.is_none() => name = Some(&text[child.byte_range()]),
+                "in" => has_list = true,
+                _ if child.is_named() && !is_statement(child) && child.kind() != "comment" => {
+                    let words = self.loop_values(text, child, at).into_iter();
+                    values.extend(words.map(|word| match (word.known(), &self.surroundings.origin.user_home) {
+                        (Some(text), Some(home)) if word.starts_at_home => Value::Known(text.replacen('~', home, 1)),
+                        (Some(text), _) if !word.starts_at_home => Value::Known(text.into()),
+                        _ => Value::Any,
+                    }));
+                }
+                _ => {}
+            }
+        }
+        // The second time round shows what the first may have changed.
+        if !has_list || values.is_empty() || values.len() > self.loop_budget {
+            values = vec![Value::Any; if self.loop_budget < 2 { 1 } else { 2 }];
+        }
+        if self.loop_budget < 2 {
+            self.variables.values_mut().for_each(|value| *value = Value::Any);
+        }
+        self.loop_budget = self.loop_budget.saturating_sub(values.len());
+        let mut after = at.clone();
+        for value in values {
+            name.into_iter().for_each(|name| self.set(name, value.clone()));
+            after = after.or(&self.sequence(text, node, at));
+        }
+        after
+    }
+
     /// The statements among `node`'s children, each of which may or may not run.
     pub(super) fn sequence(&mut self, text: &str, node: Node<'_>, at: &Folders) -> Folders {
-        let mut at = at.clone();
+        let (mut at, at_first) = (at.clone(), self.variables.clone());
+        let mut before_last = at_first.clone();
         for child in self.separated(text, children(node)) {
             match child.kind() {
-                _ if is_statement(child) => at = at.or(&self.statement(text, child, Vec::new(), &at).either()),
-                "variable_name" => self.assigns(&text[child.byte_range()]),
-                _ if child.is_named() && node.kind() == "for_statement" => self.loop_values(text, child, &at),
+                "&" => self.doubt_changes(&before_last),
+                _ if is_statement(child) => {
+                    if child.kind().ends_with("_clause") {
+                        self.doubt_changes(&at_first);
+                    }
+                    before_last = self.variables.clone();
+                    at = at.or(&self.statement(text, child, Vec::new(), &at).either());
+                }
+                _ if child.is_named() && node.kind() == "for_statement" => {}
                 "select" | ";;" => self.unreadable(),
                 _ if child.is_named() => drop(self.scavenge(text, &[child], &at)),
                 _ => {}
@@ -202,6 +258,7 @@ impl Analysis<'_> {
     /// For what cannot be followed. It asks, but the commands in it are still found, so that a `deny` holds.
     pub(super) fn scavenge(&mut self, text: &str, nodes: &[Node<'_>], at: &Folders) -> Flow {
         self.unknown("it uses shell syntax whose effect is only known when it runs");
+        self.variables.values_mut().for_each(|value| *value = Value::Any);
         let mut pending: Vec<_> = nodes.iter().rev().copied().collect();
         while let Some(node) = pending.pop() {
             if is_statement(node) {

@@ -1,65 +1,11 @@
 //! Builds words from tokens, removing quotes as bash would.
 
-use countersign_core::part::Word;
 use tree_sitter::Node;
 
 use super::statements::children;
+use super::variables::Value;
 use super::{Analysis, Folders};
-
-/// One word of a command.
-#[derive(Clone, Default)]
-pub struct ShellWord {
-    /// With its quotes removed.
-    pub text: String,
-    pub source: String,
-    /// The text as a glob: what was quoted is escaped.
-    pub pattern: String,
-    pub has_glob: bool,
-    /// It begins at the home folder, which `text` spells `~`.
-    pub starts_at_home: bool,
-    pub is_run_time: bool,
-    /// Unquoted, to find brace expansions.
-    pub(super) braces: String,
-}
-
-impl ShellWord {
-    pub fn literal(text: &str) -> Self {
-        Self { text: text.into(), source: text.into(), ..Self::default() }
-    }
-
-    pub fn run_time(source: &str) -> Self {
-        Self { is_run_time: true, ..Self::literal(source) }
-    }
-
-    pub fn known(&self) -> Option<&str> {
-        (!self.is_run_time && !self.has_glob).then_some(&self.text)
-    }
-
-    pub fn to_word(&self) -> Word {
-        self.known().map_or_else(|| Word::RunTime(self.source.clone()), |text| Word::Known(text.into()))
-    }
-
-    /// The variable that it assigns to, if it has that form.
-    pub fn assigned_name(&self) -> Option<&str> {
-        Some(self.source.split_once('=')?.0.trim_end_matches('+')).filter(|name| is_name(name))
-    }
-
-    fn push_quoted(&mut self, text: &str) {
-        self.text.push_str(text);
-        for c in text.chars() {
-            if "*?[]{}!\\".contains(c) {
-                self.pattern.push('\\');
-            }
-            self.pattern.push(c);
-        }
-    }
-}
-
-pub fn is_name(text: &str) -> bool {
-    !text.starts_with(|c: char| c.is_ascii_digit())
-        && !text.is_empty()
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
+use crate::word::{ShellWord, is_name};
 
 /// Whether `rest`, which follows `~` or `$HOME`, leaves that the home folder.
 fn ends_home(rest: &str) -> bool {
@@ -76,6 +22,8 @@ fn constant_document(source: &str) -> Option<&str> {
 /// Whether `rest`, which follows a `$`, makes it an expansion.
 fn expands(rest: &str) -> bool {
     rest.starts_with(|c: char| c.is_ascii_alphanumeric() || "_({[@*#?$!-\\".contains(c))
+        // As zsh's `$=name` and `$~name` do.
+        || rest.strip_prefix(['=', '~', '^', '+']).is_some_and(|name| name.starts_with(|c: char| c.is_ascii_alphabetic() || "_{=~^".contains(c)))
 }
 
 impl Analysis<'_> {
@@ -100,7 +48,7 @@ impl Analysis<'_> {
                 }
                 self.expanding_text(word, text, token, inside, at);
             }
-            _ if token.child_count() > 0 => self.expansion(word, text, token, at),
+            _ if token.child_count() > 0 => self.expansion(word, text, token, false, at),
             _ => self.unquoted(word, source, &text[token.end_byte()..], is_first),
         }
     }
@@ -126,9 +74,13 @@ impl Analysis<'_> {
                         word.starts_at_home |= is_first && index == 0 && is_own_home;
                         word.is_run_time |= is_first && index == 0 && !is_own_home;
                     }
+                    // To zsh, `=name` is the path of that program.
+                    word.is_run_time |= c == '=' && is_first && index == 0 && rest().starts_with(char::is_alphabetic);
                     word.has_glob |=
                         matches!(c, '*' | '?') || (c == ']' && word.braces.contains('[') && !word.text.ends_with('['));
-                    word.is_run_time |= c == '}' && word.braces.contains('{') && word.braces.contains([',', '.']);
+                    if c == '}' && word.braces.contains('{') && word.braces.contains([',', '.']) {
+                        (word.is_run_time, word.may_split) = (true, true);
+                    }
                     if "[{".contains(c) || (",.".contains(c) && word.braces.contains('{')) {
                         word.braces.extend((!word.braces.contains(c)).then_some(c));
                     }
@@ -157,10 +109,10 @@ impl Analysis<'_> {
             self.quoted(word, text.get(done..start).unwrap_or("`"), node.kind() == "string", at);
             match constant_document(source.trim_start()) {
                 Some(constant) => {
-                    self.expansion(&mut ShellWord::default(), text, expansion, at);
+                    self.expansion(&mut ShellWord::default(), text, expansion, true, at);
                     word.push_quoted(constant);
                 }
-                None => self.expansion(word, text, expansion, at),
+                None => self.expansion(word, text, expansion, true, at),
             }
             done = expansion.end_byte();
         }
@@ -193,7 +145,7 @@ impl Analysis<'_> {
         }
     }
 
-    fn expansion(&mut self, word: &mut ShellWord, text: &str, node: Node<'_>, at: &Folders) {
+    fn expansion(&mut self, word: &mut ShellWord, text: &str, node: Node<'_>, is_quoted: bool, at: &Folders) {
         let source = text[node.byte_range()].trim_start();
         if matches!(source, "$HOME" | "${HOME}")
             && word.text.is_empty()
@@ -202,9 +154,32 @@ impl Analysis<'_> {
             word.starts_at_home = true;
             return word.push_quoted("~");
         }
-        word.is_run_time = true;
-        word.text.push_str(source);
         let between = |open: &str, close: &str| source.strip_prefix(open)?.strip_suffix(close);
+        let value = match (node.kind(), between("${", "}").or(source.strip_prefix('$')), between("$(", ")")) {
+            ("simple_expansion" | "expansion", Some(inside), _) => {
+                let name = inside.split_once(":-").map_or(inside, |(name, _)| name);
+                let value = self.variable(name, word, at);
+                // After a name, zsh reads `:h` as a modifier and `[1]` as a subscript.
+                let after = &text[node.end_byte()..];
+                let is_modified = after.starts_with('[')
+                    || after.strip_prefix(':').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+                if name != inside || (is_modified && !source.ends_with('}')) { Value::Any } else { value }
+            }
+            ("command_substitution", _, Some(command)) => self.output_of(command, at),
+            ("arithmetic_expansion" | "process_substitution", ..) => Value::Tame,
+            _ => Value::Any,
+        };
+        // Bash splits and expands what is not quoted, and zsh does not.
+        let stays_whole = |text: &str| !text.is_empty() && !text.contains([' ', '\t', '\n', '*', '?', '[', '\\']);
+        match value {
+            Value::Known(text) if is_quoted || stays_whole(&text) => word.push_quoted(&text),
+            value => {
+                word.is_run_time = true;
+                word.has_any_start |= value != Value::Tame && word.text.is_empty();
+                word.may_split |= value != Value::Tame && (!is_quoted || source.contains('@'));
+                word.text.push_str(source);
+            }
+        }
         let is_parameter = |name: &str| is_name(name) || (name.len() == 1 && "0123456789@*#?$!-".contains(name));
         let is_plain = match node.kind() {
             "simple_expansion" => source.strip_prefix('$').is_some_and(is_parameter),
@@ -224,9 +199,9 @@ impl Analysis<'_> {
                     }
                 };
                 if is_certain {
-                    let outer = std::mem::take(&mut self.cd_may_not_count);
+                    let outer = (std::mem::take(&mut self.cd_may_not_count), self.variables.clone());
                     self.nested((), |analysis| drop(analysis.sequence(text, node, at)));
-                    self.cd_may_not_count = outer;
+                    (self.cd_may_not_count, self.variables) = outer;
                 }
                 is_certain
             }

@@ -1,0 +1,45 @@
+//! What a command's words mean, as far as its program is known.
+
+use serde::{Deserialize, Serialize};
+
+use crate::activity::Activity;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Form {
+    /// Each kind of thing that it does. With none, it is an unknown program.
+    pub activities: Vec<Activity>,
+    /// The program and its subcommand or script, by their usual names. Empty if no rule on it is to be proposed.
+    pub verb: Vec<String>,
+    /// How many of the command's words reach to the end of the verb.
+    pub verb_end: usize,
+    /// The words that make it worse than its verb. An `allow` for less than the whole command must name each.
+    pub beyond: Vec<String>,
+    /// The host, repository, account or folder that it works on, if that is not the project's.
+    pub place: Option<String>,
+    /// What it runs comes from its input, so its words do not say what it does.
+    pub runs_input: bool,
+    /// Every name of each subcommand.
+    pub subcommands: Vec<Vec<String>>,
+    /// Every spelling of each option that is given or implied.
+    pub options: Vec<String>,
+    /// Operands and options' values, without messages and search patterns.
+    pub values: Vec<String>,
+    /// Each word is accounted for by the above.
+    pub is_understood: bool,
+}
+
+impl Form {
+    /// The worst.
+    pub fn activity(&self) -> Activity {
+        self.activities.iter().copied().max().unwrap_or(Activity::Unknown)
+    }
+
+    pub(crate) fn does(&self, activity: Activity) -> bool {
+        self.activity() == activity || (activity > Activity::Everyday && self.activities.contains(&activity))
+    }
+
+    pub(crate) fn does_only(&self, activity: Activity) -> bool {
+        activity.takes_in(self.activity()) && self.activities.iter().all(|other| activity.takes_in(*other))
+    }
+}

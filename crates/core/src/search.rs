@@ -1,0 +1,157 @@
+//! A search through a folder, and which of its files it could print from.
+
+use std::path::{Path, PathBuf};
+
+use fast_glob::glob_match;
+use serde::{Deserialize, Serialize};
+
+use crate::files::{Files, Kind, native};
+use crate::part::FilePath;
+use crate::text::is_among;
+
+/// Other people's code and build output. The test keys in there are not the person's secrets.
+const NOT_THE_PERSONS: &str =
+    "node_modules target .venv venv __pycache__ .next .nuxt .turbo .gradle .tox .mypy_cache .git";
+
+/// How many folder entries one search may look at.
+const MOST_ENTRIES: usize = 400_000;
+/// A longer file is taken to match.
+const LONGEST_FILE: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Search {
+    pub folder: FilePath,
+    /// A line is printed only if it has one of these, in any case. With none, any line may be.
+    pub needles: Vec<String>,
+    /// Globs that pick the files. With none, all are read.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    pub reads_hidden: bool,
+    /// It reads what git ignores.
+    pub reads_ignored: bool,
+}
+
+pub(crate) struct TooLarge;
+
+impl Search {
+    /// Texts of which every match of one of these regular expressions has one. Empty if that cannot be told.
+    pub fn needles_of<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+        let each: Option<Vec<_>> = patterns.into_iter().map(required_texts).collect();
+        each.unwrap_or_default().concat()
+    }
+
+    /// Calls `visit` with each file in `start` that is not left out by its name.
+    pub(crate) fn walk(&self, start: &Path, files: &dyn Files, mut visit: impl FnMut(&Path)) -> Result<(), TooLarge> {
+        let (mut pending, mut budget) = (vec![start.to_owned()], MOST_ENTRIES);
+        while let Some(folder) = pending.pop() {
+            for (name, kind) in files.entries(&folder).into_iter().flatten() {
+                budget = budget.checked_sub(1).ok_or(TooLarge)?;
+                let (text, path) = (name.to_string_lossy(), folder.join(&name));
+                let is_picked = || self.include.iter().any(|glob| may_pick(glob, &text));
+                let is_excluded = self.include.is_empty() && self.exclude.iter().any(|glob| glob_match(glob, &*text));
+                if is_excluded || (text.starts_with('.') && !self.reads_hidden && !is_picked()) {
+                    continue;
+                }
+                match kind {
+                    Kind::Folder if is_among(NOT_THE_PERSONS, &text) => {}
+                    Kind::Folder => pending.push(path),
+                    Kind::File if self.include.is_empty() || is_picked() => visit(&path),
+                    Kind::File | Kind::Other => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a file that [`walk`](Self::walk) found has anything for it to print.
+    pub(crate) fn prints_from(&self, file: &Path, root: &str, files: &dyn Files) -> bool {
+        // A glob that picks a file overrides the ignore files.
+        if !self.reads_ignored
+            && self.include.is_empty()
+            && is_ignored(file, native(root), native(&self.folder.real), files)
+        {
+            return false;
+        }
+        let Some(text) = files.text(file, LONGEST_FILE).map(|text| text.to_lowercase()) else { return true };
+        self.needles.is_empty() || self.needles.iter().any(|needle| text.contains(needle))
+    }
+}
+
+/// By the glob's last step alone, which picks no fewer files than the whole of it.
+fn may_pick(glob: &str, name: &str) -> bool {
+    let has_choice_of_paths = glob.split_once('{').is_some_and(|(_, rest)| rest.contains('/'));
+    let last = glob.trim_end_matches('/').rsplit('/').next().unwrap_or(glob).to_lowercase();
+    has_choice_of_paths || glob.ends_with('/') || glob_match(format!("/{last}"), format!("/{}", name.to_lowercase()))
+}
+
+/// Only where that is certain: a line that brings back a file of this name, in any ignore file, counts against it.
+fn is_ignored(file: &Path, root: &Path, searched: &Path, files: &dyn Files) -> bool {
+    if !file.starts_with(root) || files.kind(&root.join(".git")).is_none() {
+        return false;
+    }
+    // What is named on the command line is searched even if it is ignored.
+    let steps: Vec<&Path> = file.ancestors().take_while(|step| *step != searched).collect();
+    let mut is_listed = false;
+    for (folder, list) in file.ancestors().skip(1).take_while(|folder| folder.starts_with(root)).flat_map(ignore_files)
+    {
+        for line in files.text(&list, LONGEST_FILE).unwrap_or_default().lines().map(str::trim_end) {
+            let pattern = line.trim_start_matches('!').trim_end_matches('/');
+            let glob = if pattern.contains('/') {
+                pattern.trim_start_matches('/').to_owned()
+            } else {
+                format!("**/{pattern}")
+            };
+            let names =
+                |step: &&Path| step.strip_prefix(folder).is_ok_and(|rest| glob_match(&glob, &*rest.to_string_lossy()));
+            if !pattern.is_empty() && !line.starts_with('#') && steps.iter().skip(line.ends_with('/').into()).any(names)
+            {
+                if line.starts_with('!') {
+                    return false;
+                }
+                is_listed |= list.ends_with(".gitignore");
+            }
+        }
+    }
+    is_listed
+}
+
+fn ignore_files(folder: &Path) -> [(&Path, PathBuf); 3] {
+    [".gitignore", ".ignore", ".rgignore"].map(|name| (folder, folder.join(name)))
+}
+
+/// For each alternative, the longest run of letters that it cannot match without. This holds for basic, extended and
+/// Perl syntax and for fixed text alike, since it trusts only what all of them read the same way.
+fn required_texts(pattern: &str) -> Option<Vec<String>> {
+    // A group that may be left out, or that changes how the rest is read.
+    if [")?", ")*", "){", ")\\?", ")\\{", "(?", "\\x", "\\u", "\\p", "\\P", "\\N", "\\Q", "\\0", "[:", "[]", "[^]"]
+        .iter()
+        .any(|mark| pattern.contains(mark))
+    {
+        return None;
+    }
+    let longest_run = |alternative: &str| {
+        let (mut longest, mut run, mut chars) = (String::new(), String::new(), alternative.chars().chain([' ']));
+        while let Some(c) = chars.next() {
+            if c.is_ascii_alphanumeric() || c == '_' {
+                run.push(c.to_ascii_lowercase());
+                continue;
+            }
+            let mark = if c == '\\' { chars.next().unwrap_or(c) } else { c };
+            if "?*{".contains(mark) {
+                run.pop();
+            }
+            if run.len() > longest.len() {
+                longest = run.clone();
+            }
+            run.clear();
+            // A `|` inside brackets has split them, so what follows cannot be trusted.
+            match (c, mark) {
+                ('[', _) => drop(chars.find(|c| *c == ']')?),
+                (_, '{') => drop(chars.find(|c| !c.is_ascii_digit() && *c != ',')),
+                _ => {}
+            }
+        }
+        (!longest.is_empty()).then_some(longest)
+    };
+    pattern.split(['|', '\n']).map(longest_run).collect()
+}

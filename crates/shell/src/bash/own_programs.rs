@@ -1,0 +1,155 @@
+//! What no description covers: the project's scripts and tasks, and the person's own tools.
+
+use std::path::Path;
+
+use countersign_core::activity::Activity;
+use countersign_core::part::Part;
+use countersign_core::places::Place;
+use countersign_core::text::is_among;
+
+use super::{Analysis, Folders};
+use crate::programs::{Program, Role, Usage};
+use crate::scripts;
+use crate::word::ShellWord;
+
+/// After a noun, these make a second subcommand, as in `tracker issue list`.
+const VERBS: &str = "list ls get show view status info describe search diff log logs create add new set update edit run start stop \
+                     restart sync pull push remove rm delete apply install";
+
+/// Where a build puts the project's own programs.
+const BUILT: [&str; 4] = ["target/", "build/", "dist/", ".build/"];
+
+const MOST_LINES_READ: usize = 32;
+
+/// How a command uses a program that is not described. `words` begins with the program.
+pub fn usage_of(words: &[ShellWord]) -> Usage {
+    let mut usage = Usage::of(&words[0].text);
+    let is_subcommand = |word: &&str| {
+        word.starts_with(char::is_alphabetic)
+            && word.len() < 32
+            && word.chars().all(|c| c.is_ascii_lowercase() || "-:_".contains(c))
+    };
+    let leading = words[1..].iter().map_while(ShellWord::known).take_while(is_subcommand).take(2).enumerate();
+    let subcommands = leading.take_while(|(index, word)| *index == 0 || is_among(VERBS, word));
+    usage.form.verb.extend(subcommands.map(|(_, word)| word.to_owned()));
+    usage.form.verb_end = usage.form.verb.len();
+    usage.form.is_understood = false;
+    usage.arguments = words[1..].iter().map(|word| (Role::Path, word.clone())).collect();
+    usage
+}
+
+/// A first argument such as `deploy` says what a script or an unknown program does.
+pub fn heed_subcommands(usage: &mut Usage) {
+    let operands = usage.with_role(Role::Path).filter_map(ShellWord::known).filter(|word| !word.starts_with('-'));
+    let telling: Vec<_> = operands
+        .take(3)
+        .filter(|word| word.chars().all(|c| c.is_ascii_lowercase() || c == ':'))
+        .map(str::to_owned)
+        .collect();
+    for word in telling {
+        if let Some(activity) = scripts::by_name(&word).filter(|activity| *activity >= Activity::Installs) {
+            usage.raise(activity, &[word]);
+        }
+    }
+}
+
+impl Analysis<'_> {
+    /// What `pnpm NAME` or `bun NAME` means.
+    pub(super) fn task_role(&self, name: &str, may_be_a_tool: bool, at: &Folders) -> Role {
+        let is_script =
+            || at.each().any(|folder| scripts::package_scripts(folder, self.surroundings.files).contains_key(name));
+        match () {
+            () if may_be_a_tool && scripts::is_script_file(name) => Role::Source,
+            () if may_be_a_tool && Program::named(name).is_some_and(|tool| tool.is_a_tool()) && !is_script() => {
+                Role::Command
+            }
+            () => Role::Task,
+        }
+    }
+
+    /// Judges each `task` and `source` of a command.
+    pub(super) fn judge_scripts(&mut self, usage: &mut Usage, at: &Folders) {
+        let (runner, files) = (usage.form.verb[0].clone(), self.surroundings.files);
+        let tasks: Vec<_> = usage.with_role(Role::Task).cloned().collect();
+        for task in &tasks {
+            let named = task
+                .known()
+                .map_or(Some(Activity::Dangerous), |name| scripts::by_name(name.rsplit('/').next().unwrap_or(name)));
+            raise_by_name(usage, named.unwrap_or(Activity::Unknown), task);
+        }
+        // `npm test` and a bare `make` run a script that no operand names.
+        let implied = if usage.form.verb.len() > 1 { &usage.form.verb[1][..] } else { "" };
+        let is_work = usage.form.activity() >= Activity::Everyday && usage.launches.is_empty();
+        let names = tasks.iter().map(|task| &task.text[..]).chain((tasks.is_empty() && is_work).then_some(implied));
+        let mut lines: Vec<_> = names
+            .flat_map(|name| at.each().flat_map(|folder| scripts::task_lines(&runner, name, folder, files)))
+            .collect();
+
+        for source in usage.with_role(Role::Source).cloned().collect::<Vec<_>>() {
+            let paths = self.paths_of(&source, at).unwrap_or_default();
+            if source.text == "-" || source.text.starts_with("/dev/") || source.text.starts_with("/proc/") {
+                usage.form.runs_input = true;
+                usage.raise(Activity::InlineCode, &[]);
+                continue;
+            }
+            if paths.is_empty() {
+                self.unknown("the script that it runs is only known when it runs");
+            }
+            raise_by_name(
+                usage,
+                paths.iter().map(|path| self.by_path(path)).max().unwrap_or(Activity::Unknown),
+                &source,
+            );
+            heed_subcommands(usage);
+            lines.extend(paths.iter().flat_map(|path| scripts::shell_lines(path, files)));
+        }
+        lines.retain(|line| scripts::may_publish(line));
+        if usage.form.activity() < Activity::Dangerous
+            && lines.iter().take(MOST_LINES_READ).any(|line| self.publishes(line, at))
+        {
+            // Its name does not say so, so only a rule for this very command covers it.
+            usage.raise(Activity::Dangerous, &["(what the script runs)".into()]);
+        }
+    }
+
+    fn by_path(&self, path: &Path) -> Activity {
+        let (file, origin) = (self.surroundings.file(path), self.surroundings.origin);
+        let (folder, name) = file.in_this_worktree().rsplit_once('/').unwrap_or_default();
+        let within = folder.get(origin.project.root.len() + 1..).filter(|_| file.place(origin) == Place::Project);
+        let is_routine_folder = |within: &str| {
+            BUILT.iter().any(|built| format!("{within}/").starts_with(built))
+                || within.split('/').any(|step| !step.is_empty() && is_among("test tests spec examples benches", step))
+        };
+        match scripts::by_name(name) {
+            _ if name == "activate" && within.is_some() => Activity::Everyday,
+            Some(Activity::Everyday) if file.place(origin) != Place::Project => Activity::Unknown,
+            Some(activity) => activity,
+            None if within.is_some_and(is_routine_folder) => Activity::Everyday,
+            None => Activity::Unknown,
+        }
+    }
+
+    fn publishes(&mut self, line: &str, at: &Folders) -> bool {
+        if self.is_reading_a_script {
+            return false;
+        }
+        let mut inner = Analysis { is_reading_a_script: true, ..Analysis::new(line, self.surroundings) };
+        inner.script(line, at);
+        inner.parts.iter().any(|part| {
+            let Part::Command(command) = part else { return false };
+            // A word that the script fills in could be any option, but that is not what it was written to do.
+            let is_said =
+                |word: &String| command.words.iter().any(|own| own.known() == Some(word)) && scripts::may_publish(word);
+            let form = &command.form;
+            let is_sending = form.activities.contains(&Activity::ChangesRemote)
+                && form.verb.iter().any(|word| scripts::may_publish(word));
+            is_sending || (form.activity() == Activity::Dangerous && form.beyond.iter().any(is_said))
+        })
+    }
+}
+
+/// A rule for `make` covers its targets, but not one that installs or deploys.
+fn raise_by_name(usage: &mut Usage, activity: Activity, name: &ShellWord) {
+    let words = if activity >= Activity::Installs { std::slice::from_ref(&name.text) } else { &[] };
+    usage.raise(activity, words);
+}

@@ -1,0 +1,93 @@
+//! The `when` and `operands` lines of a description.
+
+use countersign_core::activity::Activity;
+use countersign_core::rule::NamePattern;
+
+use super::usage::Reader;
+use super::{Role, activity_in};
+use crate::word::ShellWord;
+
+impl Reader<'_> {
+    /// The traits of each `when` line that holds, with the words that make it hold.
+    pub(super) fn holding(&self) -> Vec<(&'static str, Vec<String>)> {
+        let lines = self.chain.iter().flat_map(|section| &section.lines).filter(|line| line.keyword == "when");
+        let holds = |line: &super::Line| {
+            // An operand that only makes everyday work of a form is one of the "further arguments" of a rule.
+            let names_operands = activity_in(line.traits) > Some(Activity::Everyday);
+            let mut words = Vec::new();
+            for condition in line.subject.split_whitespace() {
+                match condition.strip_prefix('!') {
+                    Some(negated) => self.meeting(negated, false).is_none().then_some(())?,
+                    None if condition.starts_with('-') || names_operands => {
+                        words.extend(self.meeting(condition, true)?)
+                    }
+                    None => drop(self.meeting(condition, true)?),
+                }
+            }
+            Some((line.traits, words))
+        };
+        lines.filter_map(holds).collect()
+    }
+
+    /// The words that meet `condition`. A value that is only known at run time does if `when_in_doubt`.
+    fn meeting(&self, condition: &str, when_in_doubt: bool) -> Option<Vec<String>> {
+        let (subject, globs) = condition.split_once('=').unwrap_or((condition, ""));
+        let matches = |word: &ShellWord| {
+            let text = word.text.to_lowercase();
+            let may_match = |glob: &str| word.is_run_time && (word.has_any_start || glob.starts_with('*'));
+            globs
+                .to_lowercase()
+                .split('|')
+                .any(|glob| NamePattern(glob.into()).matches(&text) || (when_in_doubt && may_match(glob)))
+        };
+        let operands = self.operands.iter().map(|at| &self.words[*at]);
+        let words: Vec<_> = match subject {
+            "--" => self.dashes_at.map(|_| "--".to_owned()).into_iter().collect(),
+            "file" => operands.filter(|word| (self.world.is_file)(word)).map(|word| word.text.clone()).collect(),
+            "operand" => operands.filter(|word| matches(word)).map(|word| word.text.clone()).collect(),
+            _ => match subject.strip_prefix("operands>") {
+                Some(count) => operands.skip(count.parse().ok()?).map(|word| word.text.clone()).collect(),
+                None => {
+                    let given = self.given.iter().filter(|given| given.spellings.iter().any(|one| one == subject));
+                    let meeting = given.filter(|given| globs.is_empty() || given.values.iter().any(matches));
+                    meeting
+                        .flat_map(|given| &given.typed[..if globs.is_empty() { 1 } else { given.typed.len() }])
+                        .cloned()
+                        .collect()
+                }
+            },
+        };
+        (!words.is_empty()).then_some(words)
+    }
+
+    /// The `operands` line that counts, by what has been read so far.
+    pub(super) fn roles_line(&self) -> &'static str {
+        let by_condition =
+            self.holding().into_iter().rev().find_map(|(traits, _)| Some(traits.split_once("operands")?.1));
+        let own = || self.form().lines.iter().find(|line| line.keyword == "operands").map(|line| line.subject);
+        by_condition.or_else(own).unwrap_or(if self.is_open() { "path..." } else { "" })
+    }
+
+    /// The role of each operand, if it has one.
+    pub(super) fn roles(&self) -> Vec<Option<Role>> {
+        let line = self.roles_line();
+        match (line.split_once("--"), self.dashes_at) {
+            (Some((before, after)), Some(at)) => [spread(before, at), spread(after, self.operands.len() - at)].concat(),
+            (Some((before, _)), None) => spread(before, self.operands.len()),
+            (None, _) => spread(line, self.operands.len()),
+        }
+    }
+}
+
+fn spread(roles: &str, count: usize) -> Vec<Option<Role>> {
+    let roles: Vec<_> = roles.split_whitespace().collect();
+    let many = roles.iter().position(|role| role.ends_with("..."));
+    let role_at = |index: usize| match many {
+        Some(many) if index >= many => {
+            let from_end = count - index;
+            roles.get(if from_end < roles.len() - many { roles.len() - from_end } else { many })
+        }
+        _ => roles.get(index),
+    };
+    (0..count).map(|index| Role::named(role_at(index)?)).collect()
+}

@@ -1,0 +1,168 @@
+//! What programs do. `programs/README.md` has the format of the descriptions that this reads.
+
+mod check;
+mod conditions;
+mod embedded;
+mod usage;
+
+use countersign_core::activity::Activity;
+
+pub use self::check::mistake_in;
+pub use self::embedded::{is_plain_awk, is_plain_sed};
+pub use self::usage::{Launch, Usage};
+
+include!(concat!(env!("OUT_DIR"), "/descriptions.rs"));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Word,
+    Text,
+    Pattern,
+    Name,
+    Read,
+    Write,
+    Remove,
+    Destination,
+    Search,
+    Include,
+    Exclude,
+    Path,
+    Data,
+    Folder,
+    Revision,
+    Refspec,
+    Url,
+    Remote,
+    Repo,
+    Place,
+    Task,
+    Source,
+    Code,
+    SedScript,
+    AwkScript,
+    Script,
+    Command,
+    Action,
+    Carried,
+}
+
+impl Role {
+    fn named(name: &str) -> Option<Self> {
+        let name = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(name.trim_end_matches("..."));
+        serde::Deserialize::deserialize(name).ok()
+    }
+}
+
+pub struct Program {
+    pub name: String,
+    /// The `program` line's, then each form's.
+    sections: Vec<Section>,
+}
+
+struct Section {
+    /// Empty for the program itself.
+    words: Vec<&'static str>,
+    traits: &'static str,
+    lines: Vec<Line>,
+}
+
+#[derive(Clone, Copy)]
+struct Line {
+    keyword: &'static str,
+    subject: &'static str,
+    traits: &'static str,
+}
+
+/// One option of an `options` line.
+#[derive(Clone, Copy)]
+struct Described {
+    spellings: &'static str,
+    /// Empty for a flag.
+    values: &'static str,
+    traits: &'static str,
+}
+
+fn split_line(line: &str) -> (&str, &str, &str) {
+    let (keyword, rest) = line.split_once(' ').unwrap_or((line, ""));
+    let (subject, traits) = rest.rsplit_once(" : ").unwrap_or((rest, ""));
+    (keyword, subject, traits)
+}
+
+fn activity_in(traits: &str) -> Option<Activity> {
+    traits.split_whitespace().take_while(|word| *word != "operands").find_map(Activity::named)
+}
+
+impl Program {
+    /// `name` is in lower case, with no folder.
+    pub fn named(name: &str) -> Option<Self> {
+        let plain = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let (name, text) = match (description(name), description(plain)) {
+            (Some(own), other) if other != Some(own) => (name, own),
+            (_, other) => (plain, other?),
+        };
+        let mut sections = Vec::<Section>::new();
+        for (keyword, subject, traits) in text.lines().map(split_line) {
+            match keyword {
+                "program" => sections.push(Section { words: Vec::new(), traits, lines: Vec::new() }),
+                "form" => {
+                    sections.push(Section { words: subject.split_whitespace().collect(), traits, lines: Vec::new() })
+                }
+                _ => sections.last_mut()?.lines.push(Line { keyword, subject, traits }),
+            }
+        }
+        Some(Self { name: name.to_owned(), sections })
+    }
+
+    pub fn has_subcommands(&self) -> bool {
+        self.sections.len() > 1
+    }
+
+    /// Whether a project would install it among its own tools.
+    pub fn is_a_tool(&self) -> bool {
+        self.has_subcommands() || activity_in(self.sections[0].traits) != Some(Activity::Looks)
+    }
+}
+
+impl Section {
+    /// Every name of the verb that `word` is at `depth`, if it is one of this form's.
+    fn names_for(&self, depth: usize, word: &str) -> Option<Vec<String>> {
+        self.words.get(depth)?.split('|').find_map(|verb| {
+            if verb.split(',').any(|name| name == word) {
+                return Some(verb.split(',').map(str::to_owned).collect());
+            }
+            (verb.contains('*') && fast_glob::glob_match(verb, word)).then(|| vec![word.to_owned()])
+        })
+    }
+
+    fn options(&self, is_leading: bool) -> impl Iterator<Item = Described> {
+        let applies = move |line: &&Line| line.keyword == "options" || (is_leading && line.keyword == "leading");
+        self.lines.iter().filter(applies).flat_map(|line| {
+            line.subject.split_whitespace().map(|option| {
+                let (spellings, values) = option.split_once('=').unwrap_or((option, ""));
+                Described { spellings, values, traits: line.traits }
+            })
+        })
+    }
+}
+
+impl Described {
+    fn is_spelt(&self, name: &str) -> bool {
+        self.spellings.split(',').any(|spelling| spelling == name)
+    }
+
+    fn roles(&self) -> impl Iterator<Item = Role> + use<> {
+        self.values.trim_start_matches('?').split('+').filter_map(Role::named)
+    }
+
+    /// What giving it could come to, with any value.
+    fn worst(&self) -> Option<Activity> {
+        let by_role = self.roles().filter_map(|role| match role {
+            Role::Write | Role::Remove | Role::Destination | Role::Action | Role::Script => Some(Activity::Dangerous),
+            Role::Code | Role::Command | Role::Source => Some(Activity::InlineCode),
+            Role::Read | Role::Folder => Some(Activity::Unknown),
+            _ => None,
+        });
+        by_role.chain(activity_in(self.traits)).max()
+    }
+}

@@ -1,0 +1,426 @@
+//! Reads a command's words by its program's description.
+
+use std::ops::Range;
+
+use countersign_core::activity::Activity;
+use countersign_core::form::Form;
+use countersign_core::text::is_among;
+
+use super::{Described, Program, Role, Section, activity_in};
+use crate::word::ShellWord;
+
+/// No description tells the role of a later operand from what came before it.
+const TELLING_OPERANDS: usize = 8;
+
+/// How one command uses its program.
+#[derive(Default)]
+pub struct Usage {
+    pub form: Form,
+    /// Its operands and its options' values.
+    pub arguments: Vec<(Role, ShellWord)>,
+    pub launches: Vec<Launch>,
+    /// The roles that its operands could have had.
+    roles: &'static str,
+    /// Each trait, with the words that bring it.
+    traits: Vec<(&'static str, Vec<String>)>,
+    /// That of its verb.
+    base: Option<Activity>,
+}
+
+/// Words of a command that are another command.
+pub enum Launch {
+    Command(usize),
+    Action(Range<usize>),
+    Carried(usize),
+}
+
+/// What the reader has to ask of the disk.
+pub struct World<'a> {
+    pub is_file: &'a dyn Fn(&ShellWord) -> bool,
+    /// What a task's name is, if it is a `command` or a `source` and no task. The flag is the `tools` trait.
+    pub task_role: &'a dyn Fn(&str, bool) -> Role,
+}
+
+pub(super) struct Given {
+    pub spellings: Vec<String>,
+    pub values: Vec<ShellWord>,
+    /// The option's word, then those of its values.
+    pub typed: Vec<String>,
+    traits: &'static str,
+}
+
+pub(super) struct Reader<'a> {
+    program: &'a Program,
+    pub words: &'a [ShellWord],
+    pub world: World<'a>,
+    next: usize,
+    /// The program's section, then that of each form on the way to the longest.
+    pub chain: Vec<&'a Section>,
+    /// The forms that further words could still complete.
+    longer: Vec<&'a Section>,
+    pub given: Vec<Given>,
+    pub operands: Vec<usize>,
+    /// How many operands came before `--`.
+    pub dashes_at: Option<usize>,
+    /// Options and operands that the description does not have.
+    strays: Vec<String>,
+    /// Words that could turn out to be any option.
+    wild: Vec<String>,
+    usage: Usage,
+}
+
+impl Program {
+    /// `words` begins with the program.
+    pub fn usage(
+        &self,
+        words: &[ShellWord],
+        is_file: &dyn Fn(&ShellWord) -> bool,
+        task_role: &dyn Fn(&str, bool) -> Role,
+    ) -> Usage {
+        let mut usage = Usage::of(&self.name);
+        if let [_, only] = words
+            && only.known().is_some_and(|word| {
+                is_among("--version -V --help", word) || (word == "version" && self.has_subcommands())
+            })
+            && !self.sections.iter().any(|section| section.names_for(0, &only.text).is_some())
+            && !self.sections[0].options(true).any(|option| option.is_spelt(&only.text))
+        {
+            usage.form.options.push(only.text.clone());
+            usage.settle(Activity::Looks);
+            return usage;
+        }
+        let (given, operands, dashes_at, strays, wild) = Default::default();
+        let (chain, longer) = (vec![&self.sections[0]], self.sections[1..].iter().collect());
+        let world = World { is_file, task_role };
+        let mut reader = Reader {
+            program: self,
+            words,
+            world,
+            next: 1,
+            chain,
+            longer,
+            given,
+            operands,
+            dashes_at,
+            strays,
+            wild,
+            usage,
+        };
+        while let Some(word) = words.get(reader.next) {
+            reader.next += 1;
+            reader.word(word);
+        }
+        reader.finish()
+    }
+}
+
+impl Usage {
+    pub fn of(program: &str) -> Self {
+        let form = Form { verb: vec![program.to_owned()], verb_end: 1, is_understood: true, ..Form::default() };
+        Self { form, ..Self::default() }
+    }
+
+    /// Sets what its verb does.
+    pub fn settle(&mut self, activity: Activity) {
+        self.base = Some(activity);
+        self.form.activities.push(activity);
+        if activity == Activity::Dangerous {
+            self.form.beyond.extend(self.form.verb.last().cloned());
+        }
+    }
+
+    /// It also does `activity`, because of `words`.
+    pub fn raise(&mut self, activity: Activity, words: &[String]) {
+        if Some(activity) != self.base && (Some(activity) > self.base || activity >= Activity::Unknown) {
+            self.form.beyond.extend_from_slice(words);
+        }
+        if !self.form.activities.contains(&activity) {
+            self.form.activities.push(activity);
+        }
+    }
+
+    /// The words that bring a trait, if it has it.
+    pub fn words_for(&self, name: &str) -> Option<&[String]> {
+        self.traits.iter().find(|(traits, _)| is_among(traits, name)).map(|(_, words)| &words[..])
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.words_for(name).is_some()
+    }
+
+    pub fn could_have(&self, role: Role) -> bool {
+        self.roles.split_whitespace().any(|name| Role::named(name) == Some(role))
+    }
+
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &ShellWord> {
+        self.arguments.iter().filter(move |(own, _)| *own == role).map(|(_, word)| word)
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn form(&self) -> &'a Section {
+        self.chain[self.chain.len() - 1]
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        is_among(self.form().traits, "open")
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.chain.iter().any(|section| is_among(section.traits, name))
+    }
+
+    fn options(&self) -> impl Iterator<Item = Described> {
+        let is_leading = self.usage.form.subcommands.is_empty();
+        self.chain.iter().rev().flat_map(move |section| section.options(is_leading))
+    }
+
+    fn described(&self, name: &str) -> Option<Described> {
+        let find = |name: &str| self.options().find(|option| option.is_spelt(name));
+        let is_number = name.strip_prefix('-').is_some_and(|rest| rest.parse::<u64>().is_ok());
+        let bare = name.trim_start_matches('-');
+        find(name).or_else(|| match () {
+            () if is_number => find("-#"),
+            () if self.has("single-dash") => find(&format!("-{bare}")).or_else(|| find(&format!("--{bare}"))),
+            () => None,
+        })
+    }
+
+    fn word(&mut self, word: &ShellWord) {
+        let takes_options = self.dashes_at.is_none() && (self.operands.is_empty() || !self.has("in-order"));
+        if word.may_split || (word.has_any_start && takes_options) {
+            self.wild.push(word.source.clone());
+        }
+        match word.text.as_str() {
+            "--" if takes_options => self.dashes_at = Some(self.operands.len()),
+            text if takes_options && text.len() > 1 && text.starts_with('-') => self.option(word),
+            text if takes_options && text.starts_with('+') && self.described(text).is_some() => self.option(word),
+            // Rust's way to choose a toolchain.
+            text if self.next == 2
+                && text.starts_with('+')
+                && self.program.has_subcommands()
+                && !text.contains('/') => {}
+            // BSD's `sed -i ''`.
+            "" if self.words[self.next - 2].text == "-i" => {}
+            _ if self.operands.is_empty() && self.subcommand(word) => {}
+            _ => self.operand(word),
+        }
+    }
+
+    fn subcommand(&mut self, word: &ShellWord) -> bool {
+        let depth = self.usage.form.subcommands.len();
+        let has_longer = !self.longer.is_empty();
+        self.longer.retain(|form| word.known().is_some_and(|text| form.names_for(depth, text).is_some()));
+        let complete = self.longer.iter().copied().find(|form| form.words.len() == depth + 1);
+        let names = match complete.or(self.longer.first().copied()) {
+            Some(form) => form.names_for(depth, &word.text).unwrap_or_default(),
+            // A subcommand that is not described, such as an alias or a plug-in.
+            None if has_longer && word.known().is_some() && self.takes_no_operands() => {
+                self.strays.push(word.text.clone());
+                vec![word.text.clone()]
+            }
+            None => return false,
+        };
+        self.chain.extend(complete);
+        self.longer.retain(|form| form.words.len() > depth + 1);
+        let form = &mut self.usage.form;
+        form.verb.extend(names.first().cloned());
+        form.subcommands.push(names);
+        form.verb_end = self.next;
+        true
+    }
+
+    fn takes_no_operands(&self) -> bool {
+        let is_unknown = activity_in(self.form().traits) == Some(Activity::Unknown);
+        let has_roles = self.form().lines.iter().any(|line| line.keyword == "operands");
+        self.roles_line().is_empty() || (is_unknown && !has_roles)
+    }
+
+    fn operand(&mut self, word: &ShellWord) {
+        let at = self.next - 1;
+        self.operands.push(at);
+        if self.operands.len() > TELLING_OPERANDS {
+            return;
+        }
+        let role = match (self.roles().pop().flatten(), word.known()) {
+            (Some(Role::Task), Some(name)) => (self.world.task_role)(name, self.has("tools")),
+            (Some(role), _) => role,
+            (None, _) => return,
+        };
+        if matches!(role, Role::Command | Role::Carried | Role::Source) {
+            self.operands.pop();
+            self.hand_over(role, at);
+        } else if role == Role::Task && self.operands.len() == 1 {
+            self.extend_verb(at);
+        }
+    }
+
+    fn extend_verb(&mut self, at: usize) {
+        let form = &mut self.usage.form;
+        form.verb.push(self.words[at].text.clone());
+        form.verb_end = at + 1;
+    }
+
+    /// The words from `at` on are another program's.
+    fn hand_over(&mut self, role: Role, at: usize) {
+        let rest = &self.words[at..];
+        self.next = self.words.len();
+        match role {
+            Role::Command => self.usage.launches.push(Launch::Command(at)),
+            Role::Carried => self.usage.launches.push(Launch::Carried(at)),
+            _ => {
+                self.extend_verb(at);
+                self.usage.arguments.push((Role::Source, rest[0].clone()));
+                self.usage.arguments.extend(rest[1..].iter().map(|word| (Role::Path, word.clone())));
+            }
+        }
+        // The other program's options are not described here, but a stricter rule may name them.
+        self.usage.form.is_understood &= role == Role::Command && self.usage.form.subcommands.is_empty();
+    }
+
+    fn option(&mut self, word: &ShellWord) {
+        let (name, value) =
+            word.text.split_once('=').map_or((&word.text[..], None), |(name, value)| (name, Some(value)));
+        if let Some(option) = self.described(name) {
+            return self.give(option, word, value);
+        }
+        if name.starts_with("--") || self.has("single-dash") {
+            return self.unlisted(name, word);
+        }
+        for (at, letter) in word.text.char_indices().skip(1) {
+            let rest = &word.text[at + letter.len_utf8()..];
+            match self.described(&format!("-{letter}")) {
+                Some(option) if option.values.is_empty() => self.give(option, word, None),
+                Some(option) => return self.give(option, word, Some(rest).filter(|rest| !rest.is_empty())),
+                None if letter.is_ascii_alphanumeric() && self.is_open() => {
+                    self.usage.form.options.push(format!("-{letter}"))
+                }
+                None => return self.unlisted(name, word),
+            }
+        }
+        self.usage.form.options.push(name.to_owned());
+    }
+
+    fn unlisted(&mut self, name: &str, word: &ShellWord) {
+        let is_start_of =
+            |option: &Described| option.spellings.split(',').any(|whole| name.len() > 2 && whole.starts_with(name));
+        let cut_short: Vec<_> = self.options().filter(|option| option.worst().is_some()).filter(is_start_of).collect();
+        let worst = cut_short.iter().filter_map(Described::worst).max().filter(|_| name.starts_with("--"));
+        if name.contains(['$', '`']) && word.is_run_time {
+            self.wild.push(word.source.clone());
+        } else if let Some(worst) = worst {
+            self.usage.traits.push((worst.max(Activity::Unknown).name(), vec![word.text.clone()]));
+            self.usage.form.is_understood = false;
+        } else if !self.is_open() {
+            self.strays.push(word.text.clone());
+        }
+        self.usage.form.options.extend([name.to_owned(), format!("{name}…")]);
+        if word.text.contains(['=', '/']) {
+            self.usage.arguments.push((Role::Path, word.clone()));
+        }
+    }
+
+    fn give(&mut self, option: Described, word: &ShellWord, attached: Option<&str>) {
+        let mut spellings: Vec<_> = option.spellings.split(',').map(str::to_owned).collect();
+        if self.has("single-dash") {
+            let bare: Vec<_> = spellings.iter().map(|spelling| spelling.trim_start_matches('-').to_owned()).collect();
+            spellings = bare.iter().flat_map(|bare| [format!("-{bare}"), format!("--{bare}")]).collect();
+        }
+        let mut given = Given { spellings, values: Vec::new(), typed: vec![word.text.clone()], traits: option.traits };
+        let mut attached = attached.map(|text| word.tail(text));
+        for role in option.roles() {
+            let value = match (attached.take(), self.words.get(self.next)) {
+                (Some(_), _) if matches!(role, Role::Command | Role::Action) => {
+                    self.strays.push(word.text.clone());
+                    break;
+                }
+                (Some(value), _) => value,
+                (None, Some(_)) if role == Role::Action => {
+                    self.action();
+                    break;
+                }
+                (None, Some(_)) if matches!(role, Role::Command | Role::Carried) => {
+                    self.hand_over(role, self.next);
+                    break;
+                }
+                (None, Some(value)) if !option.values.starts_with('?') => {
+                    self.next += 1;
+                    self.wild.extend(value.may_split.then(|| value.source.clone()));
+                    given.typed.push(value.text.clone());
+                    value.clone()
+                }
+                (None, _) => break,
+            };
+            given.values.push(value.clone());
+            self.usage.arguments.push((role, value));
+        }
+        given.values.extend(attached);
+        self.given.push(given);
+    }
+
+    fn action(&mut self) {
+        let (start, words) = (self.next, self.words);
+        let ends = |at: &usize| words[*at].text == ";" || (words[*at].text == "+" && words[at - 1].text == "{}");
+        let end = (start..words.len()).find(ends).unwrap_or(words.len());
+        self.usage.launches.push(Launch::Action(start..end));
+        // A word that is not known yet could end the action, and the rest be options.
+        self.wild.extend(words[start..end].iter().filter(|word| word.is_run_time).map(|word| word.source.clone()));
+        self.next = end + 1;
+    }
+
+    fn finish(mut self) -> Usage {
+        let is_complete = self.form().words.len() == self.usage.form.subcommands.len();
+        let base = activity_in(self.form().traits).unwrap_or(Activity::Unknown);
+        self.usage.roles = self.roles_line();
+        let takes_more = self.is_open() || self.usage.could_have(Role::Task) || base == Activity::Unknown;
+        for (at, role) in self.operands.iter().zip(self.roles()) {
+            let word = &self.words[*at];
+            self.strays.extend((role.is_none() && !takes_more).then(|| word.text.clone()));
+            self.usage.arguments.push((role.unwrap_or(Role::Path), word.clone()));
+        }
+        let could_be = self.options().filter_map(|option| option.worst());
+        let by_condition = self.chain.iter().flat_map(|section| &section.lines).filter(|line| line.keyword == "when");
+        // Where the subcommand is not known yet, it could be any.
+        let by_form = self.program.sections[1..].iter().filter(|_| self.chain.len() == 1).map(|form| form.traits);
+        let worst = (!self.wild.is_empty())
+            .then(|| could_be.chain(by_condition.map(|line| line.traits).chain(by_form).filter_map(activity_in)).max());
+
+        let by_options = self.given.iter().map(|given| (given.traits, given.typed[..1].to_vec()));
+        let brought: Vec<_> = by_options.chain(self.holding()).chain(std::mem::take(&mut self.usage.traits)).collect();
+        let mut usage = self.usage;
+        usage.settle(base);
+        for (traits, words) in &brought {
+            activity_in(traits).into_iter().for_each(|activity| usage.raise(activity, words));
+            usage
+                .form
+                .options
+                .extend(traits.split_whitespace().filter_map(|word| word.strip_prefix("means=")).map(str::to_owned));
+        }
+        // What an implied option is called has to be looked up like any other.
+        let implied: Vec<_> = self
+            .chain
+            .iter()
+            .flat_map(|section| section.options(true))
+            .filter(|option| {
+                brought.iter().any(|(traits, _)| {
+                    traits.split("means=").skip(1).any(|rest| option.is_spelt(rest.split(' ').next().unwrap_or(rest)))
+                })
+            })
+            .collect();
+        usage.form.options.extend(implied.iter().flat_map(|option| option.spellings.split(',')).map(str::to_owned));
+        usage.form.options.extend(self.given.into_iter().flat_map(|given| given.spellings));
+        usage.traits = self.chain.iter().map(|section| (section.traits, Vec::new())).chain(brought).collect();
+        if !self.strays.is_empty() || !is_complete {
+            usage.raise(Activity::Unknown, &self.strays);
+        }
+        if let Some(Some(worst)) = worst {
+            usage.raise(worst.max(Activity::Unknown), &self.wild);
+        }
+        let is_message = |role: &Role| matches!(role, Role::Text | Role::Pattern);
+        let telling = || usage.arguments.iter().filter(|(role, _)| !is_message(role)).map(|(_, word)| word);
+        usage.form.is_understood &=
+            self.strays.is_empty() && self.wild.is_empty() && telling().all(|word| !word.is_run_time);
+        usage.form.values = telling().map(|word| word.text.clone()).collect();
+        usage
+    }
+}

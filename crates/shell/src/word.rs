@@ -1,0 +1,67 @@
+//! One word of a command, as its program will get it.
+
+use countersign_core::part::Word;
+
+#[derive(Clone, Default)]
+pub struct ShellWord {
+    /// With its quotes removed. What is only known at run time stands as it was written.
+    pub text: String,
+    pub source: String,
+    /// The text as a glob: what was quoted is escaped.
+    pub pattern: String,
+    pub has_glob: bool,
+    /// It begins at the home folder, which `text` spells `~`.
+    pub starts_at_home: bool,
+    pub is_run_time: bool,
+    /// It may become several words.
+    pub may_split: bool,
+    /// It may begin with anything, such as the dash of an option.
+    pub has_any_start: bool,
+    pub reads_environment: bool,
+    /// Unquoted, to find brace expansions.
+    pub braces: String,
+}
+
+impl ShellWord {
+    pub fn literal(text: &str) -> Self {
+        Self { text: text.into(), source: text.into(), ..Self::default() }
+    }
+
+    pub fn run_time(source: &str) -> Self {
+        Self { is_run_time: true, may_split: true, has_any_start: true, ..Self::literal(source) }
+    }
+
+    /// The end of this word, such as an option's value. A program may take a `~` there for the home folder.
+    pub fn tail(&self, text: &str) -> Self {
+        Self { is_run_time: self.is_run_time, starts_at_home: text.starts_with("~/"), ..Self::literal(text) }
+    }
+
+    pub fn known(&self) -> Option<&str> {
+        (!self.is_run_time && !self.has_glob).then_some(&self.text)
+    }
+
+    pub fn to_word(&self) -> Word {
+        self.known().map_or_else(|| Word::RunTime(self.source.clone()), |text| Word::Known(text.into()))
+    }
+
+    /// The variable that it assigns to, if it has that form.
+    pub fn assigned_name(&self) -> Option<&str> {
+        Some(self.source.split_once('=')?.0.trim_end_matches('+')).filter(|name| is_name(name))
+    }
+
+    pub fn push_quoted(&mut self, text: &str) {
+        self.text.push_str(text);
+        for c in text.chars() {
+            if "*?[]{}!\\".contains(c) {
+                self.pattern.push('\\');
+            }
+            self.pattern.push(c);
+        }
+    }
+}
+
+pub fn is_name(text: &str) -> bool {
+    !text.starts_with(|c: char| c.is_ascii_digit())
+        && !text.is_empty()
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
