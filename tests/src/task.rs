@@ -6,9 +6,6 @@ use crate::console::Console;
 use crate::eventually;
 use crate::world::Machine;
 
-/// The wider breadths that a person who wants quiet picks when the dialog shows them.
-pub const TAKES_OFFERS: &[&str] = &["project", "routine", "host"];
-
 fn payload(machine: &Machine, line: &str) -> Value {
     let (tool, subject) = line.split_once(' ').unwrap_or((line, "{}"));
     let path = machine.project.join(subject);
@@ -22,22 +19,18 @@ fn payload(machine: &Machine, line: &str) -> Value {
     machine.payload(tool, input)
 }
 
-pub fn calls() -> impl Iterator<Item = &'static str> {
+fn calls() -> impl Iterator<Item = &'static str> {
     include_str!("../rig/coding-task.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-/// Answers each request with Always allow, at the first of `breadths` on offer. Returns what was asked.
-pub fn play(person: &mut Console, machine: &Machine, breadths: &[&str]) -> Vec<String> {
+/// Answers each request with Always allow, , for what is proposed. Returns what was asked.
+pub fn play(person: &mut Console, machine: &Machine) -> Vec<String> {
     let mut asked = Vec::new();
     for line in calls() {
         let mut hook = machine.hook(&payload(machine, line));
         eventually("the hook to end", || {
             if let Some(request) = person.try_next("request") {
-                let is_offered = |breadth: &&&str| {
-                    request["offers"].as_array().unwrap().iter().any(|offer| offer["breadth"] == **breadth)
-                };
-                person
-                    .answer_with(&request, json!({ "answer": "always", "breadth": breadths.iter().find(is_offered) }));
+                person.answer_with(&request, json!({ "answer": "always" }));
                 asked.push(line.to_owned());
             }
             (!hook.is_running()).then_some(())

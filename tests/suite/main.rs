@@ -1,10 +1,12 @@
 //! Black-box tests of the built binaries. One program, so that they link once.
 
 mod acp;
+mod activities;
 mod answers;
 mod bad_input;
 mod claude;
 mod clocks;
+mod command_cases;
 mod crashes;
 mod decisions;
 mod desktop;
@@ -23,6 +25,7 @@ mod invites;
 mod kills;
 mod links;
 mod log;
+mod looking_forms;
 mod manual;
 mod matching;
 mod mcp_behind_a_hook;
@@ -42,6 +45,7 @@ mod parsers;
 mod posthog;
 mod protocol;
 mod real_agents;
+mod real_shells;
 mod relay;
 mod relay_limits;
 mod relay_nodes;
@@ -55,7 +59,6 @@ mod risks;
 mod rule_files;
 mod servers;
 mod shell;
-mod shell_against_bash;
 mod stop;
 mod storage;
 mod terminal;

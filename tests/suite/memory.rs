@@ -10,25 +10,54 @@ fn offers(request: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn no_prefix_that_runs_arbitrary_code_is_offered() {
+fn what_is_proposed_follows_from_what_the_command_does() {
     let mut person = Console::start();
-    for (line, expected) in [
-        ("cargo test --lib", &["subcommand", "exact", "routine"][..]),
-        ("git push origin main", &["exact", "subcommand"]),
-        ("python3 build.py", &["exact"]),
-        ("/usr/bin/python3.12 -c 1", &["exact"]),
-        ("sudo apt update", &["exact"]),
-        ("bash build.sh", &["exact"]),
-        ("npx prettier .", &["exact"]),
-        ("uv run pytest", &["exact"]),
-        ("docker run image", &["exact"]),
-        ("make -j4", &["exact"]),
-        ("sshpass ssh host", &["exact"]),
-        ("git -c a=b gc", &["exact"]),
-        ("make $TARGET > $LOG", &["exact"]),
+    for (line, expected, proposed) in [
+        ("uv run pytest | tail -5", &["routine", "subcommand", "exact"][..], "everyday work"),
+        ("git push origin main", &["subcommand", "exact"], "changing a remote with “git push”"),
+        ("git add . && npm i", &["routine", "subcommand", "exact"], "everyday work, and installing with “npm install”"),
+        ("curl -s https://a.example/x", &["subcommand", "exact"], "reading elsewhere with “curl” at a.example"),
+        ("cat /usr/share/dict/a.txt", &["subcommand", "exact"], "reading any file in “/usr/share/dict/”"),
+        ("tracker issue list --mine", &["subcommand", "exact"], "running “tracker issue list”"),
+        ("tracker close --help", &["exact"], "running exactly “tracker close --help”"),
+        ("/usr/bin/python3.12 -c 1 | tail -5", &["exact"], "running exactly “/usr/bin/python3.12 -c 1”"),
+        ("git push --force", &["exact"], "running exactly “git push --force”"),
+        ("git -c a=b gc", &["exact"], "running exactly “git -c a=b gc”"),
+        ("make $TARGET > $LOG", &["exact"], "running exactly “make $TARGET > $LOG”"),
     ] {
         let request = person.answers_with(json!({ "answer": "deny" }), person.machine.ask_shell(line));
-        assert_eq!(offers(&request), expected, "{line}");
+        let mut breadths = offers(&request);
+        breadths.retain(|breadth| !breadth.starts_with("conversation"));
+        assert_eq!((&breadths[..], request["offers"][0]["covers"].as_str().unwrap()), (expected, proposed), "{line}");
+    }
+}
+
+#[test]
+fn what_is_proposed_covers_nothing_worse() {
+    for (asked, covered, worse) in [
+        ("gh api repos/acme/shop/pulls", "gh api repos/acme/shop/issues", "gh api repos/acme/shop/issues -f a=b"),
+        ("gh api repos/acme/shop/issues -f a=b", "gh api -X PUT repos/acme/shop/x", "gh api -X DELETE repos/acme/shop"),
+        ("curl https://a.example/x", "curl -s https://a.example/y", "curl -d x https://a.example/y"),
+        ("curl -d x http://localhost:1/x", "curl -d y http://localhost:1/y", "curl -d x https://a.example/y"),
+        ("mytool --list", "mytool --all", "mytool close 7"),
+        ("ls ~/notes", "cat ~/notes/a.md", "cat ~/notes/.env"),
+        ("python3 - <<EOF\n1\nEOF", "python3 - <<EOF\n1\nEOF", "python3 - <<EOF\n2\nEOF"),
+    ] {
+        let mut person = Console::start();
+        person.answers("always", person.machine.ask_shell(asked)).exits(0);
+        person.is_not_asked(person.machine.ask_shell(covered)).exits(0);
+        person.answers("deny", person.machine.ask_shell(worse)).exits(1);
+    }
+}
+
+#[test]
+fn a_tool_that_deletes_or_pays_is_proposed_for_these_arguments_only() {
+    let mut person = Console::start();
+    for (tool, breadth, reach) in
+        [("search", "tool", "everywhere"), ("deletePage", "exact", "project"), ("create_refund", "exact", "project")]
+    {
+        let request = person.answers_with(json!({ "answer": "deny" }), person.machine.ask_tool("wiki", tool));
+        assert_eq!([&request["offers"][0]["breadth"], &request["offers"][0]["reach"]], [breadth, reach], "{tool}");
     }
 }
 
@@ -90,7 +119,7 @@ fn a_secret_is_in_no_rule_and_the_rule_is_no_wider_for_it() {
         json!({ "answer": "deny" }),
         person.machine.ask(&["--fetch", "https://a.example/?token=FAKE-pw-4471"]),
     );
-    assert_eq!(offers(&request), ["host"]);
+    assert!(offers(&request).starts_with(&["host"]) && !offers(&request).contains(&"exact"));
 
     person.answers("deny", sandbox.ask_shell("deployctl up --password other")).exits(1);
     let exported = person.machine.run(&["rules", "export"]).exits(0).out;
@@ -158,10 +187,10 @@ fn a_line_in_another_shell_matches_exactly_or_asks() {
 }
 
 #[test]
-fn a_coding_task_takes_at_most_ten_dialogs_and_then_none() {
+fn a_coding_task_takes_few_dialogs_and_what_is_remembered_follows_the_person() {
     let mut person = Console::start();
     let token = person.invite(&[]);
-    let first = task::play(&mut person, &Machine::sandbox(&token), task::TAKES_OFFERS);
+    let first = task::play(&mut person, &Machine::sandbox(&token));
     assert!(first.len() <= 10, "{first:#?}");
-    assert_eq!(task::play(&mut person, &Machine::sandbox(&token), task::TAKES_OFFERS), [""; 0]);
+    assert_eq!(task::play(&mut person, &Machine::sandbox(&token)), [""; 0]);
 }

@@ -46,8 +46,6 @@ fn a_line_whose_every_part_is_allowed_is_allowed() {
             "RUST_BACKTRACE=1 cargo test",
             "timeout 5 env cargo test",
             "bash -lc 'cargo test && git status'",
-            "find . -name '*.rs' -exec cat {} +",
-            "rg -l x | xargs -n1 cat",
             "sudo apt update -q",
             "git commit -m push",
             "git commit -F - <<'EOF'\nfix\nEOF",
@@ -106,6 +104,8 @@ fn a_line_with_one_open_part_asks() {
             "echo x | xargs -I cat cat",
             "echo ./x | xargs env",
             "cargo test 'unclosed",
+            "find . -name '*.rs' -exec cat {} +",
+            "rg -l x | xargs -n1 cat",
         ],
     );
 }
@@ -177,7 +177,7 @@ fn a_stricter_rule_on_a_path_binds_commands_that_name_it() {
             ("deny", "cat \"$HOME/.ssh/id_rsa\""),
             ("ask-each", "sed -i s/a/b/ Cargo.lock"),
             ("ask", "cat $FILE"),
-            ("ask", "cat .{env,x}"),
+            ("deny", "cat .{env,x}"),
             ("allow", "cat Cargo.lock *.md"),
             ("allow", "echo .env"),
         ],

@@ -9,9 +9,9 @@ use crate::activity::Activity;
 pub struct Form {
     /// Each kind of thing that it does. With none, it is an unknown program.
     pub activities: Vec<Activity>,
-    /// The program and its subcommand or script, by their usual names. Empty if no rule on it is to be proposed.
+    /// The program and its subcommand or script, by their usual names.
     pub verb: Vec<String>,
-    /// How many of the command's words reach to the end of the verb.
+    /// How many of the command's words reach to the end of the verb. 0 if no rule on the verb is to be proposed.
     pub verb_end: usize,
     /// The words that make it worse than its verb. An `allow` for less than the whole command must name each.
     pub beyond: Vec<String>,

@@ -141,7 +141,7 @@ impl Command {
             all.push((known(&self.launched_by).chain(known(&self.words)).collect(), self.launched_by.len() + 1));
         }
         // Without the options before its subcommand, as in `git -C . status`.
-        if let Some(rest) = self.words.get(self.form.verb_end..).filter(|_| !self.form.verb.is_empty()) {
+        if let Some(rest) = self.words.get(self.form.verb_end..).filter(|_| self.form.verb_end > 0) {
             all.push((self.form.verb.iter().map(|word| Some(word.as_str())).chain(known(rest)).collect(), 1));
         }
         all.dedup();

@@ -25,6 +25,7 @@ pub struct Search {
     pub needles: Vec<String>,
     /// Globs that pick the files. With none, all are read.
     pub include: Vec<String>,
+    /// Globs for the names of files that it leaves out.
     pub exclude: Vec<String>,
     pub reads_hidden: bool,
     /// It reads what git ignores.
@@ -48,14 +49,14 @@ impl Search {
                 budget = budget.checked_sub(1).ok_or(TooLarge)?;
                 let (text, path) = (name.to_string_lossy(), folder.join(&name));
                 let is_picked = || self.include.iter().any(|glob| may_pick(glob, &text));
-                let is_excluded = self.include.is_empty() && self.exclude.iter().any(|glob| glob_match(glob, &*text));
-                if is_excluded || (text.starts_with('.') && !self.reads_hidden && !is_picked()) {
+                let is_excluded = || self.exclude.iter().any(|glob| glob_match(glob, &*text));
+                if text.starts_with('.') && !self.reads_hidden && !is_picked() {
                     continue;
                 }
                 match kind {
                     Kind::Folder if is_among(NOT_THE_PERSONS, &text) => {}
                     Kind::Folder => pending.push(path),
-                    Kind::File if self.include.is_empty() || is_picked() => visit(&path),
+                    Kind::File if is_picked() || (self.include.is_empty() && !is_excluded()) => visit(&path),
                     Kind::File | Kind::Other => {}
                 }
             }

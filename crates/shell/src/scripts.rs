@@ -10,7 +10,7 @@ const LONGEST_FILE: usize = 1 << 20;
 const MOST_TASKS: usize = 64;
 
 const CHECKING: &str = "test tests spec specs lint check checks typecheck verify validate fmt format";
-const BUILDING: &str = "build compile bundle tsc types type vet clippy eslint prettier biome ruff mypy pytest jest vitest unit e2e \
+const BUILDING: &str = "build assemble compile bundle tsc types type vet clippy eslint prettier biome ruff mypy pytest jest vitest unit e2e \
                         integration smoke coverage cov bench benchmark benchmarks gen generate codegen docs doc dev start serve \
                         preview watch storybook ci all fix clean tidy analyze knip help default precommit";
 const PUBLISHING: &str = "deploy deployment publish release ship rollout promote rollback destroy teardown nuke wipe";

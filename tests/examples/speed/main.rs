@@ -26,7 +26,6 @@ fn main() {
         ("peers", hook::beside_peers),
         ("first-call", first_call::run),
         ("rules", rules::run),
-        ("dialogs", rules::count_dialogs),
         ("relay", relay::run),
         ("screen", screen::run),
         ("mcp", mcp::run),

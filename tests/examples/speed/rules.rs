@@ -1,4 +1,4 @@
-//! Verdicts among many rules, long command lines, how fast a revocation arrives, and how often a task asks.
+//! Verdicts among many rules, long command lines, and how fast a revocation arrives.
 
 use std::time::Instant;
 
@@ -13,7 +13,6 @@ use countersign_home::disk::Disk;
 use countersign_home::{Asker, Home, now};
 use countersign_tests::console::Console;
 use countersign_tests::impostor::Impostor;
-use countersign_tests::task;
 use countersign_tests::world::{Machine, Relay, rule_file};
 
 use crate::Times;
@@ -99,13 +98,4 @@ fn revocation(relay: &Relay) {
         took
     };
     Times((0..20).map(revoke).collect()).print("`rules remove` to a sandbox's first refusal", None);
-}
-
-pub fn count_dialogs() {
-    for (style, breadths) in [("taking the wider offers", task::TAKES_OFFERS), ("only as proposed", &[])] {
-        let mut person = Console::start();
-        let token = person.invite(&[]);
-        let [first, second] = [(); 2].map(|()| task::play(&mut person, &Machine::sandbox(&token), breadths).len());
-        println!("dialogs in {} calls, {style}: {first}, then {second} in a new sandbox", task::calls().count());
-    }
 }

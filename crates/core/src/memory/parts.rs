@@ -60,12 +60,16 @@ fn exact(command: &Command) -> Option<CommandPattern> {
 fn verb(command: &Command) -> Option<CommandPattern> {
     let (form, activity) = (&command.form, command.form.activity());
     let words = match activity {
+        _ if form.verb_end == 0 => return None,
         Activity::InlineCode => return None,
-        // One question for each service, whatever is read from it.
+        // One question for each service or folder, whatever is done there.
         Activity::ReadsElsewhere => form.verb.get(..1)?,
+        Activity::Everyday if form.place.is_some() => form.verb.get(..1)?,
         _ => &form.verb[..],
     };
-    let is_plain = form.place.is_none() && (activity <= Activity::Everyday || activity == Activity::Unknown);
+    // A rule for an unknown program by itself says so, or it would cover all of its subcommands.
+    let is_plain =
+        form.place.is_none() && (activity <= Activity::Everyday || (activity == Activity::Unknown && words.len() > 1));
     let activity = (!is_plain).then_some(activity);
     let pattern =
         CommandPattern { words: words.to_vec(), activity, place: form.place.clone(), ..CommandPattern::default() };

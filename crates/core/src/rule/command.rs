@@ -110,7 +110,9 @@ impl CommandPattern {
         let names_all = || form.beyond.iter().all(|word| self.words.contains(word));
         let is_no_worse = match self.activity {
             None => self.exact || names_all(),
-            Some(activity @ (Activity::Unknown | Activity::Dangerous)) => form.does_only(activity) && names_all(),
+            Some(activity @ (Activity::Unknown | Activity::Dangerous)) => {
+                form.does_only(activity) && names_all() && self.words.len() >= form.verb.len()
+            }
             Some(activity) => form.does_only(activity),
         };
         let is_there = match (&self.place, self.activity) {

@@ -51,9 +51,18 @@ impl Analysis<'_> {
                 false
             }
             // These can take a variable's name, and evaluate its subscript.
-            "printf" => words
-                .get(1)
-                .is_some_and(|word| word.known().is_none_or(|text| text.starts_with('-') || stores_a_count(text))),
+            "printf" => {
+                let rest = &words[1 + usize::from(texts.get(1) == Some(&"--"))..];
+                // To zsh, a number's argument is a sum, which may name a variable.
+                let is_evaluated = |word: &ShellWord| word.has_any_start || self.variables.contains_key(&word.text);
+                rest.first().is_some_and(|format| match format.known() {
+                    Some(text) if text.starts_with('-') && rest.len() + 1 == words.len() => true,
+                    Some(text) => {
+                        converts(text, "n") || (converts(text, "diouxXeEfgG") && rest.iter().any(is_evaluated))
+                    }
+                    None => true,
+                })
+            }
             "test" | "[" | "[[" => {
                 let operands = &words[1..words.len() - usize::from(name != "test" && words.len() > 1)];
                 let is_operator = |word: &ShellWord| word.known().is_some_and(|text| text.starts_with(['-', '=', '!']));
@@ -109,10 +118,8 @@ impl Analysis<'_> {
     }
 }
 
-/// Whether a `printf` format has `%n`, which assigns to a variable.
-fn stores_a_count(format: &str) -> bool {
-    format
-        .split('%')
-        .skip(1)
-        .any(|rest| rest.trim_start_matches(|c: char| !c.is_alphabetic() || "hjlLtz".contains(c)).starts_with('n'))
+/// Whether a `printf` format has one of these conversions. `%n` assigns to a variable.
+fn converts(format: &str, letters: &str) -> bool {
+    let is_modifier = |c: char| !c.is_alphabetic() || "hjlLtz".contains(c);
+    format.split('%').skip(1).any(|rest| rest.trim_start_matches(is_modifier).starts_with(|c| letters.contains(c)))
 }

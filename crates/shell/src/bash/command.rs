@@ -13,7 +13,7 @@ use countersign_core::text::is_among;
 use super::operands::Named;
 use super::{Analysis, Flow, Folders, builtins, own_programs, remotes, suspects, variables};
 use crate::git;
-use crate::programs::{Launch, Program, Role, Usage, is_plain_awk, is_plain_sed};
+use crate::programs::{Launch, Program, Role, Usage, is_plain_awk, is_plain_sed, jq_activity};
 use crate::word::ShellWord;
 
 const MAX_LAUNCHERS: usize = 8;
@@ -33,6 +33,8 @@ struct Context<'a> {
     launchers: usize,
     /// A runner starts it, among the project's tools.
     is_run: bool,
+    /// Its runner would download a package of its name.
+    is_fetched: bool,
     input: &'a [String],
 }
 
@@ -67,6 +69,9 @@ impl Analysis<'_> {
         self.judge_scripts(&mut usage, &inside);
         self.judge_code(&mut usage, &words, &context, &inside);
 
+        if context.is_fetched && Program::named(&name).is_some_and(|program| !program.is_a_tool()) {
+            usage.raise(Activity::Installs, &[called.to_owned()]);
+        }
         let runs_code = usage.form.activity() >= Activity::Everyday || !usage.launches.is_empty();
         let has_command = usage.launches.iter().any(|launch| matches!(launch, Launch::Command(_)));
         // A launcher hands them on, and the program that it starts is judged with them.
@@ -78,8 +83,11 @@ impl Analysis<'_> {
         if context.is_run && !has_command || words.iter().any(|word| word.reads_environment) {
             usage.raise(Activity::Everyday, &[]);
         }
-        if typed.iter().take(usage.form.verb_end).any(|word| word.known().is_none()) {
-            usage.form.verb.clear();
+        // An answer for a trial must not be remembered for the real thing.
+        let is_trial = usage.form.activity() == Activity::Unknown
+            && words.iter().any(|word| is_among("--help -h --version --dry-run", &word.text));
+        if is_trial || typed.iter().take(usage.form.verb_end).any(|word| word.known().is_none()) {
+            usage.form.verb_end = 0;
         }
         self.add_command(typed, &mut usage, &assignments, &context, &inside);
         let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
@@ -89,6 +97,7 @@ impl Analysis<'_> {
         }
 
         context.launchers += 1;
+        context.is_fetched = usage.has("fetches");
         context.is_run |= usage.has("runner") || usage.has("tools");
         for script in usage.with_role(Role::Script) {
             self.shell_script(&name, script, !assignments.is_empty(), &inside);
@@ -138,7 +147,7 @@ impl Analysis<'_> {
             let is_file = |word: &ShellWord| {
                 let exists = |path: &std::path::PathBuf| self.surroundings.files.kind(path).is_some();
                 word.has_any_start
-                    || word.text.contains('*')
+                    || word.text.contains(['*', '?', '['])
                     || self.paths_of(word, at).is_some_and(|paths| paths.iter().any(exists))
             };
             let mut usage = program.usage(words, &is_file, &|name, tools| self.task_role(name, tools, at));
@@ -150,7 +159,7 @@ impl Analysis<'_> {
         }
 
         let mut usage = own_programs::usage_of(words);
-        if called.contains('/') && !is_installed {
+        if (called.contains('/') && !is_installed) || (is_run && crate::scripts::is_script_file(called)) {
             usage.settle(Activity::Everyday);
             usage.arguments.insert(0, (Role::Source, words[0].clone()));
         } else {
@@ -171,6 +180,9 @@ impl Analysis<'_> {
     /// For what a command runs that is in its words or its input, and is not judged by itself.
     fn judge_code(&mut self, usage: &mut Usage, words: &[ShellWord], context: &Context<'_>, at: &Folders) {
         for (role, word) in usage.arguments.clone() {
+            if role == Role::JqFilter {
+                usage.raise(word.known().map_or(Activity::InlineCode, jq_activity), std::slice::from_ref(&word.text));
+            }
             let is_plain = match role {
                 Role::SedScript => word.known().is_some_and(is_plain_sed),
                 Role::AwkScript => word.known().is_some_and(is_plain_awk),

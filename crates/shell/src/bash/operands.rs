@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use countersign_core::activity::Activity;
-use countersign_core::files::{Kind, is_remote, native};
-use countersign_core::part::{Argument, FilePath, Part};
+use countersign_core::files::{Files, Kind, is_remote, native};
+use countersign_core::part::{Argument, FilePath, Part, inside};
 use countersign_core::places::Place;
 use countersign_core::search::Search;
 use countersign_core::spelling::Spelling;
@@ -21,7 +21,7 @@ const MAX_PATH_BYTES: usize = 4096;
 const NO_FILES: &str = "- /dev/null /dev/zero /dev/random /dev/urandom";
 
 /// Folders that a build or an install makes again.
-const DISPOSABLE: &str = "node_modules dist build out target coverage htmlcov tmp .tmp .cache .next .nuxt .turbo .vite .svelte-kit \
+const DISPOSABLE: &str = "node_modules dist build out target coverage htmlcov .cache .next .nuxt .turbo .vite .svelte-kit \
                           __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .venv .build .gradle obj test-results \
                           playwright-report";
 
@@ -59,6 +59,7 @@ impl Analysis<'_> {
 
     pub(super) fn name_files(&mut self, named: &mut Named<'_>) {
         let arguments = named.usage.arguments.clone();
+        let has_destination = named.usage.with_role(Role::Destination).next().is_some();
         for (role, word) in &arguments {
             // A process substitution names only a pipe.
             let is_pipe = word.source == word.text && word.source.starts_with("<(") && word.source.ends_with(')');
@@ -67,9 +68,12 @@ impl Analysis<'_> {
                 _ if word.text.is_empty() || is_among(NO_FILES, &word.text) && *role != Role::Remove => {}
                 Role::Read if word.text == "/dev/stdin" && !self.has_input_redirect => {}
                 Role::Write if is_among("/dev/stdout /dev/stderr", &word.text) && !self.has_input_redirect => {}
-                Role::Read if named.usage.with_role(Role::Destination).next().is_some() => {
-                    drop(self.open(word, Part::Read, named))
+                // What is moved can be read under its new name.
+                Role::Remove if has_destination => {
+                    self.search(word, true, named);
+                    self.change(word, true, named);
                 }
+                Role::Checkout => self.checkout(word, named),
                 Role::Read | Role::Search => self.search(word, *role == Role::Read, named),
                 Role::Write | Role::Remove => self.change(word, *role == Role::Remove, named),
                 Role::Destination => self.destination(word, named),
@@ -83,7 +87,7 @@ impl Analysis<'_> {
                         .filter(|(key, _)| !key.contains('@'))
                         .map_or(&word.text[..], |(_, value)| value);
                     let file = value.strip_prefix(['@', '<']).map(|name| name.split(';').next().unwrap_or(name));
-                    if let Some(file) = file.filter(|file| *file != "-" && !file.contains([' ', '\n'])) {
+                    for file in file.into_iter().flat_map(|files| files.split(',')).filter(|file| *file != "-") {
                         self.open(&word.tail(file), Part::Read, named);
                     }
                     named.has_unknown |= word.has_any_start;
@@ -148,10 +152,6 @@ impl Analysis<'_> {
     }
 
     fn change(&mut self, word: &ShellWord, is_removal: bool, named: &mut Named<'_>) {
-        // What is moved can be read under its new name.
-        if is_removal && named.usage.with_role(Role::Destination).next().is_some() {
-            self.open(word, Part::Looks, named);
-        }
         for path in self.open(word, Part::Write, named) {
             named
                 .parts
@@ -176,14 +176,39 @@ impl Analysis<'_> {
 
     fn destination(&mut self, word: &ShellWord, named: &mut Named<'_>) {
         let sources = named.usage.with_role(Role::Read).chain(named.usage.with_role(Role::Remove));
-        let names: Vec<_> =
-            sources.filter_map(|source| Path::new(&source.text).file_name()).map(ToOwned::to_owned).collect();
+        let sources: Vec<_> = sources.flat_map(|source| self.paths_of(source, named.at).unwrap_or_default()).collect();
+        let files = self.surroundings.files;
         for path in self.open(word, Part::Write, named) {
-            if word.text.ends_with('/') || names.len() > 1 || self.surroundings.files.kind(&path) == Some(Kind::Folder)
-            {
-                names.iter().for_each(|name| self.add_file(&path.join(name), word, Part::Write, named));
+            let is_folder = word.text.ends_with('/') || sources.len() > 1 || files.kind(&path) == Some(Kind::Folder);
+            for source in &sources {
+                let within = source.file_name().filter(|_| is_folder).map(|name| path.join(name));
+                within.iter().for_each(|target| self.add_file(target, word, Part::Write, named));
+                // A folder's content lands in the destination or below it, by the program and by a final `/.`.
+                for entry in top_entries(source, files) {
+                    let mut targets = within.iter().chain([&path]).map(|folder| folder.join(&entry));
+                    let runs_later =
+                        targets.find(|target| self.surroundings.file(target).runs_later(self.surroundings.origin));
+                    runs_later.iter().for_each(|target| self.add_file(target, word, Part::Write, named));
+                }
             }
         }
+    }
+
+    /// A new worktree is the project's own, if it is made in an ordinary folder beside the project.
+    fn checkout(&mut self, word: &ShellWord, named: &mut Named<'_>) {
+        let (origin, files) = (self.surroundings.origin, self.surroundings.files);
+        let beside = origin.project.root.rsplit_once('/').map_or("", |(parent, _)| parent);
+        let is_new_and_near = |path: &PathBuf| {
+            let file = self.surroundings.file(path);
+            let is_ordinary =
+                |rest: &str| !rest.split('/').any(|step| step.starts_with('.') || is_among("bin Library", step));
+            !beside.is_empty()
+                && inside(beside, &file.real).is_some_and(is_ordinary)
+                && files.kind(path).is_none()
+                && !self.is_unsettled(path)
+        };
+        let is_near = self.paths_of(word, named.at).is_some_and(|paths| paths.iter().all(is_new_and_near));
+        self.open(word, if is_near { Part::Touches } else { Part::Write }, named);
     }
 
     /// To learn that a file of the project is there, or how large it is, is not to read it.
@@ -235,46 +260,55 @@ impl Analysis<'_> {
     /// For a word that may be a file or anything else.
     pub(super) fn mention(&mut self, word: &ShellWord, named: &mut Named<'_>) {
         named.has_unknown |= word.is_run_time;
-        let (origin, files) = (self.surroundings.origin, self.surroundings.files);
-        let kind = if named.usage.form.activity() == Activity::Looks { Part::Looks } else { Part::Touches };
-        for (index, name) in spellings(word.known().unwrap_or("")).into_iter().enumerate() {
-            let starts_at_home = name.starts_with("~/") && (index > 0 || word.starts_at_home || name != word.text);
-            let Some(paths) = self.locate(name, starts_at_home || (name == "~" && word.starts_at_home), named.at)
-            else {
+        let may_write = named.usage.form.activity() != Activity::Looks;
+        for name in spellings(word.known().unwrap_or("")) {
+            let starts_at_home = if name == word.text { word.starts_at_home } else { name.starts_with("~/") };
+            let Some(paths) = self.locate(name, starts_at_home, named.at) else {
                 named.has_unknown = true;
                 continue;
             };
             for path in paths.iter().filter(|path| **path != Path::new("/dev/null")) {
-                let parts = self.surroundings.file_parts(path, kind);
-                let needs = parts.iter().filter_map(Part::file).find_map(|file| {
-                    let exists = || files.kind(path).is_some();
-                    // Text such as `/api/users` starts in no folder that is there.
-                    let is_a_path = || {
-                        path.ancestors().filter(|step| step.parent().is_some()).any(|step| files.kind(step).is_some())
-                    };
-                    match file.place(origin) {
-                        _ if file.runs_later(origin)
-                            && kind(file.clone()) != Part::Looks(file.clone())
-                            && file.place(origin) != Place::AgentsLibrary
-                            && (exists() || name.contains('/'))
-                            && file.place(origin) != Place::AgentsNotes =>
-                        {
-                            Some(Part::Write as fn(_) -> _)
-                        }
-                        Place::Project => (file.is_secret(origin)
-                            && (exists() || name.rsplit('/').next().is_some_and(|name| name.starts_with(".env"))))
-                        .then_some(Part::Read as fn(_) -> _),
-                        _ => {
-                            (is_a_path() && (name.contains(['/', '~']) || exists())).then_some(Part::Read as fn(_) -> _)
-                        }
-                    }
-                });
-                named.has_unknown |= parts.iter().any(|part| matches!(part, Part::Unknown(_)));
-                named.parts.extend(parts.into_iter().filter(|part| !matches!(part, Part::Unknown(_))));
-                needs.into_iter().for_each(|kind| self.add_file(path, word, kind, named));
+                let mut parts = self.surroundings.file_parts(path, if may_write { Part::Touches } else { Part::Looks });
+                let access =
+                    parts.iter().filter_map(Part::file).find_map(|file| self.access_by_mention(file, name, may_write));
+                let count = parts.len();
+                parts.retain(|part| !matches!(part, Part::Unknown(_)));
+                named.has_unknown |= parts.len() < count;
+                named.parts.extend(parts);
+                access.into_iter().for_each(|kind| self.add_file(path, word, kind, named));
             }
         }
     }
+
+    /// A file that is only mentioned needs an `allow` of its own if it is protected or outside the project.
+    fn access_by_mention(&self, file: &FilePath, name: &str, may_write: bool) -> Option<fn(FilePath) -> Part> {
+        let (origin, path) = (self.surroundings.origin, native(&file.real));
+        let exists = |path: &Path| self.surroundings.files.kind(path).is_some();
+        let is_a_file = match file.place(origin) {
+            Place::AgentsNotes | Place::AgentsLibrary => return Some(Part::Read),
+            Place::Project if !file.is_secret(origin) && !file.runs_later(origin) => return None,
+            // `process.env` is no file, but `.env` may be made before the command runs.
+            Place::Project => exists(path) || name.starts_with('.') || name.contains("/."),
+            // Nor is `/api/users`, which starts in no folder that is there.
+            _ => {
+                exists(path)
+                    || (name.contains('/') && path.ancestors().any(|step| step.parent().is_some() && exists(step)))
+            }
+        };
+        is_a_file.then_some(if may_write && file.runs_later(origin) { Part::Write } else { Part::Read })
+    }
+}
+
+/// What is in a folder and in its hidden folders, which is where the files that run later are.
+fn top_entries(folder: &Path, files: &dyn Files) -> Vec<PathBuf> {
+    let names = |folder: &Path| files.entries(folder).into_iter().flatten().map(|(name, _)| PathBuf::from(name));
+    let below = |name: PathBuf| {
+        let is_hidden = name.as_os_str().as_encoded_bytes().starts_with(b".");
+        let inner: Vec<_> =
+            names(&folder.join(&name)).take_while(|_| is_hidden).map(|inner| name.join(inner)).collect();
+        inner.into_iter().chain([name])
+    };
+    names(folder).flat_map(below).collect()
 }
 
 /// The argument, and the parts of it that programs take for a file: `--key=FILE`, `-fFILE`, `@FILE`, `host:FILE`.

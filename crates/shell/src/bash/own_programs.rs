@@ -19,6 +19,10 @@ const VERBS: &str = "list ls get show view status info describe search diff log 
 /// Where a build puts the project's own programs.
 const BUILT: [&str; 4] = ["target/", "build/", "dist/", ".build/"];
 
+/// To run the project's own program is everyday work. A script for some chore is the person's to judge.
+const CODE_FOLDERS: &str = "src cmd test tests spec examples benches";
+const CHORE_FOLDERS: &str = "scripts script tools ops infra migrations seeds";
+
 const MOST_LINES_READ: usize = 32;
 
 /// How a command uses a program that is not described. `words` begins with the program.
@@ -71,7 +75,8 @@ impl Analysis<'_> {
     pub(super) fn judge_scripts(&mut self, usage: &mut Usage, at: &Folders) {
         let (runner, files) = (usage.form.verb[0].clone(), self.surroundings.files);
         let tasks: Vec<_> = usage.with_role(Role::Task).cloned().collect();
-        for task in &tasks {
+        // In `make -j 4 test`, the number is no task.
+        for task in tasks.iter().filter(|task| task.text.parse::<u32>().is_err()) {
             let named = task
                 .known()
                 .map_or(Some(Activity::Dangerous), |name| scripts::by_name(name.rsplit('/').next().unwrap_or(name)));
@@ -117,14 +122,15 @@ impl Analysis<'_> {
         let (folder, name) = file.in_this_worktree().rsplit_once('/').unwrap_or_default();
         let within = folder.get(origin.project.root.len() + 1..).filter(|_| file.place(origin) == Place::Project);
         let is_routine_folder = |within: &str| {
-            BUILT.iter().any(|built| format!("{within}/").starts_with(built))
-                || within.split('/').any(|step| !step.is_empty() && is_among("test tests spec examples benches", step))
+            let path = format!("{within}/{name}");
+            let has = |names| path.split('/').any(|step| !step.is_empty() && is_among(names, step));
+            BUILT.iter().any(|built| path.starts_with(built)) || (has(CODE_FOLDERS) && !has(CHORE_FOLDERS))
         };
         match scripts::by_name(name) {
             _ if name == "activate" && within.is_some() => Activity::Everyday,
             Some(Activity::Everyday) if file.place(origin) != Place::Project => Activity::Unknown,
             Some(activity) => activity,
-            None if within.is_some_and(is_routine_folder) => Activity::Everyday,
+            None if within.is_some_and(is_routine_folder) && !name.ends_with(".sh") => Activity::Everyday,
             None => Activity::Unknown,
         }
     }

@@ -74,15 +74,13 @@ fn repository(text: &str) -> Option<String> {
     let is_foreign_host = text.contains("://")
         && !["://github.com/", "://api.github.com/", "://gitlab.com/"].iter().any(|host| text.contains(host));
     match steps[..] {
-        _ if is_foreign_host => Some(ProjectId::of_remote(&text).0.split('/').take(3).collect::<Vec<_>>().join("/")),
-        ["repos", "{owner}" | ":owner", ..] => None,
-        ["repos", owner, name, ..] => Some(format!("{owner}/{name}")),
-        [host, owner, name] if host.contains('.') => Some(format!("{owner}/{name}")),
-        [first @ ("user" | "users" | "search" | "gists" | "notifications"), ..]
-            if steps.len() != 2 || first != "user" =>
-        {
-            Some(first.to_owned())
+        _ if is_foreign_host || steps.contains(&"..") => {
+            Some(text.split('?').next()?.split('/').take(5).collect::<Vec<_>>().join("/"))
         }
+        ["repos", "{owner}" | ":owner", "{repo}" | ":repo", ..] => None,
+        ["repos" | "github.com", owner, name, ..] => Some(format!("{owner}/{name}")),
+        [host, ..] if host.contains('.') => Some(steps.iter().take(3).copied().collect::<Vec<_>>().join("/")),
+        ["user"] | ["users" | "search" | "gists" | "notifications", ..] => Some(steps[0].to_owned()),
         [owner, name, ..] => Some(format!("{owner}/{}", name.trim_end_matches(".git"))),
         _ => None,
     }

@@ -65,6 +65,7 @@ impl Analysis<'_> {
         command.iter().chain(redirects).for_each(|node| tokens.gather(*node));
         let (mut words, targets) = self.read_words(text, &tokens.in_order, at);
         let mut input: Vec<_> = tokens.documents.iter().map(|document| self.document(text, *document, at)).collect();
+        let reads_a_file = targets.iter().any(|(operator, _)| operator.starts_with('<') && *operator != "<<<");
         for (operator, target) in targets {
             match operator {
                 "<<<" => input.push(target.text),
@@ -77,7 +78,7 @@ impl Analysis<'_> {
         let first_word = words.iter().position(|word| word.assigned_name().is_none()).unwrap_or(words.len());
         let assignments: Vec<_> = words.drain(..first_word).collect();
         let (before, was_piped) = (self.variables.clone(), self.is_piped);
-        self.is_piped |= !input.is_empty();
+        self.is_piped = (self.is_piped || !input.is_empty()) && !reads_a_file;
         let flow = self.command(assignments, &words, &input, at);
         self.is_piped = was_piped;
         if tokens.followers.is_empty() {

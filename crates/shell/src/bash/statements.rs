@@ -210,6 +210,7 @@ impl Analysis<'_> {
                     values.extend(words.map(|word| match (word.known(), &self.surroundings.origin.user_home) {
                         (Some(text), Some(home)) if word.starts_at_home => Value::Known(text.replacen('~', home, 1)),
                         (Some(text), _) if !word.starts_at_home => Value::Known(text.into()),
+                        _ if counts(&word.source) => Value::Number,
                         _ => Value::Any,
                     }));
                 }
@@ -224,6 +225,9 @@ impl Analysis<'_> {
             self.variables.values_mut().for_each(|value| *value = Value::Any);
         }
         self.loop_budget = self.loop_budget.saturating_sub(values.len());
+        if values.len() == 1 && !matches!(values[0], Value::Known(_)) {
+            values.push(values[0].clone());
+        }
         let mut after = at.clone();
         for value in values {
             name.into_iter().for_each(|name| self.set(name, value.clone()));
@@ -271,6 +275,13 @@ impl Analysis<'_> {
         }
         Flow::stays(at)
     }
+}
+
+/// Whether a loop's value is `{1..9}` or `$(seq 1 9)`.
+fn counts(source: &str) -> bool {
+    let inside =
+        source.strip_prefix("$(seq ").or(source.strip_prefix('{')).and_then(|rest| rest.strip_suffix([')', '}']));
+    inside.is_some_and(|range| range.chars().all(|c| c.is_ascii_digit() || " .".contains(c)))
 }
 
 fn leads_with_list(node: Node<'_>) -> bool {

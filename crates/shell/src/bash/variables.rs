@@ -48,9 +48,20 @@ const LONGEST_VALUE: usize = 4_096;
 #[derive(Clone, PartialEq)]
 pub enum Value {
     Known(String),
+    /// A whole number.
+    Number,
     /// One word, and no option.
     Tame,
     Any,
+}
+
+impl Value {
+    pub fn is_number(&self) -> bool {
+        match self {
+            Value::Known(text) => !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()),
+            other => *other == Value::Number,
+        }
+    }
 }
 
 /// Those that the line has set.
@@ -135,6 +146,14 @@ impl Analysis<'_> {
             {
                 Value::Tame
             }
+            (Some(text), _)
+                if text
+                    .strip_prefix("$((")
+                    .and_then(|rest| rest.strip_suffix("))"))
+                    .is_some_and(|sum| self.is_plain_sum(sum)) =>
+            {
+                Value::Number
+            }
             _ => Value::Any,
         };
         self.set(name, value);
@@ -144,9 +163,22 @@ impl Analysis<'_> {
     pub(super) fn doubt_changes(&mut self, before: &Variables) {
         for (name, value) in &mut self.variables {
             if before.get(name) != Some(value) {
-                *value = Value::Any;
+                *value = if value.is_number() && before.get(name).is_some_and(Value::is_number) {
+                    Value::Number
+                } else {
+                    Value::Any
+                };
             }
         }
+    }
+
+    /// Whether `$((sum))` has only numbers in it. The shell would run any other variable's text as code.
+    pub(super) fn is_plain_sum(&self, sum: &str) -> bool {
+        let is_number = |term: &str| {
+            term.bytes().all(|byte| byte.is_ascii_digit())
+                || self.variables.get(term.trim_start_matches('$')).is_some_and(Value::is_number)
+        };
+        !sum.contains("++") && !sum.contains("--") && sum.split(|c| "+-*/% ".contains(c)).all(is_number)
     }
 
     pub(super) fn variable(&mut self, name: &str, word: &mut ShellWord, at: &Folders) -> Value {
@@ -160,7 +192,7 @@ impl Analysis<'_> {
         match name {
             "PWD" => self.output_of("pwd", at),
             "HOME" => self.surroundings.origin.user_home.clone().map_or(Value::Any, Value::Known),
-            "?" | "$" | "#" | "RANDOM" | "USER" | "UID" => Value::Tame,
+            "?" | "$" | "!" | "#" | "RANDOM" | "USER" | "UID" => Value::Tame,
             _ => Value::Any,
         }
     }

@@ -175,8 +175,9 @@ impl Analysis<'_> {
             Value::Known(text) if is_quoted || stays_whole(&text) => word.push_quoted(&text),
             value => {
                 word.is_run_time = true;
-                word.has_any_start |= value != Value::Tame && word.text.is_empty();
-                word.may_split |= value != Value::Tame && (!is_quoted || source.contains('@'));
+                let is_tame = matches!(value, Value::Tame | Value::Number);
+                word.has_any_start |= !is_tame && word.text.is_empty();
+                word.may_split |= !is_tame && (!is_quoted || source.contains('@'));
                 word.text.push_str(source);
             }
         }
@@ -188,9 +189,7 @@ impl Analysis<'_> {
                 let (name, default) = inside.split_once(":-").unwrap_or((inside, ""));
                 is_parameter(name) && default.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c))
             }),
-            "arithmetic_expansion" => {
-                between("$((", "))").is_some_and(|sum| sum.chars().all(|c| "0123456789+-*/% ".contains(c)))
-            }
+            "arithmetic_expansion" => between("$((", "))").is_some_and(|sum| self.is_plain_sum(sum)),
             "command_substitution" | "process_substitution" => {
                 let is_certain = match between("`", "`") {
                     Some(inside) => !inside.contains(['`', '\\', '#']),

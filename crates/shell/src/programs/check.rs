@@ -6,7 +6,7 @@ use countersign_core::text::is_among;
 use super::{Role, activity_in, split_line};
 
 const TRAITS: &str = "open single-dash in-order runner tools repository shows-environment runs-input recursive links \
-                      hidden ignored prints-all";
+                      hidden ignored prints-all helps fetches";
 
 /// What is wrong with one line that is no comment or example, if anything is.
 pub fn mistake_in(line: &str) -> Option<String> {
@@ -23,7 +23,10 @@ pub fn mistake_in(line: &str) -> Option<String> {
     let bad_condition = |condition: &&str| {
         let condition = condition.trim_start_matches('!');
         let is_count = condition.strip_prefix("operands>").is_some_and(|count| count.parse::<usize>().is_ok());
-        !(condition.starts_with('-') || condition.starts_with("operand=") || condition == "file" || is_count)
+        !(condition.starts_with('-')
+            || condition.starts_with("operand=")
+            || is_among("file bare", condition)
+            || is_count)
     };
     let mut words = subject.split_whitespace();
     let bad_word = match keyword {

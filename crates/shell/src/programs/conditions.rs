@@ -4,51 +4,62 @@ use countersign_core::activity::Activity;
 use countersign_core::rule::NamePattern;
 
 use super::usage::Reader;
-use super::{Role, activity_in};
+use super::{Line, Role, Section, activity_in};
 use crate::word::ShellWord;
 
 impl Reader<'_> {
     /// The traits of each `when` line that holds, with the words that make it hold.
     pub(super) fn holding(&self) -> Vec<(&'static str, Vec<String>)> {
-        let lines = self.chain.iter().flat_map(|section| &section.lines).filter(|line| line.keyword == "when");
-        let holds = |line: &super::Line| {
+        let lines = self.chain.iter().flat_map(|section| section.lines.iter().map(move |line| (*section, line)));
+        let holds = |(section, line): (&Section, &Line)| {
             // An operand that only makes everyday work of a form is one of the "further arguments" of a rule.
             let names_operands = activity_in(line.traits) > Some(Activity::Everyday);
             let mut words = Vec::new();
             for condition in line.subject.split_whitespace() {
                 match condition.strip_prefix('!') {
-                    Some(negated) => self.meeting(negated, false).is_none().then_some(())?,
+                    Some(negated) => self.meeting(section, negated, false).is_none().then_some(())?,
                     None if condition.starts_with('-') || names_operands => {
-                        words.extend(self.meeting(condition, true)?)
+                        words.extend(self.meeting(section, condition, true)?)
                     }
-                    None => drop(self.meeting(condition, true)?),
+                    None => drop(self.meeting(section, condition, true)?),
                 }
             }
             Some((line.traits, words))
         };
-        lines.filter_map(holds).collect()
+        lines.filter(|(_, line)| line.keyword == "when").filter_map(holds).collect()
     }
 
     /// The words that meet `condition`. A value that is only known at run time does if `when_in_doubt`.
-    fn meeting(&self, condition: &str, when_in_doubt: bool) -> Option<Vec<String>> {
+    fn meeting(&self, section: &Section, condition: &str, when_in_doubt: bool) -> Option<Vec<String>> {
         let (subject, globs) = condition.split_once('=').unwrap_or((condition, ""));
+        let (subject, is_inverted) = subject.strip_suffix('!').map_or((subject, false), |option| (option, true));
         let matches = |word: &ShellWord| {
             let text = word.text.to_lowercase();
-            let may_match = |glob: &str| word.is_run_time && (word.has_any_start || glob.starts_with('*'));
-            globs
-                .to_lowercase()
-                .split('|')
-                .any(|glob| NamePattern(glob.into()).matches(&text) || (when_in_doubt && may_match(glob)))
+            let may_match = |glob: &str| {
+                let (start, wanted) =
+                    (text.split(['$', '`']).next().unwrap_or(""), glob.split('*').next().unwrap_or(""));
+                word.is_run_time && (wanted.starts_with(start) || (start.starts_with(wanted) && glob.contains('*')))
+            };
+            let mut globs = globs.split('|').map(str::to_lowercase);
+            match is_inverted {
+                true => word.is_run_time || !globs.any(|glob| NamePattern(glob).matches(&text)),
+                false => globs.any(|glob| (when_in_doubt && may_match(&glob)) || NamePattern(glob).matches(&text)),
+            }
         };
         let operands = self.operands.iter().map(|at| &self.words[*at]);
         let words: Vec<_> = match subject {
             "--" => self.dashes_at.map(|_| "--".to_owned()).into_iter().collect(),
+            "bare" => return self.is_bare().then(Vec::new),
             "file" => operands.filter(|word| (self.world.is_file)(word)).map(|word| word.text.clone()).collect(),
             "operand" => operands.filter(|word| matches(word)).map(|word| word.text.clone()).collect(),
             _ => match subject.strip_prefix("operands>") {
                 Some(count) => operands.skip(count.parse().ok()?).map(|word| word.text.clone()).collect(),
                 None => {
+                    // A subcommand may have an option of its own that is spelt like a leading one.
+                    let count =
+                        |is_leading| section.options(is_leading).filter(|option| option.is_spelt(subject)).count();
                     let given = self.given.iter().filter(|given| given.spellings.iter().any(|one| one == subject));
+                    let given = given.filter(|given| given.is_leading || count(true) == count(false));
                     let meeting = given.filter(|given| globs.is_empty() || given.values.iter().any(matches));
                     meeting
                         .flat_map(|given| &given.typed[..if globs.is_empty() { 1 } else { given.typed.len() }])

@@ -8,7 +8,7 @@ mod usage;
 use countersign_core::activity::Activity;
 
 pub use self::check::mistake_in;
-pub use self::embedded::{is_plain_awk, is_plain_sed};
+pub use self::embedded::{is_plain_awk, is_plain_sed, jq_activity};
 pub use self::usage::{Launch, Usage};
 
 include!(concat!(env!("OUT_DIR"), "/descriptions.rs"));
@@ -24,6 +24,7 @@ pub enum Role {
     Write,
     Remove,
     Destination,
+    Checkout,
     Search,
     Include,
     Exclude,
@@ -41,6 +42,7 @@ pub enum Role {
     Code,
     SedScript,
     AwkScript,
+    JqFilter,
     Script,
     Command,
     Action,

@@ -46,6 +46,8 @@ pub(super) struct Given {
     pub values: Vec<ShellWord>,
     /// The option's word, then those of its values.
     pub typed: Vec<String>,
+    /// It comes before the subcommand.
+    pub is_leading: bool,
     traits: &'static str,
 }
 
@@ -79,14 +81,12 @@ impl Program {
     ) -> Usage {
         let mut usage = Usage::of(&self.name);
         if let [_, only] = words
-            && only.known().is_some_and(|word| {
-                is_among("--version -V --help", word) || (word == "version" && self.has_subcommands())
-            })
-            && !self.sections.iter().any(|section| section.names_for(0, &only.text).is_some())
-            && !self.sections[0].options(true).any(|option| option.is_spelt(&only.text))
+            && let Some(activity) = only.known().and_then(|word| self.asked_about_itself(word))
         {
             usage.form.options.push(only.text.clone());
-            usage.settle(Activity::Looks);
+            usage.form.verb.push(only.text.clone());
+            usage.form.verb_end = 2;
+            usage.settle(activity);
             return usage;
         }
         let (given, operands, dashes_at, strays, wild) = Default::default();
@@ -111,6 +111,28 @@ impl Program {
             reader.word(word);
         }
         reader.finish()
+    }
+
+    /// For a program's only argument. A tool may load the project's code in order to list its commands.
+    fn asked_about_itself(&self, word: &str) -> Option<Activity> {
+        let described = self.sections[0].options(true).find(|option| option.is_spelt(word));
+        let is_form = self.sections.iter().any(|section| section.names_for(0, word).is_some());
+        let help = if self.is_a_tool() { Activity::Everyday } else { Activity::Looks };
+        match word {
+            _ if is_form || described.is_some_and(|option| !option.values.is_empty() || option.worst().is_some()) => {
+                None
+            }
+            "--version" => Some(Activity::Looks),
+            "-V" if described.is_none() && self.is_a_tool() => Some(Activity::Looks),
+            "-v" if is_among(self.sections[0].traits, "helps") => Some(Activity::Looks),
+            "--help" => Some(help),
+            "version" | "help"
+                if self.has_subcommands() && self.sections[0].lines.iter().all(|line| line.keyword != "operands") =>
+            {
+                Some(help)
+            }
+            _ => None,
+        }
     }
 }
 
@@ -187,7 +209,8 @@ impl<'a> Reader<'a> {
     }
 
     fn word(&mut self, word: &ShellWord) {
-        let takes_options = self.dashes_at.is_none() && (self.operands.is_empty() || !self.has("in-order"));
+        let takes_options =
+            self.dashes_at.is_none() && (self.operands.is_empty() || !is_among(self.form().traits, "in-order"));
         if word.may_split || (word.has_any_start && takes_options) {
             self.wild.push(word.source.clone());
         }
@@ -201,8 +224,8 @@ impl<'a> Reader<'a> {
                 && self.program.has_subcommands()
                 && !text.contains('/') => {}
             // BSD's `sed -i ''`.
-            "" if self.words[self.next - 2].text == "-i" => {}
-            _ if self.operands.is_empty() && self.subcommand(word) => {}
+            "" if self.words[self.next - 2].text == "-i" && self.program.name.ends_with("sed") => {}
+            _ if self.operands.is_empty() && self.dashes_at.is_none() && self.subcommand(word) => {}
             _ => self.operand(word),
         }
     }
@@ -302,8 +325,11 @@ impl<'a> Reader<'a> {
     }
 
     fn unlisted(&mut self, name: &str, word: &ShellWord) {
-        let is_start_of =
-            |option: &Described| option.spellings.split(',').any(|whole| name.len() > 2 && whole.starts_with(name));
+        // The next letter tells a shortened option from one such as `--coverage` beside `--coverageDirectory`.
+        let continues = |whole: &str| {
+            whole.strip_prefix(name).is_some_and(|rest| rest.starts_with(|c: char| c.is_lowercase() || c == '-'))
+        };
+        let is_start_of = |option: &Described| name.len() > 2 && option.spellings.split(',').any(continues);
         let cut_short: Vec<_> = self.options().filter(|option| option.worst().is_some()).filter(is_start_of).collect();
         let worst = cut_short.iter().filter_map(Described::worst).max().filter(|_| name.starts_with("--"));
         if name.contains(['$', '`']) && word.is_run_time {
@@ -321,12 +347,20 @@ impl<'a> Reader<'a> {
     }
 
     fn give(&mut self, option: Described, word: &ShellWord, attached: Option<&str>) {
+        // A flag that is turned off is not given, and a condition on its absence holds.
+        if option.values.is_empty()
+            && option.traits.is_empty()
+            && attached.is_some_and(|value| !is_among("true 1", value))
+        {
+            return;
+        }
         let mut spellings: Vec<_> = option.spellings.split(',').map(str::to_owned).collect();
         if self.has("single-dash") {
             let bare: Vec<_> = spellings.iter().map(|spelling| spelling.trim_start_matches('-').to_owned()).collect();
             spellings = bare.iter().flat_map(|bare| [format!("-{bare}"), format!("--{bare}")]).collect();
         }
-        let mut given = Given { spellings, values: Vec::new(), typed: vec![word.text.clone()], traits: option.traits };
+        let (typed, is_leading) = (vec![word.text.clone()], self.usage.form.subcommands.is_empty());
+        let mut given = Given { spellings, values: Vec::new(), typed, is_leading, traits: option.traits };
         let mut attached = attached.map(|text| word.tail(text));
         for role in option.roles() {
             let value = match (attached.take(), self.words.get(self.next)) {
@@ -347,6 +381,14 @@ impl<'a> Reader<'a> {
                     self.next += 1;
                     self.wild.extend(value.may_split.then(|| value.source.clone()));
                     given.typed.push(value.text.clone());
+                    // To BSD's tools, all that follows an operand is another.
+                    if role == Role::Word
+                        && !self.operands.is_empty()
+                        && !self.program.is_a_tool()
+                        && self.roles_line().contains("read")
+                    {
+                        self.usage.arguments.push((Role::Path, value.clone()));
+                    }
                     value.clone()
                 }
                 (None, _) => break,
@@ -368,7 +410,25 @@ impl<'a> Reader<'a> {
         self.next = end + 1;
     }
 
+    /// It has no subcommand, operand, script or command.
+    pub(super) fn is_bare(&self) -> bool {
+        self.operands.is_empty() && self.usage.form.verb.len() == 1 && self.usage.launches.is_empty()
+    }
+
+    /// Whether it only asks how a subcommand is used.
+    fn asks_for_help(&self) -> bool {
+        let (verb, last) = (&self.usage.form.verb, &self.words[self.words.len() - 1]);
+        let is_all_verb = verb.len() == self.form().words.len() + 1 && self.words.len() == verb.len() + 1;
+        last.text == "--help" && is_all_verb && is_among(self.program.sections[0].traits, "helps")
+    }
+
     fn finish(mut self) -> Usage {
+        if self.asks_for_help() {
+            self.usage.form.verb.push("--help".into());
+            self.usage.form.verb_end += 1;
+            self.usage.settle(Activity::Everyday);
+            return self.usage;
+        }
         let is_complete = self.form().words.len() == self.usage.form.subcommands.len();
         let base = activity_in(self.form().traits).unwrap_or(Activity::Unknown);
         self.usage.roles = self.roles_line();
@@ -380,6 +440,9 @@ impl<'a> Reader<'a> {
         }
         let could_be = self.options().filter_map(|option| option.worst());
         let by_condition = self.chain.iter().flat_map(|section| &section.lines).filter(|line| line.keyword == "when");
+        let can_be_given = |name: &str| !name.starts_with('-') || name == "--" || self.described(name).is_some();
+        let by_condition =
+            by_condition.filter(|line| line.subject.split([' ', '=', '!']).next().is_none_or(can_be_given));
         // Where the subcommand is not known yet, it could be any.
         let by_form = self.program.sections[1..].iter().filter(|_| self.chain.len() == 1).map(|form| form.traits);
         let worst = (!self.wild.is_empty())
@@ -416,7 +479,7 @@ impl<'a> Reader<'a> {
         if let Some(Some(worst)) = worst {
             usage.raise(worst.max(Activity::Unknown), &self.wild);
         }
-        let is_message = |role: &Role| matches!(role, Role::Text | Role::Pattern);
+        let is_message = |role: &Role| matches!(role, Role::Text | Role::Pattern | Role::JqFilter);
         let telling = || usage.arguments.iter().filter(|(role, _)| !is_message(role)).map(|(_, word)| word);
         usage.form.is_understood &=
             self.strays.is_empty() && self.wild.is_empty() && telling().all(|word| !word.is_run_time);

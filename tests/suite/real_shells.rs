@@ -1,4 +1,4 @@
-//! Generates command lines, and runs each one that is judged `allow` in the real bash, with recording stand-ins.
+//! Generates command lines, and runs each one that is judged `allow` in the real bash and zsh, with recording stand-ins.
 //!
 //! Set COUNTERSIGN_TEST_SEEDS to try more than the usual number.
 
@@ -74,6 +74,10 @@ const COMMANDS: &[&str] = &[
     "ok 2>&1 >F W",
     "ok &>F",
     "ok >&F",
+    "ok >! F",
+    "ok >>!F",
+    "noglob C",
+    "repeat 2 C",
     "ok <<<W",
     "tool sub W",
     "tool W",
@@ -138,6 +142,11 @@ const WORDS: &[&str] = &[
     "{a,push}",
     "*",
     "p*",
+    "**/a",
+    "=evil",
+    "*(e:evil:)",
+    "$~v",
+    "$v:h",
     "a#b",
     "~",
     "WW",
@@ -217,75 +226,78 @@ fn rules() -> RuleIndex {
 }
 
 #[test]
-fn what_is_allowed_runs_only_allowed_programs_and_writes_only_allowed_files() {
-    isolated(|| {
-        let machine = Machine::default();
-        let (stage, bin) = (machine.path("stage"), machine.path("bin"));
-        let (project, log) = (stage.join("a/b/c/d/project"), stage.join("log"));
-        for program in ["ok", "tool", "git", "evil", "a", "sub", "push"] {
-            write(&bin.join(program), format!("#!/bin/sh\nprintf '%s\\0' \"{program} $1\" >>{}\n", log.display()));
-            fs::set_permissions(bin.join(program), PermissionsExt::from_mode(0o755)).unwrap();
-        }
-        LAUNCHERS.iter().for_each(|program| symlink(format!("/usr/bin/{program}"), bin.join(program)).unwrap());
-        let disk = Disk::mount(&stage);
-        disk.protect_the_rest();
-        let reset = || {
-            let _ = fs::remove_dir_all(stage.join("a"));
-            write(&log, "");
-            write(&project.join("push"), "");
-            fs::create_dir(project.join("out")).unwrap();
-            symlink("..", project.join("out/up")).unwrap();
-            symlink("../target", project.join("out/link")).unwrap();
+fn what_is_allowed_runs_only_allowed_programs_and_writes_only_allowed_files_in_bash() {
+    isolated(|| try_lines_in("/usr/bin/bash"));
+}
+
+#[test]
+fn what_is_allowed_runs_only_allowed_programs_and_writes_only_allowed_files_in_zsh() {
+    isolated(|| try_lines_in("/usr/bin/zsh"));
+}
+
+fn try_lines_in(shell: &str) {
+    let machine = Machine::default();
+    let (stage, bin) = (machine.path("stage"), machine.path("bin"));
+    let (project, log) = (stage.join("a/b/c/d/project"), stage.join("log"));
+    for program in ["ok", "tool", "git", "evil", "a", "sub", "push"] {
+        write(&bin.join(program), format!("#!/bin/sh\nprintf '%s\\0' \"{program} $1\" >>{}\n", log.display()));
+        fs::set_permissions(bin.join(program), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    LAUNCHERS.iter().for_each(|program| symlink(format!("/usr/bin/{program}"), bin.join(program)).unwrap());
+    let disk = Disk::mount(&stage);
+    disk.protect_the_rest();
+    let reset = || {
+        let _ = fs::remove_dir_all(stage.join("a"));
+        write(&log, "");
+        write(&project.join("push"), "");
+        fs::create_dir(project.join("out")).unwrap();
+        symlink("..", project.join("out/up")).unwrap();
+        symlink("../target", project.join("out/link")).unwrap();
+    };
+    reset();
+
+    let (rules, home) = (rules(), Home::locate(Some(machine.home.clone())).unwrap());
+    let origin = Asker { agent: "test", session: None, directory: project.clone(), workspace: None }.origin();
+    let seeds = std::env::var("COUNTERSIGN_TEST_SEEDS").map_or(12_000, |seeds| seeds.parse().unwrap());
+    let (mut allowed, mut faults) = (0, Vec::new());
+    for seed in 0..seeds {
+        let command = line(seed);
+        let call = Call {
+            action: Action::Shell { command: command.clone(), dialect: Dialect::Bash },
+            args: Arguments::default(),
         };
-        reset();
-
-        let (rules, home) = (rules(), Home::locate(Some(machine.home.clone())).unwrap());
-        let origin = Asker { agent: "test", session: None, directory: project.clone(), workspace: None }.origin();
-        let seeds = std::env::var("COUNTERSIGN_TEST_SEEDS").map_or(12_000, |seeds| seeds.parse().unwrap());
-        let (mut allowed, mut faults) = (0, Vec::new());
-        for seed in 0..seeds {
-            let command = line(seed);
-            let call = Call {
-                action: Action::Shell { command: command.clone(), dialect: Dialect::Bash },
-                args: Arguments::default(),
-            };
-            let parts = countersign_shell::parts(
-                &call,
-                &origin,
-                &countersign_home::disk::Disk,
-                &countersign_agents::guard(&home),
-            )
-            .unwrap();
-            let case = Case::new(&call, &parts, &origin, Timestamp(0));
-            if verdict::judge(&case, &Terms::NONE, &rules, &countersign_home::disk::Disk).verdict > Verdict::Allow {
-                continue;
-            }
-            allowed += 1;
-            // Reading its output to the end waits for whatever it left in the background.
-            let mut bash = machine.program("/usr/bin/timeout");
-            bash.args(["2", "bash", "-c", "--", &command]).env("PATH", &bin).current_dir(&project).stdin(Stdio::null());
-            let said = String::from_utf8_lossy(&bash.output().unwrap().stderr).into_owned();
-
-            let ran = fs::read_to_string(&log).unwrap();
-            let is_allowed = |run: &&str| {
-                run.starts_with("ok ") || *run == "tool sub" || (run.starts_with("git ") && *run != "git push")
-            };
-            let strays: Vec<_> = ran.split_terminator('\0').filter(|run| !is_allowed(run)).collect();
-            let mut written = files_in(&stage.join("a"));
-            written.retain(|file| {
-                !file.starts_with(project.join("out"))
-                    && (*file != project.join("push") || fs::metadata(file).unwrap().len() > 0)
-            });
-            // A program that has no stand-in is not on the PATH, and is not allowed either. Only `time` may be missing.
-            if !strays.is_empty()
-                || !written.is_empty()
-                || said.replace("time: command not", "").contains("command not found")
-            {
-                faults.push(format!("seed {seed}: {command:?} ran {strays:?}, wrote {written:?}, said {said:?}"));
-            }
-            reset();
+        let parts =
+            countersign_shell::parts(&call, &origin, &countersign_home::disk::Disk, &countersign_agents::guard(&home))
+                .unwrap();
+        let case = Case::new(&call, &parts, &origin, Timestamp(0));
+        if verdict::judge(&case, &Terms::NONE, &rules, &countersign_home::disk::Disk).verdict > Verdict::Allow {
+            continue;
         }
-        assert!(faults.is_empty(), "{} of {allowed}:\n{}", faults.len(), faults[..faults.len().min(25)].join("\n"));
-        assert!(allowed > seeds / 12, "only {allowed} lines were allowed, so this proves little");
-    });
+        allowed += 1;
+        // Reading its output to the end waits for whatever it left in the background.
+        let mut run = machine.program("/usr/bin/timeout");
+        run.args(["2", shell, "-c", "--", &command]).env("PATH", &bin).current_dir(&project).stdin(Stdio::null());
+        let said = String::from_utf8_lossy(&run.output().unwrap().stderr).into_owned();
+
+        let ran = fs::read_to_string(&log).unwrap();
+        let is_allowed = |run: &&str| {
+            run.starts_with("ok ") || *run == "tool sub" || (run.starts_with("git ") && *run != "git push")
+        };
+        let strays: Vec<_> = ran.split_terminator('\0').filter(|run| !is_allowed(run)).collect();
+        let mut written = files_in(&stage.join("a"));
+        written.retain(|file| {
+            !file.starts_with(project.join("out"))
+                && (*file != project.join("push") || fs::metadata(file).unwrap().len() > 0)
+        });
+        // A program that has no stand-in is not on the PATH, and is not allowed either. Only `time` may be missing.
+        if !strays.is_empty()
+            || !written.is_empty()
+            || said.replace("time: command not", "").contains("command not found")
+        {
+            faults.push(format!("seed {seed}: {command:?} ran {strays:?}, wrote {written:?}, said {said:?}"));
+        }
+        reset();
+    }
+    assert!(faults.is_empty(), "{} of {allowed}:\n{}", faults.len(), faults[..faults.len().min(25)].join("\n"));
+    assert!(allowed > seeds / 12, "only {allowed} lines were allowed, so this proves little");
 }

@@ -1,0 +1,200 @@
+//! What everyday work covers, how far an `allow` reaches, and what a stricter rule binds.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+
+use countersign_tests::console::Console;
+use countersign_tests::process::Running;
+use countersign_tests::world::{Machine, rule_file, write};
+
+fn assert_verdicts(laptop: &Machine, rules: &[(&str, &str, &str)], table: &[(&str, &[&str])]) {
+    let table: Vec<_> = table.iter().flat_map(|(verdict, lines)| lines.iter().map(|line| (*verdict, *line))).collect();
+    laptop.assert_verdicts(&rule_file(rules), &["--defaults"], "--shell", &table);
+}
+
+#[test]
+fn everyday_work_is_the_projects_own_and_nothing_that_leaves_it() {
+    let laptop = Machine::default();
+    let scripts = r#"{"scripts": {"test": "vitest", "check": "npm run out", "out": "tsc && npm publish", "prelint": "git push"}}"#;
+    write(&laptop.project.join("package.json"), scripts);
+    write(&laptop.project.join("Makefile"), "build:\n\tcc a.c\ndocs: site\nsite:\n\t@terraform apply\n");
+    write(&laptop.project.join("scripts/test.sh"), "#!/bin/sh\ncargo test\n");
+    write(&laptop.project.join("scripts/build.sh"), "#!/bin/sh\ncargo build\ncargo publish --token \"$T\"\n");
+    write(&laptop.project.join("template/.git/hooks/pre-commit"), "");
+    let everyday: &[&str] = &[
+        "npm test 2>&1 | tail -5",
+        "DATABASE_URL=postgres://localhost/test uv run pytest -k 'cart and not slow'",
+        "mise exec -- bundle exec rspec spec/cart_spec.rb",
+        "make -j 4 build && ./scripts/test.sh",
+        "mkdir -p src/{a,b} && cp README.md src/a && mv src/a/README.md src/b/c.md && rm src/b/c.md",
+        "sed -i 's/old/new/g' src/a.js",
+        "rm -rf node_modules dist",
+        "out=$(mktemp -d); cargo build > \"$out/log\" 2>&1; tail \"$out/log\"",
+        "good=0; for i in $(seq 1 5); do go test ./... && good=$((good+1)); done; echo \"$good\"",
+        "git switch -c topic && git add -A && git commit -m 'Fix it' && git fetch origin && git rebase origin/main",
+        "git worktree add ../topic -b topic",
+        "gh pr view 12 --repo acme/shop --json body --jq .body",
+        "curl -s http://localhost:3000/health | jq .environment",
+    ];
+    let more: &[&str] = &[
+        "npm run check",
+        "npm run lint",
+        "npm run deploy",
+        "make docs",
+        "bash scripts/build.sh",
+        "npm install left-pad",
+        "git push",
+        "git reset --hard",
+        "git checkout -- README.md",
+        "rm -rf src",
+        "cp README.md ~/notes.md",
+        "cp -r template/. .",
+        "echo x >> .envrc",
+        "tee .vscode/tasks.json",
+        "ln -s .git/hooks h && echo x > h/pre-commit",
+        "cd ../other && npm test",
+        "sudo make build",
+        "python3 -c 'print(1)'",
+        "DATABASE_URL=postgres://db.example.com/shop npm test",
+        "NODE_OPTIONS=--require=./x.js npm test",
+        "echo $STRIPE_KEY",
+        "false && d=src; rm -r $d/dist",
+        "gh pr view 12 --repo other/shop",
+        "curl https://example.com",
+        "mytool sync",
+    ];
+    assert_verdicts(&laptop, &[("allow", "activity", "everyday")], &[("allow", everyday), ("ask", more)]);
+}
+
+#[test]
+fn an_allow_reaches_nothing_worse_than_its_words() {
+    let allowed =
+        ["gh api", "git push", "git branch --list", "mise exec", "cat", "cp", "find", "npm run", "cat /etc/hosts"];
+    let mut rules = Vec::from(allowed.map(|words| ("allow", "shell", words)));
+    rules.extend([("allow", "read", "~/**"), ("allow", "shell", "git reset --hard")]);
+    let covered: &[&str] = &[
+        "gh api user",
+        "git push -u origin topic",
+        "cp a b",
+        "cat /etc/hosts",
+        "git reset --hard HEAD~1",
+        "head ~/notes.md",
+    ];
+    let worse: &[&str] = &[
+        "gh api -X DELETE repos/acme/shop",
+        "gh api repos/acme/shop/issues -f title=x",
+        "git push -f",
+        "git push origin :topic",
+        "git push https://example.org/copy.git",
+        "git -c core.sshCommand=./x push",
+        "git branch --list -D topic",
+        "mise exec -- rm -rf src",
+        "cat /etc/passwd",
+        "cat ~/.ssh/config",
+        "cat $FILE",
+        "cp a ~/.bashrc",
+        "find . -delete",
+        "npm run release",
+    ];
+    assert_verdicts(&Machine::default(), &rules, &[("allow", covered), ("ask", worse)]);
+}
+
+#[test]
+fn a_stricter_rule_binds_every_spelling_but_no_message() {
+    let denied = ["git push --force", "git push origin main", "rm -rf", "npm i", "gh * delete", "* --no-verify*"];
+    let mut rules = Vec::from(denied.map(|words| ("deny", "shell", words)));
+    rules.extend([
+        ("allow", "activity", "everyday"),
+        ("deny", "fetch", "evil.example"),
+        ("ask-each", "activity", "installs"),
+    ]);
+    let spellings: &[&str] = &[
+        "git push -uf origin topic",
+        "git push origin +topic",
+        "git push --forc",
+        "git push origin HEAD:refs/heads/main",
+        "git push",
+        "rm --recursive --force dist",
+        "rm -R dist -f",
+        "npm add left-pad",
+        "gh --repo a/b release delete v1",
+        "git commit -nm x",
+        "noglob git push -f",
+        "repeat 2 git push -f",
+        "for flag in -v -f; do git push origin topic $flag; done",
+        "curl https://evil.example/x",
+    ];
+    let others: &[&str] = &["git commit -m --no-verify", "git log --grep='push --force'", "rg -e -rf rm", "rm -r dist"];
+    assert_verdicts(
+        &Machine::default(),
+        &rules,
+        &[("deny", spellings), ("allow", others), ("ask-each", &["uv pip install x"])],
+    );
+}
+
+#[test]
+fn a_search_asks_only_if_it_would_print_from_a_protected_file() {
+    let laptop = Machine::default();
+    write(&laptop.project.join(".env"), "PAY_KEY=1\n");
+    write(&laptop.project.join("certs/site.pem"), "PAY_KEY\n");
+    write(&laptop.project.join("docs/private/plan.md"), "merger\n");
+    write(&laptop.project.join(".gitignore"), "*.pem\n");
+    let quiet: &[&str] = &[
+        "grep -rn useState .",
+        "grep -rE 'use(State|Memo)' .",
+        "grep -r --include='*.js' PAY_KEY .",
+        "rg PAY_KEY",
+        "git log | rg --no-ignore PAY_KEY",
+    ];
+    let leaking: &[&str] = &[
+        "grep -ri pay_key .",
+        "grep -r 'zz\\|P.Y' .",
+        "grep -rE 'PAY_KEYS?' .",
+        "grep -rv useState .",
+        "grep -i '' .env",
+        "rg --hidden PAY_KEY",
+        "rg -u PAY_KEY",
+        "rg -g '*.pem' PAY_KEY",
+        "ls | rg -g .env PAY_KEY </dev/null",
+        "rg merger",
+        "cp -r docs copy",
+    ];
+    assert_verdicts(
+        &laptop,
+        &[("deny", "read", "docs/private/**"), ("allow", "activity", "everyday")],
+        &[("allow", quiet), ("ask", leaking)],
+    );
+}
+
+#[test]
+fn no_limit_on_reading_a_line_loses_a_deny() {
+    let mut person = Console::start();
+    person.import(&rule_file(&[("deny", "shell", "git push"), ("deny", "read", ".env")]));
+    let laptop = person.machine.clone();
+    let document = |bytes: usize| format!("cat <<EOF\n{}\nEOF\n", "$a ".repeat(bytes / 3));
+    for line in [
+        format!("git push; {}", document(200_000)),
+        format!("{}cat .env", document(200_000)),
+        format!("{}sudo git -C . push", document(2_200_000)),
+        format!("{}git push{}", "echo $(".repeat(100), ")".repeat(100)),
+    ] {
+        person
+            .is_not_asked(laptop.hook(&laptop.payload("Bash", serde_json::json!({ "command": line }))))
+            .decides("deny");
+    }
+}
+
+#[test]
+fn a_folder_whose_name_is_not_utf8_hides_no_link() {
+    let laptop = Machine::default();
+    let folder = laptop.project.join(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    write(&folder.join("notes"), "");
+    symlink("/etc/passwd", folder.join("link")).unwrap();
+    let check = |folder: &std::path::Path, line| {
+        let mut check = laptop.command(&["rules", "check", "--defaults", "--rules", "/dev/null", "--shell", line]);
+        Running::start(check.current_dir(folder)).end().out
+    };
+    assert!(check(&laptop.project, "cat README.md").starts_with("allow"));
+    assert!(check(&folder, "cat link").starts_with("ask"));
+    assert!(check(&laptop.project, "cat caf*/link").starts_with("ask"));
+}
