@@ -179,6 +179,67 @@ fn a_request_that_outlasts_its_hook_is_answered_once() {
     assert!(refuses("qwen", person.answers("deny", call())));
 }
 
+/// Has a hook give up on `command` at once, and returns the request that stays open, with a way to try again.
+fn left_open(person: &mut Console, command: &str) -> (Value, impl Fn() -> Running + use<>) {
+    let laptop = person.machine.clone();
+    laptop.run(&["install", "qwen"]).exits(0);
+    let settings = laptop.user_folder().join(".qwen/settings.json");
+    let usual = fs::read_to_string(&settings).unwrap();
+    write(&settings, usual.replace("60000", "5000"));
+    let event = laptop.shell_event("qwen", json!({ "command": command }));
+    let call = move || hook(&laptop, "qwen", &event);
+    let (first, request) = (call(), person.request());
+    first.end().says("Make the same call again");
+    write(&settings, usual);
+    (request, call)
+}
+
+/// Waits until history has exactly these kinds of outcome, once each, and nothing more is on its way there.
+#[track_caller]
+fn assert_history(machine: &Machine, kinds: &[&str]) {
+    machine.ask_shell("ls").end().exits(0);
+    let entries = machine.history(|entries| entries.iter().any(|entry| entry["summary"] == "Run ls"));
+    assert_eq!(entries.len(), kinds.len() + 1, "{entries:#?}");
+    for kind in kinds {
+        machine.run(&["history", "--outcome", kind, "--agent", "qwen"]).says("make deploy");
+    }
+}
+
+#[test]
+fn the_answer_to_an_open_request_decides_its_retry_and_stays_in_history() {
+    for (answer, rule, refusal, kinds) in [
+        ("deny", Some("allow"), Some("not this one"), &["denied_by_person"][..]),
+        ("always", None, None, &["allowed_by_person"]),
+        ("once", Some("deny"), Some("Countersign rule"), &["allowed_by_person", "denied_by_rule"]),
+    ] {
+        let mut person = Console::start();
+        let (request, retry) = left_open(&mut person, "make deploy");
+        person.answer_with(&request, json!({ "answer": answer, "reason": "not this one" }));
+        person.expect_closed(&request);
+        match rule {
+            Some("allow") => drop(person.approve(&["rules", "add", "allow", "--shell", "make"]).exits(0)),
+            Some(effect) => drop(person.machine.run(&["rules", "add", effect, "--shell", "make"]).exits(0)),
+            None => {}
+        }
+        let ended = person.is_not_asked(retry()).says(refusal.unwrap_or("allow"));
+        assert_eq!(refuses("qwen", ended), refusal.is_some());
+        assert_history(&person.machine, kinds);
+    }
+}
+
+#[test]
+fn a_rule_allows_the_retry_of_an_open_request_when_no_approver_can_be_reached() {
+    let mut person = Console::start();
+    let (request, retry) = left_open(&mut person, "make deploy");
+    person.answer(&request, "deny");
+    person.expect_closed(&request);
+    person.approve(&["rules", "add", "allow", "--shell", "make"]).exits(0);
+    let laptop = person.kill();
+    assert!(!refuses("qwen", retry().end()));
+    let _person = Console::start_on(&laptop);
+    assert_history(&laptop, &["denied_by_person", "allowed_by_rule"]);
+}
+
 #[test]
 fn however_a_repository_declares_a_server_it_inherits_nothing() {
     let mut person = Console::start();

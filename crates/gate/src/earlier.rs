@@ -170,6 +170,10 @@ impl Checkpoint {
         Ok(written.doing("write", &path)?)
     }
 
+    pub(crate) fn has_entry_for(&self, sandbox: &Sandbox, request: &Request) -> bool {
+        entries_in(&self.folder(sandbox)).iter().any(|filed| filed.call == CallIdentity::of(request).digest)
+    }
+
     /// Uses up an entry for the same call, or for one that `is_step_of` accepts. The person's answers come first.
     pub(crate) fn take(
         &self,

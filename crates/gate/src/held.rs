@@ -6,7 +6,7 @@ use std::sync::Arc;
 use countersign_core::call::{Call, Origin};
 use countersign_core::content;
 use countersign_core::id::CallId;
-use countersign_core::message::{Event, Outcome, Record, Request};
+use countersign_core::message::{Authority, Event, Outcome, Record, Request};
 use countersign_core::preflight::Observation;
 use countersign_core::verdict::{Caller, Ruling};
 use countersign_home::{now, secrets_in_environment};
@@ -76,29 +76,39 @@ impl HeldCall {
         Ok(self.judged.judgement.ruling.clone())
     }
 
-    /// A `deny` or a stop wins over an earlier yes.
+    /// A `deny` or a stop wins over an earlier yes, and the person's no wins over a later `allow`.
     pub fn decide(mut self) -> Asked {
         let answer = self.earlier.as_ref().and_then(|earlier| earlier.answer.clone());
-        // A rule has come since the agent's last try. The record then closes the request that was left open.
-        if !matches!(self.judged.judgement.ruling, Ruling::Ask { .. })
-            && let Some(open) = self.take_open_request()
-        {
-            (self.request.id, self.earlier) = (open.id, None);
-        }
         match (self.judged.judgement.ruling.clone(), answer) {
-            (Ruling::Deny(by), _) => Asked::Refused(self.refuse(Refusal::Denied(by))),
-            (Ruling::Ask { .. }, Some(Err(refusal))) => Asked::Refused(refusal),
-            (_, Some(Ok(by))) | (Ruling::Allow(by), _) => Asked::Allowed(Approval::new(self, by, None)),
-            (Ruling::Ask { .. }, None) => {
+            (Ruling::Deny(by), _) => {
+                // The record then closes the request that was left open.
+                if let Some(open) = self.take_open_request() {
+                    (self.request.id, self.earlier) = (open.id, None);
+                }
+                Asked::Refused(self.refuse(Refusal::Denied(by)))
+            }
+            (Ruling::Ask { .. }, Some(Err(refusal)))
+            | (_, Some(Err(refusal @ Refusal::Denied(Authority::Person { .. })))) => Asked::Refused(refusal),
+            (_, Some(Ok(by))) => Asked::Allowed(Approval::new(self, by, None)),
+            (Ruling::Allow(by), _) if !self.has_open_request() => Asked::Allowed(Approval::new(self, by, None)),
+            // Only the approver knows whether the person has answered an open request since the agent's last try.
+            (Ruling::Allow(_), _) | (Ruling::Ask { .. }, None) => {
                 self.earlier = None;
                 Asked::Pending(PendingCall(Box::new(self)))
             }
         }
     }
 
+    fn open_requests(&self) -> Option<Checkpoint> {
+        self.checkpoint.as_ref().filter(|here| here.has_peers()).map(Checkpoint::for_open_requests)
+    }
+
+    fn has_open_request(&self) -> bool {
+        self.open_requests().is_some_and(|open| open.has_entry_for(&self.sandbox, &self.request))
+    }
+
     pub fn take_open_request(&self) -> Option<Request> {
-        let open = self.checkpoint.as_ref().filter(|here| here.has_peers())?.for_open_requests();
-        open.take(&self.sandbox, &self.request, None).map(|open| open.request)
+        self.open_requests()?.take(&self.sandbox, &self.request, None).map(|open| open.request)
     }
 
     pub fn refuse(mut self, refusal: Refusal) -> Refusal {

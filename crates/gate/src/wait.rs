@@ -25,6 +25,9 @@ const QUICK_ATTEMPTS: u32 = 3;
 /// After those, for a device that has yet to hear of the revocation from another.
 const CATCHING_UP: Duration = Duration::from_secs(10);
 
+/// How long a rule's `allow` waits to hear whether the person had already answered.
+const LAST_WORD: Duration = Duration::from_secs(5);
+
 /// How often the clock is read, so that a machine waking from sleep refuses promptly.
 const TICK: Duration = Duration::from_millis(250);
 
@@ -81,14 +84,18 @@ pub fn for_answer(
     (started, timeout): (Instant, Duration),
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Answered, Refusal> {
-    if held.sandbox.is_local {
-        held.sandbox.home.ensure_approver()?;
+    if held.sandbox.is_local
+        && let Err(error) = held.sandbox.home.ensure_approver()
+    {
+        return by_rule_or(held, error.into());
     }
     let mut attempt = 0;
     loop {
         attempt += 1;
         let (waiting, mut line) = (WaitingFile::begin(&held.sandbox, &held.request)?, None);
+        let is_allowed_by_rule = matches!(held.judged.judgement.ruling, Ruling::Allow(_));
         let wait = Wait {
+            rule_decides_at: is_allowed_by_rule.then(|| Instant::now() + LAST_WORD),
             held,
             started,
             timeout,
@@ -108,6 +115,15 @@ pub fn for_answer(
     }
 }
 
+/// For when the approver has given no answer.
+fn by_rule_or(held: &mut HeldCall, refusal: Refusal) -> Result<Answered, Refusal> {
+    match held.judge_again()? {
+        Ruling::Allow(by) => Ok(Answered { by, decision: None }),
+        Ruling::Deny(by) => Err(Refusal::Denied(by)),
+        Ruling::Ask { .. } => Err(refusal),
+    }
+}
+
 struct Wait<'a> {
     held: &'a mut HeldCall,
     started: Instant,
@@ -117,6 +133,8 @@ struct Wait<'a> {
     is_on_this_line: bool,
     is_delivered: bool,
     ask_again: Option<Instant>,
+    /// Set while a rule allows the call, but the person may have answered first.
+    rule_decides_at: Option<Instant>,
     trouble: Option<String>,
     discarded: Option<String>,
 }
@@ -128,12 +146,25 @@ impl Wait<'_> {
         slot: &mut Option<LinkStream>,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Option<Answered>, Refusal> {
+        match self.listen(slot, is_cancelled) {
+            Err(refusal @ (Refusal::Denied(_) | Refusal::Cancelled)) => Err(refusal),
+            Err(refusal) if self.rule_decides_at.is_some() => by_rule_or(self.held, refusal).map(Some),
+            result => result,
+        }
+    }
+
+    fn listen(
+        &mut self,
+        slot: &mut Option<LinkStream>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Option<Answered>, Refusal> {
         loop {
             if is_cancelled() {
                 return Err(Refusal::Cancelled);
             }
             // Whichever clock says that less is left: one stops in sleep, and the other can be set back.
             let left = self.timeout.saturating_sub(self.started.elapsed()).min(self.held.request.expires.since(now()));
+            let left = self.rule_decides_at.map_or(left, |at| left.min(at.saturating_duration_since(Instant::now())));
             if left.is_zero() {
                 return Err(self.out_of_time());
             }
@@ -177,9 +208,17 @@ impl Wait<'_> {
             return Ok(None);
         }
         match ruling {
+            // The approver settles it by the same rule, unless it has an answer to repeat.
+            Ruling::Allow(_) if self.is_sent => {
+                self.rule_decides_at.get_or_insert(Instant::now() + LAST_WORD);
+                Ok(None)
+            }
             Ruling::Allow(by) => Ok(Some(by)),
             Ruling::Deny(by) => Err(Refusal::Denied(by)),
-            Ruling::Ask { .. } => Ok(None),
+            Ruling::Ask { .. } => {
+                self.rule_decides_at = None;
+                Ok(None)
+            }
         }
     }
 
@@ -211,15 +250,15 @@ impl Wait<'_> {
         Ok(())
     }
 
-    fn out_of_time(self) -> Refusal {
+    fn out_of_time(&mut self) -> Refusal {
         // The person may have answered already, so a connection that is slow for one spell must not end the request.
         if self.is_sent && self.held.request.expires.since(now()) > TICK {
             return Refusal::StillWaiting;
         }
-        match (self.trouble, self.is_delivered) {
+        match (self.trouble.take(), self.is_delivered) {
             (Some(cause), _) => Refusal::Unreachable(cause),
             (None, false) => Refusal::Unreachable("the request did not reach the relay in time".into()),
-            (None, true) => Refusal::Unanswered { waited: self.timeout, discarded: self.discarded },
+            (None, true) => Refusal::Unanswered { waited: self.timeout, discarded: self.discarded.take() },
         }
     }
 

@@ -47,16 +47,32 @@ impl StoredEntry {
     }
 
     /// With the outcome that its own gate reports. That changes neither what was asked, nor a device's no into its yes.
-    pub fn as_reported(&self, report: StoredEntry) -> Option<StoredEntry> {
-        let expected = self.record().filter(|_| self.sandbox() == report.sandbox())?;
-        let StoredEntry::Call { mut record, invite, sandbox } = report else { return None };
+    ///
+    /// Nor does a rule take the place of the person's answer. One that went against it gets a second entry, `spare_id`.
+    pub fn as_reported(&self, report: StoredEntry, spare_id: CallId) -> Vec<StoredEntry> {
+        let Some(expected) = self.record().filter(|_| self.sandbox() == report.sandbox()) else { return Vec::new() };
+        let StoredEntry::Call { mut record, invite, sandbox } = report else { return Vec::new() };
         (record.call, record.origin) = (expected.call.clone(), expected.origin.clone());
-        if let Outcome::Denied(Authority::Person { device: denier, .. }) = &expected.outcome
-            && matches!(&record.outcome, Outcome::Allowed(Authority::Person { device, .. }) if device == denier)
-        {
-            record.outcome = expected.outcome.clone();
+        let is_allowed = |outcome: &Outcome| matches!(outcome, Outcome::Allowed(_));
+        match (expected.outcome.authority(), record.outcome.authority()) {
+            (Some(Authority::Person { device: asked, .. }), Some(Authority::Person { device, .. }))
+                if device == asked && !is_allowed(&expected.outcome) && is_allowed(&record.outcome) =>
+            {
+                record.outcome = expected.outcome.clone();
+            }
+            (
+                Some(Authority::Person { .. }),
+                Some(Authority::Rule { .. } | Authority::Defaults | Authority::Unattended),
+            ) => {
+                if is_allowed(&expected.outcome) != is_allowed(&record.outcome) {
+                    record.id = spare_id;
+                    return vec![self.clone(), StoredEntry::Call { record, invite, sandbox }];
+                }
+                record.outcome = expected.outcome.clone();
+            }
+            _ => {}
         }
-        Some(StoredEntry::Call { record, invite, sandbox })
+        vec![StoredEntry::Call { record, invite, sandbox }]
     }
 
     pub fn record(&self) -> Option<&Record> {

@@ -46,15 +46,15 @@ impl Transaction {
         let mut known: HashMap<_, _> = known.into_iter().map(|row| (row.id.clone(), row)).collect();
         let (mut seen, mut news) = (HashSet::new(), Vec::new());
         for kept in entries.into_iter().filter(|kept| seen.insert(kept.id())) {
-            let old = known.remove(&kept.id().to_string());
+            let mut old = known.remove(&kept.id().to_string());
             let kept = match &old {
-                None => Some(kept.masked()),
+                None => vec![kept.masked()],
                 Some(old) if confirmed && !old.confirmed => serde_json::from_str::<StoredEntry>(&old.body)
-                    .ok()
-                    .and_then(|expected| expected.as_reported(kept.masked())),
-                Some(_) => None,
+                    .map(|expected| expected.as_reported(kept.masked(), CallId::random(&mut rand::rng())))
+                    .unwrap_or_default(),
+                Some(_) => Vec::new(),
             };
-            news.extend(kept.map(|kept| (kept, old)));
+            news.extend(kept.into_iter().map(|kept| (kept, old.take())));
         }
         let has_news = !news.is_empty();
         self.append(keys, news, confirmed).await.map(|()| has_news)
