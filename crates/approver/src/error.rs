@@ -35,6 +35,20 @@ pub enum Error {
     Relay(#[from] Trouble),
 }
 
+impl Error {
+    /// Without any words that may quote a value.
+    pub(crate) fn for_log(&self) -> String {
+        match self {
+            Error::BadInput(_) => "bad input".into(),
+            Error::Failed(_) => "a step failed".into(),
+            Error::Database(DatabaseError::Damaged { path, .. }) => format!("{} is damaged", path.display()),
+            Error::Untrusted(why) => why.for_log(),
+            Error::Relay(trouble) => trouble.for_log(),
+            other => other.to_string(),
+        }
+    }
+}
+
 impl From<Rejected> for Error {
     fn from(rejected: Rejected) -> Self {
         match rejected {

@@ -193,7 +193,7 @@ impl State {
             // A new sender tells those who wait for the relay that what they sent may be lost.
             Event::Down(trouble) => {
                 if link.trouble != Some(trouble.to_string()) {
-                    tracing::warn!(?route, "not connected: {trouble}");
+                    tracing::warn!(?route, "not connected: {}", trouble.for_log());
                 }
                 (link.outbox, link.trouble, link.stored) = (None, Some(trouble.to_string()), watch::Sender::new(0));
             }
@@ -202,7 +202,7 @@ impl State {
                 return self.hear_of_forwarded(route, tag, true).await;
             }
             Event::Frame(FromRelay::Rejected { tag, why }, _) => {
-                tracing::warn!(?route, "the relay turned something down: {why}");
+                tracing::warn!(?route, "the relay turned something down");
                 link.trouble = Some(one_line(&why, 200));
                 link.reopen_within(link.retry_after);
                 self.hear_of_forwarded(route, tag, false).await;
@@ -214,7 +214,7 @@ impl State {
                         self.run(countersign_inbox::Event::Letter { signed, route, age }).await
                     }
                     Err(why) => {
-                        tracing::warn!("a letter is dropped: {why}");
+                        tracing::warn!("a letter is dropped: {}", why.for_log());
                         Ok(())
                     }
                 };

@@ -88,10 +88,10 @@ impl State {
     pub fn note<T>(&mut self, result: Result<T, Error>) -> Option<T> {
         let error = match result {
             Ok(done) => return Some(done),
-            Err(error) => error.to_string(),
+            Err(error) => error,
         };
-        tracing::error!("{error}");
-        self.fault = Some(error);
+        tracing::error!("{}", error.for_log());
+        self.fault = Some(error.to_string());
         None
     }
 

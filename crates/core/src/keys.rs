@@ -29,6 +29,16 @@ pub enum Untrusted {
     Malformed(String),
 }
 
+impl Untrusted {
+    /// Without any words that may quote a value.
+    pub fn for_log(&self) -> String {
+        match self {
+            Untrusted::Malformed(_) => "it cannot be read".into(),
+            other => other.to_string(),
+        }
+    }
+}
+
 impl From<Unreadable> for Untrusted {
     fn from(why: Unreadable) -> Self {
         Untrusted::Malformed(why.to_string())

@@ -103,6 +103,17 @@ pub enum UnfitDecision {
     Replayed,
 }
 
+impl UnfitDecision {
+    /// Without any words that may quote a value.
+    pub fn for_log(&self) -> String {
+        match self {
+            UnfitDecision::Untrusted(why) => why.for_log(),
+            UnfitDecision::Unreadable(_) => "it cannot be read".into(),
+            other => other.to_string(),
+        }
+    }
+}
+
 impl Decision {
     /// The decision in `signed`, if one of `devices` made it for exactly the call that `expected` describes.
     pub fn check(

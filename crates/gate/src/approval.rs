@@ -77,7 +77,7 @@ impl Approval {
 
     /// The last step before the call runs: it heeds rules that have come since, and records the call.
     pub fn spend(mut self) -> Result<ApprovedCall, Refusal> {
-        let recorded = self.check_again().and_then(|()| self.held.record(Outcome::Allowed(self.by.clone())));
+        let recorded = self.check_again().and_then(|()| Ok(self.held.record(Outcome::Allowed(self.by.clone()))?));
         if let Err(refusal) = recorded {
             return Err(self.refuse(refusal));
         }
@@ -157,7 +157,7 @@ impl ApprovedCall {
             _ => later.leave(&self.sandbox, request, State::Allowed(self.decision.clone())),
         });
         if let Err(error) = left {
-            tracing::warn!(request = %request.id, "the person may be asked again: {}", error.for_log());
+            tracing::warn!(request = %request.id, "the person may be asked again: {error}");
         }
     }
 }

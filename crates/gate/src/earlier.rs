@@ -14,7 +14,7 @@ use countersign_core::message::{Authority, Decision, LONGEST_WAIT, Outcome, Requ
 use countersign_core::same_call::CallIdentity;
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
-use countersign_home::files::{self, FileContext, Lock};
+use countersign_home::files::{self, FileContext, FileError, Lock};
 use countersign_home::now;
 use serde::{Deserialize, Serialize};
 
@@ -144,7 +144,7 @@ impl Checkpoint {
         peers: &Checkpoint,
         sandbox: &Sandbox,
         request: &Request,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), FileError> {
         let (folder, call) = (self.folder(sandbox), CallIdentity::of(request).digest);
         files::create_folder(&folder)?;
         let _one_at_a_time = files::lock(&folder.join("leaving"), Lock::Exclusive)?;
@@ -160,14 +160,14 @@ impl Checkpoint {
         self.leave(sandbox, request, State::Allowed(None))
     }
 
-    pub(crate) fn leave(&self, sandbox: &Sandbox, request: &Request, state: State) -> Result<(), Refusal> {
+    pub(crate) fn leave(&self, sandbox: &Sandbox, request: &Request, state: State) -> Result<(), FileError> {
         let until = if matches!(state, State::Open) { request.expires } else { now() + self.life };
         let (folder, call) = (self.folder(sandbox), CallIdentity::of(request).digest);
         files::create_folder(&folder)?;
         let path = folder.join(format!("{}-{call}-{}", until.0, request.id));
         let entry = countersign_core::to_json(&Entry { request, state });
         let written = files::private().create(true).open(&path).and_then(|mut file| file.write_all(entry.as_bytes()));
-        Ok(written.doing("write", &path)?)
+        written.doing("write", &path)
     }
 
     pub(crate) fn has_entry_for(&self, sandbox: &Sandbox, request: &Request) -> bool {
@@ -224,15 +224,15 @@ impl Checkpoint {
     }
 
     /// Returns whether the approval had not passed here before.
-    pub(crate) fn mark_passed(&self, sandbox: &Sandbox, request: CallId, must_last: bool) -> Result<bool, Refusal> {
+    pub(crate) fn mark_passed(&self, sandbox: &Sandbox, request: CallId, must_last: bool) -> Result<bool, FileError> {
         let Some(mark) = self.mark(sandbox, request) else { return Ok(true) };
         files::create_folder(&sandbox.path(USED))?;
         if must_last {
-            return Ok(files::mark_once(&mark)?);
+            return files::mark_once(&mark);
         }
         match files::private().create_new(true).open(&mark) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            created => Ok(created.map(|_| true).doing("write", &mark)?),
+            created => created.map(|_| true).doing("write", &mark),
         }
     }
 
@@ -289,7 +289,7 @@ impl PeerLock {
         if let Err(error) =
             marked.and_then(|_| self.checkpoint.leave(sandbox, &request, State::Refused(refusal.clone())))
         {
-            tracing::warn!("the person may be asked again: {}", error.for_log());
+            tracing::warn!("the person may be asked again: {error}");
         }
     }
 }

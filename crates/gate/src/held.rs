@@ -9,7 +9,7 @@ use countersign_core::id::CallId;
 use countersign_core::message::{Authority, Event, Outcome, Record, Request};
 use countersign_core::preflight::Observation;
 use countersign_core::verdict::{Caller, Ruling};
-use countersign_home::{now, secrets_in_environment};
+use countersign_home::{FileError, now, secrets_in_environment};
 
 use crate::earlier::{Checkpoint, EarlierApproval, PeerLock};
 use crate::question::files_of;
@@ -113,7 +113,7 @@ impl HeldCall {
 
     pub fn refuse(mut self, refusal: Refusal) -> Refusal {
         if let Err(error) = self.record(refusal.outcome()) {
-            tracing::error!(request = %self.request.id, "a refusal is not in history: {}", error.for_log());
+            tracing::error!(request = %self.request.id, "a refusal is not in history: {error}");
         }
         if let Some(turn) = &self.turn {
             turn.leave_refusal(&self.sandbox, &self.request, &refusal);
@@ -122,7 +122,7 @@ impl HeldCall {
         refusal
     }
 
-    pub fn record(&mut self, outcome: Outcome) -> Result<(), Refusal> {
+    pub fn record(&mut self, outcome: Outcome) -> Result<(), FileError> {
         let was_allowed_before = self.earlier.as_ref().is_some_and(|earlier| !matches!(earlier.answer, Some(Err(_))));
         let is_news = !was_allowed_before || self.preflight.is_some() || !matches!(outcome, Outcome::Allowed(_));
         if self.is_recorded || !is_news {

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use countersign_core::id::Nonce;
-use countersign_home::files::{self, FileContext, Lock};
+use countersign_home::files::{self, FileContext, FileError, Lock};
 use countersign_home::locked::Locked;
 use countersign_home::now;
 use serde::Serialize;
@@ -29,7 +29,7 @@ pub struct JournalFiles {
     journal: Option<(File, u64)>,
 }
 
-pub fn append(sandbox: &Sandbox, event: &impl Serialize) -> Result<(), Refusal> {
+pub fn append(sandbox: &Sandbox, event: &impl Serialize) -> Result<(), FileError> {
     // The line break comes first, so that a line which a crash or a full disk cut short spoils no other.
     let line = format!("\n{}", countersign_core::to_json(event));
     let mut kept = sandbox.journal.locked();
@@ -41,7 +41,7 @@ pub fn append(sandbox: &Sandbox, event: &impl Serialize) -> Result<(), Refusal> 
 }
 
 impl JournalFiles {
-    fn open(sandbox: &Sandbox) -> Result<Self, Refusal> {
+    fn open(sandbox: &Sandbox) -> Result<Self, FileError> {
         Ok(Self {
             lock: files::open_lock(&sandbox.path(LOCK))?,
             tally: to_append(&sandbox.path(TALLY))?,
@@ -50,7 +50,7 @@ impl JournalFiles {
     }
 
     /// It leaves the lock held.
-    fn write(&mut self, sandbox: &Sandbox, line: &[u8]) -> Result<(), Refusal> {
+    fn write(&mut self, sandbox: &Sandbox, line: &[u8]) -> Result<(), FileError> {
         let path = sandbox.path(JOURNAL);
         let moves =
             files::hold(&self.lock, Lock::Shared).and_then(|()| self.lock.metadata()).doing("lock", &path)?.len();
@@ -59,12 +59,12 @@ impl JournalFiles {
             Some(open) if open.1 == moves => open,
             stale => stale.insert((to_append(&path)?, moves)),
         };
-        Ok(journal.write_all(line).doing("write", &path)?)
+        journal.write_all(line).doing("write", &path)
     }
 }
 
-fn to_append(path: &Path) -> Result<File, Refusal> {
-    Ok(files::private().create(true).append(true).open(path).doing("write", path)?)
+fn to_append(path: &Path) -> Result<File, FileError> {
+    files::private().create(true).append(true).open(path).doing("write", path)
 }
 
 pub fn has_news(sandbox: &Sandbox) -> bool {

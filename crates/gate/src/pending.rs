@@ -69,8 +69,8 @@ impl PendingCall {
                 Err(held.refuse(Refusal::Unanswered { waited: spell, discarded: None }))
             }
             (Err(Refusal::StillWaiting), Some(open)) => {
-                if let Err(refusal) = open.leave(&held.sandbox, &held.request, State::Open) {
-                    return Err(held.refuse(refusal));
+                if let Err(error) = open.leave(&held.sandbox, &held.request, State::Open) {
+                    return Err(held.refuse(error.into()));
                 }
                 if let Some(waiting) = held.waiting.take() {
                     waiting.finish();

@@ -33,10 +33,9 @@ impl Refusal {
         Refusal::Denied(Authority::Check { check, cause: cause.to_string() })
     }
 
-    /// Without any words that may quote the call.
-    pub(crate) fn for_log(&self) -> &str {
+    /// Only its kind, since a cause may quote the call, a server or the approver.
+    pub(crate) fn for_log(&self) -> &'static str {
         match self {
-            Refusal::Unreachable(cause) | Refusal::Failed(cause) => cause,
             Refusal::BadInput(_) => "bad input",
             other => other.outcome().word(),
         }

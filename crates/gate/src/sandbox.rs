@@ -136,8 +136,8 @@ impl Sandbox {
 
     /// Starts the link if it is not running. If that fails, what is on disk waits for the next one.
     pub fn wake_link(&self) {
-        if let Err(error) = link::ensure_running(self) {
-            tracing::warn!("{}", error.for_log());
+        if let Err(Refusal::Failed(cause)) = link::ensure_running(self) {
+            tracing::warn!("{cause}");
         }
     }
 

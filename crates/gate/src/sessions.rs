@@ -41,7 +41,7 @@ impl Sandbox {
     pub fn report_ended(&self, agent: &str, session: &Session) {
         match journal::append(self, &Event::SessionEnded(SessionKey::new(self.id, agent, session))) {
             Ok(()) => self.wake_link(),
-            Err(error) => tracing::warn!("the end of a session is not reported: {}", error.for_log()),
+            Err(error) => tracing::warn!("the end of a session is not reported: {error}"),
         }
     }
 }

@@ -229,7 +229,7 @@ impl Wait<'_> {
             request.parts = judged.judgement.parts();
             request.sight.pins = judged.pins.clone();
             request.sight.has_unread_rules = judged.has_unread_rules();
-            tracing::info!(request = %request.id, agent = ?request.origin.agent, kind = request.call.action.kind(), "asking");
+            tracing::info!(request = %request.id, kind = request.call.action.kind(), "asking");
         }
         (self.is_sent, self.is_on_this_line) = (true, true);
         line.submit(request, timeout)

@@ -1,6 +1,7 @@
 //! The log that gates, links and the approver of one home share. It is for whoever has to find a fault.
 //!
-//! Nothing that logs may pass on a call's arguments, its command or a token: ids, kinds and causes only.
+//! Nothing that logs may pass on a token, or text from a call, a server or a letter: ids, kinds and our own words only.
+//! An error that may quote such text has a `for_log`.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

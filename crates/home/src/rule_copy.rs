@@ -27,6 +27,16 @@ pub enum RuleCopyError {
     File(#[from] FileError),
 }
 
+impl RuleCopyError {
+    /// Without any words that may quote a value.
+    pub fn for_log(&self) -> String {
+        match self {
+            RuleCopyError::Untrusted(why) => why.for_log(),
+            other => other.to_string(),
+        }
+    }
+}
+
 pub struct RuleFile(Opened);
 
 impl Source for RuleFile {

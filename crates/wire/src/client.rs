@@ -52,6 +52,17 @@ pub enum Trouble {
     Refused(RelayRefusal),
 }
 
+impl Trouble {
+    /// Without any words that the other end may have chosen.
+    pub fn for_log(&self) -> String {
+        match self {
+            Trouble::Unreachable { .. } => "the relay is unreachable".into(),
+            Trouble::Refused(RelayRefusal::Fault { .. }) => "the relay could not go on".into(),
+            Trouble::Refused(other) => other.to_string(),
+        }
+    }
+}
+
 /// Why one attempt ended.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {

@@ -273,7 +273,7 @@ impl Link<'_> {
             other => other.to_string(),
         };
         if !matches!(&self.down, Some(News::Down { cause: known, .. }) if *known == cause) {
-            tracing::warn!(invite = %self.sandbox.token.invite, is_final, "not connected: {cause}");
+            tracing::warn!(invite = %self.sandbox.token.invite, is_final, "not connected: {}", trouble.for_log());
         }
         let down = News::Down { cause, is_final };
         self.tell_all(&down);
@@ -291,7 +291,7 @@ impl Link<'_> {
                 // If this process dies now, the gate asks again and the approver repeats its stored answer.
                 upload.acknowledge(seq);
                 if let Err(cause) = self.pass_on(body) {
-                    tracing::info!("a letter is discarded: {cause}");
+                    tracing::info!("a letter is discarded: {}", cause.for_log());
                     self.tell_all(&News::Discarded { cause: cause.to_string() });
                 }
             }
@@ -301,7 +301,7 @@ impl Link<'_> {
                 }
             }
             FromRelay::Rejected { tag, why } => {
-                tracing::warn!("the relay turned a letter down: {why}");
+                tracing::warn!("the relay turned a letter down");
                 if let Some(&Contents::Request(id)) = upload.rejected(tag) {
                     self.tell(id, News::Failed { cause: one_line(&why, 200) });
                 }
@@ -314,7 +314,7 @@ impl Link<'_> {
         let result = self.take_rules(&sealed);
         if let Err(error) = &result {
             if !self.has_write_failed {
-                tracing::warn!("the rules on offer are not taken: {error}");
+                tracing::warn!("the rules on offer are not taken: {}", error.for_log());
             }
             (self.untaken_rules, self.live) = (Some(sealed), None);
         } else {
