@@ -3,8 +3,9 @@
 use std::fs;
 
 use countersign_tests::console::Console;
+use countersign_tests::eventually;
 use countersign_tests::process::{Ended, Running};
-use countersign_tests::world::{Machine, Relay, write};
+use countersign_tests::world::{Machine, Relay, files_in, holds, write};
 use serde_json::{Value, json};
 
 const AGENTS: [&str; 8] = ["claude", "codex", "gemini", "qwen", "hermes", "cursor", "copilot", "opencode"];
@@ -238,6 +239,28 @@ fn a_rule_allows_the_retry_of_an_open_request_when_no_approver_can_be_reached() 
     assert!(!refuses("qwen", retry().end()));
     let _person = Console::start_on(&laptop);
     assert_history(&laptop, &["denied_by_person", "allowed_by_rule"]);
+}
+
+#[test]
+fn a_hook_leaves_no_arguments_in_the_sandbox_and_the_link_removes_what_has_run_out() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let curl = "curl -H 'Authorization: Bearer canary' https://example.com/";
+    for (tool, input, answer) in [
+        ("Bash", json!({ "command": curl }), "once"),
+        ("Bash", json!({ "command": "make canary" }), "deny"),
+        ("Write", json!({ "file_path": laptop.path("notes"), "content": "canary" }), "once"),
+    ] {
+        person.answers(answer, laptop.hook(&laptop.payload(tool, input)));
+    }
+    let _open = left_open(&mut person, curl);
+    let sandboxes = laptop.home.join("sandboxes");
+    eventually("the journal to be sent", || (!holds(&sandboxes, "canary")).then_some(()));
+
+    let entry = files_in(&sandboxes).into_iter().find(|file| file.iter().any(|step| step == "earlier-1")).unwrap();
+    let ended = entry.with_file_name(format!("1-{}-{}", "0".repeat(64), "0".repeat(32)));
+    write(&ended, "");
+    eventually("the entry to be removed", || (!ended.exists()).then_some(()));
 }
 
 #[test]

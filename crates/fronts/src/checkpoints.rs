@@ -26,10 +26,10 @@ pub fn prompt(origin: &Origin) -> Checkpoint {
 
 /// The permission request that an agent sends its editor.
 pub fn permission(origin: &Origin) -> Checkpoint {
-    in_conversation("permission", origin, SAME_TURN)
+    in_conversation("permission", origin, SAME_TURN).unsealed()
 }
 
 /// The reads, writes and commands that an editor carries out for an agent.
 pub fn editor(origin: &Origin) -> Checkpoint {
-    in_conversation("editor", origin, SAME_TURN)
+    in_conversation("editor", origin, SAME_TURN).unsealed()
 }

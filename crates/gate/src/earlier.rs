@@ -3,13 +3,17 @@
 //! A checkpoint that lets a call through leaves an entry for each one that is still to see it. An entry allows nothing
 //! by itself. Its taker checks the person's signed decision in it, or else judges the call again, and a mark on disk
 //! keeps any checkpoint from using one approval twice.
+//!
+//! That check needs the whole request, which may hold secrets. So an entry is sealed to a key that is made from the call
+//! itself, and only a taker that already has the same call can read it.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use countersign_core::id::{CallId, Digest};
+use countersign_core::keys::{Keys, Seed};
 use countersign_core::message::{Authority, Decision, LONGEST_WAIT, Outcome, Request};
 use countersign_core::same_call::CallIdentity;
 use countersign_core::signed::Signed;
@@ -24,6 +28,7 @@ use crate::{Refusal, Sandbox};
 const ENTRIES: &str = "earlier-1";
 /// An empty file for each decision that has been used, and for each checkpoint that an approval has passed.
 pub const USED: &str = "used";
+const UNSEALED: &str = "json";
 const LONGEST_LIFE: Duration = Duration::from_secs(3600);
 const KEEP_MARKS: Duration = LONGEST_WAIT.saturating_add(Duration::from_secs(24 * 3600));
 
@@ -37,6 +42,7 @@ pub struct Checkpoint {
     /// How long an entry waits for it.
     life: Duration,
     takers: Takers,
+    is_sealed: bool,
 }
 
 #[derive(Clone)]
@@ -53,7 +59,18 @@ enum Takers {
 impl Checkpoint {
     /// Only entries that were left for the same name and `scope`, such as a conversation, reach it.
     pub fn new(name: &'static str, scope: &impl Serialize, life: Duration) -> Self {
-        Self { name, address: Digest::of_json(&(name, scope)), life: life.min(LONGEST_LIFE), takers: Takers::One }
+        Self {
+            name,
+            address: Digest::of_json(&(name, scope)),
+            life: life.min(LONGEST_LIFE),
+            takers: Takers::One,
+            is_sealed: true,
+        }
+    }
+
+    /// For takers that do not see the same call, and must read each entry to tell whether theirs is a step of it.
+    pub fn unsealed(self) -> Self {
+        Self { is_sealed: false, ..self }
     }
 
     pub fn as_peer(self, peer: String) -> Self {
@@ -101,7 +118,7 @@ pub struct EarlierApproval {
     pub decision: Option<Signed>,
 }
 
-/// An entry's file is named `UNTIL-CALL-REQUEST`.
+/// An entry's file is named `UNTIL-CALL-REQUEST`, with `.json` if it is not sealed.
 struct Filed {
     path: PathBuf,
     until: Timestamp,
@@ -111,14 +128,28 @@ struct Filed {
 
 impl Filed {
     fn at(path: PathBuf) -> Option<Self> {
-        let mut fields = path.file_name()?.to_str()?.split('-');
+        let mut fields = path.file_stem()?.to_str()?.split('-');
         let until = Timestamp(fields.next()?.parse().ok()?);
         Some(Self { until, call: fields.next()?.parse().ok()?, request: fields.next()?.parse().ok()?, path })
     }
+
+    fn is_sealed(&self) -> bool {
+        self.path.extension().is_none()
+    }
+
+    fn read(&self, call: &CallIdentity) -> Option<Entry<Request>> {
+        let bytes = fs::read(&self.path).ok()?;
+        serde_json::from_slice(&if self.is_sealed() { keys_of(call).unseal(&bytes).ok()? } else { bytes }).ok()
+    }
 }
 
-fn read_entry(path: &Path) -> Option<Entry<Request>> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+fn keys_of(call: &CallIdentity) -> Keys {
+    Keys::new(&Seed(call.digest.0.into()))
+}
+
+/// What a call is filed under. Its keys cannot be made from that.
+fn name_of(call: &CallIdentity) -> Digest {
+    Digest::of(call.digest.0)
 }
 
 /// Oldest first. Those that have run out are removed.
@@ -145,14 +176,14 @@ impl Checkpoint {
         sandbox: &Sandbox,
         request: &Request,
     ) -> Result<(), FileError> {
-        let (folder, call) = (self.folder(sandbox), CallIdentity::of(request).digest);
+        let (folder, call) = (self.folder(sandbox), CallIdentity::of(request));
         files::create_folder(&folder)?;
         let _one_at_a_time = files::lock(&folder.join("leaving"), Lock::Exclusive)?;
         let is_from_a_peer = |filed: Filed| {
             let is_ours = peers.mark(sandbox, filed.request).is_some_and(|mark| mark.exists());
             let conversation = |entry: Entry<Request>| (entry.request.origin.agent, entry.request.origin.session);
             let ours = (request.origin.agent.clone(), request.origin.session.clone());
-            filed.call == call && !is_ours && read_entry(&filed.path).map(conversation) == Some(ours)
+            filed.call == name_of(&call) && !is_ours && filed.read(&call).map(conversation) == Some(ours)
         };
         if entries_in(&folder).into_iter().any(is_from_a_peer) {
             return Ok(());
@@ -162,16 +193,22 @@ impl Checkpoint {
 
     pub(crate) fn leave(&self, sandbox: &Sandbox, request: &Request, state: State) -> Result<(), FileError> {
         let until = if matches!(state, State::Open) { request.expires } else { now() + self.life };
-        let (folder, call) = (self.folder(sandbox), CallIdentity::of(request).digest);
+        let (folder, call) = (self.folder(sandbox), CallIdentity::of(request));
         files::create_folder(&folder)?;
-        let path = folder.join(format!("{}-{call}-{}", until.0, request.id));
-        let entry = countersign_core::to_json(&Entry { request, state });
-        let written = files::private().create(true).open(&path).and_then(|mut file| file.write_all(entry.as_bytes()));
+        let mut path = folder.join(format!("{}-{}-{}", until.0, name_of(&call), request.id));
+        let mut entry = countersign_core::to_json(&Entry { request, state }).into_bytes();
+        if self.is_sealed {
+            let sealed = keys_of(&call).public().seal.seal(&entry, &mut rand::rng());
+            entry = sealed.map_err(io::Error::other).doing("write", &path)?;
+        } else {
+            path.set_extension(UNSEALED);
+        }
+        let written = files::private().create(true).open(&path).and_then(|mut file| file.write_all(&entry));
         written.doing("write", &path)
     }
 
     pub(crate) fn has_entry_for(&self, sandbox: &Sandbox, request: &Request) -> bool {
-        entries_in(&self.folder(sandbox)).iter().any(|filed| filed.call == CallIdentity::of(request).digest)
+        entries_in(&self.folder(sandbox)).iter().any(|filed| filed.call == name_of(&CallIdentity::of(request)))
     }
 
     /// Uses up an entry for the same call, or for one that `is_step_of` accepts. The person's answers come first.
@@ -184,11 +221,11 @@ impl Checkpoint {
         let filed = Some(entries_in(&self.folder(sandbox))).filter(|filed| !filed.is_empty())?;
         let call = CallIdentity::of(request);
         let fitting = |filed: Filed| {
-            let may_fit = is_step_of.is_some() || filed.call == call.digest;
+            let may_fit = is_step_of.is_some() || filed.call == name_of(&call);
             if !may_fit || self.mark(sandbox, filed.request).is_some_and(|mark| mark.exists()) {
                 return None;
             }
-            let entry = read_entry(&filed.path)?;
+            let entry = filed.read(&call)?;
             let fits = match is_step_of {
                 Some(is_step_of) => is_step_of(request, &entry.request),
                 None => call.is_same_as(&CallIdentity::of(&entry.request)),
@@ -246,7 +283,7 @@ impl Checkpoint {
         let peer = if let Takers::Peers(peer) = &self.takers { peer.as_bytes() } else { b"" };
         let folder = self.folder(sandbox);
         files::create_folder(&folder)?;
-        let path = folder.join(format!("{}.turn", CallIdentity::of(request).digest));
+        let path = folder.join(format!("{}.turn", name_of(&CallIdentity::of(request))));
         let asking = path.with_extension("asking");
         loop {
             if let Some(lock) = files::try_lock(&path, Lock::Exclusive, Duration::from_millis(50))? {
@@ -313,7 +350,13 @@ impl Sandbox {
     }
 }
 
-/// Removes the entries and marks that nothing can use any more.
+/// Removes the entries that have run out, and returns whether any that is left can be read without its call.
+pub fn sweep_entries(sandbox: &Sandbox) -> bool {
+    let left: Vec<_> = files::listing(&sandbox.path(ENTRIES)).iter().flat_map(|folder| entries_in(folder)).collect();
+    left.iter().any(|filed| !filed.is_sealed())
+}
+
+/// Removes the entries, folders and marks that nothing can use any more.
 pub fn sweep(sandbox: &Sandbox) {
     let is_old = |path: &PathBuf| files::age(path).is_some_and(|age| age > KEEP_MARKS);
     for folder in files::listing(&sandbox.path(ENTRIES)) {

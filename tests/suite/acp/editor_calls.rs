@@ -162,6 +162,7 @@ fn an_earlier_approval_that_is_edited_or_put_back_allows_nothing() {
         Wire::open_as(&machine, &[], json!({ "protocolVersion": 1, "agentInfo": { "name": "claude-code" } }));
     console.answers("once", machine.hook(&machine.payload("Bash", json!({ "command": "make docs" })))).decides("allow");
     let entries = files_in(&machine.home).into_iter().filter(|file| file.iter().any(|step| step == "earlier-1"));
+    let entries = entries.filter(|file| file.extension().is_some_and(|ending| ending == "json"));
     let entries = Vec::from_iter(entries.map(|path| (std::fs::read_to_string(&path).unwrap(), path)));
     let put_back = |command: &str| {
         for (entry, path) in &entries {

@@ -24,6 +24,7 @@ use super::{LOCK, News, SOCKET};
 use crate::{Refusal, Sandbox, earlier, journal, wait};
 
 const TICK: Duration = Duration::from_millis(200);
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const IDLE: Duration = Duration::from_secs(5 * 60);
 /// The same, while the relay lacks some of a sandbox's history. The person's laptop may only be asleep.
 const IDLE_WITH_HISTORY: Duration = Duration::from_secs(24 * 3600);
@@ -77,6 +78,9 @@ struct Link<'a> {
     down: Option<News>,
     kept_waiting_since: Option<Instant>,
     last_busy: Instant,
+    last_sweep: Instant,
+    /// The link stays until it has removed these.
+    has_unsealed_entries: bool,
 }
 
 /// Serves gates until it is idle, and returns whether the journal then held news.
@@ -106,6 +110,8 @@ pub async fn serve<Retry: Fn()>(
         down,
         kept_waiting_since,
         last_busy: Instant::now(),
+        last_sweep: Instant::now(),
+        has_unsealed_entries: false,
     };
     earlier::sweep(sandbox);
 
@@ -126,6 +132,7 @@ pub async fn serve<Retry: Fn()>(
             _ = tick.tick() => {
                 link.catch_up();
                 if !sandbox.still_exists() || link.is_idle() {
+                    earlier::sweep(sandbox);
                     return Ok(journal::has_news(sandbox));
                 }
             }
@@ -171,7 +178,10 @@ impl Link<'_> {
         let can_deliver = !self.sandbox.is_local && !matches!(self.down, Some(News::Down { is_final: true, .. }));
         let has_history = || journal::has_news(self.sandbox) || !journal::undelivered(self.sandbox).is_empty();
         let idle = self.last_busy.elapsed();
-        self.gates.is_empty() && idle > IDLE && (idle > IDLE_WITH_HISTORY || !can_deliver || !has_history())
+        self.gates.is_empty()
+            && !self.has_unsealed_entries
+            && idle > IDLE
+            && (idle > IDLE_WITH_HISTORY || !can_deliver || !has_history())
     }
 
     fn welcome(&mut self, gate: u64, news: mpsc::UnboundedSender<News>) {
@@ -209,6 +219,9 @@ impl Link<'_> {
     /// Does what a dead gate, a full disk or a relay's limit has left undone.
     fn catch_up(&mut self) {
         wait::sweep_abandoned(self.sandbox);
+        if self.last_sweep.elapsed() > SWEEP_EVERY {
+            (self.has_unsealed_entries, self.last_sweep) = (earlier::sweep_entries(self.sandbox), Instant::now());
+        }
         if let Some(sealed) = self.untaken_rules.take_if(|_| self.has_write_failed) {
             self.offer_rules(sealed);
         }
