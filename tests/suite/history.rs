@@ -1,8 +1,10 @@
 //! Finding calls in history, exporting them, and allowing a missed one.
 
+use std::path::Path;
+
 use countersign_tests::console::Console;
 use countersign_tests::process::Running;
-use countersign_tests::world::{Machine, rule_file};
+use countersign_tests::world::{Machine, rule_file, write};
 use countersign_tests::{assert_has, eventually};
 use serde_json::{Value, json};
 
@@ -169,4 +171,24 @@ fn a_retry_is_the_same_call_however_it_describes_itself() {
     let reworded = json!({ "command": "make deploy", "description": "Try the deployment again" });
     person.is_not_asked(hook(reworded.clone(), "1m")).decides("allow");
     person.answers("deny", hook(reworded, "1m")).decides("deny");
+}
+
+#[test]
+fn a_missed_mcp_call_is_allowed_only_in_the_clone_that_made_it() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let clone = laptop.path("clone");
+    for file in [".git/HEAD", ".git/config"] {
+        write(&clone.join(file), std::fs::read(laptop.project.join(file)).unwrap());
+    }
+    let pay = |folder: &Path, wait: &str| {
+        let mut ask = laptop.command(&["ask", "--server", "bank", "--tool", "pay", "--timeout", wait]);
+        Running::start(ask.current_dir(folder))
+    };
+    let (first, missed) = (pay(&laptop.project, "3s"), person.request());
+    first.end().exits(3);
+    laptop.history(|entries| entries.len() == 1);
+    person.approve(&["history", "allow", missed["id"].as_str().unwrap()]).exits(0);
+    person.answers("deny", pay(&clone, "1m")).exits(1);
+    person.is_not_asked(pay(&laptop.project, "1m")).exits(0);
 }

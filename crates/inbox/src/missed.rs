@@ -26,13 +26,16 @@ pub struct MissedCall {
     pub is_allowed: bool,
     sandbox: KeyId,
     agent: String,
+    /// The identity of an MCP call leaves this out, since a hook and a proxy may see it from different folders.
+    directory: String,
     call: CallIdentity,
 }
 
 impl MissedCall {
     pub fn new(request: &Request, sender: &Sender, at: Timestamp, until: Timestamp, is_allowed: bool) -> Self {
         let (sandbox, agent) = (sender.sandbox.id, request.origin.agent.clone());
-        Self { id: request.id, at, until, is_allowed, sandbox, agent, call: CallIdentity::of(request) }
+        let directory = request.origin.directory.clone();
+        Self { id: request.id, at, until, is_allowed, sandbox, agent, directory, call: CallIdentity::of(request) }
     }
 
     /// `None` for a request that is not known whole, and so cannot be told from another.
@@ -42,7 +45,8 @@ impl MissedCall {
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
-        (self.sandbox, &self.agent) == (other.sandbox, &other.agent) && self.call.is_same_as(&other.call)
+        (self.sandbox, &self.agent, &self.directory) == (other.sandbox, &other.agent, &other.directory)
+            && self.call.is_same_as(&other.call)
     }
 }
 
@@ -86,7 +90,7 @@ impl Inbox {
         };
         let Some((new, sender)) = MissedCall::of(waiting, now).zip(waiting.sender()) else { return };
         let just_missed = step.writes.iter().filter_map(|write| match write {
-            Write::Miss(missed, ..) => Some(missed),
+            Write::Miss(missed, ..) => Some(&**missed),
             _ => None,
         });
         let (same, others): (Vec<_>, Vec<_>) =
@@ -101,7 +105,7 @@ impl Inbox {
         let forgotten = Vec::from_iter(same.into_iter().chain(too_old).map(|old| Write::ForgetMissed(old.id)));
         step.writes.extend(forgotten);
         if is_missed {
-            step.writes.push(Write::Miss(new, waiting.request.clone(), sender.clone()));
+            step.writes.push(Write::Miss(Box::new(new), waiting.request.clone(), sender.clone()));
         }
     }
 }

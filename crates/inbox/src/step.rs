@@ -98,7 +98,7 @@ pub enum Write {
     Account(Sender, Range<u64>),
     /// Another device has accounted for this many of a sandbox's events.
     Inherit(KeyId, u64),
-    Miss(MissedCall, Arc<Request>, Sender),
+    Miss(Box<MissedCall>, Arc<Request>, Sender),
     AllowOnRetry {
         id: CallId,
         until: Timestamp,
@@ -218,7 +218,7 @@ impl Inbox {
                 Write::Close(id, outcome) => later.extend(self.leave(id, outcome)),
                 Write::Answer(answer) => drop(self.answers.insert(answer.decision.binding.request, *answer)),
                 Write::ForgetAnswer(id) => drop(self.answers.remove(&id)),
-                Write::Miss(missed, ..) => self.missed.push(missed),
+                Write::Miss(missed, ..) => self.missed.push(*missed),
                 Write::AllowOnRetry { id, until } => {
                     for missed in self.missed.iter_mut().filter(|missed| missed.id == id) {
                         (missed.is_allowed, missed.until) = (true, until);
