@@ -164,6 +164,15 @@ fn peers_of_different_versions_agree_on_one_or_say_which_to_upgrade() {
 }
 
 #[test]
+fn an_app_that_is_older_than_the_program_is_to_be_restarted() {
+    let person = Console::start();
+    let (laptop, path) = (&person.machine, person.machine.home.join("local-token"));
+    write(&path, naming(&relay_that_speaks(json!([1])), &std::fs::read_to_string(&path).unwrap()));
+    assert_finds(&laptop.run(DOCTOR), "approver", "restart the Countersign app");
+    laptop.ask_shell("make").end().exits(3).says("restart the Countersign app");
+}
+
+#[test]
 fn a_clock_that_differs_from_the_relays_is_named() {
     let mut person = Console::start();
     person.approve(&["connect", &relay_that_speaks(json!([2]))]).exits(0);

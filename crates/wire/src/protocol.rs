@@ -139,8 +139,20 @@ pub enum RelayRefusal {
     Fault { why: String },
 }
 
+impl RelayRefusal {
+    /// The words for a relay inside this home's approver that is older than this program, which has replaced it on disk.
+    pub fn if_app_is_older(&self) -> Option<&'static str> {
+        let words = "the running approver is older than this program; restart the Countersign app, or the console";
+        matches!(self, Self::Protocol { protocols } if !is_newer(protocols)).then_some(words)
+    }
+}
+
+fn is_newer(relays: &[u32]) -> bool {
+    relays.iter().any(|protocol| *protocol > PROTOCOL)
+}
+
 fn older_side(relays: &[u32]) -> &'static str {
-    if relays.iter().any(|protocol| *protocol > PROTOCOL) { "Countersign on this machine" } else { "the relay" }
+    if is_newer(relays) { "Countersign on this machine" } else { "the relay" }
 }
 
 pub fn encode(head: &impl Serialize, body: &[u8]) -> Bytes {

@@ -77,6 +77,13 @@ async fn from_a_sandbox(token: &Token) -> Findings {
 async fn from_the_approvers_home(home: &Home, token: &Token) -> Findings {
     let mut findings = Findings::new();
     findings.insert(Check::Invite, Ok("this computer's own".into()));
+    // This comes first, since the relay for sandboxes may be this same one, behind a tunnel.
+    if let Err(Failure::Refused(refusal)) = Survey::of(&token.relay).await
+        && let Some(words) = refusal.if_app_is_older()
+    {
+        findings.insert(Check::Approver, Err(words.into()));
+        return findings;
+    }
     let approver = match relay_for_sandboxes(home).await {
         Ok(Some(address)) => {
             reach(&address, &mut findings).await;

@@ -283,6 +283,9 @@ impl Link<'_> {
         };
         let cause = match trouble {
             Trouble::Unreachable { .. } if self.sandbox.is_local => "the approver has stopped; start it again".into(),
+            Trouble::Refused(refusal) if self.sandbox.is_local => {
+                refusal.if_app_is_older().map_or_else(|| refusal.to_string(), str::to_owned)
+            }
             other => other.to_string(),
         };
         if !matches!(&self.down, Some(News::Down { cause: known, .. }) if *known == cause) {
