@@ -36,6 +36,8 @@ fn in_their_world(body: impl FnOnce(&World)) {
     isolated(|| {
         let project = Path::new(PROJECT);
         let _disk = Disk::mount(project.parent().unwrap());
+        // libfaketime leaves a semaphore named after each process that is killed, which fails the next with that id.
+        let _semaphores = Disk::mount(Path::new("/dev/shm"));
         write(&project.join(".git/HEAD"), "ref: refs/heads/main\n");
         write(&project.join(".git/config"), "[remote \"origin\"]\n\turl = git@example.com:acme/shop.git\n");
         write(&project.join(".mcp.json"), r#"{"mcpServers": {"db": {"command": "db-server"}}}"#);
