@@ -3,8 +3,9 @@
 use std::fs;
 
 use countersign_tests::console::Console;
+use countersign_tests::eventually;
 use countersign_tests::process::{Ended, Running};
-use countersign_tests::world::{Machine, Relay, write};
+use countersign_tests::world::{Machine, Relay, files_in, holds, write};
 use serde_json::{Value, json};
 
 const AGENTS: [&str; 8] = ["claude", "codex", "gemini", "qwen", "hermes", "cursor", "copilot", "opencode"];
@@ -177,6 +178,89 @@ fn a_request_that_outlasts_its_hook_is_answered_once() {
     person.expect_closed(&request);
     assert!(!refuses("qwen", person.is_not_asked(call())));
     assert!(refuses("qwen", person.answers("deny", call())));
+}
+
+/// Has a hook give up on `command` at once, and returns the request that stays open, with a way to try again.
+fn left_open(person: &mut Console, command: &str) -> (Value, impl Fn() -> Running + use<>) {
+    let laptop = person.machine.clone();
+    laptop.run(&["install", "qwen"]).exits(0);
+    let settings = laptop.user_folder().join(".qwen/settings.json");
+    let usual = fs::read_to_string(&settings).unwrap();
+    write(&settings, usual.replace("60000", "5000"));
+    let event = laptop.shell_event("qwen", json!({ "command": command }));
+    let call = move || hook(&laptop, "qwen", &event);
+    let (first, request) = (call(), person.request());
+    first.end().says("Make the same call again");
+    write(&settings, usual);
+    (request, call)
+}
+
+/// Waits until history has exactly these kinds of outcome, once each, and nothing more is on its way there.
+#[track_caller]
+fn assert_history(machine: &Machine, kinds: &[&str]) {
+    machine.ask_shell("ls").end().exits(0);
+    let entries = machine.history(|entries| entries.iter().any(|entry| entry["summary"] == "Run ls"));
+    assert_eq!(entries.len(), kinds.len() + 1, "{entries:#?}");
+    for kind in kinds {
+        machine.run(&["history", "--outcome", kind, "--agent", "qwen"]).says("make deploy");
+    }
+}
+
+#[test]
+fn the_answer_to_an_open_request_decides_its_retry_and_stays_in_history() {
+    for (answer, rule, refusal, kinds) in [
+        ("deny", Some("allow"), Some("not this one"), &["denied_by_person"][..]),
+        ("always", None, None, &["allowed_by_person"]),
+        ("once", Some("deny"), Some("Countersign rule"), &["allowed_by_person", "denied_by_rule"]),
+    ] {
+        let mut person = Console::start();
+        let (request, retry) = left_open(&mut person, "make deploy");
+        person.answer_with(&request, json!({ "answer": answer, "reason": "not this one" }));
+        person.expect_closed(&request);
+        match rule {
+            Some("allow") => drop(person.approve(&["rules", "add", "allow", "--shell", "make"]).exits(0)),
+            Some(effect) => drop(person.machine.run(&["rules", "add", effect, "--shell", "make"]).exits(0)),
+            None => {}
+        }
+        let ended = person.is_not_asked(retry()).says(refusal.unwrap_or("allow"));
+        assert_eq!(refuses("qwen", ended), refusal.is_some());
+        assert_history(&person.machine, kinds);
+    }
+}
+
+#[test]
+fn a_rule_allows_the_retry_of_an_open_request_when_no_approver_can_be_reached() {
+    let mut person = Console::start();
+    let (request, retry) = left_open(&mut person, "make deploy");
+    person.answer(&request, "deny");
+    person.expect_closed(&request);
+    person.approve(&["rules", "add", "allow", "--shell", "make"]).exits(0);
+    let laptop = person.kill();
+    assert!(!refuses("qwen", retry().end()));
+    let _person = Console::start_on(&laptop);
+    assert_history(&laptop, &["denied_by_person", "allowed_by_rule"]);
+}
+
+#[test]
+fn a_hook_leaves_no_arguments_in_the_sandbox_and_the_link_removes_what_has_run_out() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let curl = "curl -H 'Authorization: Bearer canary' https://example.com/";
+    for (tool, input, answer) in [
+        ("Bash", json!({ "command": curl }), "once"),
+        ("Bash", json!({ "command": "make canary" }), "deny"),
+        ("Write", json!({ "file_path": laptop.path("notes"), "content": "canary" }), "once"),
+    ] {
+        person.answers(answer, laptop.hook(&laptop.payload(tool, input)));
+    }
+    let _open = left_open(&mut person, curl);
+    let sandboxes = laptop.home.join("sandboxes");
+    eventually("the journal to be sent", || (!holds(&sandboxes, "canary")).then_some(()));
+
+    let entry = files_in(&sandboxes).into_iter().find(|file| file.iter().any(|step| step == "earlier-1")).unwrap();
+    let ended = entry.with_file_name(format!("1-{}-{}", "0".repeat(64), "0".repeat(32)));
+    write(&ended, "");
+    eventually("the entry to be removed", || (!ended.exists()).then_some(()));
 }
 
 #[test]

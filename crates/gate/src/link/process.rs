@@ -24,6 +24,7 @@ use super::{LOCK, News, SOCKET};
 use crate::{Refusal, Sandbox, earlier, journal, wait};
 
 const TICK: Duration = Duration::from_millis(200);
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const IDLE: Duration = Duration::from_secs(5 * 60);
 /// The same, while the relay lacks some of a sandbox's history. The person's laptop may only be asleep.
 const IDLE_WITH_HISTORY: Duration = Duration::from_secs(24 * 3600);
@@ -77,6 +78,9 @@ struct Link<'a> {
     down: Option<News>,
     kept_waiting_since: Option<Instant>,
     last_busy: Instant,
+    last_sweep: Instant,
+    /// The link stays until it has removed these.
+    has_unsealed_entries: bool,
 }
 
 /// Serves gates until it is idle, and returns whether the journal then held news.
@@ -106,6 +110,8 @@ pub async fn serve<Retry: Fn()>(
         down,
         kept_waiting_since,
         last_busy: Instant::now(),
+        last_sweep: Instant::now(),
+        has_unsealed_entries: false,
     };
     earlier::sweep(sandbox);
 
@@ -126,6 +132,7 @@ pub async fn serve<Retry: Fn()>(
             _ = tick.tick() => {
                 link.catch_up();
                 if !sandbox.still_exists() || link.is_idle() {
+                    earlier::sweep(sandbox);
                     return Ok(journal::has_news(sandbox));
                 }
             }
@@ -171,7 +178,10 @@ impl Link<'_> {
         let can_deliver = !self.sandbox.is_local && !matches!(self.down, Some(News::Down { is_final: true, .. }));
         let has_history = || journal::has_news(self.sandbox) || !journal::undelivered(self.sandbox).is_empty();
         let idle = self.last_busy.elapsed();
-        self.gates.is_empty() && idle > IDLE && (idle > IDLE_WITH_HISTORY || !can_deliver || !has_history())
+        self.gates.is_empty()
+            && !self.has_unsealed_entries
+            && idle > IDLE
+            && (idle > IDLE_WITH_HISTORY || !can_deliver || !has_history())
     }
 
     fn welcome(&mut self, gate: u64, news: mpsc::UnboundedSender<News>) {
@@ -209,6 +219,9 @@ impl Link<'_> {
     /// Does what a dead gate, a full disk or a relay's limit has left undone.
     fn catch_up(&mut self) {
         wait::sweep_abandoned(self.sandbox);
+        if self.last_sweep.elapsed() > SWEEP_EVERY {
+            (self.has_unsealed_entries, self.last_sweep) = (earlier::sweep_entries(self.sandbox), Instant::now());
+        }
         if let Some(sealed) = self.untaken_rules.take_if(|_| self.has_write_failed) {
             self.offer_rules(sealed);
         }
@@ -270,10 +283,13 @@ impl Link<'_> {
         };
         let cause = match trouble {
             Trouble::Unreachable { .. } if self.sandbox.is_local => "the approver has stopped; start it again".into(),
+            Trouble::Refused(refusal) if self.sandbox.is_local => {
+                refusal.if_app_is_older().map_or_else(|| refusal.to_string(), str::to_owned)
+            }
             other => other.to_string(),
         };
         if !matches!(&self.down, Some(News::Down { cause: known, .. }) if *known == cause) {
-            tracing::warn!(invite = %self.sandbox.token.invite, is_final, "not connected: {cause}");
+            tracing::warn!(invite = %self.sandbox.token.invite, is_final, "not connected: {}", trouble.for_log());
         }
         let down = News::Down { cause, is_final };
         self.tell_all(&down);
@@ -291,7 +307,7 @@ impl Link<'_> {
                 // If this process dies now, the gate asks again and the approver repeats its stored answer.
                 upload.acknowledge(seq);
                 if let Err(cause) = self.pass_on(body) {
-                    tracing::info!("a letter is discarded: {cause}");
+                    tracing::info!("a letter is discarded: {}", cause.for_log());
                     self.tell_all(&News::Discarded { cause: cause.to_string() });
                 }
             }
@@ -301,7 +317,7 @@ impl Link<'_> {
                 }
             }
             FromRelay::Rejected { tag, why } => {
-                tracing::warn!("the relay turned a letter down: {why}");
+                tracing::warn!("the relay turned a letter down");
                 if let Some(&Contents::Request(id)) = upload.rejected(tag) {
                     self.tell(id, News::Failed { cause: one_line(&why, 200) });
                 }
@@ -314,7 +330,7 @@ impl Link<'_> {
         let result = self.take_rules(&sealed);
         if let Err(error) = &result {
             if !self.has_write_failed {
-                tracing::warn!("the rules on offer are not taken: {error}");
+                tracing::warn!("the rules on offer are not taken: {}", error.for_log());
             }
             (self.untaken_rules, self.live) = (Some(sealed), None);
         } else {
