@@ -30,7 +30,7 @@ pub const AGENT: Agent = Agent {
     name: "opencode",
     title: "OpenCode",
     runs_in_cloud: false,
-    allow_lists: &[],
+    allow_lists: &["opencode.json", "opencode.jsonc"],
     folder,
     parse,
     render: gemini::render,
