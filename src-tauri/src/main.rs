@@ -11,6 +11,7 @@ mod shortcut;
 #[cfg(target_os = "linux")]
 mod theme;
 mod tray;
+mod trust;
 mod window;
 
 use std::path::PathBuf;

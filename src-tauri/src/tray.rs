@@ -1,10 +1,12 @@
-//! The tray icon: whether the app is connected, how many requests wait, a list of them, and the two switches.
+//! The tray icon: whether the app is connected, what waits, which conversations are trusted, and the two switches.
 
 use std::time::Duration;
 
 use countersign_approver::control::{self, Command};
 use countersign_approver::{Approver, Error, Snapshot};
+use countersign_core::change::Change;
 use countersign_core::text::{in_order, one_line};
+use countersign_home::now;
 use countersign_window::connection_words;
 use tauri::image::Image;
 use tauri::menu::{CheckMenuItemBuilder, Menu, MenuBuilder, MenuItemBuilder};
@@ -15,6 +17,7 @@ pub use self::icons::IDLE;
 use self::icons::{OFFLINE, STOPPED, WAITING};
 use crate::controller::{Controller, Input};
 use crate::notifications;
+use crate::trust::Trusted;
 
 #[cfg(not(target_os = "macos"))]
 mod icons {
@@ -41,9 +44,14 @@ const STOP: &str = "stop";
 const RESUME: &str = "resume";
 const QUIET: &str = "quiet";
 const QUIT: &str = "quit";
+/// The id of the rule follows.
+const END_TRUST: &str = "end-trust ";
 
 /// Lets the dialog be drawn first, and a burst of changes become one.
 const SETTLE: Duration = Duration::from_millis(80);
+
+/// A timer stands still while the computer sleeps, and the clock does not.
+const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
 /// Returns whether this desktop has a tray to show the icon in.
 pub fn start(app: &AppHandle, controller: &Controller) -> bool {
@@ -51,7 +59,7 @@ pub fn start(app: &AppHandle, controller: &Controller) -> bool {
     let tray = TrayIconBuilder::new().icon_templated(IDLE).on_menu_event(move |_, event| match event.id().as_ref() {
         OPEN => clicked.send(Input::OpenWindow),
         QUIT => clicked.send(Input::Quit),
-        switch @ (STOP | RESUME | QUIET) => {
+        switch if [STOP, RESUME, QUIET].contains(&switch) || switch.starts_with(END_TRUST) => {
             drop(tauri::async_runtime::spawn(flip(switch.to_owned(), clicked.approver.clone())))
         }
         request => request.parse().into_iter().for_each(|id| clicked.send(Input::Show(id))),
@@ -66,13 +74,21 @@ pub fn start(app: &AppHandle, controller: &Controller) -> bool {
         }
     });
     let mut snapshots = controller.approver.snapshots();
-    let mut shown = Status::of(&snapshots.borrow_and_update());
+    let mut shown = Status::of(&snapshots.borrow_and_update(), Vec::new());
     let Ok(tray) = shown.menu(app).and_then(|menu| tray.menu(&menu).build(app)) else { return false };
     let _ = shown.draw(&tray);
+    let approver = controller.approver.clone();
+    snapshots.mark_changed();
     tauri::async_runtime::spawn(async move {
-        while snapshots.changed().await.is_ok() {
+        loop {
+            let next_end = shown.trusted.iter().map(|trusted| trusted.until.since(now()).min(LOOK_AGAIN)).min();
+            tokio::select! {
+                changed = snapshots.changed() => if changed.is_err() { return },
+                () = tokio::time::sleep(next_end.unwrap_or_default()), if next_end.is_some() => {}
+            }
             tokio::time::sleep(SETTLE).await;
-            let status = Status::of(&snapshots.borrow_and_update());
+            let snapshot = snapshots.borrow_and_update().clone();
+            let status = Status::of(&snapshot, Trusted::all(&approver).await);
             if status != shown {
                 let _ = status.draw(&tray);
                 shown = status;
@@ -88,16 +104,25 @@ async fn flip(switch: String, approver: Approver) {
         STOP => approver.stop().await,
         QUIET => approver.set_do_not_disturb(!is_quiet).await,
         // Any program on the session bus can click a tray's menu, so the dialog asks before calls run again.
-        _ => {
+        RESUME => {
             let resume = move || control::send(approver.home(), &Command::Resume, || {}).map(drop);
             tokio::task::spawn_blocking(resume).await.unwrap_or(Ok(()))
         }
+        ending => end_trust(ending.trim_start_matches(END_TRUST), &approver).await,
     };
     if let Err(error) = flipped
         && !matches!(error, Error::Denied)
     {
         let _ =
             tokio::task::spawn_blocking(move || notifications::report("That did not work", &error.to_string())).await;
+    }
+}
+
+/// It asks nobody, so it revokes no rule of another kind.
+async fn end_trust(rule: &str, approver: &Approver) -> Result<(), Error> {
+    match Trusted::all(approver).await.iter().find(|trusted| trusted.rule.to_string() == rule) {
+        Some(trusted) => approver.change(vec![Change::RevokeRule(trusted.rule)]).await,
+        None => Ok(()),
     }
 }
 
@@ -110,10 +135,11 @@ struct Status {
     count: usize,
     /// Each request's id and words.
     listed: Vec<(String, String)>,
+    trusted: Vec<Trusted>,
 }
 
 impl Status {
-    fn of(snapshot: &Snapshot) -> Self {
+    fn of(snapshot: &Snapshot, trusted: Vec<Trusted>) -> Self {
         let listed = snapshot.waiting.iter().take(LISTED).map(|waiting| &waiting.request);
         Self {
             connection: one_line(&connection_words(snapshot), 90),
@@ -122,6 +148,7 @@ impl Status {
             is_quiet: snapshot.do_not_disturb,
             count: snapshot.waiting.len(),
             listed: listed.map(|request| (request.id.to_string(), in_order(&request.call.action.summary()))).collect(),
+            trusted,
         }
     }
 
@@ -146,6 +173,12 @@ impl Status {
         if self.count > LISTED {
             menu = menu.item(&note(&format!("and {} more", self.count - LISTED))?);
         }
+        if !self.trusted.is_empty() {
+            menu = menu.separator();
+        }
+        for Trusted { rule, words, .. } in &self.trusted {
+            menu = menu.text(format!("{END_TRUST}{rule}"), literal(&format!("Stop trusting {words}")));
+        }
         let quiet = CheckMenuItemBuilder::with_id(QUIET, "Do not disturb").checked(self.is_quiet).build(app)?;
         menu = menu.separator().item(&quiet);
         menu = if self.is_stopped { menu.text(RESUME, "Resume…") } else { menu.text(STOP, "Stop everything") };
@@ -160,8 +193,14 @@ impl Status {
             (0, false) => OFFLINE,
             _ => WAITING,
         }))?;
-        tray.set_title(Some(if self.count == 0 { String::new() } else { self.count.to_string() }))?;
-        tray.set_tooltip(Some(format!("Countersign: {}", self.count_words())))
+        let is_trusting = !self.trusted.is_empty();
+        tray.set_title(Some(match self.count {
+            0 if is_trusting => "Trusting".into(),
+            0 => String::new(),
+            count => count.to_string(),
+        }))?;
+        let trust = if is_trusting { ". A conversation is trusted" } else { "" };
+        tray.set_tooltip(Some(format!("Countersign: {}{trust}", self.count_words())))
     }
 }
 

@@ -176,6 +176,8 @@ fn no_argument_can_push_anything_out_of_sight_unannounced() {
 fn the_first_edit_offers_the_whole_project() {
     with_app(|laptop| {
         let call = laptop.ask(&["--write", "src/main.rs"]);
+        dialog_shows("Always allow remembers everyday work");
+        click("this file");
         dialog_shows("Always allow remembers writing “src/main.rs”");
         click("all edits in the project");
         dialog_shows("Always allow remembers writing any file in the project");

@@ -59,5 +59,6 @@ mod shell_against_bash;
 mod stop;
 mod storage;
 mod terminal;
+mod trust;
 mod window;
 mod window_by_hand;

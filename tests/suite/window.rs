@@ -150,21 +150,22 @@ fn rules_are_added_tried_edited_revoked_and_brought_back() {
         page.sees("No rules yet");
 
         page.click("Add a rule");
-        page.choose("Effect", "Deny");
         page.fill("Command", "git push *");
         page.sees("is not plain words");
+        page.choose("Effect", "Deny");
+        page.sees("Deny running “git push *”");
         page.fill("Command", "git push");
         page.click("On trial: only record what it would have done");
         page.click("Save");
         page.sees("would have decided 0 calls");
         laptop.ask(&["--shell", "git push", "--timeout", "1s"]).end().exits(3);
         page.sees("would have decided 1 call");
-        page.click("Enforce: Deny running “git push” with any arguments");
+        page.click("Enforce: Deny running “git push”");
         page.fill("Call to try", "make && git push -f");
         assert_has(&page.sees(": Deny running “git push”"), "No rule covers it");
         eventually("the rule to decide", || (verdict("git push") == "deny").then_some(()));
 
-        page.click("Edit: Deny running “git push” with any arguments");
+        page.click("Edit: Deny running “git push”");
         page.fill("Command", "git tag");
         page.click("Save");
         allow_in_the_dialog("Remove the rule: Deny running “git push”");
@@ -174,7 +175,7 @@ fn rules_are_added_tried_edited_revoked_and_brought_back() {
         allow_in_the_dialog("Remove the rule: Deny running “git tag”");
         page.sees("Undone");
         assert_eq!([verdict("git push"), verdict("git tag v1")], ["deny", "ask"]);
-        page.click("Calls of: Deny running “git push” with any arguments");
+        page.click("Calls of: Deny running “git push”");
         page.lists(&["Run git push"]);
 
         for _ in 0..3 {
@@ -195,6 +196,40 @@ fn rules_are_added_tried_edited_revoked_and_brought_back() {
         page.click("Revoke");
         page.sees("Revoked: Allow");
         assert_eq!(laptop.rules().len(), 1);
+    });
+}
+
+#[test]
+fn a_rule_names_a_kind_of_work_and_the_inbox_edits_words_and_offers_trust() {
+    on_a_desktop(&[], || {
+        let laptop = Machine::default();
+        let _app = start_driven(&laptop, "Adwaita");
+        let call = laptop.ask(&["--shell", "acmectl sync", "--session", "a"]);
+        dialog_shows("acmectl sync");
+        let page = Page::open(&laptop);
+        page.sees("Always allow remembers running “acmectl sync”");
+        page.fill("The words that the rule covers", "acmectl");
+        page.sees("Always allow remembers running “acmectl”");
+        page.choose("What to remember", "trust this conversation");
+        page.sees("trusts this conversation for 20 minutes");
+        page.choose("For how long", "for an hour");
+        page.sees("trusts this conversation for an hour");
+        click("trust this conversation");
+        click("Allow for session");
+        call.end().exits(0);
+
+        page.click("Rules");
+        page.sees("Trusted by you");
+        page.click("Add a rule");
+        page.choose("Effect", "Deny");
+        page.choose("Kind", "Do a kind of work");
+        page.choose("Kind of work", "Installing packages");
+        page.click("Save");
+        page.sees("Added: Deny installing");
+        assert_eq!(laptop.verdict(&[], &["--shell", "npm install left-pad"]), "deny");
+        page.click("Edit: Deny installing");
+        page.choose("Kind of work", "Changing a remote, as with git push");
+        page.sees("Deny changing a remote");
     });
 }
 

@@ -31,8 +31,8 @@ fn requests_are_answered_in_the_inbox_once_they_have_been_shown() {
         open();
         shows("Nothing is waiting for you");
 
-        let first = laptop.ask_shell("make first");
-        shows("Run make first");
+        let first = laptop.ask_shell("acmectl first");
+        shows("Run acmectl first");
         assert!(!ui(&["windows"]).contains("Countersign request"));
         let mut second = laptop.ask_shell("make second");
         shows("Run make second");

@@ -10,7 +10,7 @@ export interface Calls {
   watch: [{ on: boolean }, null];
   request: [{ id: string }, RequestDetail];
   request_page: [{ id: string, page: number }, string];
-  remembers: [{ id: string, memory: Remembering }, Remembered];
+  remembers: [{ id: string, memory: Remembering, denial: boolean }, Remembered];
   shown: [{ id: string, version: string }, null];
   answer: [{ ids: Array<string>, reply: Reply }, null];
   allow_on_retry: [{ id: string }, null];
@@ -75,6 +75,8 @@ export type Change = "set_up" | "link_command" | { "start_at_login": boolean } |
 
 export type Changed = { message: string, can_undo: boolean, };
 
+export type Chooser = { options: Array<Named>, chosen: number, };
+
 export type Code = "bad_input" | "not_waiting" | "not_shown" | "needs_dialog" | "denied" | "failed";
 
 export type CommandLine = { is_linked: boolean, words: string, };
@@ -137,7 +139,7 @@ export type InviteRow = { id: string, name: string,
  */
 is_own: boolean, relay: string | null, expires: number | null, last_call: number | null, active_sandboxes: number, waiting: number, unattended: "allow" | "refuse" | null, };
 
-export type Kind = "shell" | "read" | "write" | "fetch" | "server" | "agent_tool";
+export type Kind = "shell" | "read" | "write" | "fetch" | "server" | "agent_tool" | "activity";
 
 export type Named = { value: string, label: string, };
 
@@ -179,9 +181,13 @@ export type Remembered = {
 /**
  * Exactly what the buttons that remember would remember.
  */
-words: string, reach: string | null, };
+words: string, reaches: Chooser, lives: Chooser, 
+/**
+ * What is proposed for an unknown program, which the person may change.
+ */
+editable_words: string | null, };
 
-export type Remembering = { breadth: string | null, reach: string | null, life: string | null, };
+export type Remembering = { breadth: string | null, reach: string | null, life: string | null, words: string | null, };
 
 export type Reply = { choice: string, reason: string, remember_denial: boolean, memory: Remembering, };
 
@@ -189,7 +195,7 @@ export type RequestDetail = { id: string, version: string, call: ShownCall, aske
 /**
  * Empty if no answer can be remembered.
  */
-breadths: Array<Named>, reaches: Array<Named>, lives: Array<Named>, reason_prompt: string, 
+breadths: Array<Named>, words_prompt: string, reason_prompt: string, 
 /**
  * How many pages the whole call has.
  */
@@ -201,7 +207,11 @@ export type RuleForm = {
 /**
  * The rule that is being edited.
  */
-id: string | null, effect: string, kind: Kind, subject: string, tool: string, exact: boolean, 
+id: string | null, effect: string, kind: Kind, subject: string, 
+/**
+ * By itself, or for a command's forms of this kind.
+ */
+activity: string | null, place: string, tool: string, exact: boolean, 
 /**
  * Empty for everywhere.
  */

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use countersign_core::call::Origin;
-use countersign_core::memory::{Life, Reach};
-use countersign_core::message::Choice;
 use countersign_core::spelling::Spelling;
-use countersign_core::text::{in_order, one_line};
+use countersign_core::text::one_line;
 use countersign_core::time::Timestamp;
 
+use crate::Waiting;
 use crate::view::{self, CallView};
-use crate::{Memory, Waiting};
 
 /// No other window's title begins with this.
 pub const TITLE: &str = "Countersign request";
@@ -82,48 +80,5 @@ impl Waiting {
             seconds @ ..3600 => format!("{}:{:02} left", seconds / 60, seconds % 60),
             seconds => format!("{}:{:02}:{:02} left", seconds / 3600, seconds / 60 % 60, seconds % 60),
         }
-    }
-
-    /// The reaches to choose from.
-    pub fn reaches(&self) -> Vec<Reach> {
-        let is_bound = self.offers.iter().any(|offer| offer.is_bound_to_project());
-        Reach::ALL.into_iter().filter(|reach| !is_bound || *reach == Reach::Project).collect()
-    }
-
-    pub fn reach_words(&self, reach: Reach) -> String {
-        match reach {
-            Reach::Project => "in this project".into(),
-            Reach::Invite => format!("for “{}”", one_line(self.invite_name.as_deref().unwrap_or(""), 24)),
-            Reach::Everywhere => "everywhere".into(),
-        }
-    }
-
-    /// The reach that a rule made with `memory` would have.
-    pub fn reach(&self, memory: Memory) -> Option<Reach> {
-        self.offer(memory).map(|offer| offer.reach_for(memory.reach))
-    }
-
-    /// Exactly what the buttons that remember would remember.
-    pub fn remembers(&self, memory: Memory) -> String {
-        let Some(offer) = self.offer(memory) else { return "This is asked each time: no answer is remembered.".into() };
-        let (what, reach) = (in_order(&offer.words()), self.reach_words(offer.reach_for(memory.reach)));
-        let session = match self.request.origin.session {
-            Some(_) => "until this conversation ends",
-            None => "for this call only, since it names no session",
-        };
-        if self.choices().contains(&Choice::Always) {
-            let life = life_words(memory.life);
-            format!("Always allow remembers {what}, {reach}, {life}. Allow for session does so {session}.")
-        } else {
-            format!("Allow for session remembers {what}, {session}. A rule of yours asks again in each session.")
-        }
-    }
-}
-
-pub fn life_words(life: Life) -> &'static str {
-    match life {
-        Life::Hour => "for an hour",
-        Life::Today => "until midnight",
-        Life::Forever => "for good",
     }
 }

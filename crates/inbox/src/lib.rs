@@ -10,6 +10,7 @@ mod mail;
 mod missed;
 mod notes;
 pub mod queue;
+pub mod remembering;
 mod requests;
 mod step;
 pub mod sync;

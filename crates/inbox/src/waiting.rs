@@ -12,7 +12,7 @@ use countersign_core::policy::Route;
 use countersign_core::rule::{Effect, Rule, Scope, Subject};
 use countersign_core::text::one_line;
 use countersign_core::time::Timestamp;
-use countersign_core::verdict::Verdict;
+use countersign_core::verdict::{Case, Verdict};
 use rand_core::CryptoRng;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -23,8 +23,7 @@ use crate::{Rejected, notes};
 /// A conversation can be resumed much later, or never ended at all.
 const LONGEST_SESSION: Duration = Duration::from_secs(7 * 24 * 3600);
 
-const SHORT_TRUST: Duration = Duration::from_secs(20 * 60);
-const LONG_TRUST: Duration = Duration::from_secs(3600);
+const NOT_OFFERED: &str = "that rule is not offered for this request";
 
 /// The sandbox that a letter provably came from, and the way back to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,11 +91,13 @@ pub struct Answer {
 }
 
 /// What the person changed about the proposed rule.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub breadth: Option<Breadth>,
     pub reach: Option<Reach>,
     pub life: Life,
+    /// In place of those that are proposed for an unknown program.
+    pub words: Option<String>,
 }
 
 impl From<Choice> for Answer {
@@ -148,9 +149,43 @@ impl Waiting {
         self.choices().contains(&Choice::Session)
     }
 
-    pub(crate) fn offer(&self, memory: Memory) -> Option<&Offer> {
+    pub(crate) fn offer(&self, memory: &Memory) -> Option<&Offer> {
         let chosen = |offer: &&Offer| memory.breadth.is_none_or(|breadth| breadth == offer.breadth);
         self.offers.iter().find(chosen).filter(|_| self.can_remember())
+    }
+
+    pub(crate) fn trusts(&self, memory: &Memory) -> bool {
+        self.offer(memory).is_some_and(|offer| offer.breadth == Breadth::Conversation)
+    }
+
+    /// The reach that a rule made with `memory` would have.
+    pub(crate) fn reach(&self, memory: &Memory) -> Reach {
+        match self.offer(memory) {
+            Some(offer) if !self.trusts(memory) => offer.reach_for(memory.reach),
+            _ => Reach::Project,
+        }
+    }
+
+    pub(crate) fn life(&self, memory: &Memory) -> Life {
+        if self.trusts(memory) && !Life::OF_TRUST.contains(&memory.life) { Life::TwentyMinutes } else { memory.life }
+    }
+
+    /// What an allow would cover, or why it cannot be remembered.
+    pub(crate) fn to_allow(&self, memory: &Memory) -> Result<Offer, &'static str> {
+        let offer = self.offer(memory).ok_or(NOT_OFFERED)?;
+        let Some(words) = &memory.words else { return Ok(offer.clone()) };
+        let Request { call, parts, origin, .. } = &*self.request;
+        offer.with_words(words, &Case::new(call, parts, origin, self.deadline))
+    }
+
+    /// The same for a denial, which takes the narrowest offer in place of one that does not suit it.
+    pub(crate) fn to_deny(&self, memory: &Memory) -> Result<Offer, &'static str> {
+        let offer = if self.offer(memory).is_none_or(Offer::suits_a_denial) {
+            self.to_allow(memory)?
+        } else {
+            self.offers.iter().rfind(|offer| offer.suits_a_denial()).ok_or(NOT_OFFERED)?.clone()
+        };
+        Ok(Offer { subjects: offer.subjects.iter().map(Subject::by_name).collect(), ..offer })
     }
 
     /// The rules that `answer` makes.
@@ -170,38 +205,34 @@ impl Waiting {
             Choice::Deny if answer.remember_denial => Effect::Deny,
             Choice::Deny | Choice::Once => return Ok(Vec::new()),
         };
-        let mut offer = self.offer(answer.memory);
-        if effect == Effect::Deny && offer.is_some_and(|offer| !offer.suits_a_denial()) {
-            offer = self.offers.iter().rfind(|offer| offer.suits_a_denial());
-        }
-        let (offer, sender) = offer.zip(self.sender()).ok_or_else(|| not_offered("that rule"))?;
-        let origin = &self.request.origin;
-        let reach = offer.reach_for(answer.memory.reach);
+        let memory = &answer.memory;
+        let offer = if effect == Effect::Allow { self.to_allow(memory) } else { self.to_deny(memory) };
+        let offer = offer.map_err(|why| Rejected::BadInput(why.into()))?;
+        let sender = self.sender().ok_or_else(|| not_offered("that rule"))?;
+        let (origin, reach) = (&self.request.origin, self.reach(memory));
         let mut scope = Scope {
             project: (reach == Reach::Project).then(|| origin.project.id.clone()),
             invite: (reach == Reach::Invite).then_some(sender.invite),
             session: None,
-            expires: end_of(answer.memory.life, now, midnight),
+            expires: end_of(self.life(memory), now, midnight),
         };
-        if offer.breadth == Breadth::Conversation {
-            scope.expires = Some(now + if answer.memory.life == Life::Hour { LONG_TRUST } else { SHORT_TRUST });
-        }
-        if answer.choice == Choice::Session || offer.breadth == Breadth::Conversation {
+        if answer.choice == Choice::Session || self.trusts(memory) {
             let Some(session) = origin.session_key(sender.sandbox.id) else { return Ok(Vec::new()) };
             let expires = scope.expires.or(Some(now + LONGEST_SESSION));
             scope = Scope { session: Some(session), invite: Some(sender.invite), expires, ..scope };
         }
         let shown = notes::shown(&self.request).filter(|_| effect == Effect::Allow && offer.breadth != Breadth::Server);
+        let note = match effect {
+            Effect::Deny => answer.reason.clone(),
+            // A session's key does not say whose it is, and every device's tray must.
+            _ => self.trusts(memory).then(|| format!("{}'s conversation", one_line(&origin.agent, 40))),
+        };
         let rule = |subject: &Subject| Rule {
             shown: shown.cloned(),
             scope: scope.clone(),
-            note: answer.reason.clone().filter(|_| effect == Effect::Deny),
+            note: note.clone(),
             made_for: Some(self.request.id),
-            ..Rule::new(
-                RuleId::random(rng),
-                effect,
-                if effect == Effect::Allow { subject.clone() } else { subject.by_name() },
-            )
+            ..Rule::new(RuleId::random(rng), effect, subject.clone())
         };
         Ok(offer.subjects.iter().map(rule).collect())
     }
@@ -210,6 +241,7 @@ impl Waiting {
 fn end_of(life: Life, now: Timestamp, midnight: Option<Timestamp>) -> Option<Timestamp> {
     let hour = now + Duration::from_secs(3600);
     match life {
+        Life::TwentyMinutes => Some(now + Duration::from_secs(20 * 60)),
         Life::Hour => Some(hour),
         Life::Today => midnight.or(Some(hour)),
         Life::Forever => None,

@@ -57,7 +57,7 @@ calls! {
     watch(on: bool) -> ();
     request(id: String) -> RequestDetail;
     request_page(id: String, page: usize) -> String;
-    remembers(id: String, memory: Remembering) -> Remembered;
+    remembers(id: String, memory: Remembering, denial: bool) -> Remembered;
     shown(id: String, version: String) -> ();
     answer(ids: Vec<String>, reply: Reply) -> ();
     allow_on_retry(id: String) -> ();

@@ -11,7 +11,8 @@ use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
 use countersign_core::text::{in_order, one_line};
 use countersign_home::locked::Locked;
-use countersign_inbox::dialog::{ARMING_DELAY, REASON_PROMPT, life_words};
+use countersign_inbox::dialog::{ARMING_DELAY, REASON_PROMPT};
+use countersign_inbox::remembering::{Menu, WORDS_PROMPT};
 use countersign_inbox::view::Room;
 use countersign_inbox::{Answer, Memory, Waiting};
 use serde::{Deserialize, Serialize};
@@ -69,8 +70,7 @@ pub struct RequestDetail {
     choices: Vec<Named>,
     /// Empty if no answer can be remembered.
     breadths: Vec<Named>,
-    reaches: Vec<Named>,
-    lives: Vec<Named>,
+    words_prompt: &'static str,
     reason_prompt: &'static str,
     /// How many pages the whole call has.
     pages: usize,
@@ -80,11 +80,26 @@ pub struct RequestDetail {
 pub struct Remembered {
     /// Exactly what the buttons that remember would remember.
     words: String,
-    #[ts(type = "string | null")]
-    reach: Option<Reach>,
+    reaches: Chooser,
+    lives: Chooser,
+    /// What is proposed for an unknown program, which the person may change.
+    editable_words: Option<String>,
 }
 
-#[derive(Clone, Copy, Deserialize, TS)]
+#[derive(Serialize, TS)]
+struct Chooser {
+    options: Vec<Named>,
+    chosen: usize,
+}
+
+impl<T: Copy + PartialEq + Serialize> From<Menu<T>> for Chooser {
+    fn from(menu: Menu<T>) -> Self {
+        let chosen = menu.position();
+        Self { options: menu.options.into_iter().map(|(option, words)| named(option, words)).collect(), chosen }
+    }
+}
+
+#[derive(Deserialize, TS)]
 pub struct Remembering {
     #[ts(type = "string | null")]
     breadth: Option<Breadth>,
@@ -92,11 +107,12 @@ pub struct Remembering {
     reach: Option<Reach>,
     #[ts(type = "string | null")]
     life: Option<Life>,
+    words: Option<String>,
 }
 
 impl From<Remembering> for Memory {
-    fn from(Remembering { breadth, reach, life }: Remembering) -> Self {
-        Memory { breadth, reach, life: life.unwrap_or_default() }
+    fn from(Remembering { breadth, reach, life, words }: Remembering) -> Self {
+        Memory { breadth, reach, life: life.unwrap_or_default(), words }
     }
 }
 
@@ -186,8 +202,7 @@ impl Backend {
             asker: facts(waiting.asker()),
             choices: waiting.choices().iter().map(|choice| named(choice, choice.label())).collect(),
             breadths: offers.map(|offer| named(offer.breadth, offer.label())).collect(),
-            reaches: waiting.reaches().into_iter().map(|reach| named(reach, waiting.reach_words(reach))).collect(),
-            lives: Life::ALL.into_iter().rev().map(|life| named(life, life_words(life))).collect(),
+            words_prompt: WORDS_PROMPT,
             reason_prompt: REASON_PROMPT,
             pages: waiting.whole().len(),
         })
@@ -202,9 +217,14 @@ impl Backend {
             .ok_or_else(|| Fault::bad_input("there is no such page"))
     }
 
-    pub(crate) async fn remembers(&self, id: String, memory: Remembering) -> Result<Remembered, Fault> {
-        let (waiting, memory) = (self.waiting(&id)?, memory.into());
-        Ok(Remembered { words: waiting.remembers(memory), reach: waiting.reach(memory) })
+    pub(crate) async fn remembers(&self, id: String, memory: Remembering, denial: bool) -> Result<Remembered, Fault> {
+        let (waiting, memory) = (self.waiting(&id)?, Memory::from(memory));
+        Ok(Remembered {
+            words: waiting.remembers(&memory, denial),
+            reaches: waiting.reaches(&memory).into(),
+            lives: waiting.lives(&memory).into(),
+            editable_words: waiting.editable_words(&memory),
+        })
     }
 
     pub(crate) async fn shown(&self, id: String, version: String) -> Result<(), Fault> {

@@ -82,6 +82,7 @@ impl Backend {
             Kind::Write => Action::Write { path: subject },
             Kind::Fetch => Action::Fetch { url: subject },
             Kind::Server => Action::Mcp(McpTool::new(subject, tool, Naming::Exact)),
+            Kind::Activity => return Err(Fault::bad_input("a kind of work cannot be tried")),
             Kind::AgentTool => return Err(Fault::bad_input("an agent's own tool cannot be tried")),
         };
         let directory = user_folder()?.join(folder.trim_start_matches("~/"));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use countersign_core::activity::Activity;
 use countersign_core::call::ProjectId;
 use countersign_core::id::{InviteId, RuleId};
 use countersign_core::rule::{Effect, Rule, Subject};
@@ -22,6 +23,7 @@ pub enum Kind {
     Fetch,
     Server,
     AgentTool,
+    Activity,
 }
 
 #[derive(Serialize, Deserialize, TS)]
@@ -32,6 +34,10 @@ pub struct RuleForm {
     effect: Effect,
     kind: Kind,
     subject: String,
+    /// By itself, or for a command's forms of this kind.
+    #[ts(type = "string | null")]
+    activity: Option<Activity>,
+    place: String,
     tool: String,
     exact: bool,
     /// Empty for everywhere.
@@ -60,16 +66,17 @@ pub(crate) fn is_editable(rule: &Rule) -> bool {
 }
 
 impl Kind {
-    const ALL: [Kind; 6] = [Kind::Shell, Kind::Read, Kind::Write, Kind::Fetch, Kind::Server, Kind::AgentTool];
+    const WITH_TEXT: [Kind; 6] = [Kind::Shell, Kind::Read, Kind::Write, Kind::Fetch, Kind::Server, Kind::AgentTool];
 
-    fn key(self, written: &mut Written) -> &mut Option<String> {
+    fn key(self, written: &mut Written) -> Option<&mut Option<String>> {
         match self {
-            Kind::Shell => &mut written.shell,
-            Kind::Read => &mut written.read,
-            Kind::Write => &mut written.write,
-            Kind::Fetch => &mut written.fetch,
-            Kind::Server => &mut written.server,
-            Kind::AgentTool => &mut written.agent_tool,
+            Kind::Shell => Some(&mut written.shell),
+            Kind::Read => Some(&mut written.read),
+            Kind::Write => Some(&mut written.write),
+            Kind::Fetch => Some(&mut written.fetch),
+            Kind::Server => Some(&mut written.server),
+            Kind::AgentTool => Some(&mut written.agent_tool),
+            Kind::Activity => None,
         }
     }
 }
@@ -79,14 +86,18 @@ impl RuleForm {
         let filled = |text: String| Some(text).filter(|text| !text.trim().is_empty());
         let mut written = old.map(Written::of).unwrap_or_default();
         let (subject, tool) = (Some(self.subject), filled(self.tool).filter(|_| self.kind == Kind::Server));
-        let is_same_subject = *self.kind.key(&mut written) == subject && written.tool == tool;
+        let is_same_subject = self.kind.key(&mut written).is_some_and(|key| *key == subject) && written.tool == tool;
         if !is_same_subject || (self.kind == Kind::Server && self.effect != Effect::Allow) {
             (written.digest, written.digests, written.line) = (None, None, None);
         }
         written.line = written.line.filter(|_| self.exact);
-        *self.kind.key(&mut written) = subject;
+        if let Some(key) = self.kind.key(&mut written) {
+            *key = subject;
+        }
         let written = Written {
             effect: Some(self.effect),
+            activity: self.activity.filter(|_| matches!(self.kind, Kind::Shell | Kind::Activity)),
+            place: filled(self.place).filter(|_| self.kind == Kind::Shell),
             tool,
             exact: (self.exact && matches!(self.kind, Kind::Shell | Kind::Fetch)).then_some(true),
             project: filled(self.project),
@@ -123,13 +134,16 @@ impl Backend {
     pub(crate) async fn rule_form(&self, id: String) -> Result<RuleForm, Fault> {
         let rule = self.editable(&id).await?;
         let mut written = Written::of(&rule);
-        let subject = Kind::ALL.into_iter().find_map(|kind| Some((kind, kind.key(&mut written).take()?)));
+        let subject = Kind::WITH_TEXT.into_iter().find_map(|kind| Some((kind, kind.key(&mut written)?.take()?)));
+        let subject = subject.or(written.activity.map(|_| (Kind::Activity, String::new())));
         let (kind, subject) = subject.ok_or_else(|| Fault::bad_input("this rule can only be revoked"))?;
         Ok(RuleForm {
             id: Some(id),
             effect: rule.effect,
             kind,
             subject,
+            activity: written.activity,
+            place: written.place.unwrap_or_default(),
             tool: written.tool.unwrap_or_default(),
             exact: written.exact.unwrap_or(false),
             project: written.project.unwrap_or_default(),

@@ -3,7 +3,7 @@
 use countersign_approver::control::Command;
 use countersign_core::id::RuleId;
 use countersign_core::policy::Policy;
-use countersign_core::rule::{Effect, Rule, Scope};
+use countersign_core::rule::{Effect, Rule, Scope, Subject};
 use countersign_core::text::{grouped, in_order, one_line};
 use countersign_home::locked::Locked;
 use countersign_home::now;
@@ -58,6 +58,7 @@ fn words(rule: &Rule) -> String {
 
 fn origin(rule: &Rule) -> &'static str {
     match rule {
+        Rule { subject: Subject::Trust, .. } => "Trusted by you",
         Rule { made_for: Some(_), .. } => "From your answer",
         Rule { imported: true, .. } => "Imported",
         _ => "Added by you",

@@ -4,13 +4,17 @@ import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 
 import { call, useApp, useLoad } from "../api";
-import type { Remembering, RequestDetail, RequestRow } from "../generated";
+import type { Chooser, Remembering, RequestDetail, RequestRow } from "../generated";
 import { Call, Facts } from "../parts/call";
 import { AllowButton, Button, Check, Input, Select } from "../parts/controls";
 import { Await, Modal } from "../parts/layout";
 import { count } from "../words";
 
-const AS_PROPOSED: Remembering = { breadth: null, reach: null, life: null };
+const AS_PROPOSED: Remembering = { breadth: null, reach: null, life: null, words: null };
+
+function chosen(chooser: Chooser | undefined): string | null {
+  return chooser?.options[chooser.chosen]?.value ?? null;
+}
 
 function Whole({ request, close }: { request: RequestDetail; close: () => void }): JSX.Element {
   const [page, setPage] = useState(0);
@@ -64,7 +68,10 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
   const [reason, setReason] = useState("");
   const [memory, setMemory] = useState(AS_PROPOSED);
   const [rememberDenial, setRememberDenial] = useState(false);
-  const remembered = useLoad(() => call("remembers", { id: request.id, memory }), [memory]).value;
+  const remembered = useLoad(
+    () => call("remembers", { id: request.id, memory, denial: rememberDenial }),
+    [memory, rememberDenial],
+  ).value;
   const canRemember = request.breadths.length > 0;
   const answer = (choice: string) => () =>
     call("answer", { ids: [request.id], reply: { choice, reason, memory, remember_denial: rememberDenial } });
@@ -82,23 +89,36 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
               label="What to remember"
               value={memory.breadth}
               among={request.breadths}
-              set={(breadth) => setMemory({ ...memory, breadth })}
+              set={(breadth) => setMemory({ ...memory, breadth, words: null })}
             />
             <Select
               label="Where"
-              value={remembered?.reach ?? null}
-              among={request.reaches}
+              value={chosen(remembered?.reaches)}
+              among={remembered?.reaches.options ?? []}
               set={(reach) => setMemory({ ...memory, reach })}
             />
             <Select
               label="For how long"
-              value={memory.life}
-              among={request.lives}
+              value={chosen(remembered?.lives)}
+              among={remembered?.lives.options ?? []}
               set={(life) => setMemory({ ...memory, life })}
             />
+            {remembered?.editable_words && (
+              <Input
+                isCode
+                label={request.words_prompt}
+                hint={request.words_prompt}
+                value={memory.words ?? remembered.editable_words}
+                set={(words) => setMemory({ ...memory, words })}
+              />
+            )}
           </div>
         )}
-        <p class="quiet">{remembered?.words}</p>
+        {remembered?.words.split("\n").map((line) => (
+          <p key={line} class="quiet">
+            {line}
+          </p>
+        ))}
         <div class="line">
           <Input label={request.reason_prompt} hint={request.reason_prompt} value={reason} set={setReason} />
           {canRemember && <Check label="Remember the denial" on={rememberDenial} set={setRememberDenial} />}

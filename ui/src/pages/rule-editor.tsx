@@ -12,6 +12,8 @@ export const NEW_RULE: RuleForm = {
   effect: "allow",
   kind: "shell",
   subject: "",
+  activity: null,
+  place: "",
   tool: "",
   exact: false,
   project: "",
@@ -27,6 +29,7 @@ export const KINDS = options<Kind>(
   ["fetch", "Fetch a URL"],
   ["server", "Use an MCP tool"],
   ["agent_tool", "Use an agent’s tool"],
+  ["activity", "Do a kind of work"],
 );
 
 /** The field's label, an example of a call, and an example of a rule. */
@@ -37,7 +40,19 @@ export const HINTS: Record<Kind, [string, string, string]> = {
   fetch: ["Host or URL", "https://example.com/page", "*.example.com"],
   server: ["Server", "github", "github"],
   agent_tool: ["Tool", "WebSearch", "WebSearch"],
+  activity: ["Kind of work", "", ""],
 };
+
+const ACTIVITIES = options<string | null>(
+  ["looks", "Only looking at the project"],
+  ["everyday", "Everyday work: edits, builds, tests and local git"],
+  ["reads-elsewhere", "Reading another folder, host or service"],
+  ["unknown", "Running a program that Countersign does not know"],
+  ["inline-code", "Running inline code, as with python -c"],
+  ["installs", "Installing packages"],
+  ["changes-remote", "Changing a remote, as with git push"],
+  ["dangerous", "Dangerous work: destroying, secrets, root"],
+);
 
 const EFFECTS = options(
   ["allow", "Allow"],
@@ -62,8 +77,9 @@ export function RuleEditor({ start, close }: { start: RuleForm; close: () => voi
       setForm({ ...form, [key]: value });
       setRefusal(undefined);
     };
+  const isFilled = form.kind === "activity" ? form.activity !== null : form.subject.trim() !== "";
   const described = useLoad(
-    async () => ({ form, words: form.subject.trim() && (await call("describe_rule", { form })) }),
+    async () => ({ form, words: isFilled ? await call("describe_rule", { form }) : "" }),
     [form],
   );
   const known = useLoad(() => call("facets", {}), []).value?.projects ?? [];
@@ -88,9 +104,35 @@ export function RuleEditor({ start, close }: { start: RuleForm; close: () => voi
         <Labelled label="Kind">
           <Select label="Kind" value={form.kind} among={KINDS} set={set("kind")} isFixed={start.id !== null} />
         </Labelled>
-        <Labelled label={label}>
-          <Input isCode label={label} hint={example} value={form.subject} set={set("subject")} />
-        </Labelled>
+        {form.kind !== "activity" && (
+          <Labelled label={label}>
+            <Input isCode label={label} hint={example} value={form.subject} set={set("subject")} />
+          </Labelled>
+        )}
+        {(form.kind === "shell" || form.kind === "activity") && (
+          <Labelled label="Kind of work">
+            <Select
+              label="Kind of work"
+              value={form.activity}
+              among={[
+                ...options<string | null>([null, form.kind === "shell" ? "As the words say" : "Choose one"]),
+                ...ACTIVITIES,
+              ]}
+              set={set("activity")}
+            />
+          </Labelled>
+        )}
+        {form.kind === "shell" && (form.activity !== null || start.place !== "" || form.place !== "") && (
+          <Labelled label="Acting on">
+            <Input
+              isCode
+              label="Acting on"
+              hint="A host, repository, account or folder; optional"
+              value={form.place}
+              set={set("place")}
+            />
+          </Labelled>
+        )}
         {form.kind === "server" && (
           <Labelled label="Tool">
             <Input isCode label="Tool" hint="A name, or * for all" value={form.tool} set={set("tool")} />
@@ -123,6 +165,9 @@ export function RuleEditor({ start, close }: { start: RuleForm; close: () => voi
       <p class={problem ? "preview denied" : "preview"} role="status">
         {problem ? sentence(problem) : described.value?.words || "The rule appears here in words."}
       </p>
+      {form.kind === "activity" && form.activity === "everyday" && form.effect === "allow" && (
+        <p class="quiet">Everyday work lets the agent run code that it wrote.</p>
+      )}
       <div class="buttons">
         <button onClick={close}>Cancel</button>
         <AllowButton

@@ -28,7 +28,7 @@ function TryBox(): JSX.Element {
           <Select
             label="Kind of call"
             value={tried.kind}
-            among={KINDS.slice(0, -1)}
+            among={KINDS.slice(0, -2)}
             set={(kind) => setTried({ ...tried, kind })}
           />
           <Input

@@ -47,6 +47,9 @@ struct OfferJson {
     breadth: Breadth,
     reach: Reach,
     covers: String,
+    /// What an answer's `words` would replace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    words: Option<String>,
 }
 
 /// A misspelt key is refused, since ignoring it could make a rule wider than was meant.
@@ -62,6 +65,7 @@ struct AnswerJson {
     reach: Option<Reach>,
     #[serde(default)]
     life: Life,
+    words: Option<String>,
 }
 
 pub struct Json {
@@ -89,7 +93,12 @@ fn request(waiting: &Waiting) -> Event<'_> {
         invite: waiting.invite_name.as_deref(),
         expires: utc_time(waiting.deadline),
         offers: offers
-            .map(|offer| OfferJson { breadth: offer.breadth, reach: offer.reach, covers: offer.words() })
+            .map(|offer| OfferJson {
+                breadth: offer.breadth,
+                reach: offer.reach,
+                covers: offer.words(),
+                words: offer.editable_words(&waiting.request.parts),
+            })
             .collect(),
     }
 }
@@ -114,14 +123,15 @@ impl Screen for Json {
         if line.is_empty() {
             return Ok(());
         }
-        let AnswerJson { id, answer, reason, remember, breadth, reach, life } = match serde_json::from_str(line) {
+        let AnswerJson { id, answer, reason, remember, breadth, reach, life, words } = match serde_json::from_str(line)
+        {
             Ok(answer) => answer,
             Err(error) => {
                 return output::json(&Event::Error { id: None, message: format!("that is not an answer: {error}") });
             }
         };
-        let answer =
-            Answer { choice: answer, reason, remember_denial: remember, memory: Memory { breadth, reach, life } };
+        let memory = Memory { breadth, reach, life, words };
+        let answer = Answer { choice: answer, reason, remember_denial: remember, memory };
         let result = match id.parse() {
             Ok(id) => approver.answer(id, answer).await,
             Err(_) => Err(countersign_approver::Error::NotWaiting),

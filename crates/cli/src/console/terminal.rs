@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use countersign_approver::{Approver, Snapshot};
-use countersign_core::memory::{Life, Reach};
 use countersign_core::message::Choice;
 use countersign_home::{now, stdio};
 use countersign_inbox::dialog::ARMING_DELAY;
@@ -27,6 +26,7 @@ const HELP: &str = "\
   never [reason]   Deny, and remember that
   o, s, a          Allow once, for the session, or always
   b, r, l          Change the breadth, reach or life of what is remembered
+  w WORDS          Change the words that are remembered for an unknown program
   v                View all of the call
   n                Go to the next request
   Ctrl-D           Quit; waiting requests are kept";
@@ -118,7 +118,7 @@ impl Terminal {
     fn prompt(&self, with_memory: bool) -> io::Result<()> {
         let Some(Shown { waiting, memory, .. }) = &self.shown else { return Ok(()) };
         if with_memory {
-            line(format!("\n{}", self.styled(DIM, &waiting.remembers(*memory))))?;
+            line(format!("\n{}", self.styled(DIM, &waiting.remembers(memory, false))))?;
         }
         let key = |choice: &Choice| format!("{} {}", self.styled(BOLD, key_of(*choice)), choice.label());
         let keys: Vec<_> = waiting.choices().iter().map(key).collect();
@@ -133,10 +133,11 @@ impl Terminal {
             line("That came just as this request appeared, so it was ignored. Read it, then answer.")?;
             return self.prompt(false);
         }
+        let denial = answer.remember_denial.then(|| format!(" {}", shown.waiting.denial_remembers(&answer.memory)));
         match approver.answer(shown.waiting.request.id, answer).await {
             Ok(()) => {
                 self.shown = None;
-                line(format!("Answered: {}.", choice.label()))
+                line(format!("Answered: {}.{}", choice.label(), denial.unwrap_or_default()))
             }
             Err(error) => line(format!("Not answered: {error}.")).and_then(|()| self.prompt(false)),
         }
@@ -171,7 +172,7 @@ impl Screen for Terminal {
     async fn read(&mut self, typed: &str, approver: &Approver) -> io::Result<()> {
         let Some(Shown { waiting, memory, .. }) = &mut self.shown else { return line("No request is waiting.") };
         let (word, rest) = typed.split_once(' ').unwrap_or((typed, ""));
-        let answer = |choice| Answer { memory: *memory, reason: Some(rest.to_owned()), ..Answer::from(choice) };
+        let answer = |choice| Answer { memory: memory.clone(), reason: Some(rest.to_owned()), ..Answer::from(choice) };
         let answer = match (word.to_lowercase().as_str(), rest) {
             ("d" | "deny", _) => answer(Choice::Deny),
             ("never", _) => Answer { remember_denial: true, ..answer(Choice::Deny) },
@@ -181,14 +182,19 @@ impl Screen for Terminal {
             ("b", "") => {
                 let breadths: Vec<_> = waiting.offers.iter().map(|offer| offer.breadth).collect();
                 memory.breadth = following(&breadths, memory.breadth);
+                memory.words = None;
                 return self.prompt(true);
             }
             ("r", "") => {
-                memory.reach = following(&Reach::ALL, waiting.reach(*memory));
+                memory.reach = Some(waiting.reaches(memory).following());
                 return self.prompt(true);
             }
             ("l", "") => {
-                memory.life = following(&Life::ALL, Some(memory.life)).unwrap_or_default();
+                memory.life = waiting.lives(memory).following();
+                return self.prompt(true);
+            }
+            ("w", _) => {
+                memory.words = (!rest.is_empty()).then(|| rest.to_owned());
                 return self.prompt(true);
             }
             ("v", "") => return line(waiting.whole().concat()).and_then(|()| self.prompt(false)),
@@ -198,7 +204,13 @@ impl Screen for Terminal {
                 return self.follow_queue();
             }
             ("", _) => return self.prompt(false),
-            _ => return line(HELP).and_then(|()| self.prompt(false)),
+            _ => {
+                line(HELP)?;
+                if waiting.can_remember() {
+                    line(waiting.denial_remembers(memory))?;
+                }
+                return self.prompt(false);
+            }
         };
         self.answer(answer, approver).await
     }

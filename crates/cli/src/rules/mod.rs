@@ -6,17 +6,20 @@ mod suggest;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Subcommand};
 use countersign_agents::{import, project_of};
 use countersign_approver::Reader;
 use countersign_approver::control::Command;
 use countersign_approver::history::{local_time, utc_time};
+use countersign_core::activity::Activity;
 use countersign_core::call::ProjectId;
 use countersign_core::id::{Digest, InviteId, RuleId};
 use countersign_core::policy::Policy;
-use countersign_core::rule::{Effect, Rule};
+use countersign_core::rule::{Effect, Rule, Subject};
 use countersign_core::rule_file::{self, MAX_FILE_BYTES, Names, Written};
 use countersign_core::spelling::Spelling;
+use countersign_core::text::one_line;
 use countersign_home::{Home, now, text_file};
 use serde::Serialize;
 
@@ -66,16 +69,25 @@ pub enum RulesCommand {
     },
 }
 
+const SUBJECTS: [&str; 6] = ["shell", "read", "write", "fetch", "server", "agent_tool"];
+
 /// The options are the keys of a rule file.
 #[derive(Args)]
-#[command(group(ArgGroup::new("subject").required(true).args(["shell", "read", "write", "fetch", "server", "agent_tool"])))]
+#[command(group(ArgGroup::new("one_subject").args(SUBJECTS)))]
+#[command(group(ArgGroup::new("subject").required(true).multiple(true).args(SUBJECTS).arg("activity")))]
 pub struct NewRule {
     /// allow, ask-session, ask-each or deny
     #[arg(value_parser = by_name::<Effect>)]
     effect: Effect,
-    /// A program and its first arguments
+    /// A program and its first arguments; unless the rule allows, * matches any text
     #[arg(long, value_name = "WORDS")]
     shell: Option<String>,
+    /// A kind of work; with --shell, that command's forms of this kind
+    #[arg(long, value_name = "KIND", value_parser = activities())]
+    activity: Option<Activity>,
+    /// With --shell, the host, repository, account or folder that it acts on
+    #[arg(long, value_name = "NAME")]
+    place: Option<String>,
     /// Files that may be read
     #[arg(long, value_name = "GLOB")]
     read: Option<String>,
@@ -118,6 +130,21 @@ pub struct NewRule {
     /// With deny, what the agent is told
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
+}
+
+fn activities() -> impl TypedValueParser<Value = Activity> {
+    let words = |activity| match activity {
+        Activity::Looks => "Only looking at the project",
+        Activity::Everyday => "Edits, builds, tests and local git; it lets the agent run code that it wrote",
+        Activity::ReadsElsewhere => "Reading another folder, host or service",
+        Activity::Unknown => "Running a program that Countersign does not know",
+        Activity::InlineCode => "Running code that is in the command, as with python -c",
+        Activity::Installs => "Installing packages",
+        Activity::ChangesRemote => "Changing a remote, as with git push",
+        Activity::Dangerous => "Destroying work, reading secrets, running as root and the like; never allowed whole",
+    };
+    PossibleValuesParser::new(Activity::ALL.map(|activity| PossibleValue::new(activity.name()).help(words(activity))))
+        .try_map(|name| Activity::named(&name).ok_or("there is no such activity"))
 }
 
 pub fn run(home: &Home, command: RulesCommand) -> Result<(), Failure> {
@@ -210,6 +237,8 @@ impl NewRule {
                 .filter(|_| !self.arg.is_empty()),
             effect: Some(self.effect),
             shell: self.shell,
+            activity: self.activity,
+            place: self.place,
             read: self.read,
             write: self.write,
             fetch: self.fetch,
@@ -253,22 +282,31 @@ fn list(policy: &Policy, json: bool, sessions: bool) -> Result<(), Failure> {
         #[serde(flatten)]
         rule: RuleJson,
         session: bool,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        trust: bool,
         created: String,
     }
-    let rules: Vec<_> = policy.rules.iter().filter(|(rule, _)| is_listed(rule, sessions)).collect();
+    // A trusted conversation is too wide to leave out.
+    let is_trust = |rule: &Rule| rule.subject == Subject::Trust;
+    let rules: Vec<_> = policy.rules.iter().filter(|(rule, _)| is_listed(rule, sessions || is_trust(rule))).collect();
     if rules.is_empty() && !json {
         output::remark("No rules yet. Answering a request with Always allow makes one.");
     }
     for (rule, created) in rules {
         let until = rule.scope.expires.map(|expires| format!(", until {}", local_time(expires))).unwrap_or_default();
+        let trusts = match &rule.note {
+            Some(whose) if is_trust(rule) => format!(" (trusts {})", one_line(whose, 60)),
+            _ => String::new(),
+        };
         match json {
             true => output::json(&Listed {
                 id: rule.id,
                 rule: RuleJson::of(rule),
                 session: rule.scope.session.is_some(),
+                trust: is_trust(rule),
                 created: utc_time(*created),
             }),
-            false => output::line(format!("{}  {rule}{until}", rule.id)),
+            false => output::line(format!("{}  {rule}{until}{trusts}", rule.id)),
         }?;
     }
     Ok(())

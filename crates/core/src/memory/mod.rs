@@ -1,5 +1,6 @@
 //! What an answer can remember: how broad the rule is, how far it reaches and how long it lasts.
 
+mod editing;
 mod parts;
 
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,7 @@ impl Reach {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Life {
+    TwentyMinutes,
     Hour,
     Today,
     #[default]
@@ -57,7 +59,9 @@ pub enum Life {
 }
 
 impl Life {
-    pub const ALL: [Life; 3] = [Life::Hour, Life::Today, Life::Forever];
+    pub const ALL: [Life; 4] = [Life::TwentyMinutes, Life::Hour, Life::Today, Life::Forever];
+    /// How long a conversation can be trusted.
+    pub const OF_TRUST: [Life; 2] = [Life::TwentyMinutes, Life::Hour];
 }
 
 /// One way to remember an answer.

@@ -109,14 +109,13 @@ impl Card {
     }
 
     fn fill_answers(self: &Rc<Self>) {
-        let Form { remember_denial, deny, allow, allow_buttons, .. } = &self.form;
+        let Form { deny, allow, allow_buttons, .. } = &self.form;
         // Enter can send a typed reason. It never approves.
         self.form.reason.connect_activate(self.handler(|card, reason: &gtk::Entry| {
             if !reason.text().trim().is_empty() {
                 card.answer(Choice::Deny);
             }
         }));
-        remember_denial.set_visible(self.waiting.can_remember());
         deny.connect_clicked(self.handler(|card, _| card.answer(Choice::Deny)));
         for &(choice, ref button) in allow_buttons {
             if self.waiting.choices().contains(&choice) {
@@ -128,14 +127,10 @@ impl Card {
     }
 
     fn answer(&self, choice: Choice) {
-        let Form { remember_denial, memory, .. } = &self.form;
-        let remember_denial = remember_denial.is_visible() && remember_denial.is_active();
-        let answer = Answer {
-            choice,
-            reason: Some(self.form.reason.text().into()),
-            remember_denial,
-            memory: memory.chosen.get(),
-        };
+        let memory = &self.form.memory;
+        let remember_denial = memory.remember_denial.is_visible() && memory.remember_denial.is_active();
+        let answer =
+            Answer { choice, reason: Some(self.form.reason.text().into()), remember_denial, memory: memory.chosen() };
         self.controller.send(Input::Answer(self.waiting.request.id, answer));
     }
 

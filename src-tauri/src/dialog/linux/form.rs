@@ -1,5 +1,7 @@
 //! The controls that every card has, laid out and still blank.
 
+use std::rc::Rc;
+
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
 use countersign_inbox::dialog::REASON_PROMPT;
 use gtk::prelude::*;
@@ -21,9 +23,8 @@ pub struct Form {
     pub call: gtk::Box,
     pub shortened: Shortened,
     pub show_all: gtk::ToggleButton,
-    pub memory: MemoryPanel,
+    pub memory: Rc<MemoryPanel>,
     pub reason: gtk::Entry,
-    pub remember_denial: gtk::CheckButton,
     pub problem: gtk::Label,
     pub deny: gtk::Button,
     pub allow: gtk::Box,
@@ -47,7 +48,6 @@ impl Form {
             show_all: gtk::ToggleButton::builder().label("Show all").halign(gtk::Align::Start).build(),
             memory: MemoryPanel::new(),
             reason: reason_field(),
-            remember_denial: gtk::CheckButton::with_label("Remember the denial"),
             problem: wrapping(label("", &["problem"]), 40),
             deny: answer_button(Choice::Deny),
             allow: gtk::Box::builder().spacing(6).sensitive(false).build(),
@@ -88,7 +88,7 @@ impl Form {
     fn add_answers(&self) {
         let denial = gtk::Box::builder().spacing(12).build();
         denial.pack_start(&self.reason, true, true, 0);
-        denial.add(&self.remember_denial);
+        denial.add(&self.memory.remember_denial);
         self.root.add(&denial);
         self.root.add(&self.problem);
 

@@ -1,117 +1,166 @@
 //! The part of the dialog that says what would be remembered, and lets the person change it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use countersign_core::memory::Life;
-use countersign_inbox::dialog::life_words;
+use countersign_core::memory::{Life, Reach};
+use countersign_inbox::remembering::{EDIT_WORDS, Menu, WORDS_PROMPT};
 use countersign_inbox::{Memory, Waiting};
 use gtk::prelude::*;
 
 use super::{label, wrapping};
 
+const BREADTHS_IN_A_ROW: i32 = 3;
+
 pub struct MemoryPanel {
     pub root: gtk::Box,
-    pub chosen: Rc<Cell<Memory>>,
+    pub remember_denial: gtk::CheckButton,
+    chosen: RefCell<Memory>,
     choosers: gtk::Grid,
     /// They are all in sight, since a wider one is how a person stops being asked.
-    breadths: gtk::Box,
-    narrowest: gtk::RadioButton,
-    reach: gtk::ComboBoxText,
-    life: gtk::ComboBoxText,
+    breadths: gtk::Grid,
+    reach: Chooser<Reach>,
+    life: Chooser<Life>,
+    edit: gtk::Button,
+    words: gtk::Entry,
+    is_editing: Cell<bool>,
     sentence: gtk::Label,
 }
 
 impl MemoryPanel {
-    pub fn new() -> Self {
+    pub fn new() -> Rc<Self> {
         let panel = Self {
             root: gtk::Box::new(gtk::Orientation::Vertical, 6),
-            chosen: Rc::default(),
-            choosers: gtk::Grid::builder().column_spacing(10).row_spacing(4).build(),
-            breadths: gtk::Box::builder().spacing(10).build(),
-            narrowest: gtk::RadioButton::with_label(""),
-            reach: chooser("Where"),
-            life: chooser("For how long"),
+            remember_denial: gtk::CheckButton::with_label("Remember the denial"),
+            chosen: RefCell::default(),
+            choosers: gtk::Grid::builder().column_spacing(10).row_spacing(6).build(),
+            breadths: gtk::Grid::builder().column_spacing(10).row_spacing(2).build(),
+            reach: Chooser::new("Where"),
+            life: Chooser::new("For how long"),
+            edit: gtk::Button::builder().label(EDIT_WORDS).no_show_all(true).build(),
+            words: gtk::Entry::builder().placeholder_text(WORDS_PROMPT).hexpand(true).no_show_all(true).build(),
+            is_editing: Cell::new(false),
             sentence: wrapping(label("", &[]), 56),
         };
-        let (heading, row) = (gtk::Label::new(Some("Remember")), gtk::Box::builder().spacing(6).build());
-        heading.style_context().add_class("dim-label");
-        panel.breadths.add(&panel.narrowest);
-        row.add(&panel.reach);
-        row.add(&panel.life);
+        let (heading, row) = (label("Remember", &["dim-label"]), gtk::Box::builder().spacing(6).build());
+        heading.set_margin_top(2);
+        row.add(&panel.reach.list);
+        row.add(&panel.life.list);
+        row.add(&panel.edit);
+        panel.words.style_context().add_class("value");
+        panel.words.accessible().inspect(|accessible| accessible.set_name(WORDS_PROMPT));
         panel.choosers.attach(&heading, 0, 0, 1, 1);
         panel.choosers.attach(&panel.breadths, 1, 0, 1, 1);
         panel.choosers.attach(&row, 1, 1, 1, 1);
+        panel.choosers.attach(&panel.words, 1, 2, 1, 1);
         panel.root.add(&panel.choosers);
         panel.root.add(&panel.sentence);
-        list(&panel.life, &Life::ALL, Some(Life::default()), |life| life_words(life).to_owned());
-        panel
+        Rc::new(panel)
+    }
+
+    pub fn chosen(&self) -> Memory {
+        self.chosen.borrow().clone()
     }
 
     /// `on_change` runs after each change, since the buttons then mean something new.
-    pub fn fill(&self, waiting: &Arc<Waiting>, on_change: impl Fn() + 'static) {
-        self.sentence.set_text(&waiting.remembers(self.chosen.get()));
+    pub fn fill(self: &Rc<Self>, waiting: &Arc<Waiting>, on_change: impl Fn() + 'static) {
+        // The reach is fixed at what the row first shows, so that changing the breadth changes nothing else.
+        self.chosen.borrow_mut().reach = Some(waiting.reaches(&Memory::default()).chosen);
+        self.draw(waiting);
+        self.remember_denial.set_visible(waiting.can_remember());
         if !waiting.can_remember() {
             return self.root.remove(&self.choosers);
         }
         let update = {
-            let (waiting, chosen, sentence) = (waiting.clone(), self.chosen.clone(), self.sentence.clone());
-            Rc::new(move |change: &dyn Fn(Memory) -> Memory| {
-                chosen.set(change(chosen.get()));
-                sentence.set_text(&waiting.remembers(chosen.get()));
+            let (this, waiting) = (Rc::downgrade(self), waiting.clone());
+            Rc::new(move |change: &dyn Fn(&Self)| {
+                let Some(panel) = this.upgrade() else { return };
+                change(&panel);
+                panel.draw(&waiting);
                 on_change();
             })
         };
 
-        // The reach is fixed at what the row first shows, so that changing the breadth changes nothing else.
-        let (proposed, reaches) = (waiting.reach(Memory::default()), waiting.reaches());
-        let buttons = std::iter::once(self.narrowest.clone()).chain(std::iter::repeat_with(|| self.add_breadth()));
-        for (offer, button) in waiting.offers.iter().zip(buttons) {
+        let mut previous: Option<gtk::RadioButton> = None;
+        for (offer, index) in waiting.offers.iter().zip(0..) {
+            let button = gtk::RadioButton::with_label(offer.label());
+            button.join_group(previous.as_ref());
             let (changed, breadth) = (update.clone(), Some(offer.breadth));
-            button.set_label(offer.label());
             button.connect_toggled(move |button| {
                 if button.is_active() {
-                    changed(&|memory| Memory { breadth, reach: memory.reach.or(proposed), ..memory });
+                    changed(&|panel| panel.chosen.borrow_mut().breadth = breadth);
                 }
             });
+            self.breadths.attach(&button, index % BREADTHS_IN_A_ROW, index / BREADTHS_IN_A_ROW, 1, 1);
+            button.show();
+            previous = Some(button);
         }
 
-        list(&self.reach, &reaches, proposed, |reach| waiting.reach_words(reach));
         let changed = update.clone();
-        on_choice(&self.reach, reaches, move |reach| changed(&|memory| Memory { reach: Some(reach), ..memory }));
-        on_choice(&self.life, Life::ALL.into(), move |life| update(&|memory| Memory { life, ..memory }));
+        self.reach.on_choice(move |reach| changed(&|panel| panel.chosen.borrow_mut().reach = Some(reach)));
+        let changed = update.clone();
+        self.life.on_choice(move |life| changed(&|panel| panel.chosen.borrow_mut().life = life));
+        let changed = update.clone();
+        self.words.connect_changed(move |_| changed(&|_| {}));
+        let (changed, waiting) = (update.clone(), waiting.clone());
+        self.edit.connect_clicked(move |_| changed(&|panel| panel.start_editing(&waiting)));
+        self.remember_denial.connect_toggled(move |_| update(&|_| {}));
     }
 
-    fn add_breadth(&self) -> gtk::RadioButton {
-        let button = gtk::RadioButton::from_widget(&self.narrowest);
-        self.breadths.add(&button);
-        button.show();
-        button
+    fn start_editing(&self, waiting: &Waiting) {
+        self.is_editing.set(true);
+        self.words.set_text(&waiting.editable_words(&self.chosen()).unwrap_or_default());
+        self.words.show();
+        self.words.grab_focus_without_selecting();
+        self.words.set_position(-1);
+    }
+
+    fn draw(&self, waiting: &Waiting) {
+        let is_editable = waiting.editable_words(&self.chosen()).is_some();
+        let is_editing = is_editable && self.is_editing.get();
+        self.chosen.borrow_mut().words = is_editing.then(|| self.words.text().into());
+        let memory = self.chosen();
+        self.edit.set_visible(is_editable && !is_editing);
+        self.words.set_visible(is_editing);
+        self.reach.show(waiting.reaches(&memory));
+        self.life.show(waiting.lives(&memory));
+        self.sentence.set_text(&waiting.remembers(&memory, self.remember_denial.is_active()));
     }
 }
 
-fn chooser(name: &str) -> gtk::ComboBoxText {
-    let chooser = gtk::ComboBoxText::new();
-    chooser.set_tooltip_text(Some(name));
-    // A wheel that passes over it must not widen a rule.
-    chooser.connect_scroll_event(|_, _| gtk::glib::Propagation::Stop);
-    chooser
+struct Chooser<T> {
+    list: gtk::ComboBoxText,
+    /// `None` while the list is being filled, when a change is not the person's.
+    shown: Rc<RefCell<Option<Menu<T>>>>,
 }
 
-fn list<T: Copy + PartialEq>(
-    chooser: &gtk::ComboBoxText,
-    options: &[T],
-    first: Option<T>,
-    words: impl Fn(T) -> String,
-) {
-    options.iter().for_each(|option| chooser.append_text(&words(*option)));
-    chooser.set_active(Some(options.iter().position(|option| Some(*option) == first).unwrap_or(0) as u32));
-    chooser.set_sensitive(options.len() > 1);
-}
+impl<T: Copy + PartialEq + 'static> Chooser<T> {
+    fn new(name: &str) -> Self {
+        let list = gtk::ComboBoxText::new();
+        list.set_tooltip_text(Some(name));
+        // A wheel that passes over it must not widen a rule.
+        list.connect_scroll_event(|_, _| gtk::glib::Propagation::Stop);
+        Self { list, shown: Rc::new(RefCell::new(None)) }
+    }
 
-fn on_choice<T: Copy + 'static>(chooser: &gtk::ComboBoxText, options: Vec<T>, chosen: impl Fn(T) + 'static) {
-    chooser.connect_changed(move |chooser| {
-        chooser.active().and_then(|index| options.get(index as usize)).inspect(|option| chosen(**option));
-    });
+    fn show(&self, menu: Menu<T>) {
+        if self.shown.take().is_none_or(|shown| shown.options != menu.options) {
+            self.list.remove_all();
+            menu.options.iter().for_each(|(_, words)| self.list.append_text(words));
+        }
+        self.list.set_active(Some(menu.position() as u32));
+        self.list.set_sensitive(menu.options.len() > 1);
+        self.shown.replace(Some(menu));
+    }
+
+    fn on_choice(&self, chosen: impl Fn(T) + 'static) {
+        let shown = self.shown.clone();
+        self.list.connect_changed(move |list| {
+            let option = list.active().and_then(|index| shown.borrow().as_ref()?.at(index as usize));
+            if let Some(option) = option {
+                chosen(option);
+            }
+        });
+    }
 }

@@ -29,7 +29,7 @@ pub struct Card {
     pub reason: Retained<NSTextField>,
     controller: Controller,
     call: RefCell<CallPane>,
-    memory: Cell<Memory>,
+    memory: Rc<RefCell<Memory>>,
     remembers: Retained<NSTextField>,
     remember_denial: Retained<NSButton>,
     problem: Retained<NSTextField>,
@@ -55,8 +55,8 @@ impl Card {
             reason: NSTextField::textFieldWithString(&NSString::new(), main_thread()),
             controller: controller.clone(),
             call: RefCell::new(CallPane::shortened(&view)),
-            memory: Cell::default(),
-            remembers: label(&waiting.remembers(Memory::default()), Look::Plain, WIDTH),
+            memory: Rc::default(),
+            remembers: label(&waiting.remembers(&Memory::default(), false), Look::Plain, WIDTH),
             remember_denial: button("Remember the denial", NSButtonType::Switch),
             problem: label("", Look::Problem, WIDTH),
             deny: answer_button(Choice::Deny),
@@ -112,12 +112,14 @@ impl Card {
     fn add_memory(self: &Rc<Self>) {
         if self.waiting.can_remember() {
             let this = Rc::downgrade(self);
-            self.root.addSubview(&memory::choosers(&self.waiting, move |change| {
+            let changed = move || {
                 let Some(card) = this.upgrade() else { return };
-                card.memory.set(change(card.memory.get()));
-                rewrite(&card.remembers, &card.waiting.remembers(card.memory.get()), WIDTH);
+                let words = card.waiting.remembers(&card.memory.borrow(), is_on(&card.remember_denial));
+                rewrite(&card.remembers, &words, WIDTH);
                 card.changed();
-            }));
+            };
+            self.root.addSubview(&memory::choosers(&self.waiting, &self.memory, changed.clone()));
+            on_action(&*self.remember_denial, move |_| changed());
         }
         self.root.addSubview(&self.remembers);
     }
@@ -157,7 +159,7 @@ impl Card {
     }
 
     fn answer(&self, choice: Choice) {
-        let (reason, memory) = (Some(self.reason.stringValue().to_string()), self.memory.get());
+        let (reason, memory) = (Some(self.reason.stringValue().to_string()), self.memory.borrow().clone());
         let answer = Answer { choice, reason, remember_denial: is_on(&self.remember_denial), memory };
         self.controller.send(Input::Answer(self.waiting.request.id, answer));
     }

@@ -1,41 +1,59 @@
 //! The part of the dialog that lets the person change what would be remembered.
 
-use countersign_core::memory::Life;
-use countersign_inbox::dialog::life_words;
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
 use countersign_inbox::{Memory, Waiting};
 use objc2_app_kit::{NSButtonType, NSControlStateValueOn};
 
 use super::controls::{button, chooser, on_action};
-use super::views::{Align, Look, View, WIDTH, column, flow, held, row, width_of, words};
+use super::views::{Align, Look, View, WIDTH, column, flow, held, row, set_width, width_of, words};
 
 const AFTER_HEADING: f64 = 10.0;
 
-/// The breadths are all in sight, since a wider one is how a person stops being asked.
-pub fn choosers(waiting: &Waiting, update: impl Fn(&dyn Fn(Memory) -> Memory) + Clone + 'static) -> View {
+/// The breadths are all in sight, since a wider one is how a person stops being asked. `changed` follows each change.
+pub fn choosers(waiting: &Arc<Waiting>, chosen: &Rc<RefCell<Memory>>, changed: impl Fn() + Clone + 'static) -> View {
     // The reach is fixed at what the row first shows, so that changing the breadth changes nothing else.
-    let proposed = waiting.reach(Memory::default());
+    chosen.borrow_mut().reach = Some(waiting.reaches(&Memory::default()).chosen);
+    let lists = column([lists_for(waiting, chosen, changed.clone())], 0.0);
     let breadths = waiting.offers.iter().enumerate().map(|(index, offer)| {
-        let (button, changed, breadth) =
-            (button(offer.label(), NSButtonType::Radio), update.clone(), Some(offer.breadth));
+        let (button, breadth) = (button(offer.label(), NSButtonType::Radio), Some(offer.breadth));
         if index == 0 {
             button.setState(NSControlStateValueOn);
         }
-        on_action(&*button, move |_| changed(&|memory| Memory { breadth, reach: memory.reach.or(proposed), ..memory }));
+        let (waiting, chosen, changed, lists) = (waiting.clone(), chosen.clone(), changed.clone(), lists.clone());
+        on_action(&*button, move |_| {
+            chosen.borrow_mut().breadth = breadth;
+            let fresh = lists_for(&waiting, &chosen, changed.clone());
+            if let Some(old) = lists.subviews().firstObject() {
+                lists.replaceSubview_with(&old, &fresh);
+            }
+            changed();
+        });
         held(&button)
     });
     // Radio buttons are a group by having one parent and one action method.
     let heading = words("Remember", Look::Dim);
-    let breadths = flow(breadths, 12.0, Align::Middle, WIDTH - width_of(&heading) - AFTER_HEADING);
-
-    let reaches = waiting.reaches().into_iter();
-    let (reaches, changed) = (reaches.map(|reach| (reach, waiting.reach_words(reach))).collect(), update.clone());
-    let reach = chooser("Where", reaches, proposed, move |reach| {
-        changed(&|memory| Memory { reach: Some(reach), ..memory });
-    });
-    let lives = Life::ALL.map(|life| (life, life_words(life).to_owned()));
-    let life = chooser("For how long", lives.into(), Some(Life::default()), move |life| {
-        update(&|memory| Memory { life, ..memory });
-    });
-    let lists = row([held(&reach), held(&life)], 6.0, Align::Middle);
+    let room = WIDTH - width_of(&heading) - AFTER_HEADING;
+    let breadths = flow(breadths, 12.0, Align::Middle, room);
+    // Another breadth's lists may be wider.
+    set_width(&lists, room);
     row([heading, column([breadths, lists], 6.0)], AFTER_HEADING, Align::Top)
+}
+
+/// The reaches and lives that go with the chosen breadth.
+fn lists_for(waiting: &Waiting, chosen: &Rc<RefCell<Memory>>, changed: impl Fn() + Clone + 'static) -> View {
+    let (reaches, lives) = (waiting.reaches(&chosen.borrow()), waiting.lives(&chosen.borrow()));
+    let (memory, on_change) = (chosen.clone(), changed.clone());
+    let reach = chooser("Where", reaches.options, Some(reaches.chosen), move |reach| {
+        memory.borrow_mut().reach = Some(reach);
+        on_change();
+    });
+    let memory = chosen.clone();
+    let life = chooser("For how long", lives.options, Some(lives.chosen), move |life| {
+        memory.borrow_mut().life = life;
+        changed();
+    });
+    row([held(&reach), held(&life)], 6.0, Align::Middle)
 }

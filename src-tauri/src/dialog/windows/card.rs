@@ -126,7 +126,7 @@ impl Card {
         } else if let Some((_, url)) = self.heading.task.clone().filter(|(link, _)| *link == control) {
             std::thread::spawn(move || process::open_page(&url));
         }
-        self.call.press(control) || self.memory.follow(control)
+        self.call.press(control) || self.memory.follow(control, self.remember_denial)
     }
 
     /// Enter can send a typed reason. It approves only on a button that the person has gone to.
@@ -139,7 +139,7 @@ impl Card {
 
     fn answer(&self, choice: Choice) {
         if self.takes(choice) {
-            let (reason, memory) = (Some(self.reason.text()), self.memory.chosen.get());
+            let (reason, memory) = (Some(self.reason.text()), self.memory.chosen.borrow().clone());
             let answer = Answer { choice, reason, remember_denial: self.remember_denial.is_checked(), memory };
             self.controller.send(Input::Answer(self.waiting.request.id, answer));
         }

@@ -7,10 +7,10 @@ use windows::Win32::Graphics::Gdi::{
 use windows::Win32::System::SystemServices::{SS_EDITCONTROL, SS_NOPREFIX};
 use windows::Win32::UI::Input::KeyboardAndMouse::{EnableWindow, GetFocus, SetFocus};
 use windows::Win32::UI::WindowsAndMessaging::{
-    BM_GETCHECK, CB_ADDSTRING, CB_GETCURSEL, CB_SETCURSEL, CBS_DROPDOWNLIST, CreateWindowExW, DestroyWindow, GWL_STYLE,
-    GWLP_USERDATA, GetWindowLongPtrW, GetWindowTextLengthW, GetWindowTextW, MoveWindow, SW_HIDE, SW_SHOWNA,
-    SendMessageW, SetWindowLongPtrW, SetWindowTextW, ShowWindow, WINDOW_EX_STYLE, WINDOW_STYLE, WM_GETFONT, WM_SETFONT,
-    WS_CHILD, WS_GROUP, WS_TABSTOP, WS_VISIBLE,
+    BM_GETCHECK, CB_ADDSTRING, CB_GETCURSEL, CB_RESETCONTENT, CB_SETCURSEL, CBS_DROPDOWNLIST, CreateWindowExW,
+    DestroyWindow, GWL_STYLE, GWLP_USERDATA, GetWindowLongPtrW, GetWindowTextLengthW, GetWindowTextW, MoveWindow,
+    SW_HIDE, SW_SHOWNA, SendMessageW, SetWindowLongPtrW, SetWindowTextW, ShowWindow, WINDOW_EX_STYLE, WINDOW_STYLE,
+    WM_GETFONT, WM_SETFONT, WS_CHILD, WS_GROUP, WS_TABSTOP, WS_VISIBLE,
 };
 use windows::core::{HSTRING, PCWSTR, Result, w};
 
@@ -52,13 +52,18 @@ impl Control {
     pub fn add_list(self, name: &str, options: &[String], chosen: usize) -> Result<Self> {
         self.add_name(name)?;
         let list = self.add(w!("COMBOBOX"), "", STOP | CBS_DROPDOWNLIST as u32, WINDOW_EX_STYLE(0))?;
+        list.fill_list(options, chosen);
+        Ok(list)
+    }
+
+    pub fn fill_list(self, options: &[String], chosen: usize) {
+        self.send(CB_RESETCONTENT, 0, 0);
         for option in options.iter().map(HSTRING::from) {
             // SAFETY: the list copies the string.
-            unsafe { SendMessageW(list.0, CB_ADDSTRING, None, Some(LPARAM(option.as_ptr() as isize))) };
+            unsafe { SendMessageW(self.0, CB_ADDSTRING, None, Some(LPARAM(option.as_ptr() as isize))) };
         }
-        list.send(CB_SETCURSEL, chosen, 0);
-        list.set_enabled(options.len() > 1);
-        Ok(list)
+        self.send(CB_SETCURSEL, chosen, 0);
+        self.set_enabled(options.len() > 1);
     }
 
     fn with_font(self, font: HFONT) -> Self {

@@ -1,10 +1,10 @@
 //! The part of the dialog that says what would be remembered, and lets the person change it.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use countersign_core::memory::{Life, Reach};
-use countersign_inbox::dialog::life_words;
+use countersign_inbox::remembering::Menu;
 use countersign_inbox::{Memory, Waiting};
 use windows::Win32::UI::WindowsAndMessaging::{BM_SETCHECK, BS_AUTORADIOBUTTON};
 use windows::core::Result;
@@ -17,7 +17,7 @@ pub struct MemoryPanel {
     waiting: Arc<Waiting>,
     choosers: Option<Choosers>,
     sentence: Control,
-    pub chosen: Cell<Memory>,
+    pub chosen: RefCell<Memory>,
 }
 
 /// The breadths are all in sight, since a wider one is how a person stops being asked.
@@ -30,26 +30,30 @@ struct Choosers {
 
 struct Chooser<T> {
     list: Control,
-    options: Vec<T>,
-    width: i32,
+    menu: RefCell<Menu<T>>,
+}
+
+fn labels<T>(menu: &Menu<T>) -> Vec<String> {
+    menu.options.iter().map(|(_, words)| words.clone()).collect()
 }
 
 impl<T: Copy + PartialEq> Chooser<T> {
-    fn new(
-        window: Control,
-        name: &str,
-        options: Vec<T>,
-        first: Option<T>,
-        words: impl Fn(T) -> String,
-    ) -> Result<Self> {
-        let words: Vec<_> = options.iter().copied().map(words).collect();
-        let list = window.add_list(name, &words, options.iter().position(|one| Some(*one) == first).unwrap_or(0))?;
-        let widest = words.iter().map(|words| list.measure(words, i32::MAX / 2).0).max().unwrap_or(0);
-        Ok(Self { list, options, width: widest + scaled(36) })
+    fn new(window: Control, name: &str, menu: Menu<T>) -> Result<Self> {
+        Ok(Self { list: window.add_list(name, &labels(&menu), menu.position())?, menu: RefCell::new(menu) })
+    }
+
+    fn show(&self, menu: Menu<T>) {
+        self.list.fill_list(&labels(&menu), menu.position());
+        self.menu.replace(menu);
+    }
+
+    fn width(&self) -> i32 {
+        let labels = labels(&self.menu.borrow());
+        labels.iter().map(|words| self.list.measure(words, i32::MAX / 2).0).max().unwrap_or(0) + scaled(36)
     }
 
     fn chosen(&self) -> Option<T> {
-        self.options.get(self.list.chosen()).copied()
+        self.menu.borrow().at(self.list.chosen())
     }
 }
 
@@ -63,11 +67,8 @@ impl Choosers {
             button.send(BM_SETCHECK, is_first.into(), 0);
             breadths.push(button);
         }
-        let reaches = waiting.reaches();
-        let proposed = waiting.reach(Memory::default());
-        let reach = Chooser::new(window, "Where", reaches, proposed, |reach| waiting.reach_words(reach))?;
-        let lives = Life::ALL.into();
-        let life = Chooser::new(window, "For how long", lives, Some(Life::default()), |life| life_words(life).into())?;
+        let reach = Chooser::new(window, "Where", waiting.reaches(&Memory::default()))?;
+        let life = Chooser::new(window, "For how long", waiting.lives(&Memory::default()))?;
         Ok(Self { heading, breadths, reach, life })
     }
 }
@@ -75,20 +76,30 @@ impl Choosers {
 impl MemoryPanel {
     pub fn new(window: Control, waiting: &Arc<Waiting>) -> Result<Self> {
         let choosers = waiting.can_remember().then(|| Choosers::new(window, waiting)).transpose()?;
-        let sentence = window.add_label(&waiting.remembers(Memory::default()), Tone::Plain)?;
-        Ok(Self { waiting: waiting.clone(), choosers, sentence, chosen: Cell::default() })
+        // The reach is fixed at what the row first shows, so that changing the breadth changes nothing else.
+        let chosen = Memory { reach: Some(waiting.reaches(&Memory::default()).chosen), ..Memory::default() };
+        let sentence = window.add_label(&waiting.remembers(&chosen, false), Tone::Plain)?;
+        Ok(Self { waiting: waiting.clone(), choosers, sentence, chosen: RefCell::new(chosen) })
     }
 
     /// Returns whether `changed` is one of the choosers, and the buttons so mean something new.
-    pub fn follow(&self, changed: Control) -> bool {
+    pub fn follow(&self, changed: Control, remember_denial: Control) -> bool {
         let Some(Choosers { breadths, reach, life, .. }) = &self.choosers else { return false };
-        if !breadths.contains(&changed) && ![reach.list, life.list].contains(&changed) {
+        let mut memory = self.chosen.borrow().clone();
+        if breadths.contains(&changed) {
+            let offer = self.waiting.offers.iter().zip(breadths).find(|(_, button)| button.is_checked());
+            memory.breadth = offer.map(|(offer, _)| offer.breadth);
+            reach.show(self.waiting.reaches(&memory));
+            life.show(self.waiting.lives(&memory));
+        } else if changed == reach.list {
+            memory.reach = reach.chosen();
+        } else if changed == life.list {
+            memory.life = life.chosen().unwrap_or(memory.life);
+        } else if changed != remember_denial {
             return false;
         }
-        let offer = self.waiting.offers.iter().zip(breadths).find(|(_, button)| button.is_checked());
-        let breadth = offer.map(|(offer, _)| offer.breadth);
-        self.chosen.set(Memory { breadth, reach: reach.chosen(), life: life.chosen().unwrap_or_default() });
-        self.sentence.set_text(&self.waiting.remembers(self.chosen.get()));
+        self.sentence.set_text(&self.waiting.remembers(&memory, remember_denial.is_checked()));
+        self.chosen.replace(memory);
         true
     }
 
@@ -97,7 +108,7 @@ impl MemoryPanel {
             let heading = (*heading, heading.size(layout.width));
             layout.flow(&Vec::from_iter([heading].into_iter().chain(breadths.iter().copied().map(tick_box))));
             let mut x = layout.corner().0 + Layout::span(&[heading]);
-            for (list, width) in [(reach.list, reach.width), (life.list, life.width)] {
+            for (list, width) in [(reach.list, reach.width()), (life.list, life.width())] {
                 // The height is that of the open list.
                 list.place((x, layout.top), (width, scaled(120)));
                 x += width + scaled(8);
