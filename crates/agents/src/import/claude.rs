@@ -2,126 +2,123 @@
 
 use std::path::Path;
 
-use countersign_core::rule::{Anchor, CommandPattern, Effect, NamePattern, PathPattern, SitePattern, Subject};
+use countersign_core::rule::{Effect, NamePattern, PathPattern, SitePattern, Subject};
 use countersign_core::rule_file::BadRuleFile;
-use jsonc_parser::cst::CstRootNode;
 
-use super::{Kind, Translation, agent_folder, command, joined_tool, project_folder};
+use super::json::Settings;
+use super::places::{agent_folder, project_folder};
+use super::translation::{Carried, Kind};
+use super::{Translation, commands, tools};
 
-pub fn read(text: &str, path: &Path, out: &mut Translation) -> Result<(), BadRuleFile> {
-    let root = CstRootNode::parse(text, &Default::default())
-        .map_err(|error| BadRuleFile::at(text, error.range().start, error.kind()))?;
-    let settings = root.to_serde_value().unwrap_or_default();
-    let wrong = |key: &str, why: &str| BadRuleFile::at(text, text.find(&format!("\"{key}\"")).unwrap_or(0), why);
-    let permissions = settings["permissions"]
-        .as_object()
-        .ok_or_else(|| wrong("permissions", "the file has no \"permissions\" object"))?;
+/// In `Bash(name:value)`, these are the tool's arguments and not programs.
+const SHELL_ARGUMENTS: [&str; 2] = ["run_in_background:", "dangerouslyDisableSandbox:"];
+
+pub fn read(settings: &Settings<'_>, path: &Path, out: &mut Translation) -> Result<(), BadRuleFile> {
+    let permissions = &settings.value["permissions"];
+    if !permissions.is_object() && !permissions.is_null() {
+        return Err(settings.wrong("permissions", "\"permissions\" must be an object"));
+    }
     // What a path that begins with one slash is relative to.
     let source = match (project_folder(path), agent_folder(path).and_then(Path::file_name)) {
         (None, Some(folder)) => format!("~/{}", folder.display()),
         _ => ".".to_owned(),
     };
+    let is_qwen = agent_folder(path).is_some_and(|folder| folder.ends_with(".qwen"));
     for (key, effect) in [("deny", Effect::Deny), ("ask", Effect::AskEach), ("allow", Effect::Allow)] {
-        let Some(list) = permissions.get(key) else { continue };
-        let entries: Vec<String> =
-            serde_json::from_value(list.clone()).map_err(|_| wrong(key, "this must be a list of strings"))?;
-        for entry in entries {
-            let (kind, subjects) = translate(entry.trim(), effect, &source);
-            if let Ok([Subject::Command(CommandPattern { words, .. })]) = subjects.as_deref()
-                && words.len() == 1
-                && entry.split_whitespace().skip(1).any(|word| word != "*)")
-            {
-                out.left_behind.push((
-                    entry.clone(),
-                    format!("its wildcard has no equivalent, so the rule holds for all of {}", words[0]),
-                ));
+        for entry in settings.list(permissions, key)?.unwrap_or_default() {
+            let (name, spec) = match entry.trim().strip_suffix(')').and_then(|entry| entry.split_once('(')) {
+                Some((name, spec)) => (name, Some(spec.trim()).filter(|spec| !spec.is_empty())),
+                None => (entry.trim(), None),
+            };
+            if matches!(name, "Read" | "Edit") && spec.is_some_and(|spec| spec.starts_with('!')) {
+                if effect == Effect::Allow {
+                    let kind = if name == "Read" { Kind::Reads } else { Kind::Writes };
+                    out.add(&entry, Effect::Deny, kind, Err("an allow has no exceptions".into()));
+                } else {
+                    out.leave(&entry, "a rule has no exceptions, so the entries before it hold for these files too");
+                }
+                continue;
             }
-            out.add(&entry, effect, kind, subjects);
+            let (kind, carried) = translate(name, spec, effect, &source);
+            out.add(&entry, effect, kind, carried);
+            // Claude Code does not change a file that it may not read.
+            if name == "Read" && spec.is_some() && effect == Effect::Deny && !is_qwen {
+                out.add(&entry, effect, Kind::Writes, translate("Edit", spec, effect, &source).1);
+            }
         }
-    }
-    // Older settings of Qwen Code and Gemini CLI, where a command is a prefix.
-    let excluded =
-        [&settings["tools"]["exclude"], &settings["excludeTools"]].into_iter().filter_map(|list| list.as_array());
-    for entry in excluded.flatten().filter_map(|entry| entry.as_str()) {
-        let as_prefix =
-            entry.strip_suffix(')').map_or(entry.to_owned(), |open| format!("{open} *)")).replace("ShellTool", "Shell");
-        let (kind, subjects) = translate(&as_prefix, Effect::Deny, &source);
-        out.add(entry, Effect::Deny, kind, subjects);
     }
     Ok(())
 }
 
-fn translate(entry: &str, effect: Effect, source: &str) -> (Kind, Result<Vec<Subject>, String>) {
-    let (name, spec) = match entry.strip_suffix(')').and_then(|entry| entry.split_once('(')) {
-        Some((name, spec)) => (name, Some(spec.trim())),
-        None => (entry, None),
-    };
+fn translate(name: &str, spec: Option<&str>, effect: Effect, source: &str) -> (Kind, Result<Carried, String>) {
     let is_allow = effect == Effect::Allow;
-    let one = |subject: Result<Subject, String>| subject.map(|subject| vec![subject]);
-    match name {
-        "Bash" | "Shell" | "run_shell_command" => (Kind::Shell, one(shell(spec.unwrap_or("*"), is_allow))),
-        "Read" | "ReadFile" | "read_file" => (Kind::Files, one(files(spec, is_allow, source).map(Subject::Read))),
-        "Write" if is_allow && spec.is_some() => (Kind::Files, Err("the agent ignores a path on Write".into())),
-        "Edit" | "Write" | "WriteFile" | "edit" | "write_file" => {
-            (Kind::Files, one(files(spec, is_allow, source).map(Subject::Write)))
+    let files = |subject: fn(PathPattern) -> Subject| files(spec, effect, source).map(subject).map(Carried::one);
+    let by_name = || Carried::one(Subject::AgentTool(NamePattern::literal(name)));
+    let by_file = || Err("this tool is judged by the file that it reads or writes".into());
+    match (name, spec) {
+        ("PowerShell" | "Monitor" | "monitor", None | Some("*")) if !is_allow => {
+            let change = "rules judge the commands that it runs like any others, so keep this entry in the agent";
+            (Kind::Tools, Ok(by_name().changed(change)))
         }
-        "Grep" | "Glob" | "LS" | "MultiEdit" | "NotebookEdit" => {
-            (Kind::Files, Err("this tool is judged by the file that it reads or writes".into()))
+        ("PowerShell", _) => (Kind::Shell, shell(spec, effect, |glob| glob.replace('\\', "\\\\"))),
+        ("Bash" | "Shell" | "run_shell_command" | "Monitor" | "monitor", _) => {
+            (Kind::Shell, shell(spec, effect, str::to_owned))
         }
-        "WebFetch" | "web_fetch" => {
+        ("Read" | "ReadFile" | "read_file", _) => (Kind::Reads, files(Subject::Read)),
+        ("Write", Some(_)) if is_allow => (Kind::Writes, Err("the agent ignores a path on Write".into())),
+        ("Edit" | "Write" | "WriteFile" | "edit" | "write_file", _) => (Kind::Writes, files(Subject::Write)),
+        ("Grep" | "Glob" | "LS", Some(_)) if !is_allow => (Kind::Reads, files(Subject::Read)),
+        ("MultiEdit" | "NotebookEdit", Some(_)) if !is_allow => (Kind::Writes, files(Subject::Write)),
+        ("Grep" | "Glob" | "LS", _) => (Kind::Reads, by_file()),
+        ("MultiEdit" | "NotebookEdit", _) => (Kind::Writes, by_file()),
+        ("WebFetch" | "web_fetch", _) => {
             let host = spec
                 .map_or(Some("*"), |spec| spec.strip_prefix("domain:"))
                 .ok_or("only domain: can be translated".to_owned());
-            (Kind::Fetch, one(host.and_then(|host| SitePattern::parse(host, false)).map(Subject::Fetch)))
+            (Kind::Fetch, host.and_then(|host| SitePattern::parse(host, false)).map(Subject::Fetch).map(Carried::one))
         }
+        _ if name.contains('(') => (Kind::Any, Err("its bracket is never closed".into())),
         _ if name.contains('*') && !name.starts_with("mcp__") => {
             (Kind::Any, Err("a wildcard over the agent's own tools has no equivalent".into()))
         }
-        _ if (is_allow && spec.is_some()) || name.contains('(') => {
-            (Kind::Tools, Err("a condition on this tool has no equivalent".into()))
+        _ => {
+            let carried =
+                name.strip_prefix("mcp__").map_or_else(|| Ok(by_name()), |rest| tools::joined(rest, "__", effect));
+            match spec {
+                None | Some("*") => (Kind::Tools, carried),
+                Some(_) => (Kind::Tools, carried.and_then(|all| all.without("a condition on this tool", effect))),
+            }
         }
-        _ => match name.strip_prefix("mcp__") {
-            Some(joined) => (Kind::Tools, joined_tool(joined, "__", effect)),
-            None => (Kind::Tools, Ok(vec![Subject::AgentTool(NamePattern::literal(name))])),
-        },
     }
 }
 
-fn shell(spec: &str, is_allow: bool) -> Result<Subject, String> {
-    let prefix = spec.strip_suffix(":*").or_else(|| spec.strip_suffix(" *"));
-    if !is_allow && spec.contains('*') {
-        // Leaving out each word with a wildcard only makes a stricter rule broader.
-        let mut words: Vec<_> = prefix.unwrap_or(spec).split_whitespace().collect();
-        // `git push*` means the subcommand.
-        if let [program, subcommand] = &mut words[..]
-            && countersign_shell::has_subcommands(program)
-        {
-            *subcommand = subcommand
-                .strip_suffix('*')
-                .filter(|stem| stem.len() > 2 && stem.chars().all(char::is_alphabetic))
-                .unwrap_or(subcommand);
-        }
-        let plain = words.iter().filter(|word| !word.contains('*')).copied().collect::<Vec<_>>().join(" ");
-        let pattern =
-            CommandPattern::parse(&plain, false).filter(|_| words.first().is_some_and(|first| !first.contains('*')));
-        return pattern.map(|pattern| command(pattern.words)).ok_or("it does not begin with one program's name".into());
+/// `quoted` makes the entry's shell read as a POSIX one.
+fn shell(spec: Option<&str>, effect: Effect, quoted: fn(&str) -> String) -> Result<Carried, String> {
+    let glob = spec.unwrap_or("*").replace("\\(", "(").replace("\\)", ")");
+    if SHELL_ARGUMENTS.iter().any(|argument| glob.starts_with(argument)) {
+        return Err("a condition on this tool has no equivalent".into());
     }
-    let pattern = CommandPattern::parse(prefix.unwrap_or(spec), prefix.is_none());
-    pattern.map(Subject::Command).ok_or("only a command's first words, with a final wildcard, can be translated".into())
+    let glob = glob.strip_suffix(":*").map_or_else(|| glob.clone(), |prefix| format!("{prefix} *"));
+    // Doubling a backslash must not turn the wildcard after it into a star.
+    commands::from_glob(&quoted(&glob).replace("\\\\*", "\\\\''*"), effect)
 }
 
 /// The paths are gitignore patterns, in which a bare name matches at any depth.
-fn files(spec: Option<&str>, is_allow: bool, source: &str) -> Result<PathPattern, String> {
-    let Some(spec) = spec else {
-        return Ok(PathPattern { anchor: if is_allow { Anchor::Project } else { Anchor::Root }, glob: "**".into() });
-    };
+fn files(spec: Option<&str>, effect: Effect, source: &str) -> Result<PathPattern, String> {
+    let Some(spec) = spec else { return Ok(tools::every_file(effect)) };
     if spec.starts_with('!') || spec.contains(['{', ':']) {
         return Err("this form of pattern has no equivalent".into());
     }
+    let is_at_any_depth = effect != Effect::Allow || !spec.contains('/');
     match spec.strip_prefix('/') {
         Some(absolute) if absolute.starts_with('/') => absolute.parse(),
         Some(relative) => format!("{source}/{relative}").parse(),
-        None if !is_allow && !spec.starts_with("~/") && !spec.starts_with("**/") => {
+        None if is_at_any_depth
+            && spec != "~"
+            && spec != "**"
+            && !spec.starts_with("~/")
+            && !spec.starts_with("**/") =>
+        {
             format!("**/{}", spec.trim_start_matches("./")).parse()
         }
         None => spec.parse(),

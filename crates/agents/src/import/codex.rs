@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use countersign_core::rule::{Effect, McpPattern, NamePattern, Subject};
+use countersign_core::rule::{CommandPattern, Effect, McpPattern, NamePattern, Subject};
 use countersign_core::rule_file::BadRuleFile;
 use serde::Deserialize;
 
-use super::{Kind, Translation, command};
+use super::Translation;
+use super::translation::{Carried, Kind};
 
 /// A pattern's alternatives multiply.
 const MAX_EXPANSION: usize = 256;
@@ -109,7 +110,7 @@ pub fn read_rules(text: &str, out: &mut Translation) -> Result<(), BadRuleFile> 
     Ok(())
 }
 
-fn commands(pattern: &[Value]) -> Result<Vec<Subject>, String> {
+fn commands(pattern: &[Value]) -> Result<Carried, String> {
     let mut all = vec![Vec::new()];
     for word in pattern {
         let text = |value: &Value| if let Value::Text(text) = value { Some(text.clone()) } else { None };
@@ -129,7 +130,8 @@ fn commands(pattern: &[Value]) -> Result<Vec<Subject>, String> {
     if pattern.is_empty() || all.is_empty() {
         Err("its pattern is empty".into())
     } else {
-        Ok(all.into_iter().map(command).collect())
+        let command = |words| Subject::Command(CommandPattern { words, ..CommandPattern::default() });
+        Ok(Carried::all(all.into_iter().map(command).collect()))
     }
 }
 
@@ -159,8 +161,10 @@ pub fn read_config(text: &str, out: &mut Translation) -> Result<(), BadRuleFile>
         let mut add = |tool: Option<&String>, except: Vec<&String>, mode: &str| {
             let tools = tool.map_or_else(NamePattern::any, |tool| NamePattern::literal(tool));
             let except = except.into_iter().map(|tool| NamePattern::literal(tool)).collect();
-            let subject =
-                Ok(vec![Subject::Mcp(McpPattern { except, ..McpPattern::new(NamePattern::literal(name), tools) })]);
+            let subject = Ok(Carried::one(Subject::Mcp(McpPattern {
+                except,
+                ..McpPattern::new(NamePattern::literal(name), tools)
+            })));
             let (effect, subject) = match mode {
                 "approve" => (Effect::Allow, subject),
                 "prompt" => (Effect::AskEach, subject),
