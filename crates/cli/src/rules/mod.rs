@@ -46,7 +46,7 @@ pub enum RulesCommand {
         /// As `rules list` shows it
         id: String,
     },
-    /// Add the rules in a TOML file, or in the settings of Claude Code, Codex, Gemini CLI or Qwen Code
+    /// Add the rules in a TOML file, or in the settings of Claude Code, Codex, Gemini CLI, OpenCode or Qwen Code
     Import {
         /// - for standard input
         file: PathBuf,
