@@ -1,8 +1,13 @@
 //! Each agent's hook, fed what that agent sends.
 
+mod own_tools;
+mod powershell;
+mod searches;
+
 use std::fs;
 
 use countersign_tests::console::Console;
+use countersign_tests::eventually;
 use countersign_tests::process::{Ended, Running};
 use countersign_tests::world::{Machine, Relay, write};
 use serde_json::{Value, json};
@@ -24,6 +29,39 @@ fn refuses(agent: &str, ended: Ended) -> bool {
         _ => ("/hookSpecificOutput/permissionDecision", "deny"),
     };
     ended.exits(0).json_lines().first().is_some_and(|output| output.pointer(pointer) == Some(&word.into()))
+}
+
+/// `runs`, `refused`, or `asks`, and then the person says no.
+fn outcome(person: &mut Console, agent: &str, payload: &Value) -> &'static str {
+    let mut call = hook(&person.machine, agent, payload);
+    let request = eventually("a request or the call's end", || match person.try_next("request") {
+        None if call.is_running() => None,
+        request => Some(request),
+    });
+    match request {
+        Some(request) => {
+            person.answer(&request, "deny");
+            call.end();
+            "asks"
+        }
+        None if refuses(agent, call.end()) => "refused",
+        None => "runs",
+    }
+}
+
+/// Each row is an outcome, an agent, a tool and its input.
+#[track_caller]
+fn assert_outcomes(person: &mut Console, table: &[(&str, &str, &str, Value)]) {
+    let mut wrong = Vec::new();
+    for (number, (expected, agent, tool, input)) in table.iter().enumerate() {
+        let mut payload = person.machine.event(agent, tool, input.clone());
+        payload["conversation_id"] = format!("row {number}").into();
+        let got = outcome(person, agent, &payload);
+        if got != *expected {
+            wrong.push(format!("{agent} {tool} {input}: {got}, not {expected}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
@@ -80,7 +118,7 @@ fn each_agents_tools_are_judged_by_what_they_touch() {
     let both = laptop.event("codex", "apply_patch", json!({ "command": patch("Add File: docs/b") }));
     person.answers("always", hook(&laptop, "codex", &both));
     assert_eq!(laptop.verdict(&[], &["--write", "docs/b"]), "allow");
-    assert_eq!(laptop.verdict(&[], &["--write", "docs/c"]), "ask");
+    assert_eq!(laptop.verdict(&[], &["--write", ".git/hooks/pre-push"]), "ask");
 }
 
 #[test]

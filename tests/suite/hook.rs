@@ -25,7 +25,7 @@ fn every_kind_of_tool_is_held() {
     for (tool, input, kind, summary) in [
         ("Bash", json!({ "command": "make" }), "shell", "Run make"),
         ("Monitor", json!({ "command": "make" }), "shell", "Run make"),
-        ("PowerShell", json!({ "command": "dir" }), "shell", "Run dir"),
+        ("PowerShell", json!({ "command": "make" }), "shell", "Run make"),
         ("Read", json!({ "file_path": "/etc/hosts" }), "read", "Read /etc/hosts"),
         ("Grep", json!({ "pattern": "x", "path": "/etc" }), "read", "Read /etc"),
         ("Glob", json!({ "pattern": "/etc/ssh/*" }), "read", "Read /etc/ssh/"),
@@ -36,7 +36,8 @@ fn every_kind_of_tool_is_held() {
         ("ToolFromTheFuture", json!({ "x": 1 }), "tool", "Use ToolFromTheFuture"),
     ] {
         let hook = person.machine.hook(&person.machine.payload(tool, input.clone()));
-        let request = person.request();
+        let mut request = person.request();
+        request["args"].as_object_mut().unwrap().remove("_search");
         assert_eq!([&request["kind"], &request["summary"], &request["args"]], [&json!(kind), &json!(summary), &input]);
         person.answer(&request, "once");
         hook.end().decides("allow");

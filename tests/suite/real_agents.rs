@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use countersign_tests::claude::{BYPASS, step};
 use countersign_tests::console::Console;
 use countersign_tests::isolation::{isolated, private_etc};
 use countersign_tests::process::Running;
@@ -96,6 +97,43 @@ macro_rules! for_each_agent {
 }
 
 for_each_agent!(codex, gemini, qwen, hermes, copilot, opencode);
+
+#[test]
+fn claudes_grep_asks_before_it_prints_a_secret_file() {
+    isolated(|| {
+        let mut person = Console::start();
+        let laptop = person.machine.clone();
+        laptop.gate_claude(&[]);
+        for (file, text) in [(".gitignore", ".env"), (".env", "COLOUR=hidden-teal"), ("a.js", "COLOUR=plain-red")] {
+            write(&laptop.project.join(file), text);
+        }
+        let grep = |glob| step("Grep", json!({ "pattern": "COLOUR", "glob": glob, "output_mode": "content" }));
+        let options = [&BYPASS[..], &["--tools", "Grep"]].concat();
+        let turn = laptop.claude(&[grep(""), grep("*"), grep("*.js .e*")], &options);
+        answer(&mut person, json!({ "answer": "deny" }));
+        answer(&mut person, json!({ "answer": "once" }));
+        let told = turn.told();
+        assert_has(&told[0], "plain-red");
+        assert_eq!(Vec::from_iter(told.iter().map(|text| text.contains("hidden-teal"))), [false, false, true]);
+    });
+}
+
+#[test]
+fn codex_is_asked_once_for_each_patch_through_its_shell_and_not_for_its_bookkeeping() {
+    isolated(|| {
+        let mut person = Console::start();
+        let laptop = person.machine.clone();
+        laptop.run(&["install", "codex"]).exits(0);
+        write(&laptop.project.join("src/a"), "");
+        let patch = shell("cd src && apply_patch <<'END'\n*** Begin Patch\n*** Add File: b\n+b\n*** End Patch\nEND\n");
+        let steps = [json!({ "tool": "clockcurr_time" }), json!({ "tool": "list_agents" }), patch.clone(), patch];
+        let turn = laptop.agent("codex", &steps, &[]);
+        assert_eq!(answer(&mut person, json!({ "answer": "once" }))["kind"], "write");
+        answer(&mut person, json!({ "answer": "deny", "reason": "once is enough" }));
+        assert_has(&turn.told()[3], "once is enough");
+        assert_eq!((lines_in(&laptop, "src/b"), person.try_next("request")), (1, None));
+    });
+}
 
 #[test]
 fn a_request_outlasts_qwens_deadline_and_the_same_call_joins_it() {

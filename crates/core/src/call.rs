@@ -85,7 +85,7 @@ impl Access {
 #[serde(rename_all = "snake_case")]
 pub enum Dialect {
     Bash,
-    /// PowerShell, cmd or anything else that is compared only as a whole line.
+    /// PowerShell or cmd. A line that is not plain in both is compared only as a whole.
     Other,
 }
 
@@ -198,7 +198,33 @@ impl Action {
     }
 }
 
+/// What an agent's own search tool looks for, and in which files, in the same terms for every agent.
+///
+/// A list of these is one of a read's arguments, so that history keeps it and every release can still open the call.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SearchTerms {
+    /// With none, they hold for every folder that the call reads.
+    pub folder: Option<String>,
+    /// With none, any line may be printed.
+    pub pattern: Option<String>,
+    /// As ripgrep takes them: one that begins with `!` leaves files out.
+    pub globs: Vec<String>,
+    /// It reads what git ignores.
+    pub reads_ignored: bool,
+}
+
+impl SearchTerms {
+    pub const FIELD: &str = "_search";
+}
+
 impl Call {
+    /// Terms that cannot be read, as after [`abridged`](Self::abridged), are the widest.
+    pub fn search_terms(&self) -> Vec<SearchTerms> {
+        let widest = SearchTerms { folder: None, pattern: None, globs: Vec::new(), reads_ignored: true };
+        let Some(json) = self.args.fields().remove(SearchTerms::FIELD) else { return Vec::new() };
+        serde_json::from_str(json.get()).unwrap_or_else(|_| vec![widest])
+    }
+
     /// The call as history keeps it: whole if it is small, else the head and tail of each long value.
     pub fn abridged(&self) -> Call {
         const WHOLE_BYTES: usize = 32 << 10;

@@ -5,8 +5,11 @@
 mod bash;
 mod git;
 mod guard;
+mod powershell;
+mod powershell_words;
 mod programs;
 mod scripts;
+mod tool_search;
 mod word;
 
 use std::cell::OnceCell;
@@ -40,15 +43,15 @@ pub enum BadCall {
 
 pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> Result<Vec<Part>, BadCall> {
     let here = Surroundings { origin, files, guard, guarded: OnceCell::new(), worktrees: OnceCell::new() };
-    let parts = match &call.action {
+    let mut parts = match &call.action {
         Action::Shell { command, dialect: Dialect::Bash } => bash::parts(command, &here),
-        Action::Shell { command, dialect: Dialect::Other } => {
+        Action::Shell { command, dialect: Dialect::Other } => powershell::parts(command, &here).unwrap_or_else(|| {
             let mut analysis = bash::Analysis::new(command, &here);
-            analysis.unknown("this shell's lines are only compared as a whole");
+            analysis.unknown("in this shell, a line that is not plain is only compared as a whole");
             analysis.suspect_text(&command.replace('\\', "/"), &bash::Folders::of_call(&here));
             let ours = command.split_whitespace().find_map(|word| here.guard_suspect(word));
             analysis.parts.into_iter().chain(ours).collect()
-        }
+        }),
         Action::Read { path } => here.access(Access::Read, path),
         Action::Write { path } => here.access(Access::Write, path),
         Action::Fetch { url } => here.access(Access::Fetch, url),
@@ -60,6 +63,7 @@ pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> 
         Action::Server { name, digest } => vec![Part::Server { name: name.clone(), digest: *digest }],
         Action::Admin { .. } => return Err(BadCall::Admin),
     };
+    parts.extend(tool_search::parts(call, &parts, &here));
     if parts.len() > MAX_PARTS {
         return Err(BadCall::TooManyParts);
     }

@@ -9,6 +9,7 @@ use countersign_home::{files, text_file};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::searches::Grep;
 use super::tools::Tool;
 use super::{
     Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, grouped, in_home, names, switched_off, variable,
@@ -30,7 +31,8 @@ const TOOLS: &[(&str, Tool)] = &[
     ("PowerShell", Tool::OtherShell),
     ("Read NotebookRead", Tool::Read("file_path notebook_path")),
     ("Glob", Tool::Glob("path")),
-    ("Grep LS", Tool::Search("path")),
+    ("LS", Tool::List("path")),
+    ("Grep", Tool::Grep(Grep { splits_globs: true, ..Grep::USUAL })),
     ("Write Edit MultiEdit", Tool::Write("file_path")),
     ("NotebookEdit", Tool::Write("notebook_path")),
     ("WebFetch", Tool::Fetch("url")),

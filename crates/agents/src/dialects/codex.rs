@@ -3,12 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use countersign_core::arguments::Arguments;
 use countersign_core::id::Digest;
 use serde_json::{Value, json};
 
+use super::names::Spelling;
+use super::shell_patch::ShellPatch;
 use super::tools::Tool;
 use super::{
-    Agent, HookEvent, Hooks, Payload, Reply, by_system, claude, grouped, in_home, names, switched_off, variable,
+    Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, claude, grouped, in_home, names, switched_off,
+    variable,
 };
 use crate::document::{self, items, table_at};
 use crate::install::{Draft, Hook, InstallError, Scope, is_ours};
@@ -38,7 +42,7 @@ pub const AGENT: Agent = Agent {
     parse,
     // It logs a plain `allow` as a failed hook.
     render: |reply| if let Reply::Refuse(_) = reply { claude::render(reply) } else { String::new() },
-    spelling: Some(names::UNDERSCORED),
+    spelling: Some(Spelling { built_in: &["codex_apps", "node_repl"], ..names::UNDERSCORED }),
     hooks: Hooks {
         own_file: "hooks.json",
         managed_file: Some(by_system(
@@ -81,13 +85,28 @@ fn config() -> PathBuf {
 
 fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     Some(match payload.event().as_str() {
-        "PreToolUse" => HookEvent::Call(payload.call(TOOLS)?),
+        "PreToolUse" => match patch_in_shell(payload) {
+            Some(seen) => HookEvent::FirstStep(seen),
+            None => HookEvent::Call(payload.call(TOOLS)?),
+        },
         "SessionStart" if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
         "SessionStart" | "SessionEnd" => payload.end(),
         // It asks whether a command may leave its sandbox, which is another question than ours.
         "PermissionRequest" => HookEvent::Other,
         _ => payload.other()?,
     })
+}
+
+/// As the call of `apply_patch` that Codex makes of it.
+fn patch_in_shell(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
+    if payload.tool()? != "Bash" || payload.argument("workdir").is_some() {
+        return None;
+    }
+    let line = payload.argument("command")?;
+    let ShellPatch { folder, patch } = ShellPatch::read(&line)?;
+    let mut seen = payload.call_with(&Tool::Patch("command"), &Arguments::from_strings([("command", patch)]).ok()?)?;
+    seen.folder = folder.map(str::to_owned);
+    Some(seen)
 }
 
 fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {

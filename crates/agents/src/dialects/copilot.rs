@@ -7,6 +7,7 @@ use countersign_core::call::Naming;
 use serde_json::json;
 
 use super::names::{Spelling, dashed};
+use super::searches::Grep;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, in_home, switched_off, variable};
 use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, Shell};
@@ -20,7 +21,7 @@ const TOOLS: &[(&str, Tool)] = &[
     ("powershell", Tool::OtherShell),
     ("view Read", Tool::Read("path file_path")),
     ("glob Glob", Tool::Glob("paths path")),
-    ("grep rg Grep", Tool::Search("paths path")),
+    ("grep rg Grep", Tool::Grep(Grep { folders: "paths path", ..Grep::USUAL })),
     ("create edit Write", Tool::Write("path file_path")),
     ("apply_patch Edit", Tool::Patch("input patch")),
     ("web_fetch WebFetch", Tool::Fetch("url")),
@@ -36,6 +37,7 @@ pub const AGENT: Agent = Agent {
     render,
     spelling: Some(Spelling {
         mark: "",
+        built_in: &[],
         start: |server| format!("{}-", dashed(server)),
         whole: |server, tool| dashed(&format!("{server}-{tool}")),
         guess: |_, rest| Some((rest.into(), if rest.contains('-') { Naming::ToolFlattened } else { Naming::Exact })),

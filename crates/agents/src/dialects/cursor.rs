@@ -7,6 +7,7 @@ use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Dialect as Shell, McpTool, Naming};
 use serde_json::json;
 
+use super::searches::Grep;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, in_home};
 use crate::document::{self, items};
@@ -21,7 +22,8 @@ const PATH_KEYS: &str = "file_path path target_file";
 const TOOLS: &[(&str, Tool)] = &[
     ("Shell", Tool::Shell("working_directory cwd")),
     ("Read", Tool::Read(PATH_KEYS)),
-    ("Grep List", Tool::Search(PATH_KEYS)),
+    ("List", Tool::List(PATH_KEYS)),
+    ("Grep", Tool::Grep(Grep { folders: PATH_KEYS, ..Grep::USUAL })),
     ("Write Edit StrReplace Delete", Tool::Write(PATH_KEYS)),
     ("WebFetch Fetch", Tool::Fetch("url")),
 ];

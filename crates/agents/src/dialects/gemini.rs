@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::names::Spelling;
+use super::searches::Grep;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, grouped, in_home, switched_off, variable};
 use crate::document::{self, items};
@@ -23,11 +24,20 @@ const SYSTEM_FILE: &str = by_system(
     r"C:\ProgramData\gemini-cli\settings.json",
 );
 
+const GREP: Grep = Grep {
+    folders: "dir_path path",
+    globs: "include_pattern include",
+    reads_ignored: |args| args.pointer("/no_ignore").is_some_and(|value| value != "false"),
+    ..Grep::USUAL
+};
+
 const TOOLS: &[(&str, Tool)] = &[
     ("run_shell_command", Tool::Shell("dir_path directory")),
     ("read_file", Tool::Read("file_path absolute_path")),
     ("glob", Tool::Glob("dir_path path")),
-    ("list_directory grep_search search_file_content", Tool::Search("dir_path path")),
+    ("list_directory", Tool::List("dir_path path")),
+    ("grep_search search_file_content", Tool::Grep(GREP)),
+    ("read_many_files", Tool::ReadMatching("include paths")),
     ("write_file replace", Tool::Write("file_path")),
     ("web_fetch", Tool::FetchMentioned("url prompt")),
 ];
@@ -43,6 +53,7 @@ pub const AGENT: Agent = Agent {
     // For releases that send no `mcp_context`.
     spelling: Some(Spelling {
         mark: "mcp_",
+        built_in: &[],
         start: |server| format!("mcp_{server}_"),
         whole: |server, tool| format!("mcp_{server}_{tool}"),
         guess: |_, rest| Some((rest.into(), Naming::ToolRewritten)),

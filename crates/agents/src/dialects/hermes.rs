@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::searches::Grep;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, in_home, names, variable};
 use crate::document::{self, add_to_list, items};
@@ -19,7 +20,8 @@ const CEILING: Duration = Duration::from_secs(300);
 const TOOLS: &[(&str, Tool)] = &[
     ("terminal", Tool::Bash("workdir")),
     ("read_file", Tool::Read("path")),
-    ("search_files", Tool::Search("path")),
+    // Where ripgrep is not installed it runs `grep -r`.
+    ("search_files", Tool::Grep(Grep { globs: "file_glob", reads_ignored: |_| true, ..Grep::USUAL })),
     ("write_file", Tool::Write("path")),
     ("patch", Tool::Patch("patch")),
     ("web_extract", Tool::Fetch("urls")),
@@ -75,7 +77,10 @@ fn consent_file() -> PathBuf {
 }
 
 fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
+    let lists_names = payload.tool().as_deref() == Some("search_files")
+        && matches!(payload.argument("target").as_deref(), Some("files" | "find"));
     Some(match payload.event().as_str() {
+        EVENT if lists_names => HookEvent::Call(payload.call(&[("search_files", Tool::List("path"))])?),
         EVENT => HookEvent::Call(payload.call(TOOLS)?),
         "on_session_start" => payload.start(),
         "on_session_finalize" | "on_session_reset" => payload.end(),

@@ -2,6 +2,8 @@
 
 pub mod names;
 mod payload;
+mod searches;
+mod shell_patch;
 mod tools;
 
 use std::path::{Path, PathBuf};
@@ -117,6 +119,8 @@ pub enum HookEvent {
     Call(Box<SeenCall>),
     /// A call that will come again, better described, except in a hosted sandbox.
     CallAhead(Box<SeenCall>),
+    /// A call that the agent then makes again through another of its tools. One answer covers both.
+    FirstStep(Box<SeenCall>),
     /// The agent is about to show its own prompt, for a call that has already passed the gate.
     AgentWouldAsk(Box<SeenCall>),
     SessionStart(PathBuf),

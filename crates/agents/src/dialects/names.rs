@@ -14,6 +14,8 @@ use crate::servers::{self, Switch};
 pub struct Spelling {
     /// What every such name begins with. It may be empty.
     pub mark: &'static str,
+    /// The servers that the agent has without any entry in its settings.
+    pub built_in: &'static [&'static str],
     /// The name up to the tool's part.
     pub start: fn(server: &str) -> String,
     pub whole: fn(server: &str, tool: &str) -> String,
@@ -41,6 +43,11 @@ fn known_to(agent: &'static Agent, running: Running<'_>, origin: &Origin) -> Vec
             known.push(Known { key: format!("{name}{ROUTE_SUFFIX}"), name: name.clone(), from_repository });
         }
         known.push(Known { key: name.clone(), name, from_repository });
+    }
+    for name in agent.spelling.iter().flat_map(|spelling| spelling.built_in) {
+        if !known.iter().any(|server| server.key == *name) {
+            known.push(Known { key: (*name).into(), name: (*name).into(), from_repository: is_in_doubt });
+        }
     }
     known
 }
@@ -117,6 +124,7 @@ pub fn split(joined: &str, naming: Naming) -> McpTool {
 /// `mcp__SERVER__TOOL`, with nothing left but letters, digits and `_`.
 pub(super) const UNDERSCORED: Spelling = Spelling {
     mark: "mcp__",
+    built_in: &[],
     start: |server| format!("mcp__{}__", countersign_core::rule::flattened(server)),
     whole: |server, tool| countersign_core::rule::flattened(&format!("mcp__{server}__{tool}")),
     guess: |_, rest| Some((rest.into(), Naming::ToolFlattened)),

@@ -5,6 +5,8 @@ const COMMAND = "";
 
 /** @type {Set<{session: string, stop: () => void}>} */
 const waiting = new Set();
+/** @type {Map<string, string>} The conversation that each subagent's session is part of. */
+const conversations = new Map();
 
 /**
  * Throws unless the hook lets the event pass.
@@ -25,7 +27,7 @@ async function tell(event, session, cwd, call) {
   hook.stdout.on("data", (piece) => (out += piece));
   hook.stderr.on("data", (piece) => (err += piece));
   hook.stdin.on("error", () => {});
-  hook.stdin.end(JSON.stringify({ hook_event_name: event, session_id: session, cwd, ...call }));
+  hook.stdin.end(JSON.stringify({ hook_event_name: event, session_id: conversations.get(session) ?? session, cwd, ...call }));
   if (call) waiting.add(held);
   const code = await new Promise((done, fail) => hook.on("close", done).on("error", fail)).finally(() => waiting.delete(held));
   const reply = out.trim() ? JSON.parse(out) : { decision: "allow" };
@@ -42,6 +44,10 @@ export default {
       const session = properties?.sessionID ?? properties?.info?.id;
       // A turn that ends while its call waits was cancelled.
       if (type === "session.idle") waiting.forEach((held) => held.session === session && held.stop());
+      const parent = type === "session.created" && properties?.info?.parentID;
+      if (parent) conversations.set(session, conversations.get(parent) ?? parent);
+      // A subagent's start and end are not those of its conversation.
+      if (conversations.has(session)) return;
       if (type === "session.created" || type === "session.deleted") await tell(type, session, directory).catch(() => {});
     },
   }),

@@ -7,6 +7,7 @@ use countersign_core::call::Naming;
 use countersign_core::rule::rewritten;
 
 use super::names::Spelling;
+use super::searches::Grep;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, by_system, gemini, in_home, variable};
 use crate::install::{Draft, Hook, InstallError};
@@ -20,7 +21,8 @@ const TOOLS: &[(&str, Tool)] = &[
     ("bash shell", Tool::Shell("workdir")),
     ("read", Tool::Read("filePath path")),
     ("glob", Tool::Glob("path")),
-    ("grep list", Tool::Search("path")),
+    ("list", Tool::List("path")),
+    ("grep", Tool::Grep(Grep { globs: "include", ..Grep::USUAL })),
     ("write edit multiedit", Tool::Write("filePath path")),
     ("apply_patch patch", Tool::Patch("patchText")),
     ("webfetch", Tool::Fetch("url")),
@@ -36,6 +38,7 @@ pub const AGENT: Agent = Agent {
     render: gemini::render,
     spelling: Some(Spelling {
         mark: "",
+        built_in: &[],
         start: |server| format!("{}_", rewritten(server)),
         whole: |server, tool| rewritten(&format!("{server}_{tool}")),
         guess: |_, rest| Some((rest.into(), Naming::ToolRewritten)),

@@ -78,7 +78,8 @@ impl<'a> Payload<'a> {
         let workspace = workspace.or_else(|| super::variable("CLAUDE_PROJECT_DIR"));
         Asker {
             agent: self.agent,
-            session: self.text(&["conversation_id", "session_id", "sessionId"]),
+            // Copilot gives a subagent a session of its own.
+            session: self.text(&["parentAgentId", "conversation_id", "session_id", "sessionId"]),
             directory: self.text(&["cwd"]).map(PathBuf::from).or(workspace.clone()).unwrap_or_else(|| ".".into()),
             workspace,
         }
@@ -97,7 +98,15 @@ impl<'a> Payload<'a> {
         // A patch may come as bare text.
         let text = || Arguments::from_strings([("input", self.text(&INPUT_KEYS)?.as_str())]).ok();
         let args = args.cloned().or_else(|| text().filter(|_| matches!(tool, Tool::Patch(_))))?;
-        let (action, folder) = tools::translate(tool, &args)?;
+        self.call_with(tool, &args)
+    }
+
+    pub fn argument(&self, name: &str) -> Option<String> {
+        self.args.as_ref()?.string(name)
+    }
+
+    pub(super) fn call_with(&self, tool: &Tool, args: &Arguments) -> Option<Box<SeenCall>> {
+        let (Call { action, args }, folder) = tools::translate(tool, args)?;
         Some(Box::new(SeenCall { folder, ..*self.seen(action, args) }))
     }
 

@@ -7,6 +7,7 @@ use countersign_core::call::Naming;
 use countersign_core::rule::rewritten;
 
 use super::names::Spelling;
+use super::searches::Grep;
 use super::tools::Tool;
 use super::{
     Agent, HookEvent, Hooks, Payload, by_system, claude, gemini, grouped, in_home, switched_off, variable, with_shell,
@@ -32,7 +33,9 @@ const TOOLS: &[(&str, Tool)] = &[
     ("run_shell_command monitor", Tool::Shell("directory")),
     ("read_file", Tool::Read("file_path absolute_path")),
     ("glob", Tool::Glob("path")),
-    ("list_directory grep_search", Tool::Search("path")),
+    ("list_directory", Tool::List("path")),
+    ("grep_search search_file_content", Tool::Grep(Grep { globs: "glob include", ..Grep::USUAL })),
+    ("read_many_files", Tool::ReadMatching("include paths")),
     ("write_file edit replace", Tool::Write("file_path")),
     ("notebook_edit", Tool::Write("notebook_path")),
     ("web_fetch", Tool::Fetch("url")),
@@ -46,7 +49,13 @@ pub const AGENT: Agent = Agent {
     folder,
     parse,
     render: claude::render,
-    spelling: Some(Spelling { mark: "mcp__", start: |server| format!("mcp__{}__", rewritten(server)), whole, guess }),
+    spelling: Some(Spelling {
+        mark: "mcp__",
+        built_in: &[],
+        start: |server| format!("mcp__{}__", rewritten(server)),
+        whole,
+        guess,
+    }),
     hooks: Hooks {
         own_file: "settings.json",
         managed_file: Some(SYSTEM_FILE),

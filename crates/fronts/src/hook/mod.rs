@@ -96,11 +96,14 @@ impl Run {
         home.start_log();
         let sandbox = || Sandbox::open(&home, countersign_agents::guard(&home));
         // Only a call needs an answer. For the rest a failure is no reason to disturb the agent: its next call reports it.
+        let entry = format!("{} {:?} {}", self.agent.name, self.scope, payload.event());
         match sender.event_in(&payload).map_err(bad_input)? {
             HookEvent::CallAhead(_) if !sandbox()?.is_remote() => {}
             HookEvent::Call(seen) | HookEvent::CallAhead(seen) => {
-                let entry = format!("{} {:?} {}", self.agent.name, self.scope, payload.event());
                 return hold::hold(self, sender, entry, &sandbox()?, *seen);
+            }
+            HookEvent::FirstStep(seen) => {
+                return hold::hold(self, sender, format!("{entry} first step"), &sandbox()?, *seen);
             }
             HookEvent::AgentWouldAsk(seen) => {
                 if let Ok(reply) = sandbox().and_then(|sandbox| hold::skip_prompt(sender, &sandbox, *seen)) {
