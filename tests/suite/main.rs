@@ -62,5 +62,6 @@ mod shell;
 mod stop;
 mod storage;
 mod terminal;
+mod trust;
 mod window;
 mod window_by_hand;
