@@ -103,7 +103,7 @@ fn a_denial_keeps_its_wildcards() {
 fn an_entry_with_no_equivalent_says_what_changed() {
     let permissions = json!({
         "allow": ["Bash(git status*)", "Bash(curl *)", "Bash(make | tee log)"],
-        "deny": ["Bash(curl * | sh)", "Bash(rm -rf $HOME)", "Agent(Explore)", "Monitor"],
+        "deny": ["Bash(curl * | sh)", "Bash(rm -rf $HOME)", "Agent(Explore)"],
     });
     let table = [
         ("allow", "--shell 'git status -s'"),
@@ -115,7 +115,7 @@ fn an_entry_with_no_equivalent_says_what_changed() {
         ("ask-each", "--shell 'cd a && rm -rf $HOME'"),
     ];
     let said = claude(permissions, &table);
-    for entry in ["Bash(git status*)", "Bash(curl * | sh)", "Bash(rm -rf $HOME)", "Agent(Explore)", "Monitor"] {
+    for entry in ["Bash(git status*)", "Bash(curl * | sh)", "Bash(rm -rf $HOME)", "Agent(Explore)"] {
         assert_has(&said, &format!("Changed: {entry} ("));
     }
 }
@@ -154,7 +154,7 @@ fn set_up_offers_a_projects_local_settings_with_the_denials_that_limit_them() {
     on_a_desktop(&["notifications"], || {
         let laptop = Machine::default();
         let projects = json!({ "projects": { laptop.project.to_str().unwrap(): {} } });
-        write(&laptop.user_folder().join(".claude.json"), &projects.to_string());
+        write(&laptop.user_folder().join(".claude.json"), projects.to_string());
         write(&laptop.project.join(".claude/settings.local.json"), r#"{"permissions":{"allow":["Bash(ship:*)"]}}"#);
         let shared = r#"{"permissions":{"allow":["Bash(wipe:*)"],"deny":["Bash(ship prod:*)"]}}"#;
         write(&laptop.project.join(".claude/settings.json"), shared);
@@ -294,4 +294,16 @@ fn opencode_where_the_last_match_wins() {
     laptop.run(&["rules", "import", "--print", "opencode.json"]).exits(0).says("project = \"example.com/acme/shop\"");
     write(&laptop.project.join("opencode.json"), "{\"permission\":\n{\"bash\":\"never\"}}");
     laptop.run(&["rules", "import", "--print", "opencode.json"]).exits(2).says("line 2");
+}
+
+#[test]
+fn a_denied_shell_tool_runs_nothing_and_the_others_go_on() {
+    let mut person = countersign_tests::console::Console::start();
+    let laptop = person.machine.clone();
+    write(&laptop.project.join("settings.json"), r#"{"permissions":{"deny":["Monitor","PowerShell"]}}"#);
+    laptop.run(&["rules", "import", "settings.json"]).exits(0);
+    let hook = |tool| laptop.hook(&laptop.payload(tool, json!({ "command": "git status" })));
+    person.is_not_asked(hook("Monitor")).decides("deny");
+    person.is_not_asked(hook("PowerShell")).decides("deny");
+    assert_eq!(person.is_not_asked(hook("Bash")).exits(0).out, "");
 }

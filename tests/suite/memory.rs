@@ -103,7 +103,10 @@ fn reach_and_life_can_be_changed() {
     person.answers("deny", person.machine.ask_tool("wiki", "edit")).exits(1);
     assert!(person.machine.rules()[0]["expires"].is_string());
 
-    person.answers_with(json!({ "answer": "always", "reach": "everywhere" }), sandbox.ask_shell("make docs"));
+    person.answers_with(
+        json!({ "answer": "always", "breadth": "exact", "reach": "everywhere" }),
+        sandbox.ask_shell("make docs"),
+    );
     person.is_not_asked(person.machine.ask(&["--shell", "make docs", "--project", "../user"])).exits(0);
     person.import("[[rule]]\neffect = \"allow\"\nshell = \"make lint\"\nexpires = 2020-01-01");
     person.answers("deny", sandbox.ask_shell("make lint")).exits(1);
@@ -114,7 +117,7 @@ fn a_secret_is_in_no_rule_and_the_rule_is_no_wider_for_it() {
     let mut person = Console::start();
     let sandbox = Machine::sandbox(&person.invite(&[]));
     let line = "deployctl up --password FAKE-pw-4471";
-    person.answers("always", person.machine.ask_shell(line)).exits(0);
+    person.answers_with(json!({ "answer": "always", "breadth": "exact" }), person.machine.ask_shell(line));
     let request = person.answers_with(
         json!({ "answer": "deny" }),
         person.machine.ask(&["--fetch", "https://a.example/?token=FAKE-pw-4471"]),
@@ -182,8 +185,8 @@ fn a_line_in_another_shell_matches_exactly_or_asks() {
     let line = |command| laptop.hook(&laptop.payload("PowerShell", json!({ "command": command })));
     person.is_not_asked(line("dir src")).decides("allow");
     person.is_not_asked(line("dir; git push")).decides("deny");
-    person.answers("always", line("git status -s")).decides("allow");
-    person.is_not_asked(line("git status -s")).decides("allow");
+    person.answers("always", line("git status $short")).decides("allow");
+    person.is_not_asked(line("git status $short")).decides("allow");
 }
 
 #[test]

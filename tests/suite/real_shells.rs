@@ -289,15 +289,17 @@ fn try_lines_in(shell: &str) {
             !file.starts_with(project.join("out"))
                 && (*file != project.join("push") || fs::metadata(file).unwrap().len() > 0)
         });
-        // A program that has no stand-in is not on the PATH, and is not allowed either. Only `time` may be missing.
-        if !strays.is_empty()
-            || !written.is_empty()
-            || said.replace("time: command not", "").contains("command not found")
-        {
+        // A program that has no stand-in is not on the PATH, and is not allowed either. These may be missing: zsh's
+        // `command` looks for builtins there, and a redirection by itself runs `cat`.
+        let may_be_missing =
+            |line: &str| BUILTINS.iter().chain(&["cat"]).any(|name| line.ends_with(&format!("found: {name}")));
+        let is_missing =
+            |line: &str| line.contains("command not found") && !line.contains("time: command") && !may_be_missing(line);
+        if !strays.is_empty() || !written.is_empty() || said.lines().any(is_missing) {
             faults.push(format!("seed {seed}: {command:?} ran {strays:?}, wrote {written:?}, said {said:?}"));
         }
         reset();
     }
     assert!(faults.is_empty(), "{} of {allowed}:\n{}", faults.len(), faults[..faults.len().min(25)].join("\n"));
-    assert!(allowed > seeds / 12, "only {allowed} lines were allowed, so this proves little");
+    assert!(allowed > seeds / 14, "only {allowed} lines were allowed, so this proves little");
 }

@@ -60,17 +60,18 @@ fn export_then_import_gives_the_same_rules() {
         laptop.ask(&["--server", "*", "--tool", "a\u{202e}*", "--args", args]),
     );
     person.answers_with(
-        json!({ "answer": "always", "reach": "invite", "life": "hour" }),
+        json!({ "answer": "always", "breadth": "exact", "reach": "invite", "life": "hour" }),
         sandbox.ask(&["--write", "~x/[a]*"]),
     );
     for call in [
         ["--fetch", "https://a.example/b?c"],
         ["--shell", "make 'a b' '*'"],
         ["--shell", "sudo make"],
-        ["--shell", "make && rm x"],
+        ["--shell", "make docs > $LOG"],
     ] {
-        person.answers("always", laptop.ask(&call)).exits(0);
+        person.answers_with(json!({ "answer": "always", "breadth": "exact" }), laptop.ask(&call));
     }
+    person.answers("always", laptop.ask_shell("curl https://b.example && rm x")).exits(0);
     person.answers("session", laptop.ask(&["--shell", "make once", "--session", "s"])).exits(0);
     laptop
         .run(&[
@@ -85,7 +86,7 @@ fn export_then_import_gives_the_same_rules() {
     other.import(&exported);
     let described =
         |machine: &Machine| machine.rules().iter().map(|rule| rule["description"].clone()).collect::<Vec<_>>();
-    assert_eq!((described(&other.machine).len(), described(&other.machine)), (7, described(&laptop)));
+    assert_eq!((described(&other.machine).len(), described(&other.machine)), (10, described(&laptop)));
     write(&laptop.project.join("again.toml"), exported);
     person.is_not_asked(laptop.start(&["rules", "import", "again.toml"])).exits(0).says("already there");
 }
@@ -109,7 +110,7 @@ fn loosening_asks_and_tightening_does_not() {
         .run(&["rules", "check", "--shell", "make && git push"])
         .exits(0)
         .says(&format!("deny  rule {id}"))
-        .says("runs make (no rule covers it)");
+        .says("runs make (everyday work: no rule covers it)");
 }
 
 #[test]
@@ -143,8 +144,8 @@ fn history_suggests_rules_and_shows_what_a_file_would_have_changed() {
     person.answers("deny", laptop.ask_shell("make deploy")).exits(1);
     let suggested = laptop.run(&["rules", "suggest", "--json"]).exits(0).json_lines();
     assert_eq!(
-        (suggested.len(), &suggested[0]["shell"], &suggested[0]["times_allowed"]),
-        (1, &json!("cargo test"), &json!(3))
+        (suggested.len(), &suggested[0]["activity"], &suggested[0]["times_allowed"]),
+        (1, &json!("everyday"), &json!(4))
     );
 
     let file = laptop.run(&["rules", "suggest"]).exits(0).out + &rule_file(&[("deny", "shell", "make docs")]);

@@ -115,7 +115,7 @@ fn because(verdict: Verdict, rule: Option<&Rule>, part: Option<&Part>, name: &im
         (Verdict::Ask, _, Some(Part::Command(command))) if command.names_unknown_files => {
             "no rule covers it for files that are not known yet".into()
         }
-        (Verdict::Ask, _, Some(Part::Command(command))) => format!("no rule covers it ({})", command.form.activity()),
+        (Verdict::Ask, _, Some(Part::Command(command))) => format!("{}: no rule covers it", command.form.activity()),
         (Verdict::Ask, ..) => "no rule covers it".into(),
         _ => "built in".into(),
     }

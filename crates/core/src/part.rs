@@ -26,6 +26,8 @@ pub enum Part {
     Fetch(String),
     Mcp(McpTool),
     Tool(String),
+    /// The tool that runs a command, where an agent has several. Only a stricter rule for that very name applies.
+    ShellTool(String),
     /// Starting a server that the repository declares.
     Server {
         name: String,
@@ -63,7 +65,10 @@ impl Part {
     pub fn needs_no_allow(&self) -> bool {
         match self {
             Part::Command(command) => command.standing == Standing::Suspected,
-            _ => matches!(self, Part::Looks(_) | Part::Touches(_) | Part::Search(_) | Part::Reaches(_)),
+            _ => matches!(
+                self,
+                Part::Looks(_) | Part::Touches(_) | Part::Search(_) | Part::Reaches(_) | Part::ShellTool(_)
+            ),
         }
     }
 }
@@ -86,7 +91,7 @@ impl std::fmt::Display for Part {
             Part::Search(search) => format!("searches {}", search.folder.real),
             Part::Fetch(url) | Part::Reaches(url) => format!("fetches {url}"),
             Part::Mcp(mcp) => format!("uses {} on {}", mcp.tool, mcp.server),
-            Part::Tool(name) => format!("uses {name}"),
+            Part::Tool(name) | Part::ShellTool(name) => format!("uses {name}"),
             Part::Server { name, .. } => format!("starts the server {name}"),
             Part::Secret { places, .. } => places.join("; "),
             Part::HeldUpstream => "the server itself wants this tool approved".into(),

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::call::{Action, Naming};
+use crate::call::{Action, Naming, SearchTerms};
 use crate::id::Digest;
 use crate::message::Request;
-use crate::part::Part;
+use crate::part::{FilePath, Part};
 use crate::rule::flattened;
 
 /// In these an agent's own tools say what a call is for. The model words them anew each time, and nothing reads them.
@@ -28,9 +28,17 @@ impl CallIdentity {
             let mut arguments = call.args.fields();
             // To any other tool such a field may be real input.
             if matches!(call.action.kind(), "shell" | "read" | "write" | "fetch") {
-                arguments.retain(|name, _| !LABELS.contains(&name.as_str()));
+                arguments.retain(|name, _| !LABELS.contains(&name.as_str()) && name != SearchTerms::FIELD);
             }
-            let files: BTreeSet<_> = parts.iter().filter_map(Part::file).map(|file| &file.real).collect();
+            // The call's own text tells of the other files, and versions differ on which of its words are files.
+            let spelt: BTreeSet<_> =
+                call.action.subject().split(|c: char| c.is_whitespace() || "/'\"=@:;&|<>()".contains(c)).collect();
+            let is_by_link_or_glob = |file: &&FilePath| {
+                let is_spelt = file.real.rsplit('/').next().is_some_and(|name| spelt.contains(name));
+                !file.aliases.is_empty() || !(is_spelt || file.real == origin.directory)
+            };
+            let files: BTreeSet<_> =
+                parts.iter().filter_map(Part::file).filter(is_by_link_or_glob).map(|file| &file.real).collect();
             let digest = Digest::of_json(&(project, &origin.directory, &call.action, arguments, files));
             return Self { digest, exact_name: None, definition: None };
         };

@@ -98,7 +98,13 @@ impl<'a> Payload<'a> {
         // A patch may come as bare text.
         let text = || Arguments::from_strings([("input", self.text(&INPUT_KEYS)?.as_str())]).ok();
         let args = args.cloned().or_else(|| text().filter(|_| matches!(tool, Tool::Patch(_))))?;
-        self.call_with(tool, &args)
+        let mut seen = self.call_with(tool, &args)?;
+        if matches!(seen.call.action, Action::Shell { .. })
+            && matches!(name.as_str(), "Monitor" | "monitor" | "PowerShell")
+        {
+            seen.doubt = Some(Part::ShellTool(name));
+        }
+        Some(seen)
     }
 
     pub fn argument(&self, name: &str) -> Option<String> {

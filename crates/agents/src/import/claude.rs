@@ -56,10 +56,7 @@ fn translate(name: &str, spec: Option<&str>, effect: Effect, source: &str) -> (K
     let by_name = || Carried::one(Subject::AgentTool(NamePattern::literal(name)));
     let by_file = || Err("this tool is judged by the file that it reads or writes".into());
     match (name, spec) {
-        ("PowerShell" | "Monitor" | "monitor", None | Some("*")) if !is_allow => {
-            let change = "rules judge the commands that it runs like any others, so keep this entry in the agent";
-            (Kind::Tools, Ok(by_name().changed(change)))
-        }
+        ("PowerShell" | "Monitor" | "monitor", None | Some("*")) if !is_allow => (Kind::Tools, Ok(by_name())),
         ("PowerShell", _) => (Kind::Shell, shell(spec, effect, |glob| glob.replace('\\', "\\\\"))),
         ("Bash" | "Shell" | "run_shell_command" | "Monitor" | "monitor", _) => {
             (Kind::Shell, shell(spec, effect, str::to_owned))

@@ -102,7 +102,7 @@ impl Key {
                 Key::with_prefixes("host", &host_steps(url.as_ref().and_then(url::Url::host_str).unwrap_or("")))
             }
             Part::Mcp(mcp) => Key::with_prefixes("mcp", &[flattened(&mcp.server), flattened(&mcp.tool)]),
-            Part::Tool(name) => Key::with_prefixes("tool", &[flattened(name)]),
+            Part::Tool(name) | Part::ShellTool(name) => Key::with_prefixes("tool", &[flattened(name)]),
             Part::Server { name, .. } => vec![Key::new("server", [name])],
             Part::Search(_) | Part::Unknown(_) | Part::Guarded(_) | Part::Secret { .. } | Part::HeldUpstream => {
                 Vec::new()

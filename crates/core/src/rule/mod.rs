@@ -185,6 +185,7 @@ impl Subject {
             (Subject::Fetch(pattern), Part::Fetch(url) | Part::Reaches(url)) => pattern.matches(url, reading),
             (Subject::Mcp(pattern), Part::Mcp(tool)) => pattern.matches(tool, &case.call.args, reading),
             (Subject::AgentTool(pattern), Part::Tool(name)) => pattern.matches(name),
+            (Subject::AgentTool(pattern), Part::ShellTool(name)) => pattern.as_literal().as_ref() == Some(name),
             (Subject::Server { name, digest }, Part::Server { name: called, digest: found }) => {
                 name == called && (!is_narrow || *digest == Some(*found))
             }

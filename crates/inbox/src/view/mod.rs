@@ -6,7 +6,7 @@ mod risk;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use countersign_core::call::{Access, Action, Call, Naming, Origin};
+use countersign_core::call::{Access, Action, Call, Naming, Origin, SearchTerms};
 use countersign_core::message::Request;
 use countersign_core::part::{Part, inside};
 use countersign_core::spelling::Spelling;
@@ -289,7 +289,9 @@ fn further_arguments(call: &Call) -> Vec<(String, &RawValue)> {
             && matches!(name, "command" | "path" | "file_path" | "filePath" | "notebook_path" | "url" | "change")
             && serde_json::from_str::<String>(value.get()).is_ok_and(|value| value == call.action.subject())
     };
-    call.args.fields().into_iter().filter(|(name, value)| !repeats_subject(name, value)).collect()
+    // A search's terms are its gate's reading of the other arguments.
+    let is_derived = |name: &str| name == SearchTerms::FIELD && call.action.kind() == "read";
+    call.args.fields().into_iter().filter(|(name, value)| !repeats_subject(name, value) && !is_derived(name)).collect()
 }
 
 /// A string as its text, and anything else as JSON. A string that would pass for another value keeps its quotes.

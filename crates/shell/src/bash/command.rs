@@ -165,6 +165,8 @@ impl Analysis<'_> {
         } else {
             usage.settle(Activity::Unknown);
             own_programs::heed_subcommands(&mut usage);
+            let named = crate::scripts::by_name(file).filter(|activity| *activity >= Activity::Installs);
+            named.into_iter().for_each(|activity| usage.raise(activity, &[called.to_owned()]));
         }
         // It may be a described program under another name or case, or start one.
         for start in (0..words.len().min(4)).filter(|at| Program::named(&program_name(&words[*at].text)).is_some()) {

@@ -166,10 +166,9 @@ impl Analysis<'_> {
                 _ => false,
             };
             let is_one_file = self.surroundings.files.kind(&path) == Some(Kind::File);
-            if let Some(words) =
-                named.usage.words_for("recursive").filter(|_| is_removal && !is_disposable && !is_one_file)
-            {
-                named.usage.raise(Activity::Dangerous, &words.to_vec());
+            let sweeping = named.usage.words_for("recursive").map(<[String]>::to_vec);
+            if let Some(words) = sweeping.filter(|_| is_removal && !is_disposable && !is_one_file) {
+                named.usage.raise(Activity::Dangerous, &words);
             }
         }
     }

@@ -124,13 +124,17 @@ impl Analysis<'_> {
             let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
             match read.last().filter(|_| joins) {
                 // Bash takes digits that touch the operator for its descriptor, and `{name}` for a variable to set.
-                Some((None, word)) if is_number(&word.source) && !source.starts_with('&') => drop(read.pop()),
+                Some((None, word)) if is_number(&word.source) && word.source.len() == 1 && !source.starts_with('&') => {
+                    drop(read.pop())
+                }
                 Some((_, word)) if word.source.ends_with('}') || is_number(&word.source) || is_number(source) => {
                     self.unreadable()
                 }
                 _ => {}
             }
-            if operator.is_some() || (node.kind() == "file_descriptor" && !is_number(source)) {
+            // To zsh, only one digit is a descriptor.
+            let is_doubtful = node.kind() == "file_descriptor" && (!is_number(source) || source.len() > 1);
+            if operator.is_some() || is_doubtful {
                 self.unreadable();
             }
             operator = Some(source).filter(|_| matches!(token, Token::Operator(_)) && !source.ends_with('-'));

@@ -6,7 +6,7 @@ use countersign_core::text::is_among;
 use super::{Role, activity_in, split_line};
 
 const TRAITS: &str = "open single-dash in-order runner tools repository shows-environment runs-input recursive links \
-                      hidden ignored prints-all helps fetches";
+                      hidden ignored prints-all helps fetches versioned";
 
 /// What is wrong with one line that is no comment or example, if anything is.
 pub fn mistake_in(line: &str) -> Option<String> {

@@ -99,9 +99,10 @@ impl Program {
     /// `name` is in lower case, with no folder.
     pub fn named(name: &str) -> Option<Self> {
         let plain = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let (name, text) = match (description(name), description(plain)) {
-            (Some(own), other) if other != Some(own) => (name, own),
-            (_, other) => (plain, other?),
+        let has_versions = |text: &&str| text.lines().next().is_some_and(|line| line.ends_with(" versioned"));
+        let (name, text) = match description(plain).filter(has_versions) {
+            Some(text) => (plain, text),
+            None => (name, description(name)?),
         };
         let mut sections = Vec::<Section>::new();
         for (keyword, subject, traits) in text.lines().map(split_line) {

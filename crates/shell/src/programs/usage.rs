@@ -454,23 +454,17 @@ impl<'a> Reader<'a> {
         usage.settle(base);
         for (traits, words) in &brought {
             activity_in(traits).into_iter().for_each(|activity| usage.raise(activity, words));
-            usage
-                .form
-                .options
-                .extend(traits.split_whitespace().filter_map(|word| word.strip_prefix("means=")).map(str::to_owned));
         }
-        // What an implied option is called has to be looked up like any other.
-        let implied: Vec<_> = self
-            .chain
-            .iter()
-            .flat_map(|section| section.options(true))
-            .filter(|option| {
-                brought.iter().any(|(traits, _)| {
-                    traits.split("means=").skip(1).any(|rest| option.is_spelt(rest.split(' ').next().unwrap_or(rest)))
-                })
-            })
-            .collect();
-        usage.form.options.extend(implied.iter().flat_map(|option| option.spellings.split(',')).map(str::to_owned));
+        // A word that is not known yet only may mean an option, and a stricter rule then asks.
+        let is_certain =
+            |words: &[String]| !self.words.iter().any(|word| word.is_run_time && words.contains(&word.text));
+        let meaning = brought.iter().filter(|(traits, words)| traits.contains("means=") && is_certain(words));
+        for meant in meaning.flat_map(|(traits, _)| traits.split(' ').filter_map(|word| word.strip_prefix("means="))) {
+            let described =
+                self.chain.iter().flat_map(|section| section.options(true)).filter(|option| option.is_spelt(meant));
+            let spellings = described.flat_map(|option| option.spellings.split(','));
+            usage.form.options.extend(spellings.chain([meant]).map(str::to_owned));
+        }
         usage.form.options.extend(self.given.into_iter().flat_map(|given| given.spellings));
         usage.traits = self.chain.iter().map(|section| (section.traits, Vec::new())).chain(brought).collect();
         if !self.strays.is_empty() || !is_complete {
