@@ -99,6 +99,8 @@ fn right_to_left_words_of_a_command_are_drawn_in_their_true_order() {
         dialog_shows("Run this command?");
         let page = Page::open(&laptop);
         page.sees("Always allow remembers");
+        page.choose("What to remember", "this exact call");
+        eventually("the exact rule", || (!page.text().contains("Everyday work is")).then_some(()));
         let script = "
             const texts = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT), inOrder = [];
             const left = (node, word) => {
@@ -108,7 +110,8 @@ fn right_to_left_words_of_a_command_are_drawn_in_their_true_order() {
                 return range.getBoundingClientRect().left;
             };
             for (let node; (node = texts.nextNode()); )
-                if (node.data.includes('יעד')) inOrder.push(left(node, 'מקור') < left(node, 'יעד'));
+                if (node.data.includes('מקור') && node.data.includes('יעד'))
+                    inOrder.push(left(node, 'מקור') < left(node, 'יעד'));
             return inOrder;";
         let in_order = page.run(script, json!([]));
         assert!(
