@@ -15,8 +15,9 @@ fn assert_verdicts(laptop: &Machine, rules: &[(&str, &str, &str)], table: &[(&st
 #[test]
 fn everyday_work_is_the_projects_own_and_nothing_that_leaves_it() {
     let laptop = Machine::default();
-    let scripts = r#"{"scripts": {"test": "vitest", "check": "npm run out", "out": "tsc && npm publish", "prelint": "git push"}}"#;
+    let scripts = r#"{"scripts": {"test": "vitest", "check": "npm run out", "out": "tsc && npm publish", "clean": "git clean -fdx", "prelint": "git push"}}"#;
     write(&laptop.project.join("package.json"), scripts);
+    write(&laptop.project.join("web/package.json"), r#"{"scripts": {"build": "wrangler deploy"}}"#);
     write(&laptop.project.join("Makefile"), "build:\n\tcc a.c\ndocs: site\nsite:\n\t@terraform apply\n");
     write(&laptop.project.join("scripts/test.sh"), "#!/bin/sh\ncargo test\n");
     write(&laptop.project.join("scripts/build.sh"), "#!/bin/sh\ncargo build\ncargo publish --token \"$T\"\n");
@@ -29,6 +30,7 @@ fn everyday_work_is_the_projects_own_and_nothing_that_leaves_it() {
         "mkdir -p src/{a,b} && cp README.md src/a && mv src/a/README.md src/b/c.md && rm src/b/c.md",
         "sed -i 's/old/new/g' src/a.js",
         "rm -rf node_modules dist",
+        "./gradlew assembleRelease testReleaseUnitTest && mvn -q clean package",
         "out=$(mktemp -d); cargo build > \"$out/log\" 2>&1; tail \"$out/log\"",
         "good=0; for i in $(seq 1 5); do go test ./... && good=$((good+1)); done; echo \"$good\"",
         "git switch -c topic && git add -A && git commit -m 'Fix it' && git fetch origin && git rebase origin/main",
@@ -40,6 +42,10 @@ fn everyday_work_is_the_projects_own_and_nothing_that_leaves_it() {
         "npm run check",
         "npm run lint",
         "npm run deploy",
+        "npm --prefix web run build",
+        "pnpm --filter web build",
+        "npm run clean",
+        "cargo run -p xtask -- publish",
         "make docs",
         "bash scripts/build.sh",
         "npm install left-pad",
@@ -101,7 +107,16 @@ fn an_allow_reaches_nothing_worse_than_its_words() {
 
 #[test]
 fn a_stricter_rule_binds_every_spelling_but_no_message() {
-    let denied = ["git push --force", "git push origin main", "rm -rf", "npm i", "gh * delete", "* --no-verify*"];
+    let denied = [
+        "git push --force",
+        "git push origin main",
+        "rm -rf",
+        "npm i",
+        "pip install",
+        "npm test",
+        "gh * delete",
+        "* --no-verify*",
+    ];
     let mut rules = Vec::from(denied.map(|words| ("deny", "shell", words)));
     rules.extend([
         ("allow", "activity", "everyday"),
@@ -117,6 +132,8 @@ fn a_stricter_rule_binds_every_spelling_but_no_message() {
         "rm --recursive --force dist",
         "rm -R dist -f",
         "npm add left-pad",
+        "npm run test",
+        "uv pip install x",
         "gh --repo a/b release delete v1",
         "git commit -nm x",
         "noglob git push -f",
@@ -128,7 +145,7 @@ fn a_stricter_rule_binds_every_spelling_but_no_message() {
     assert_verdicts(
         &Machine::default(),
         &rules,
-        &[("deny", spellings), ("allow", others), ("ask-each", &["uv pip install x"])],
+        &[("deny", spellings), ("allow", others), ("ask-each", &["uv add x"])],
     );
 }
 
@@ -138,6 +155,7 @@ fn a_search_asks_only_if_it_would_print_from_a_protected_file() {
     write(&laptop.project.join(".env"), "PAY_KEY=1\n");
     write(&laptop.project.join("certs/site.pem"), "PAY_KEY\n");
     write(&laptop.project.join("docs/private/plan.md"), "merger\n");
+    write(&laptop.project.join(".git/config"), "[remote \"origin\"]\nurl = https://me:token@example.org/shop\n");
     write(&laptop.project.join(".gitignore"), "*.pem\n");
     let quiet: &[&str] = &[
         "grep -rn useState .",
@@ -157,6 +175,10 @@ fn a_search_asks_only_if_it_would_print_from_a_protected_file() {
         "rg -g '*.pem' PAY_KEY",
         "ls | rg -g .env PAY_KEY </dev/null",
         "rg merger",
+        "git grep merger -- ':!src'",
+        "git log -p -- 'docs/priv*'",
+        "grep -rn example.org .",
+        "git remote -v",
         "cp -r docs copy",
     ];
     assert_verdicts(

@@ -73,7 +73,8 @@ fn always_covers_that_call_and_not_its_neighbours() {
         (vec!["--read", "/etc/hosts"], vec![vec!["--write", "/etc/hosts"], vec!["--read", "/etc/hosts.allow"]]),
         (vec!["--fetch", "https://example.com/a"], vec![vec!["--fetch", "https://example.com/a?secret=1"]]),
     ] {
-        person.answers("always", person.machine.ask(&allowed)).exits(0);
+        let breadth = if allowed[0] == "--server" { "tool" } else { "exact" };
+        person.answers_with(json!({ "answer": "always", "breadth": breadth }), person.machine.ask(&allowed));
         person.is_not_asked(person.machine.ask(&allowed)).exits(0);
         for neighbour in neighbours {
             person.answers("deny", person.machine.ask(&neighbour)).exits(1);
@@ -86,13 +87,13 @@ fn a_new_sandbox_has_the_rules_even_while_the_approver_is_off() {
     let relay = Relay::start();
     let (mut person, token) = Console::behind(&relay);
     let first = Machine::sandbox(&token);
-    for call in [["--shell", "make docs"], ["--write", "notes.txt"]] {
+    for call in [["--shell", "make docs"], ["--read", "/etc/hosts"]] {
         person.answers("always", first.ask(&call)).exits(0);
     }
     let laptop = person.kill();
     let second = Machine::sandbox(&token);
     second.ask_shell("make docs").end().exits(0);
-    second.ask(&["--write", "notes.txt"]).end().exits(0);
+    second.ask(&["--read", "/etc/hosts"]).end().exits(0);
 
     let person = Console::start_on(&laptop);
     let history = person.machine.history(|entries| entries.len() == 4);

@@ -98,8 +98,8 @@ fn what_ran_offline_reaches_the_other_device_after_a_restart_and_by_another_rela
 fn a_console_can_join_on_the_same_machine_with_no_relay() {
     let mut laptop = Console::start();
     let mut console = laptop.add_device("Over SSH");
-    console.answers("always", laptop.machine.ask_shell("make docs")).exits(0);
-    both_come_to_have(&["make docs"], &laptop, &console);
+    console.answers("always", laptop.machine.ask_shell("make first")).exits(0);
+    both_come_to_have(&["make first"], &laptop, &console);
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn a_backup_brings_back_the_rules_the_history_and_the_invites() {
     let (mut laptop, token) = Console::behind(&relay);
     let mut desk = laptop.add_device("Desk");
     let (sandbox, replacement) = (Machine::sandbox(&token), Machine::default());
-    laptop.answers("always", sandbox.ask_shell("make docs")).exits(0);
+    laptop.answers("always", sandbox.ask_shell("make first")).exits(0);
     let file = replacement.path("backup/file");
     std::fs::create_dir(file.parent().unwrap()).unwrap();
     let with = |machine: &Machine, command, passphrase: &str| {
@@ -179,17 +179,17 @@ fn a_backup_brings_back_the_rules_the_history_and_the_invites() {
     };
     with(&laptop.machine, "backup", "short").end().exits(2);
     laptop.answers("once", with(&laptop.machine, "backup", "a long enough phrase")).exits(0);
-    assert!(!holds(file.parent().unwrap(), "make docs"));
+    assert!(!holds(file.parent().unwrap(), "make first"));
     laptop.answers("always", sandbox.ask_shell("make later")).exits(0);
-    both_come_to_have(&["make docs", "make later"], &laptop, &desk);
+    both_come_to_have(&["make first", "make later"], &laptop, &desk);
     let lost = laptop.kill();
 
     with(&replacement, "restore", "the wrong phrase").end().exits(2).says("passphrase is wrong");
     with(&lost, "restore", "a long enough phrase").end().exits(1).says("already has a device");
     with(&replacement, "restore", "a long enough phrase").end().exits(0);
     let mut restored = Console::start_on(&replacement);
-    both_come_to_have(&["make docs", "make later"], &restored, &desk);
-    assert_eq!(replacement.history(|entries| !entries.is_empty())[0]["args"]["command"], "make docs");
+    both_come_to_have(&["make first", "make later"], &restored, &desk);
+    assert_eq!(replacement.history(|entries| !entries.is_empty())[0]["args"]["command"], "make first");
     restored.answers("always", sandbox.ask_shell("make new")).exits(0);
     while desk.request()["args"]["command"] != "make new" {}
     Machine::sandbox(&token).ask_shell("make new").end().exits(0);

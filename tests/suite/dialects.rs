@@ -271,7 +271,7 @@ fn a_rule_allows_the_retry_of_an_open_request_when_no_approver_can_be_reached() 
     let (request, retry) = left_open(&mut person, "make deploy");
     person.answer(&request, "deny");
     person.expect_closed(&request);
-    person.approve(&["rules", "add", "allow", "--shell", "make"]).exits(0);
+    person.approve(&["rules", "add", "allow", "--shell", "make deploy"]).exits(0);
     let laptop = person.kill();
     assert!(!refuses("qwen", retry().end()));
     let _person = Console::start_on(&laptop);

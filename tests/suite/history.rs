@@ -20,9 +20,9 @@ fn each_filter_finds_its_calls_and_no_others() {
     let mut person = Console::start();
     let laptop = person.machine.clone();
     person.import(&rule_file(&[("allow", "shell", "make"), ("allow", "shell", "cargo"), ("deny", "shell", "rm")]));
-    person.import("[[rule]]\neffect = 'deny'\nshell = 'cargo publish'\ntrial = true\n");
+    person.import("[[rule]]\neffect = 'deny'\nshell = 'cargo fmt publish'\ntrial = true\n");
     let body = r#"{"body":"first\nÜberweisung 日本語 deinstitutionalisations","n":9007199254740993}"#;
-    laptop.ask(&["--shell", "make docs && cargo publish", "--session", "s9"]).end().exits(0);
+    laptop.ask(&["--shell", "make docs && cargo fmt publish", "--session", "s9"]).end().exits(0);
     laptop.hook(&laptop.payload("Bash", json!({ "command": "rm -r drafts" }))).end().decides("deny");
     person.answers("once", laptop.ask(&["--server", "crm.eu", "--tool", "note", "--args", body])).exits(0);
     person.answers_with(json!({ "answer": "deny", "reason": "wrong region" }), laptop.ask_tool("crm_eu", "note"));
@@ -32,7 +32,7 @@ fn each_filter_finds_its_calls_and_no_others() {
         let rule = laptop.rules().into_iter().find(|rule| rule.to_string().contains(words)).unwrap();
         rule["id"].as_str().unwrap().to_owned()
     };
-    let (third, on_trial, allowing) = (all[2]["time"].as_str().unwrap(), id_of("cargo publish"), id_of("make"));
+    let (third, on_trial, allowing) = (all[2]["time"].as_str().unwrap(), id_of("cargo fmt publish"), id_of("make"));
 
     let table: &[(&[&str], &[usize])] = &[
         (&["--search", "DRAFT"], &[1]),

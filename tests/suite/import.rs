@@ -301,7 +301,7 @@ fn a_denied_shell_tool_runs_nothing_and_the_others_go_on() {
     let mut person = countersign_tests::console::Console::start();
     let laptop = person.machine.clone();
     write(&laptop.project.join("settings.json"), r#"{"permissions":{"deny":["Monitor","PowerShell"]}}"#);
-    laptop.run(&["rules", "import", "settings.json"]).exits(0);
+    person.approve(&["rules", "import", "settings.json"]).exits(0);
     let hook = |tool| laptop.hook(&laptop.payload(tool, json!({ "command": "git status" })));
     person.is_not_asked(hook("Monitor")).decides("deny");
     person.is_not_asked(hook("PowerShell")).decides("deny");

@@ -40,7 +40,7 @@ fn keeps_every_promise(person: &mut Console, sandbox: &Host) {
     person.is_not_asked(ask(sandbox, "make docs")).exits(0);
     person.machine.history(|calls| calls.len() == 3);
 
-    let cancelled = ask(sandbox, "make clean");
+    let cancelled = ask(sandbox, "make other");
     let request = person.request();
     drop(cancelled);
     person.expect_closed(&request);

@@ -16,21 +16,24 @@ const SECRET_NAMES: &str = ".env .env[._-]* *.env .envrc .flaskenv .dev.vars .de
                             *.secrets secrets kubeconfig kubeconfig.* *.kubeconfig credentials .credentials.json .claude.json \
                             secret*.{json,yml,yaml,toml,txt,properties,ini} *[._-]secret{,s}.{json,yml,yaml,toml} \
                             *credentials*.{json,yml,yaml,toml,csv,ini,xml} client_secret*.json service{-,_,}account*.json \
-                            *-adminsdk-*.json auth.json token.json local.settings.json key.properties keystore.properties \
+                            *-adminsdk-*.json token.json local.settings.json key.properties keystore.properties \
                             wp-config.php .*_history";
 
 /// The same, where it takes more than a name to tell. A remote's URL can hold a token.
-const SECRET_PATHS: &str = "**/.git/**/config **/.docker/config.json **/.config/{gh,glab-cli,gcloud,hub,op,rclone,sops,doctl}/** \
+const SECRET_PATHS: &str = "auth.json **/{.*,opencode,composer}/auth.json **/.git/**/config \
+                            **/.docker/config.json **/.config/{gh,glab-cli,gcloud,hub,op,rclone,sops,doctl}/** \
                             **/.m2/settings.xml **/.gradle/gradle.properties **/.local/share/keyrings/** **/library/keychains/** \
                             **/.mozilla/** **/{chrome,google-chrome,chromium,firefox}/**/{cookies,cookies.sqlite,login?data,logins.json} \
                             /etc/{shadow,gshadow,sudoers} /etc/ssh/*_key /etc/ssl/private/** /proc/**/environ";
 
-/// These make a secret's name that of a sample, or of code about secrets.
-const HARMLESS_ENDINGS: &str =
-    "example sample template dist defaults schema pub md ts tsx jsx rs go java kt swift cs c h cpp";
+/// These make a secret's name that of a sample.
+const SAMPLE_ENDINGS: &str = "example sample template dist defaults schema pub";
+/// Source code lives in folders called `secrets` too, though not in `.ssh`.
+const CODE_ENDINGS: &str = "md js mjs ts tsx jsx py rb php rs go java kt swift cs c h cpp";
 
 /// Files and folders whose content git, a shell, an editor or an agent runs by itself.
-const RUNS_LATER: &str = ".git .gitconfig .githooks .husky .pre-commit-config.yaml lefthook.yml .lefthook.yml .envrc .claude \
+const RUNS_LATER: &str = ".git .gitconfig .githooks .husky .pre-commit-config.yaml lefthook.yml .lefthook.yml .envrc \
+                          lefthook.yaml lefthook-local.yml mise.toml .mise.toml devcontainer.json .claude \
                           .mcp.json .codex .gemini .qwen .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile \
                           .zshrc .zshenv .zprofile .zlogin .zlogout config.fish .vimrc .exrc .nvim.lua .tmux.conf .ssh \
                           launchagents launchdaemons";
@@ -100,12 +103,13 @@ impl FilePath {
 pub(crate) fn is_secret_path(path: &str) -> bool {
     let is_harmless = |name: &str| {
         let mut endings = name.rsplit('.').take(name.matches('.').count());
-        endings.next().is_some_and(|last| is_among(HARMLESS_ENDINGS, last))
+        endings.next().is_some_and(|last| is_among(SAMPLE_ENDINGS, last))
             || endings.any(|inner| is_among("example sample template", inner))
     };
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
-    // Source code lives in folders called `secrets` too, but not in `.ssh`.
-    let is_secret_folder = |step: &str| is_any(SECRET_NAMES, step) && (step.starts_with('.') || !is_harmless(name));
+    let is_code = name.rsplit_once('.').is_some_and(|(_, ending)| is_among(CODE_ENDINGS, ending));
+    let is_secret_folder =
+        |step: &str| is_any(SECRET_NAMES, step) && (step.starts_with('.') || !(is_code || is_harmless(name)));
     (is_any(SECRET_NAMES, name) && !is_harmless(name))
         || (!name.ends_with(".pub") && folders.split('/').any(is_secret_folder))
         || is_any(SECRET_PATHS, path)

@@ -54,6 +54,11 @@ impl Search {
                     continue;
                 }
                 match kind {
+                    Kind::Folder
+                        if text == ".git" && self.include.is_empty() && has_token(&path.join("config"), files) =>
+                    {
+                        visit(&path.join("config"))
+                    }
                     Kind::Folder if is_among(NOT_THE_PERSONS, &text) => {}
                     Kind::Folder => pending.push(path),
                     Kind::File if is_picked() || (self.include.is_empty() && !is_excluded()) => visit(&path),
@@ -76,6 +81,17 @@ impl Search {
         let Some(text) = files.text(file, LONGEST_FILE).map(|text| text.to_lowercase()) else { return true };
         self.needles.is_empty() || self.needles.iter().any(|needle| text.contains(needle))
     }
+}
+
+/// Whether git's settings have a URL with a password or token in it.
+pub fn has_token(settings: &Path, files: &dyn Files) -> bool {
+    let signs_in = |rest: &str| {
+        rest.split(['/', '\n'])
+            .next()
+            .and_then(|host| host.split_once('@'))
+            .is_some_and(|(user, _)| user.contains(':') || user.len() >= 32)
+    };
+    files.text(settings, LONGEST_FILE).is_some_and(|text| text.split("://").skip(1).any(signs_in))
 }
 
 /// By the glob's last step alone, which picks no fewer files than the whole of it.

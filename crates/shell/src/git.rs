@@ -45,6 +45,10 @@ pub fn checkout_around<'a>(path: &'a Path, files: &dyn Files) -> Option<&'a Path
     path.ancestors().find(|folder| files.kind(&folder.join(".git")).is_some())
 }
 
+pub fn settings_of(folder: &Path, files: &dyn Files) -> Option<PathBuf> {
+    Some(folders_of(checkout_around(folder, files)?, files)?.1.join("config"))
+}
+
 /// Why git, started in `folder`, may run a program that its command does not name.
 pub fn hazard(folder: &Path, files: &dyn Files) -> Option<&'static str> {
     for folder in folder.ancestors() {

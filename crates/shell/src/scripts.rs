@@ -1,16 +1,16 @@
 //! A project's own scripts and tasks: what their names say, and the lines that they run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use countersign_core::activity::{Activity, names_any};
-use countersign_core::files::Files;
+use countersign_core::files::{Files, Kind};
 use countersign_core::text::is_among;
 
 const LONGEST_FILE: usize = 1 << 20;
 const MOST_TASKS: usize = 64;
 
 const CHECKING: &str = "test tests spec specs lint check checks typecheck verify validate fmt format";
-const BUILDING: &str = "build assemble compile bundle tsc types type vet clippy eslint prettier biome ruff mypy pytest jest vitest unit e2e \
+const BUILDING: &str = "build package jar boot spotless dependencies dependency assemble compile bundle tsc types type vet clippy eslint prettier biome ruff mypy pytest jest vitest unit e2e \
                         integration smoke coverage cov bench benchmark benchmarks gen generate codegen docs doc dev start serve \
                         preview watch storybook ci all fix clean tidy analyze knip help default precommit";
 const PUBLISHING: &str = "deploy deployment publish release ship rollout promote rollback destroy teardown nuke wipe";
@@ -23,11 +23,13 @@ const SCRIPT_ENDINGS: &str = "js mjs cjs jsx ts mts cts tsx py rb sh php";
 
 /// `None` if the name says nothing.
 pub fn by_name(name: &str) -> Option<Activity> {
-    let is_build_for_release = names_any("build", name) && !names_any(&PUBLISHING.replace("release", ""), name);
+    let is_build_for_release =
+        names_any("build assemble bundle compile", name) && !names_any(&PUBLISHING.replace("release", ""), name);
     // `test:deploy` and `deploy.test.ts` test; `test-and-deploy` does not only.
     let is_check =
         names_any(CHECKING, name) && !names_any("and then", name) && !names_any(PUBLISHING, first_word(name));
-    let is_test_file = [".test.", ".spec.", "_test."].iter().any(|mark| name.contains(mark));
+    let is_test_file = [".test.", ".spec.", "_test."].iter().any(|mark| name.contains(mark))
+        || (name.starts_with("test_") && name.ends_with(".py"));
     Some(match () {
         () if is_test_file => Activity::Everyday,
         () if names_any(PUBLISHING, name) && !is_check && !is_build_for_release => Activity::Dangerous,
@@ -43,7 +45,7 @@ pub fn by_name(name: &str) -> Option<Activity> {
 }
 
 fn first_word(name: &str) -> &str {
-    name.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()).unwrap_or("")
+    name.split(|c: char| !c.is_lowercase()).find(|word| !word.is_empty()).unwrap_or("")
 }
 
 pub fn is_script_file(name: &str) -> bool {
@@ -53,7 +55,7 @@ pub fn is_script_file(name: &str) -> bool {
 /// Whether a line is worth reading as a command, in search of a deployment. Most are not, and reading takes time.
 pub fn may_publish(line: &str) -> bool {
     let line = line.trim_start();
-    let words = "deploy publish release push upload apply destroy upgrade sync rsync scp up prod cp";
+    let words = "deploy publish release push upload apply destroy upgrade sync rsync scp up prod cp vercel netlify pages dropdb reset clean down";
     !line.starts_with('#')
         && line.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| !word.is_empty() && is_among(words, word))
 }
@@ -77,6 +79,18 @@ pub fn package_scripts(folder: &Path, files: &dyn Files) -> std::collections::BT
     package.map(|package| package.scripts).unwrap_or_default()
 }
 
+/// The folders of a repository's packages, which lie one or two below its top.
+pub fn members(top: &Path, files: &dyn Files) -> Vec<PathBuf> {
+    let below = |folder: &Path| {
+        let folders = files.entries(folder).into_iter().flatten().filter(|(name, kind)| {
+            *kind == Kind::Folder && name != "node_modules" && !name.as_encoded_bytes().starts_with(b".")
+        });
+        folders.map(|(name, _)| folder.join(name)).collect::<Vec<_>>()
+    };
+    let near = below(top).into_iter().flat_map(|folder| [below(&folder), vec![folder]].concat());
+    near.filter(|folder| files.kind(&folder.join("package.json")).is_some()).collect()
+}
+
 /// The lines that `task` runs, with those of the tasks that it names.
 pub fn task_lines(runner: &str, task: &str, folder: &Path, files: &dyn Files) -> Vec<String> {
     let first_of = |names: &str| names.split(' ').find_map(|name| files.text(&folder.join(name), LONGEST_FILE));
@@ -86,7 +100,7 @@ pub fn task_lines(runner: &str, task: &str, folder: &Path, files: &dyn Files) ->
             let text = first_of(names).unwrap_or_default().replace("\\\n", " ");
             following(task, |name| recipe(&text, name))
         }
-        "npm" | "pnpm" | "yarn" | "bun" => {
+        "npm" | "pnpm" | "yarn" | "bun" | "turbo" | "nx" | "lerna" => {
             let scripts = package_scripts(folder, files);
             following(task, |name| {
                 let lines = ["pre", "", "post"].iter().filter_map(|stage| scripts.get(&format!("{stage}{name}")));

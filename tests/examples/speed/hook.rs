@@ -113,7 +113,10 @@ pub fn run() {
     let mut contenders =
         vec![Contender { name: "cat".into(), command, input, expected: "acme", times: Times(Vec::new()) }];
     for (kind, tool, input) in calls.clone() {
-        person.answers("always", sandbox.hook(&sandbox.payload(tool, input.clone()))).decides("allow");
+        // The write is part of the everyday work that the command's answer allows.
+        if tool != "Write" {
+            person.answers("always", sandbox.hook(&sandbox.payload(tool, input.clone()))).decides("allow");
+        }
         for (place, machine) in [("local", &laptop), ("sandbox", &sandbox)] {
             let mut command =
                 machine.command(&["hook", "claude", "--home", machine.home.to_str().unwrap(), "--timeout", "1800s"]);

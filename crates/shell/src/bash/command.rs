@@ -5,9 +5,11 @@ use std::path::Path;
 use countersign_core::activity::Activity;
 use countersign_core::defaults;
 use countersign_core::files::Kind;
+use countersign_core::form::Form;
 use countersign_core::part::{Command, Part, Standing};
 use countersign_core::places::Place;
 use countersign_core::rule::program_name;
+use countersign_core::search::has_token;
 use countersign_core::text::is_among;
 
 use super::operands::Named;
@@ -89,7 +91,13 @@ impl Analysis<'_> {
         if is_trial || typed.iter().take(usage.form.verb_end).any(|word| word.known().is_none()) {
             usage.form.verb_end = 0;
         }
+        let respelt = usage.respellings(&words);
+        let activities = usage.form.activities.clone();
         self.add_command(typed, &mut usage, &assignments, &context, &inside);
+        for words in respelt {
+            let form = Form { activities: activities.clone(), ..suspects::form_of(&words) };
+            self.add(Command::suspected(words.iter().map(ShellWord::to_word).collect(), form));
+        }
         let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
         self.add_all(self.surroundings.guard_command(&name, &texts));
         if usage.has("links") {
@@ -283,6 +291,14 @@ impl Analysis<'_> {
             let hazard =
                 at.each().find_map(|folder| git::hazard(&self.surroundings.physical(folder), self.surroundings.files));
             parts.extend(hazard.map(|why| Part::Unknown(why.into())));
+            let shows_settings =
+                usage.form.verb.get(1).is_some_and(|verb| is_among("remote config", verb)) && !is_looking;
+            let settings = at
+                .each()
+                .filter(|_| shows_settings)
+                .filter_map(|folder| git::settings_of(folder, self.surroundings.files));
+            let with_token = settings.filter(|file| has_token(file, self.surroundings.files));
+            parts.extend(with_token.flat_map(|file| self.surroundings.file_parts(&file, Part::Read)));
         }
 
         let mut form = std::mem::take(&mut usage.form);

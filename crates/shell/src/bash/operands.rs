@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use countersign_core::activity::Activity;
-use countersign_core::files::{Files, Kind, is_remote, native};
+use countersign_core::files::{Files, Kind, is_remote, native, path_text};
 use countersign_core::part::{Argument, FilePath, Part, inside};
 use countersign_core::places::Place;
 use countersign_core::search::Search;
@@ -74,6 +74,14 @@ impl Analysis<'_> {
                     self.change(word, true, named);
                 }
                 Role::Checkout => self.checkout(word, named),
+                // To git, a pathspec such as `:/` or `:!src` can take in the whole repository.
+                Role::Search if word.text.starts_with(':') && named.usage.has("repository") => {
+                    let tops =
+                        named.at.each().filter_map(|folder| git::checkout_around(folder, self.surroundings.files));
+                    for top in tops.map(path_text).collect::<Vec<_>>() {
+                        self.search(&ShellWord::literal(&top), false, named);
+                    }
+                }
                 Role::Read | Role::Search => self.search(word, *role == Role::Read, named),
                 Role::Write | Role::Remove => self.change(word, *role == Role::Remove, named),
                 Role::Destination => self.destination(word, named),
@@ -249,7 +257,16 @@ impl Analysis<'_> {
         }
         if path.contains(['*', '?', '[']) {
             let of_folder = |folder: &PathBuf| {
-                let (folder, include) = (self.surroundings.file(folder), vec![path.to_owned()]);
+                // Git's `*` also matches `/`, so only an ending tells which files it picks.
+                let is_by_ending = path.rsplit_once('*').is_some_and(|(_, end)| !end.is_empty() && !end.contains('/'));
+                let include =
+                    Vec::from_iter(is_by_ending.then(|| format!("*{}", path.rsplit('*').next().unwrap_or(""))));
+                let start = path
+                    .split(['*', '?', '['])
+                    .next()
+                    .and_then(|fixed| fixed.rsplit_once('/'))
+                    .map_or("", |(start, _)| start);
+                let folder = self.surroundings.file(&folder.join(start));
                 Part::Search(Box::new(Search { folder, include, reads_hidden: true, ..Search::default() }))
             };
             named.parts.extend(folders.iter().map(of_folder));

@@ -23,6 +23,9 @@ const BUILT: [&str; 4] = ["target/", "build/", "dist/", ".build/"];
 const CODE_FOLDERS: &str = "src cmd test tests spec examples benches";
 const CHORE_FOLDERS: &str = "scripts script tools ops infra migrations seeds";
 
+/// By these a task runs in the packages of a workspace.
+const FOR_MEMBERS: &str = "--filter --recursive --workspace --workspaces workspace workspaces turbo nx lerna";
+
 const MOST_LINES_READ: usize = 32;
 
 /// How a command uses a program that is not described. `words` begins with the program.
@@ -83,12 +86,21 @@ impl Analysis<'_> {
             raise_by_name(usage, named.unwrap_or(Activity::Unknown), task);
         }
         // `npm test` and a bare `make` run a script that no operand names.
-        let implied = if usage.form.verb.len() > 1 { &usage.form.verb[1][..] } else { "" };
+        let implied = &usage.form.verb.get(1).cloned().unwrap_or_default()[..];
         let is_work = usage.form.activity() >= Activity::Everyday && usage.launches.is_empty();
         let names = tasks.iter().map(|task| &task.text[..]).chain((tasks.is_empty() && is_work).then_some(implied));
-        let mut lines: Vec<_> = names
-            .flat_map(|name| at.each().flat_map(|folder| scripts::task_lines(&runner, name, folder, files)))
-            .collect();
+        let mut folders: Vec<_> = at.each().map(Path::to_owned).collect();
+        let mut given = usage.form.options.iter().chain(&usage.form.verb);
+        if given.any(|word| is_among(FOR_MEMBERS, word)) && is_among("npm pnpm yarn bun turbo nx lerna", &runner) {
+            folders.extend(at.each().flat_map(|top| scripts::members(top, files)));
+        }
+        let of_task = |name| {
+            folders.iter().flat_map(|folder| scripts::task_lines(&runner, name, folder, files)).collect::<Vec<_>>()
+        };
+        let mut lines: Vec<_> = names.flat_map(of_task).collect();
+        if is_among("cargo dotnet swift", &runner) && implied == "run" {
+            heed_subcommands(usage);
+        }
 
         for source in usage.with_role(Role::Source).cloned().collect::<Vec<_>>() {
             let paths = self.paths_of(&source, at).unwrap_or_default();

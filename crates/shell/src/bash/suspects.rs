@@ -28,8 +28,7 @@ impl Analysis<'_> {
     }
 
     pub(super) fn suspect_one(&mut self, words: &[ShellWord]) -> Form {
-        let program = Program::named(&program_name(&words[0].text));
-        let form = program.map(|program| program.usage(words, &|_| false, &|_, _| Role::Task).form).unwrap_or_default();
+        let form = form_of(words);
         self.add(Command::suspected(words.iter().map(ShellWord::to_word).collect(), form.clone()));
         self.add_all(self.surroundings.guard_suspect(&words[0].text));
         form
@@ -79,6 +78,12 @@ impl Analysis<'_> {
             }
         }
     }
+}
+
+/// By the words alone, with no look at the disk.
+pub fn form_of(words: &[ShellWord]) -> Form {
+    let program = Program::named(&program_name(&words[0].text));
+    program.map(|program| program.usage(words, &|_| false, &|_, _| Role::Task).form).unwrap_or_default()
 }
 
 /// The worst that one of `forms` is known to do, if that is worse than any program might, with its verb.

@@ -103,6 +103,7 @@ pub fn is_harmless(assignment: &ShellWord, runs_code: bool) -> bool {
         "NODE_OPTIONS" => value.split(' ').all(|option| {
             option.starts_with("--max-old-space-size=") || is_among("--no-warnings --experimental-vm-modules", option)
         }),
+        "RUSTFLAGS" | "RUSTDOCFLAGS" => matches!(value, "-D warnings" | "-Dwarnings" | "-A warnings" | "-Awarnings"),
         "CARGO_TARGET_DIR" | "TMPDIR" => runs_code && (is_local_path || is_scratch),
         _ if steers(name) || names_any("prod production live staging", value) && name != "NODE_ENV" => false,
         _ => {
@@ -191,6 +192,7 @@ impl Analysis<'_> {
         word.reads_environment |= name.len() > 1 && !is_among(PLAIN, name);
         match name {
             "PWD" => self.output_of("pwd", at),
+            "TMPDIR" => std::env::var(name).map_or(Value::Any, Value::Known),
             "HOME" => self.surroundings.origin.user_home.clone().map_or(Value::Any, Value::Known),
             "?" | "$" | "!" | "#" | "RANDOM" | "USER" | "UID" => Value::Tame,
             _ => Value::Any,

@@ -11,6 +11,9 @@ const TRAITS: &str = "open single-dash in-order runner tools repository shows-en
 /// What is wrong with one line that is no comment or example, if anything is.
 pub fn mistake_in(line: &str) -> Option<String> {
     let (keyword, subject, traits) = split_line(line);
+    if keyword == "same" {
+        return traits.is_empty().then(|| "it names no other command".into());
+    }
     let (traits, roles) = traits.split_once("operands").unwrap_or((traits, ""));
     let bad_role = |role: &&str| *role != "--" && Role::named(role).is_none();
     let bad_trait =

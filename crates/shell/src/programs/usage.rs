@@ -23,6 +23,8 @@ pub struct Usage {
     roles: &'static str,
     /// Each trait, with the words that bring it.
     traits: Vec<(&'static str, Vec<String>)>,
+    /// Its program's `same` lines.
+    same: Vec<(&'static str, &'static str)>,
     /// That of its verb.
     base: Option<Activity>,
 }
@@ -89,6 +91,8 @@ impl Program {
             usage.settle(activity);
             return usage;
         }
+        let same = self.sections[0].lines.iter().filter(|line| line.keyword == "same");
+        usage.same = same.map(|line| (line.subject, line.traits)).collect();
         let (given, operands, dashes_at, strays, wild) = Default::default();
         let (chain, longer) = (vec![&self.sections[0]], self.sections[1..].iter().collect());
         let world = World { is_file, task_role };
@@ -156,6 +160,10 @@ impl Usage {
         if Some(activity) != self.base && (Some(activity) > self.base || activity >= Activity::Unknown) {
             self.form.beyond.extend_from_slice(words);
         }
+        // No word makes it dangerous, so a rule has to name its verb.
+        if activity == Activity::Dangerous && words.is_empty() {
+            self.form.beyond.extend(self.form.verb.last().cloned());
+        }
         if !self.form.activities.contains(&activity) {
             self.form.activities.push(activity);
         }
@@ -164,6 +172,17 @@ impl Usage {
     /// The words that bring a trait, if it has it.
     pub fn words_for(&self, name: &str) -> Option<&[String]> {
         self.traits.iter().find(|(traits, _)| is_among(traits, name)).map(|(_, words)| &words[..])
+    }
+
+    /// The other commands that do the same, for stricter rules to bind. `words` are the ones that were read.
+    pub fn respellings(&self, words: &[ShellWord]) -> Vec<Vec<ShellWord>> {
+        let verb: Vec<_> = self.form.verb.iter().map(|word| word.rsplit('/').next().unwrap_or(word)).collect();
+        let respell = |(start, other): &(&str, &str)| {
+            let rest = verb.strip_prefix(&start.split(' ').collect::<Vec<_>>()[..])?;
+            let leading = other.split(' ').chain(rest.iter().copied()).map(ShellWord::literal);
+            Some(leading.chain(words.get(self.form.verb_end.max(1)..)?.iter().cloned()).collect())
+        };
+        self.same.iter().filter_map(respell).collect()
     }
 
     pub fn has(&self, name: &str) -> bool {
