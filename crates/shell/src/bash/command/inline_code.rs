@@ -1,0 +1,68 @@
+//! Code that a command carries in its words or its input.
+
+use countersign_core::activity::Activity;
+
+use super::Context;
+use crate::bash::{Analysis, Folders, suspects, variables};
+use crate::programs::{Launch, Role, Usage, is_plain_awk, is_plain_sed, jq_activity};
+use crate::word::ShellWord;
+
+impl Analysis<'_> {
+    /// For what a command runs that is in its words or its input, and is not judged by itself.
+    pub(super) fn judge_code(&mut self, usage: &mut Usage, words: &[ShellWord], context: &Context<'_>, at: &Folders) {
+        for (role, word) in usage.arguments.clone() {
+            if role == Role::JqFilter {
+                usage.raise(word.known().map_or(Activity::InlineCode, jq_activity), std::slice::from_ref(&word.text));
+            }
+            let is_plain = match role {
+                Role::SedScript => word.known().is_some_and(is_plain_sed),
+                Role::AwkScript => word.known().is_some_and(is_plain_awk),
+                role => role != Role::Code,
+            };
+            if !is_plain {
+                // The option that takes the code names it too, as in a rule for `python -c`.
+                let before = words.windows(2).find(|pair| pair[1].text == word.text && role == Role::Code);
+                let option = before.map(|pair| &pair[0].text).filter(|text| text.starts_with('-'));
+                usage.raise(Activity::InlineCode, &[option.unwrap_or(&word.text).clone()]);
+            }
+        }
+        let has_own_code =
+            [Role::Source, Role::Script, Role::Code].iter().any(|role| usage.with_role(*role).next().is_some());
+        if usage.has("runs-input") && !has_own_code && usage.launches.is_empty() {
+            usage.form.runs_input = true;
+            usage.raise(Activity::InlineCode, &[]);
+        }
+        let is_shell =
+            usage.form.verb[0].ends_with("sh") || usage.form.verb[0] == "source" || usage.form.verb[0] == ".";
+        if usage.form.runs_input && is_shell {
+            self.unknown("it is a shell that runs its input");
+            context.input.iter().for_each(|script| drop(self.nested_script(script, at)));
+        }
+        if usage.has("shows-environment") && usage.launches.is_empty() {
+            let names: Vec<_> = usage.arguments.iter().map(|(_, word)| word).collect();
+            let is_telling = |name: &&ShellWord| {
+                name.known().is_none_or(variables::looks_secret) || !crate::word::is_name(&name.text)
+            };
+            let shows_secrets = names.is_empty() || names.iter().any(is_telling) || usage.form.verb[0] != "printenv";
+            usage.raise(
+                if shows_secrets { Activity::Dangerous } else { Activity::Everyday },
+                &["(the environment)".into()][..usize::from(shows_secrets)],
+            );
+        }
+        let carried = usage
+            .launches
+            .iter()
+            .find_map(|launch| if let Launch::Carried(start) = launch { Some(&words[*start..]) } else { None });
+        let given: Vec<_> = usage.with_role(Role::Carried).cloned().collect();
+        // Past an option that is not known, any word may begin the command.
+        let unsure = (!usage.form.is_understood
+            && usage.form.activities.contains(&Activity::Unknown)
+            && usage.could_have(Role::Command))
+        .then(|| &words[1..]);
+        for words in carried.into_iter().chain(unsure).chain([&given[..]]) {
+            suspects::worst(&self.suspect(words, at))
+                .into_iter()
+                .for_each(|(activity, words)| usage.raise(activity, &words));
+        }
+    }
+}
