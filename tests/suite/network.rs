@@ -117,7 +117,7 @@ fn polling_needs_no_stickiness_and_outlives_a_node() {
         }
 
         let sandbox = internet.attach(Machine::sandbox(&person.invite(&[])));
-        let waiting = ask(&sandbox, "make test");
+        let waiting = ask(&sandbox, "make other");
         let request = person.request();
         drop(first);
         person.answer(&request, "once");
