@@ -165,7 +165,7 @@ fn rules_are_added_tried_edited_revoked_and_brought_back() {
         page.sees("would have decided 1 call");
         page.click("Enforce: Deny running “git push”");
         page.fill("Call to try", "make && git push -f");
-        assert_has(&page.sees(": Deny running “git push”"), "No rule covers it");
+        assert_has(&page.sees(": Deny running “git push”"), "no rule covers it");
         eventually("the rule to decide", || (verdict("git push") == "deny").then_some(()));
 
         page.click("Edit: Deny running “git push”");
