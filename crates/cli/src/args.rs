@@ -32,7 +32,9 @@ pub struct Cli {
     pub command: Command,
 }
 
+// A hook starts for every call, so only the chosen command has its options built.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Answer requests in this terminal
     Console {

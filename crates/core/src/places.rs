@@ -62,7 +62,13 @@ pub enum Place {
 }
 
 fn is_any(globs: &str, text: &str) -> bool {
-    globs.split_whitespace().any(|glob| glob_match(glob, text))
+    // Most globs are ruled out by their first or last letter, which is far cheaper than matching.
+    let may_be = |own: Option<&u8>, other| own.is_some_and(|own| b"*?[]{}".contains(own) || Some(own) == other);
+    let may_match = |glob: &&str| {
+        may_be(glob.as_bytes().first(), text.as_bytes().first())
+            && may_be(glob.as_bytes().last(), text.as_bytes().last())
+    };
+    globs.split_ascii_whitespace().filter(may_match).any(|glob| glob_match(glob, text))
 }
 
 impl FilePath {

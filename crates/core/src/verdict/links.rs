@@ -1,12 +1,16 @@
 //! A stricter rule may name a folder through a link, and then binds the files in it under their real names too.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Case;
-use crate::files::{Files, lexical, native, path_text};
+use crate::files::{Files, Kind, lexical, native, path_text};
 use crate::part::{Part, inside};
-use crate::rule::PathPattern;
+use crate::rule::{Anchor, PathPattern};
+
+/// From this many names in one folder, to list it is cheaper than to look at each.
+const WORTH_A_LISTING: usize = 8;
 
 /// Gives each file the names that stricter rules have for it.
 ///
@@ -15,15 +19,28 @@ pub fn add_aliases(parts: &mut Cow<'_, [Part]>, case: &Case<'_>, bound_folders: 
     if parts.iter().all(|part| part.file().is_none()) {
         return;
     }
-    let link = |folder: &PathPattern| -> Option<(String, PathBuf)> {
-        let from_root = format!("/{}/", folder.glob);
-        let start = native(folder.anchor.folder(case.origin)?);
+    let link = |(anchor, path): (Anchor, &str)| -> Option<(String, PathBuf)> {
+        let from_root = format!("/{path}/");
+        let start = native(anchor.folder(case.origin)?);
         // On Windows the drive is the first step below the root.
-        let rest = native(if cfg!(windows) && start == Path::new("/") { &from_root } else { &folder.glob });
+        let rest = native(if cfg!(windows) && start == Path::new("/") { &from_root } else { path });
         let (spelt, real) = (start.join(rest), path_text(&files.follow(start, rest).ok()?));
         (real != path_text(&lexical(&spelt))).then_some((real, spelt))
     };
-    for (real, spelt) in bound_folders.iter().filter_map(link) {
+    let mut by_parent = BTreeMap::<_, Vec<_>>::new();
+    for folder in bound_folders {
+        let parent = folder.glob.rsplit_once('/').map_or("", |(parent, _)| parent);
+        by_parent.entry((folder.anchor, parent)).or_default().push((folder.anchor, &folder.glob[..]));
+    }
+    // Windows has second names that are no links.
+    by_parent.retain(|&(anchor, parent), named| {
+        let is_plain = |start| has_no_link(&native(start).join(parent), 8 * named.len(), files);
+        cfg!(windows)
+            || named.len() < WORTH_A_LISTING
+            || link((anchor, parent)).is_some()
+            || !anchor.folder(case.origin).is_some_and(is_plain)
+    });
+    for (real, spelt) in by_parent.into_values().flatten().filter_map(link) {
         for file in parts.to_mut().iter_mut().filter_map(Part::file_mut) {
             let alias = inside(&real, &file.real).map(|rest| path_text(&lexical(&spelt.join(rest))));
             if let Some(alias) = alias
@@ -33,4 +50,10 @@ pub fn add_aliases(parts: &mut Cow<'_, [Part]>, case: &Case<'_>, bound_folders: 
             }
         }
     }
+}
+
+/// Whether a look at no more than `most` of a folder's entries shows that none is a link.
+fn has_no_link(folder: &Path, most: usize, files: &dyn Files) -> bool {
+    let is_plain = |(index, (_, kind))| index < most && kind != Kind::Other;
+    files.entries(folder).is_ok_and(|entries| entries.enumerate().all(is_plain))
 }
