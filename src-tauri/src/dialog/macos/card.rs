@@ -18,6 +18,7 @@ use super::heading::Heading;
 use super::views::{
     Align, Look, View, WIDTH, blank, ends, held, label, main_thread, rewrite, row, set_width, stack, width_of,
 };
+use super::words::WordsEditor;
 use super::{memory, panel};
 use crate::controller::{Controller, Input};
 
@@ -30,6 +31,7 @@ pub struct Card {
     controller: Controller,
     call: RefCell<CallPane>,
     memory: Rc<RefCell<Memory>>,
+    words: WordsEditor,
     remembers: Retained<NSTextField>,
     remember_denial: Retained<NSButton>,
     problem: Retained<NSTextField>,
@@ -56,6 +58,7 @@ impl Card {
             controller: controller.clone(),
             call: RefCell::new(CallPane::shortened(&view)),
             memory: Rc::default(),
+            words: WordsEditor::new(),
             remembers: label(&waiting.remembers(&Memory::default(), false), Look::Plain, WIDTH),
             remember_denial: button("Remember the denial", NSButtonType::Switch),
             problem: label("", Look::Problem, WIDTH),
@@ -114,11 +117,16 @@ impl Card {
             let this = Rc::downgrade(self);
             let changed = move || {
                 let Some(card) = this.upgrade() else { return };
+                card.words.follow(&card.waiting, &mut card.memory.borrow_mut());
                 let words = card.waiting.remembers(&card.memory.borrow(), is_on(&card.remember_denial));
                 rewrite(&card.remembers, &words, WIDTH);
                 card.changed();
             };
             self.root.addSubview(&memory::choosers(&self.waiting, &self.memory, changed.clone()));
+            self.root.addSubview(&self.words.edit);
+            self.root.addSubview(&self.words.field);
+            self.words.follow(&self.waiting, &mut self.memory.borrow_mut());
+            self.words.on_change(changed.clone());
             on_action(&*self.remember_denial, move |_| changed());
         }
         self.root.addSubview(&self.remembers);

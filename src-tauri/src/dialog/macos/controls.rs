@@ -8,8 +8,9 @@ use objc2::rc::{Retained, Weak};
 use objc2::runtime::{AnyObject, NSObject};
 use objc2::{DefinedClass, MainThreadOnly, Message, define_class, msg_send, sel};
 use objc2_app_kit::{
-    NSAccessibility, NSBezelStyle, NSButton, NSButtonType, NSControl, NSControlStateValueOn, NSPopUpButton,
-    NSScrollView, NSView, NSViewBoundsDidChangeNotification,
+    NSAccessibility, NSBezelStyle, NSButton, NSButtonType, NSControl, NSControlStateValueOn,
+    NSControlTextDidChangeNotification, NSPopUpButton, NSScrollView, NSTextField, NSView,
+    NSViewBoundsDidChangeNotification,
 };
 use objc2_foundation::{NSNotificationCenter, NSRect, NSRunLoop, NSRunLoopCommonModes, NSString, NSTimer};
 
@@ -99,6 +100,15 @@ pub fn on_scroll(scroller: &NSScrollView, act: impl Fn(&NSScrollView) + 'static)
     unsafe {
         let (centre, name) = (NSNotificationCenter::defaultCenter(), NSViewBoundsDidChangeNotification);
         centre.addObserver_selector_name_object(&action, sel!(countersignAct:), Some(name), Some(&clip));
+    }
+}
+
+pub fn on_typing(field: &NSTextField, act: impl Fn(&NSTextField) + 'static) {
+    let action = Action::of(field, act);
+    // SAFETY: the action has this method, and the centre forgets an observer that is freed.
+    unsafe {
+        let (centre, name) = (NSNotificationCenter::defaultCenter(), NSControlTextDidChangeNotification);
+        centre.addObserver_selector_name_object(&action, sel!(countersignAct:), Some(name), Some(field));
     }
 }
 

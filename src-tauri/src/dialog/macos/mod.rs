@@ -10,6 +10,7 @@ mod heading;
 mod memory;
 mod panel;
 mod views;
+mod words;
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -12,6 +12,7 @@ use windows::core::Result;
 use super::control::{Control, STOP};
 use super::layout::{Layout, tick_box};
 use super::look::{Tone, scaled};
+use super::words::WordsEditor;
 
 pub struct MemoryPanel {
     waiting: Arc<Waiting>,
@@ -26,6 +27,7 @@ struct Choosers {
     breadths: Vec<Control>,
     reach: Chooser<Reach>,
     life: Chooser<Life>,
+    words: WordsEditor,
 }
 
 struct Chooser<T> {
@@ -69,7 +71,9 @@ impl Choosers {
         }
         let reach = Chooser::new(window, "Where", waiting.reaches(&Memory::default()))?;
         let life = Chooser::new(window, "For how long", waiting.lives(&Memory::default()))?;
-        Ok(Self { heading, breadths, reach, life })
+        let words = WordsEditor::new(window)?;
+        words.follow(waiting, &mut Memory::default());
+        Ok(Self { heading, breadths, reach, life, words })
     }
 }
 
@@ -84,7 +88,7 @@ impl MemoryPanel {
 
     /// Returns whether `changed` is one of the choosers, and the buttons so mean something new.
     pub fn follow(&self, changed: Control, remember_denial: Control) -> bool {
-        let Some(Choosers { breadths, reach, life, .. }) = &self.choosers else { return false };
+        let Some(Choosers { breadths, reach, life, words, .. }) = &self.choosers else { return false };
         let mut memory = self.chosen.borrow().clone();
         if breadths.contains(&changed) {
             let offer = self.waiting.offers.iter().zip(breadths).find(|(_, button)| button.is_checked());
@@ -95,16 +99,17 @@ impl MemoryPanel {
             memory.reach = reach.chosen();
         } else if changed == life.list {
             memory.life = life.chosen().unwrap_or(memory.life);
-        } else if changed != remember_denial {
+        } else if changed != remember_denial && !words.act(changed, &self.waiting, &memory) {
             return false;
         }
+        words.follow(&self.waiting, &mut memory);
         self.sentence.set_text(&self.waiting.remembers(&memory, remember_denial.is_checked()));
         self.chosen.replace(memory);
         true
     }
 
     pub fn lay_out(&self, layout: &mut Layout) {
-        if let Some(Choosers { heading, breadths, reach, life }) = &self.choosers {
+        if let Some(Choosers { heading, breadths, reach, life, words }) = &self.choosers {
             let heading = (*heading, heading.size(layout.width));
             layout.flow(&Vec::from_iter([heading].into_iter().chain(breadths.iter().copied().map(tick_box))));
             let mut x = layout.corner().0 + Layout::span(&[heading]);
@@ -114,6 +119,7 @@ impl MemoryPanel {
                 x += width + scaled(8);
             }
             layout.advance(scaled(24));
+            words.lay_out(layout);
         }
         layout.paragraph(self.sentence);
     }

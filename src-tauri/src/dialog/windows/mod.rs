@@ -11,6 +11,7 @@ mod layout;
 mod look;
 mod memory;
 mod rich_text;
+mod words;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -28,11 +29,11 @@ use windows::Win32::System::RemoteDesktop::{
     NOTIFY_FOR_THIS_SESSION, WTSRegisterSessionNotification, WTSUnRegisterSessionNotification,
 };
 use windows::Win32::UI::WindowsAndMessaging::{
-    AdjustWindowRectEx, BN_CLICKED, CBN_SELCHANGE, CreateWindowExW, DefWindowProcW, GW_CHILD, GetForegroundWindow,
-    GetWindow, GetWindowRect, HWND_TOPMOST, IDC_ARROW, IDI_APPLICATION, LoadCursorW, LoadIconW, MB_ICONERROR,
-    MessageBoxW, RegisterClassW, SWP_NOACTIVATE, SWP_SHOWWINDOW, SetForegroundWindow, SetTimer, SetWindowPos,
-    WINDOW_EX_STYLE, WINDOW_STYLE, WM_CLOSE, WM_COMMAND, WM_CTLCOLORSTATIC, WM_DESTROY, WM_NOTIFY, WM_SETFOCUS,
-    WM_TIMER, WM_WTSSESSION_CHANGE, WNDCLASSW, WS_CAPTION, WS_EX_APPWINDOW, WS_EX_TOPMOST, WS_SYSMENU,
+    AdjustWindowRectEx, BN_CLICKED, CBN_SELCHANGE, CreateWindowExW, DefWindowProcW, EN_CHANGE, GW_CHILD,
+    GetForegroundWindow, GetWindow, GetWindowRect, HWND_TOPMOST, IDC_ARROW, IDI_APPLICATION, LoadCursorW, LoadIconW,
+    MB_ICONERROR, MessageBoxW, RegisterClassW, SWP_NOACTIVATE, SWP_SHOWWINDOW, SetForegroundWindow, SetTimer,
+    SetWindowPos, WINDOW_EX_STYLE, WINDOW_STYLE, WM_CLOSE, WM_COMMAND, WM_CTLCOLORSTATIC, WM_DESTROY, WM_NOTIFY,
+    WM_SETFOCUS, WM_TIMER, WM_WTSSESSION_CHANGE, WNDCLASSW, WS_CAPTION, WS_EX_APPWINDOW, WS_EX_TOPMOST, WS_SYSMENU,
 };
 use windows::core::{HSTRING, PCWSTR, Result, w};
 
@@ -194,7 +195,9 @@ unsafe extern "system" fn handle(window: HWND, message: u32, first: WPARAM, seco
         (WM_CTLCOLORSTATIC, _) => return LRESULT(sender.tone().paint(HDC(first.0 as _)).0 as isize),
         // SAFETY: it is that message.
         (WM_NOTIFY, _) => unsafe { call::hear(second) },
-        (WM_COMMAND, Some(dialog)) if [BN_CLICKED, CBN_SELCHANGE].contains(&event) && dialog.card.act(sender) => {
+        (WM_COMMAND, Some(dialog))
+            if [BN_CLICKED, CBN_SELCHANGE, EN_CHANGE].contains(&event) && dialog.card.act(sender) =>
+        {
             dialog.refresh();
         }
         // It may have appeared behind the lock screen, and the click that unlocks must not land on a live button.
