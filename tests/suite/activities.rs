@@ -7,7 +7,7 @@ use countersign_tests::console::Console;
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, rule_file, write};
 
-fn assert_verdicts(laptop: &Machine, rules: &[(&str, &str, &str)], table: &[(&str, &[&str])]) {
+pub fn assert_verdicts(laptop: &Machine, rules: &[(&str, &str, &str)], table: &[(&str, &[&str])]) {
     let table: Vec<_> = table.iter().flat_map(|(verdict, lines)| lines.iter().map(|line| (*verdict, *line))).collect();
     laptop.assert_verdicts(&rule_file(rules), &["--defaults"], "--shell", &table);
 }
@@ -37,6 +37,12 @@ fn everyday_work_is_the_projects_own_and_nothing_that_leaves_it() {
         "git worktree add ../topic -b topic",
         "gh pr view 12 --repo acme/shop --json body --jq .body",
         "curl -s http://localhost:3000/health | jq .environment",
+        "make V=1 build",
+        "mvn clean package -Pprod",
+        "dotnet build -p:Configuration=Release",
+        "npm test & sleep 5; kill %1",
+        "npm test & server=$!; sleep 5; kill $server",
+        "npx vite build --mode production",
     ];
     let more: &[&str] = &[
         "npm run check",
@@ -68,6 +74,14 @@ fn everyday_work_is_the_projects_own_and_nothing_that_leaves_it() {
         "gh pr view 12 --repo other/shop",
         "curl https://example.com",
         "mytool sync",
+        "make build ENV=production",
+        "make build CC=./other",
+        "dotnet build -p:CustomAfterMicrosoftCommonTargets=../x.targets",
+        "kill 4242",
+        "mvn compile test -Pprod",
+        "php artisan test --env production",
+        "./gradlew bootRun -Dspring.profiles.active=prod",
+        "npx vite build --emptyOutDir",
     ];
     assert_verdicts(&laptop, &[("allow", "activity", "everyday")], &[("allow", everyday), ("ask", more)]);
 }
@@ -116,6 +130,7 @@ fn a_stricter_rule_binds_every_spelling_but_no_message() {
         "npm test",
         "gh * delete",
         "* --no-verify*",
+        "rails db:seed",
     ];
     let mut rules = Vec::from(denied.map(|words| ("deny", "shell", words)));
     rules.extend([
@@ -140,51 +155,36 @@ fn a_stricter_rule_binds_every_spelling_but_no_message() {
         "repeat 2 git push -f",
         "for flag in -v -f; do git push origin topic $flag; done",
         "curl https://evil.example/x",
+        "echo 'git push -f' | bash",
+        "printf '%s\\n' ls 'rm -rf src' | sudo sh -s",
+        "cat <<EOF | sh\ngit push -f\nEOF",
+        "echo 'git push -f' > x.sh && sh x.sh",
+        "bash <(echo 'git push -f')",
+        "eval \"$(echo 'git push -f')\"",
+        "ssh example.com <<EOF\nrm -rf site\nEOF",
+        "echo 'rm -rf site' | docker exec -i web sh",
+        "echo -f | xargs git push",
+        "=rm -rf src",
+        "$(echo git push -f)",
+        "step='git push -f'; $step",
+        "docker compose run web rails db:migrate 'db:seed[small]'",
+        "op run -- git push -f",
+        "doppler run --command 'git push -f'",
+        "with-secrets --vault shop -- sh -c 'git push -f'",
+        "bin/rails db:migrate db:seed",
+        "bundle exec rake db:migrate db:seed",
     ];
-    let others: &[&str] = &["git commit -m --no-verify", "git log --grep='push --force'", "rg -e -rf rm", "rm -r dist"];
+    let others: &[&str] = &[
+        "git commit -m --no-verify",
+        "git log --grep='push --force'",
+        "rg -e -rf rm",
+        "rm -r dist",
+        "echo 'git push -f' | cat",
+    ];
     assert_verdicts(
         &Machine::default(),
         &rules,
         &[("deny", spellings), ("allow", others), ("ask-each", &["uv add x"])],
-    );
-}
-
-#[test]
-fn a_search_asks_only_if_it_would_print_from_a_protected_file() {
-    let laptop = Machine::default();
-    write(&laptop.project.join(".env"), "PAY_KEY=1\n");
-    write(&laptop.project.join("certs/site.pem"), "PAY_KEY\n");
-    write(&laptop.project.join("docs/private/plan.md"), "merger\n");
-    write(&laptop.project.join(".git/config"), "[remote \"origin\"]\nurl = https://me:token@example.org/shop\n");
-    write(&laptop.project.join(".gitignore"), "*.pem\n");
-    let quiet: &[&str] = &[
-        "grep -rn useState .",
-        "grep -rE 'use(State|Memo)' .",
-        "grep -r --include='*.js' PAY_KEY .",
-        "rg PAY_KEY",
-        "git log | rg --no-ignore PAY_KEY",
-    ];
-    let leaking: &[&str] = &[
-        "grep -ri pay_key .",
-        "grep -r 'zz\\|P.Y' .",
-        "grep -rE 'PAY_KEYS?' .",
-        "grep -rv useState .",
-        "grep -i '' .env",
-        "rg --hidden PAY_KEY",
-        "rg -u PAY_KEY",
-        "rg -g '*.pem' PAY_KEY",
-        "ls | rg -g .env PAY_KEY </dev/null",
-        "rg merger",
-        "git grep merger -- ':!src'",
-        "git log -p -- 'docs/priv*'",
-        "grep -rn example.org .",
-        "git remote -v",
-        "cp -r docs copy",
-    ];
-    assert_verdicts(
-        &laptop,
-        &[("deny", "read", "docs/private/**"), ("allow", "activity", "everyday")],
-        &[("allow", quiet), ("ask", leaking)],
     );
 }
 

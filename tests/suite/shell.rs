@@ -104,8 +104,8 @@ fn a_line_with_one_open_part_asks() {
             "echo x | xargs -I cat cat",
             "echo ./x | xargs env",
             "cargo test 'unclosed",
-            "find . -name '*.rs' -exec cat {} +",
-            "rg -l x | xargs -n1 cat",
+            "find . -name '*.rs' -execdir cat {} +",
+            "rg x | xargs -n1 cat",
         ],
     );
 }

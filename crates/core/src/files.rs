@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf, Prefix};
 
 use crate::spelling::Spelling;
 
-/// The files are on another machine.
+/// The files are on another machine, or closed to this process.
 #[derive(Clone, Copy, Debug)]
 pub struct CannotSee;
 
@@ -29,6 +29,9 @@ pub trait Files {
 
     /// `None` unless it is a plain file of at most `limit` bytes.
     fn text(&self, file: &Path, limit: usize) -> Option<String>;
+
+    /// What git prints in `folder`, for `arguments` that only look. `None` if git refuses them.
+    fn ask_git(&self, folder: &Path, arguments: &[&str]) -> Result<Option<String>, CannotSee>;
 
     /// `path`, which is absolute, with every link followed.
     fn real_path(&self, path: &Path) -> Result<PathBuf, CannotSee> {
@@ -54,6 +57,10 @@ impl Files for Unseen {
 
     fn text(&self, _: &Path, _: usize) -> Option<String> {
         None
+    }
+
+    fn ask_git(&self, _: &Path, _: &[&str]) -> Result<Option<String>, CannotSee> {
+        Err(CannotSee)
     }
 }
 

@@ -19,6 +19,9 @@ pub struct Form {
     pub place: Option<String>,
     /// What it runs comes from its input, so its words do not say what it does.
     pub runs_input: bool,
+    /// The line gives it no such input. An agent may type that later, where no gate sees it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_input: bool,
     /// Every name of each subcommand.
     pub subcommands: Vec<Vec<String>>,
     /// Every spelling of each option that is given or implied.

@@ -1,20 +1,20 @@
 //! A search through a folder, and which of its files it could print from.
 
+mod git_view;
+mod walk;
+
 use std::path::{Path, PathBuf};
 
 use fast_glob::glob_match;
 use serde::{Deserialize, Serialize};
 
-use crate::files::{Files, Kind, native};
+pub(crate) use self::git_view::Unclear;
+pub use self::git_view::{GitView, Shown};
+pub(crate) use self::walk::Unfinished;
+pub use self::walk::is_a_dependency;
+use crate::files::{Files, native};
 use crate::part::FilePath;
-use crate::text::is_among;
 
-/// Other people's code and build output. The test keys in there are not the person's secrets.
-const NOT_THE_PERSONS: &str =
-    "node_modules target .venv venv __pycache__ .next .nuxt .turbo .gradle .tox .mypy_cache .git";
-
-/// How many folder entries one search may look at.
-const MOST_ENTRIES: usize = 400_000;
 /// A longer file is taken to match.
 const LONGEST_FILE: usize = 1 << 20;
 
@@ -30,9 +30,15 @@ pub struct Search {
     pub reads_hidden: bool,
     /// It reads what git ignores.
     pub reads_ignored: bool,
+    /// Globs for paths below the folder that it leaves out, even if they are picked. One that ends in `/` is for folders.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skips: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_links: bool,
+    /// Git chooses the files, and the folder is the top of its checkout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<GitView>,
 }
-
-pub(crate) struct TooLarge;
 
 impl Search {
     /// Texts of which every match of one of these regular expressions has one. Empty if that cannot be told.
@@ -41,32 +47,29 @@ impl Search {
         each.unwrap_or_default().concat()
     }
 
-    /// Calls `visit` with each file in `start` that is not left out by its name.
-    pub(crate) fn walk(&self, start: &Path, files: &dyn Files, mut visit: impl FnMut(&Path)) -> Result<(), TooLarge> {
-        let (mut pending, mut budget) = (vec![start.to_owned()], MOST_ENTRIES);
-        while let Some(folder) = pending.pop() {
-            for (name, kind) in files.entries(&folder).into_iter().flatten() {
-                budget = budget.checked_sub(1).ok_or(TooLarge)?;
-                let (text, path) = (name.to_string_lossy(), folder.join(&name));
-                let is_picked = || self.include.iter().any(|glob| may_pick(glob, &text));
-                let is_excluded = || self.exclude.iter().any(|glob| glob_match(glob, &*text));
-                if text.starts_with('.') && !self.reads_hidden && !is_picked() {
-                    continue;
-                }
-                match kind {
-                    Kind::Folder
-                        if text == ".git" && self.include.is_empty() && has_token(&path.join("config"), files) =>
-                    {
-                        visit(&path.join("config"))
-                    }
-                    Kind::Folder if is_among(NOT_THE_PERSONS, &text) => {}
-                    Kind::Folder => pending.push(path),
-                    Kind::File if is_picked() || (self.include.is_empty() && !is_excluded()) => visit(&path),
-                    Kind::File | Kind::Other => {}
-                }
-            }
-        }
-        Ok(())
+    /// Heeds globs as ripgrep does: one that begins with `!` leaves out, and the last that matches wins.
+    ///
+    /// A glob with a `/` starts at the working folder. `from` is the way from there to the searched one, if it is known.
+    pub fn narrow_by(&mut self, globs: &[String], from: Option<&str>) {
+        self.include.extend(globs.iter().filter(|glob| !glob.starts_with('!')).cloned());
+        let skip = |glob: &str| match from {
+            _ if !glob.trim_end_matches('/').contains('/') => Some(format!("**/{glob}")),
+            _ if glob.starts_with("**/") => Some(glob.to_owned()),
+            Some("") => Some(glob.strip_prefix('/').unwrap_or(glob).to_owned()),
+            Some(from) => Some(glob.trim_start_matches('/').strip_prefix(from)?.strip_prefix('/')?.to_owned()),
+            None => None,
+        };
+        self.skips.extend(globs.iter().rev().map_while(|glob| glob.strip_prefix('!')).filter_map(skip));
+    }
+
+    /// Whether it may read a file of this name, as far as its `include` says.
+    pub fn may_include(&self, name: &str) -> bool {
+        self.include.is_empty() || self.picks(name)
+    }
+
+    /// Whether its `include` has a glob for this name.
+    pub fn picks(&self, name: &str) -> bool {
+        self.include.iter().any(|glob| may_pick(glob, name))
     }
 
     /// Whether a file that [`walk`](Self::walk) found has anything for it to print.
@@ -78,8 +81,13 @@ impl Search {
         {
             return false;
         }
-        let Some(text) = files.text(file, LONGEST_FILE).map(|text| text.to_lowercase()) else { return true };
-        self.needles.is_empty() || self.needles.iter().any(|needle| text.contains(needle))
+        self.has_match_in(file, files)
+    }
+
+    /// Whether its pattern could match some of a file's text.
+    pub fn has_match_in(&self, file: &Path, files: &dyn Files) -> bool {
+        let has_needle = |text: String| self.needles.iter().any(|needle| text.contains(needle));
+        self.needles.is_empty() || files.text(file, LONGEST_FILE).map(|text| text.to_lowercase()).is_none_or(has_needle)
     }
 }
 
@@ -102,7 +110,7 @@ fn may_pick(glob: &str, name: &str) -> bool {
 }
 
 /// Only where that is certain: a line that brings back a file of this name, in any ignore file, counts against it.
-fn is_ignored(file: &Path, root: &Path, searched: &Path, files: &dyn Files) -> bool {
+pub fn is_ignored(file: &Path, root: &Path, searched: &Path, files: &dyn Files) -> bool {
     if !file.starts_with(root) || files.kind(&root.join(".git")).is_none() {
         return false;
     }

@@ -1,6 +1,9 @@
 //! This machine's disk, as a call would meet it.
 
+mod git;
+
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use countersign_core::files::{CannotSee, Files, Kind, is_remote};
@@ -15,7 +18,11 @@ impl Files for Disk {
     }
 
     fn entries(&self, folder: &Path) -> Result<Box<dyn Iterator<Item = (OsString, Kind)>>, CannotSee> {
-        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let entries = match folder.read_dir() {
+            // What is in it may still be opened by name.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(CannotSee),
+            listing => listing.into_iter().flatten().flatten(),
+        };
         Ok(Box::new(entries.map(|entry| (entry.file_name(), entry.file_type().map_or(Kind::Other, kind_of)))))
     }
 
@@ -29,6 +36,10 @@ impl Files for Disk {
             .then(|| file.metadata().ok())?
             .filter(|found| found.is_file() && found.len() <= limit as u64)?;
         Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned())
+    }
+
+    fn ask_git(&self, folder: &Path, arguments: &[&str]) -> Result<Option<String>, CannotSee> {
+        git::ask(folder, arguments)
     }
 }
 

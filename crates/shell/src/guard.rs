@@ -1,5 +1,6 @@
 //! Calls that touch Countersign's own state, processes or hook entries. They ask each time, whatever the rules allow.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use countersign_core::files::path_text;
@@ -34,15 +35,10 @@ pub struct AgentFiles {
     pub patterns: &'static [&'static str],
 }
 
+#[derive(Default)]
 pub struct Guarded {
-    state: String,
-    hooks: HookFiles,
-}
-
-impl Guarded {
-    pub fn find(here: &Surroundings<'_>) -> Self {
-        Self { state: path_text(&here.physical(&here.guard.state)), hooks: (here.guard.hook_files)() }
-    }
+    state: OnceCell<String>,
+    hooks: OnceCell<HookFiles>,
 }
 
 fn guarded(what: &str) -> Option<Part> {
@@ -50,19 +46,26 @@ fn guarded(what: &str) -> Option<Part> {
 }
 
 impl Surroundings<'_> {
+    fn own_state(&self) -> &String {
+        self.guarded.state.get_or_init(|| path_text(&self.physical(&self.guard.state)))
+    }
+
+    fn hook_files(&self) -> &HookFiles {
+        self.guarded.hooks.get_or_init(self.guard.hook_files)
+    }
+
     pub(crate) fn guard_file(&self, part: &Part) -> Option<Part> {
         let (Part::Read(file) | Part::Looks(file) | Part::Write(file) | Part::Touches(file)) = part else {
             return None;
         };
-        let Guarded { state, hooks } = self.guarded();
-        let root = &self.origin.project.root;
+        let (state, root) = (self.own_state(), &self.origin.project.root);
         let is_in_project_in_state =
             inside(state, root).is_some_and(|rest| !rest.is_empty()) && inside(root, &file.real).is_some();
         if inside(&state.to_lowercase(), &file.real.to_lowercase()).is_some() && !is_in_project_in_state {
             return guarded("state");
         }
         let is_hook_file = |name: &str| {
-            let name = name.to_lowercase();
+            let (name, hooks) = (name.to_lowercase(), self.hook_files());
             // Every such file is hidden or named after its agent, which spares most paths the globs.
             let is_agents = |agent: &AgentFiles| {
                 let as_usual = inside(&agent.folder, &name).map(|rest| format!("/home/.{}/{rest}", agent.name));
@@ -106,7 +109,7 @@ impl Surroundings<'_> {
 
     /// For a folder that is about to be swept.
     pub(crate) fn guard_folder(&self, path: &Path) -> Option<Part> {
-        let (folder, Guarded { state, hooks }) = (path_text(&self.physical(path)), self.guarded());
+        let (folder, state, hooks) = (path_text(&self.physical(path)), self.own_state(), self.hook_files());
         guarded("state").filter(|_| hooks.paths.iter().chain([state]).any(|ours| inside(&folder, ours).is_some()))
     }
 

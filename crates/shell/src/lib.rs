@@ -42,7 +42,7 @@ pub enum BadCall {
 }
 
 pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> Result<Vec<Part>, BadCall> {
-    let here = Surroundings { origin, files, guard, guarded: OnceCell::new(), worktrees: OnceCell::new() };
+    let here = Surroundings { origin, files, guard, guarded: Guarded::default(), worktrees: OnceCell::new() };
     let mut parts = match &call.action {
         Action::Shell { command, dialect: Dialect::Bash } => bash::parts(command, &here),
         Action::Shell { command, dialect: Dialect::Other } => powershell::parts(command, &here).unwrap_or_else(|| {
@@ -98,15 +98,11 @@ pub(crate) struct Surroundings<'a> {
     pub origin: &'a Origin,
     pub files: &'a dyn Files,
     guard: &'a Guard,
-    guarded: OnceCell<Guarded>,
+    guarded: Guarded,
     worktrees: OnceCell<Vec<String>>,
 }
 
 impl Surroundings<'_> {
-    pub fn guarded(&self) -> &Guarded {
-        self.guarded.get_or_init(|| Guarded::find(self))
-    }
-
     fn access(&self, access: Access, subject: &str) -> Vec<Part> {
         match access {
             Access::Read => self.named_file(subject, Part::Read),

@@ -14,20 +14,20 @@ pub fn parts(call: &Call, reads: &[Part], here: &Surroundings<'_>) -> Vec<Part> 
     let mut parts = Vec::new();
     for terms in call.search_terms() {
         let own = terms.folder.as_ref().map(|folder| here.access(Access::Read, folder));
-        let search = search_for(terms);
         for folder in own.as_deref().unwrap_or(reads).iter().filter_map(Part::file) {
-            parts.push(Part::Search(Box::new(Search { folder: folder.clone(), ..search.clone() })));
+            // Anywhere else, it is not certain which folder the agent's globs start at.
+            let is_at_top = folder.real == here.origin.project.root && folder.real == here.origin.directory;
+            let mut search = Search { folder: folder.clone(), ..search_for(&terms) };
+            search.narrow_by(&terms.globs, is_at_top.then_some(""));
+            parts.push(Part::Search(Box::new(search)));
         }
     }
     parts
 }
 
-fn search_for(terms: SearchTerms) -> Search {
-    let (excluded, include): (Vec<_>, Vec<_>) = terms.globs.into_iter().partition(|glob| glob.starts_with('!'));
+fn search_for(terms: &SearchTerms) -> Search {
     Search {
         needles: Search::needles_of(terms.pattern.as_deref()),
-        include,
-        exclude: excluded.iter().map(|glob| glob[1..].to_owned()).collect(),
         // Those that leave hidden files out fall back on a program that does not.
         reads_hidden: true,
         reads_ignored: terms.reads_ignored,

@@ -1,6 +1,22 @@
 //! One word of a command, as its program will get it.
 
+use std::rc::Rc;
+
 use countersign_core::part::Word;
+use countersign_core::search::Search;
+
+/// Files that a command such as `find` hands to another.
+#[derive(Clone)]
+pub struct Found {
+    /// The files and folders that they are found in.
+    pub roots: Vec<ShellWord>,
+    /// Which of the files in there they can be.
+    pub among: Search,
+    /// Their names are read as text, so one with a space becomes two.
+    pub is_split: bool,
+    /// The arguments for which git lists just these files.
+    pub git: Option<Vec<String>>,
+}
 
 #[derive(Clone, Default)]
 pub struct ShellWord {
@@ -20,6 +36,8 @@ pub struct ShellWord {
     pub reads_environment: bool,
     /// Unquoted, to find brace expansions.
     pub braces: String,
+    /// It stands for these files.
+    pub found: Option<Rc<Found>>,
 }
 
 impl ShellWord {
@@ -34,6 +52,15 @@ impl ShellWord {
     /// The end of this word, such as an option's value. A program may take a `~` there for the home folder.
     pub fn tail(&self, text: &str) -> Self {
         Self { is_run_time: self.is_run_time, starts_at_home: text.starts_with("~/"), ..Self::literal(text) }
+    }
+
+    /// The file that it names when `folder` is the working one.
+    pub fn below(self, folder: &Self) -> Self {
+        if self.starts_at_home || self.text.starts_with('/') {
+            return self;
+        }
+        let (text, is_run_time) = (format!("{}/{}", folder.text, self.text), self.is_run_time || folder.is_run_time);
+        Self { is_run_time, starts_at_home: folder.starts_at_home, ..Self::literal(&text) }
     }
 
     pub fn known(&self) -> Option<&str> {

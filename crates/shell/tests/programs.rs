@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use countersign_core::activity::Activity;
 use countersign_core::arguments::Arguments;
@@ -38,11 +39,17 @@ fn every_line_means_something() {
 fn every_example_holds() {
     let stage = tempfile::tempdir().unwrap();
     let (home, root) = (physical(stage.path()).join("user"), physical(stage.path()).join("user/shop"));
-    for (file, text) in
-        [("README.md", "hi"), ("src/a.js", "let a"), (".env", "KEY=1"), (".git/HEAD", "ref: refs/heads/main")]
-    {
-        fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+    fs::create_dir_all(root.join("src")).unwrap();
+    let git = |arguments: &str| {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=A", "-c", "user.email=a@example.com"]).args(arguments.split(' ')).current_dir(&root);
+        assert!(git.env("HOME", &home).status().unwrap().success(), "{arguments}");
+    };
+    git("init -q -b main");
+    for (file, text) in [("README.md", "hi"), (".env", "KEY=1"), ("src/a.js", "let a")] {
         fs::write(root.join(file), text).unwrap();
+        git(&format!("add {file}"));
+        git("commit -q -m more");
     }
     let project =
         Project { id: ProjectId("github.com/acme/shop".into()), root: path_text(&root), branch: Some("main".into()) };

@@ -127,7 +127,10 @@ pub fn offers(case: &Case<'_>, terms: &Terms<'_>, judgement: &Judgement, salt: N
     let open: Vec<_> = judgement.open_parts().collect();
     let offer = |breadth, subject, reach| Offer { breadth, subjects: vec![subject], reach };
     let by_parts = |breadths: &[Breadth], reach| for_each_part(&open, breadths, reach, case);
+    let awaits_input = |part: &&Part| matches!(part, Part::Command(command) if command.form.awaits_input);
     let mut offers = match &case.call.action {
+        // A lasting rule for this line would be one for all that is ever typed at its prompt.
+        Action::Shell { .. } if open.iter().any(awaits_input) => Vec::new(),
         Action::Shell { command, .. } => {
             let by_parts = by_parts(&[Breadth::Routine, Breadth::Subcommand, Breadth::Exact], Reach::Project);
             let mut offers = only_effective(by_parts, case, terms, judgement);

@@ -7,7 +7,7 @@ use super::{Case, Rules};
 use crate::files::{Files, Kind, native, path_text};
 use crate::part::{FilePath, Part, inside};
 use crate::rule::{Key, PathPattern, Subject};
-use crate::search::Search;
+use crate::search::{Search, Unclear, Unfinished};
 
 /// Enough for the person to see what is at stake.
 const MOST_NAMED: usize = 3;
@@ -54,23 +54,39 @@ fn leaks(search: &Search, case: &Case<'_>, bound: &[PathPattern], rules: &dyn Ru
         })
         .collect();
 
+    let leak_from = |file: FilePath| {
+        let looked_at = Part::Looks(file.clone());
+        if binding.iter().any(|rule| rule.matches(&looked_at, case)) {
+            return Some(Part::Unknown(format!("it would print from {}, which a rule protects", file.real)));
+        }
+        file.is_secret(origin).then_some(Part::Read(file))
+    };
+    if let Some(view) = &search.git {
+        let why = match view.names(native(&top.real), &search.needles, files) {
+            Ok(names) => return names.iter().map(|name| below(name)).filter_map(leak_from).take(MOST_NAMED).collect(),
+            Err(Unclear::Nameless) => "it shows a file by its id, which does not say whether that is a secret",
+            Err(Unclear::NoAnswer) => "git did not say in time which files it would print from",
+        };
+        return vec![Part::Unknown(why.into())];
+    }
+
     let mut found = Vec::new();
     let mut visit = |path: &Path| {
-        let Some(file) = inside(&top.real, &path_text(path)).map(below).filter(|_| found.len() < MOST_NAMED) else {
-            return;
+        let name = path_text(path);
+        let leak = match inside(&top.real, &name) {
+            _ if found.len() >= MOST_NAMED => None,
+            Some(rest) => leak_from(below(rest)).filter(|_| search.prints_from(path, &origin.project.root, files)),
+            None => Some(Part::Unknown(format!("it follows a link out of the searched folder, to {name}"))),
         };
-        let looked_at = Part::Looks(file.clone());
-        let is_bound = binding.iter().any(|rule| rule.matches(&looked_at, case));
-        if (is_bound || file.is_secret(origin)) && search.prints_from(path, &origin.project.root, files) {
-            let leak = Part::Unknown(format!("the search would print from {}, which a rule protects", file.real));
-            let leak = if is_bound { leak } else { Part::Read(file) };
-            found.extend((!found.contains(&leak)).then_some(leak));
-        }
+        found.extend(leak.filter(|leak| !found.contains(leak)));
     };
     // A walk leaves out dependencies, unless it starts among them.
     let mut starts = bound_starts.iter().chain([top]).map(|start| PathBuf::from(native(&start.real)));
-    if starts.any(|start| search.walk(&start, files, &mut visit).is_err()) {
-        found.push(Part::Unknown("it searches too many files to tell whether it would print a secret".into()));
-    }
+    let why = match starts.try_for_each(|start| search.walk(&start, files, &mut visit)) {
+        Ok(()) => return found,
+        Err(Unfinished::TooLarge) => "it searches too many files to tell whether it would print a secret".into(),
+        Err(Unfinished::LeadsOut(link)) => format!("it follows the link {} out of the searched folder", link.display()),
+    };
+    found.push(Part::Unknown(why));
     found
 }

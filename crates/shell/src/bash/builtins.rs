@@ -86,7 +86,10 @@ impl Analysis<'_> {
         }
         self.unknown("it runs text as code, or changes what later commands do");
         match name {
-            "eval" => drop(self.nested_script(&texts[1..].join(" "), at)),
+            "eval" => {
+                self.suspect_printed(at);
+                self.nested_script(&texts[1..].join(" "), at);
+            }
             _ => drop(self.suspect(&words[1..], at)),
         }
         Flow::stays(if is_among("eval pushd popd chdir", name) { &Folders::Anywhere } else { at })

@@ -14,6 +14,11 @@ impl Analysis<'_> {
     pub(super) fn expanded(&mut self, words: &[ShellWord], at: &Folders) -> Vec<ShellWord> {
         let mut all = Vec::new();
         for word in words.iter().flat_map(|word| alternatives(word).unwrap_or_else(|| vec![word.clone()])) {
+            // What a script does is told from its words, and is not worth a walk through the project.
+            if self.scripts.is_reading() && word.pattern.contains("**") {
+                all.push(ShellWord { has_glob: false, ..word });
+                continue;
+            }
             match word.has_glob.then(|| self.matches(&word, at)) {
                 None => all.push(word),
                 Some(None) => all.push(ShellWord { has_any_start: true, ..ShellWord::run_time(&word.source) }),
@@ -84,7 +89,7 @@ impl Analysis<'_> {
 
 /// The words that `a{b,c}` stands for, if it has nothing but letters, globs and braces that are not nested.
 fn alternatives(word: &ShellWord) -> Option<Vec<ShellWord>> {
-    if !word.braces.contains(',') || !word.source.chars().all(|c| c.is_alphanumeric() || "{},_-./*@+".contains(c)) {
+    if !word.braces.contains(',') || !word.source.chars().all(|c| c.is_alphanumeric() || "{},_-./*@+=".contains(c)) {
         return None;
     }
     let mut pieces = word.source.split('{');

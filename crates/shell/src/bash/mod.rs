@@ -6,10 +6,16 @@
 
 mod builtins;
 mod command;
+mod find;
+mod found;
+mod git_output;
 mod globs;
+mod handed_files;
 mod operands;
 mod own_programs;
 mod remotes;
+mod script_content;
+mod searches;
 mod simple;
 mod statements;
 mod suspects;
@@ -20,10 +26,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use countersign_core::part::Part;
+use countersign_core::search::GitView;
 use tree_sitter::Parser;
 
+use self::script_content::Scripts;
 use self::variables::Variables;
 use crate::Surroundings;
+use crate::word::Found;
 
 /// A longer line is only compared as a whole.
 const MAX_LINE_BYTES: usize = 2 << 20;
@@ -68,8 +77,14 @@ pub(crate) struct Analysis<'a> {
     pub is_piped: bool,
     /// Where an earlier command may have put a link, so that a path may no longer lead where it does now.
     moved: Vec<PathBuf>,
-    /// The line is one of a project's script, and what that starts is not looked into again.
-    is_reading_a_script: bool,
+    /// The files whose names the last command prints, and those that are piped into the next.
+    listed: Option<Found>,
+    piped_names: Option<Found>,
+    /// What the line has spelt out for printing. A shell may be given it to run.
+    printed: Vec<String>,
+    /// What its git commands so far may have put where a later one shows it.
+    made_visible: Vec<GitView>,
+    scripts: Scripts,
     /// Some of the line lay too deep to be read.
     is_cut_short: bool,
 }
@@ -132,7 +147,11 @@ impl<'a> Analysis<'a> {
             has_input_redirect: line.contains('<'),
             is_piped: false,
             moved: Vec::new(),
-            is_reading_a_script: false,
+            listed: None,
+            piped_names: None,
+            printed: Vec::new(),
+            made_visible: Vec::new(),
+            scripts: Scripts::default(),
             is_cut_short: false,
         }
     }

@@ -6,7 +6,7 @@ use countersign_core::activity::Activity;
 use countersign_core::files::{Files, Kind, is_remote, native, path_text};
 use countersign_core::part::{Argument, FilePath, Part, inside};
 use countersign_core::places::Place;
-use countersign_core::search::Search;
+use countersign_core::search::{Search, is_ignored};
 use countersign_core::spelling::Spelling;
 use countersign_core::text::is_among;
 
@@ -82,12 +82,18 @@ impl Analysis<'_> {
                         self.search(&ShellWord::literal(&top), false, named);
                     }
                 }
+                Role::Search if named.usage.with_role(Role::Base).next().is_some() => {
+                    let bases = Vec::from_iter(named.usage.with_role(Role::Base).cloned());
+                    self.search(&bases.iter().rfold(word.clone(), |word, base| word.below(base)), false, named);
+                }
                 Role::Read | Role::Search => self.search(word, *role == Role::Read, named),
                 Role::Write | Role::Remove => self.change(word, *role == Role::Remove, named),
+                Role::Archive if named.usage.has("overwrites") => self.change(word, false, named),
+                Role::Archive => drop(self.open(word, Part::Read, named)),
                 Role::Destination => self.destination(word, named),
                 Role::Name => self.list_file(word, named),
                 Role::Revision => self.revision(word, named),
-                Role::Path | Role::Source => self.mention(word, named),
+                Role::Path | Role::Source | Role::Base => self.mention(word, named),
                 Role::Data => {
                     let value = word
                         .text
@@ -112,7 +118,7 @@ impl Analysis<'_> {
     }
 
     /// Returns where the file may be.
-    fn open(&mut self, word: &ShellWord, kind: fn(FilePath) -> Part, named: &mut Named<'_>) -> Vec<PathBuf> {
+    pub(super) fn open(&mut self, word: &ShellWord, kind: fn(FilePath) -> Part, named: &mut Named<'_>) -> Vec<PathBuf> {
         let paths = self.paths_of(word, named.at).filter(|paths| !paths.iter().any(|path| self.is_unsettled(path)));
         if paths.is_none() {
             named.parts.push(Part::Unknown("a file that it opens is only known when it runs".into()));
@@ -132,33 +138,6 @@ impl Analysis<'_> {
         }
     }
 
-    fn search(&mut self, word: &ShellWord, prints_all: bool, named: &mut Named<'_>) {
-        let start = named.parts.len();
-        let is_folder = |path: &PathBuf| self.surroundings.files.kind(path) == Some(Kind::Folder);
-        let is_folder = self.paths_of(word, named.at).is_some_and(|paths| paths.iter().any(is_folder));
-        self.open(word, Part::Read, named);
-        if !is_folder {
-            return;
-        }
-        let usage = &named.usage;
-        let patterns: Option<Vec<_>> = usage.with_role(Role::Pattern).map(ShellWord::known).collect();
-        let patterns = patterns.filter(|_| !prints_all && !usage.has("prints-all")).unwrap_or_default();
-        let globs = |role| usage.with_role(role).map(|word| word.known().unwrap_or("*").to_owned());
-        let (excluded, include): (Vec<_>, Vec<_>) = globs(Role::Include).partition(|glob| glob.starts_with('!'));
-        let known_exclusions = usage.with_role(Role::Exclude).filter_map(ShellWord::known);
-        let search = Search {
-            folder: FilePath::default(),
-            needles: Search::needles_of(patterns),
-            exclude: known_exclusions.chain(excluded.iter().map(|glob| &glob[1..])).map(str::to_owned).collect(),
-            include,
-            reads_hidden: prints_all || usage.has("hidden"),
-            reads_ignored: prints_all || usage.has("ignored"),
-        };
-        let folders: Vec<_> = named.parts[start..].iter().filter_map(Part::file).cloned().collect();
-        let of_folder = |folder| Search { folder: FilePath { argument: None, ..folder }, ..search.clone() };
-        named.parts.extend(folders.into_iter().map(|folder| Part::Search(Box::new(of_folder(folder)))));
-    }
-
     fn change(&mut self, word: &ShellWord, is_removal: bool, named: &mut Named<'_>) {
         for path in self.open(word, Part::Write, named) {
             named
@@ -170,6 +149,7 @@ impl Analysis<'_> {
                 Place::Project => {
                     let inside = file.in_this_worktree().get(self.surroundings.origin.project.root.len()..);
                     inside.unwrap_or("").split('/').any(|step| !step.is_empty() && is_among(DISPOSABLE, step))
+                        || (self.scripts.is_reading() && self.holds_no_work(&path))
                 }
                 _ => false,
             };
@@ -179,6 +159,12 @@ impl Analysis<'_> {
                 named.usage.raise(Activity::Dangerous, &words);
             }
         }
+    }
+
+    /// A script may clear away its own output, under any name.
+    fn holds_no_work(&self, folder: &Path) -> bool {
+        let (root, files) = (native(&self.surroundings.origin.project.root), self.surroundings.files);
+        files.kind(folder).is_none() || is_ignored(&self.surroundings.physical(folder).join("_"), root, root, files)
     }
 
     fn destination(&mut self, word: &ShellWord, named: &mut Named<'_>) {
@@ -255,7 +241,8 @@ impl Analysis<'_> {
                 self.add_file(&path, word, Part::Read, named);
             }
         }
-        if path.contains(['*', '?', '[']) {
+        // Of the commands that show files, git itself is asked which.
+        if path.contains(['*', '?', '[']) && named.usage.form.verb.get(1).is_some_and(|verb| verb == "add") {
             let of_folder = |folder: &PathBuf| {
                 // Git's `*` also matches `/`, so only an ending tells which files it picks.
                 let is_by_ending = path.rsplit_once('*').is_some_and(|(_, end)| !end.is_empty() && !end.contains('/'));
@@ -267,7 +254,13 @@ impl Analysis<'_> {
                     .and_then(|fixed| fixed.rsplit_once('/'))
                     .map_or("", |(start, _)| start);
                 let folder = self.surroundings.file(&folder.join(start));
-                Part::Search(Box::new(Search { folder, include, reads_hidden: true, ..Search::default() }))
+                Part::Search(Box::new(Search {
+                    folder,
+                    include,
+                    reads_hidden: true,
+                    reads_ignored: true,
+                    ..Search::default()
+                }))
             };
             named.parts.extend(folders.iter().map(of_folder));
         }

@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use countersign_core::activity::Activity;
-use countersign_core::part::Part;
 use countersign_core::places::Place;
 use countersign_core::text::is_among;
 
-use super::{Analysis, Folders};
+use super::{Analysis, Folders, variables};
 use crate::programs::{Program, Role, Usage};
 use crate::scripts;
 use crate::word::ShellWord;
@@ -26,7 +25,8 @@ const CHORE_FOLDERS: &str = "scripts script tools ops infra migrations seeds";
 /// By these a task runs in the packages of a workspace.
 const FOR_MEMBERS: &str = "--filter --recursive --workspace --workspaces workspace workspaces turbo nx lerna";
 
-const MOST_LINES_READ: usize = 32;
+/// They take `NAME=value` among their tasks.
+const TAKING_VARIABLES: &str = "make gmake task go-task rake";
 
 /// How a command uses a program that is not described. `words` begins with the program.
 pub fn usage_of(words: &[ShellWord]) -> Usage {
@@ -77,27 +77,43 @@ impl Analysis<'_> {
     /// Judges each `task` and `source` of a command.
     pub(super) fn judge_scripts(&mut self, usage: &mut Usage, at: &Folders) {
         let (runner, files) = (usage.form.verb[0].clone(), self.surroundings.files);
-        let tasks: Vec<_> = usage.with_role(Role::Task).cloned().collect();
+        let is_variable = |word: &ShellWord| word.text.contains('=') && is_among(TAKING_VARIABLES, &runner);
+        let (given, tasks): (Vec<_>, Vec<_>) = usage.with_role(Role::Task).cloned().partition(is_variable);
+        for variable in given.iter().filter(|variable| !variables::is_harmless_for_a_task(variable)) {
+            usage.raise(Activity::Unknown, std::slice::from_ref(&variable.text));
+        }
         // In `make -j 4 test`, the number is no task.
-        for task in tasks.iter().filter(|task| task.text.parse::<u32>().is_err()) {
+        let tasks: Vec<_> = tasks.into_iter().filter(|task| task.text.parse::<u32>().is_err()).collect();
+        for task in &tasks {
             let named = task
                 .known()
                 .map_or(Some(Activity::Dangerous), |name| scripts::by_name(name.rsplit('/').next().unwrap_or(name)));
             raise_by_name(usage, named.unwrap_or(Activity::Unknown), task);
         }
         // `npm test` and a bare `make` run a script that no operand names.
-        let implied = &usage.form.verb.get(1).cloned().unwrap_or_default()[..];
+        let implied = &usage
+            .form
+            .verb
+            .get(1)
+            .filter(|_| !usage.could_have(Role::Task) || usage.form.subcommands.len() == 1)
+            .cloned()
+            .unwrap_or_default()[..];
         let is_work = usage.form.activity() >= Activity::Everyday && usage.launches.is_empty();
         let names = tasks.iter().map(|task| &task.text[..]).chain((tasks.is_empty() && is_work).then_some(implied));
         let mut folders: Vec<_> = at.each().map(Path::to_owned).collect();
-        let mut given = usage.form.options.iter().chain(&usage.form.verb);
-        if given.any(|word| is_among(FOR_MEMBERS, word)) && is_among("npm pnpm yarn bun turbo nx lerna", &runner) {
+        let mut words = usage.form.options.iter().chain(&usage.form.verb);
+        if words.any(|word| is_among(FOR_MEMBERS, word)) && is_among("npm pnpm yarn bun turbo nx lerna", &runner) {
             folders.extend(at.each().flat_map(|top| scripts::members(top, files)));
         }
-        let of_task = |name| {
-            folders.iter().flat_map(|folder| scripts::task_lines(&runner, name, folder, files)).collect::<Vec<_>>()
-        };
-        let mut lines: Vec<_> = names.flat_map(of_task).collect();
+        let given: Vec<_> = given.iter().map(|variable| variable.text.as_str()).collect();
+        let mut written = None;
+        for (name, folder) in names.flat_map(|name| folders.iter().map(move |folder| (name, folder))) {
+            let Some(lines) = scripts::task_lines(&runner, name, &given, folder, files) else {
+                written = written.max(Some(Activity::Unknown));
+                continue;
+            };
+            written = lines.iter().map(|line| self.written_to_do(line, folder.clone())).fold(written, Ord::max);
+        }
         if is_among("cargo dotnet swift", &runner) && implied == "run" {
             heed_subcommands(usage);
         }
@@ -105,8 +121,7 @@ impl Analysis<'_> {
         for source in usage.with_role(Role::Source).cloned().collect::<Vec<_>>() {
             let paths = self.paths_of(&source, at).unwrap_or_default();
             if source.text == "-" || source.text.starts_with("/dev/") || source.text.starts_with("/proc/") {
-                usage.form.runs_input = true;
-                usage.raise(Activity::InlineCode, &[]);
+                usage.run_input();
                 continue;
             }
             if paths.is_empty() {
@@ -118,14 +133,16 @@ impl Analysis<'_> {
                 &source,
             );
             heed_subcommands(usage);
-            lines.extend(paths.iter().flat_map(|path| scripts::shell_lines(path, files)));
+            for text in paths.iter().filter_map(|path| scripts::shell_text(path, files)) {
+                written = at.each().map(|folder| self.written_to_do(&text, folder.to_owned())).fold(written, Ord::max);
+            }
         }
-        lines.retain(|line| scripts::may_publish(line));
-        if usage.form.activity() < Activity::Dangerous
-            && lines.iter().take(MOST_LINES_READ).any(|line| self.publishes(line, at))
-        {
+        self.scripts.reaches_out |= written == Some(Activity::Unknown);
+        match written.filter(|written| *written > usage.form.activity()) {
             // Its name does not say so, so only a rule for this very command covers it.
-            usage.raise(Activity::Dangerous, &["(what the script runs)".into()]);
+            Some(Activity::Dangerous) => usage.raise(Activity::Dangerous, &["(what the script runs)".into()]),
+            Some(activity) => usage.raise(activity, &Vec::from_iter(usage.form.verb.last().cloned())),
+            None => {}
         }
     }
 
@@ -145,24 +162,6 @@ impl Analysis<'_> {
             None if within.is_some_and(is_routine_folder) && !name.ends_with(".sh") => Activity::Everyday,
             None => Activity::Unknown,
         }
-    }
-
-    fn publishes(&mut self, line: &str, at: &Folders) -> bool {
-        if self.is_reading_a_script {
-            return false;
-        }
-        let mut inner = Analysis { is_reading_a_script: true, ..Analysis::new(line, self.surroundings) };
-        inner.script(line, at);
-        inner.parts.iter().any(|part| {
-            let Part::Command(command) = part else { return false };
-            // A word that the script fills in could be any option, but that is not what it was written to do.
-            let is_said =
-                |word: &String| command.words.iter().any(|own| own.known() == Some(word)) && scripts::may_publish(word);
-            let form = &command.form;
-            let is_sending = form.activities.contains(&Activity::ChangesRemote)
-                && form.verb.iter().any(|word| scripts::may_publish(word));
-            is_sending || (form.activity() == Activity::Dangerous && form.beyond.iter().any(is_said))
-        })
     }
 }
 

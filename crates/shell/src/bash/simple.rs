@@ -61,11 +61,13 @@ impl Analysis<'_> {
         redirects: &[Node<'t>],
         at: &Folders,
     ) -> Flow {
-        let mut tokens = Tokens::default();
+        let (mut tokens, piped_names) = (Tokens::default(), self.piped_names.take());
         command.iter().chain(redirects).for_each(|node| tokens.gather(*node));
         let (mut words, targets) = self.read_words(text, &tokens.in_order, at);
         let mut input: Vec<_> = tokens.documents.iter().map(|document| self.document(text, *document, at)).collect();
         let reads_a_file = targets.iter().any(|(operator, _)| operator.starts_with('<') && *operator != "<<<");
+        let keeps_its_pipes =
+            input.is_empty() && targets.iter().all(|(operator, target)| *operator == ">" && target.text == "/dev/null");
         for (operator, target) in targets {
             match operator {
                 "<<<" => input.push(target.text),
@@ -79,7 +81,10 @@ impl Analysis<'_> {
         let assignments: Vec<_> = words.drain(..first_word).collect();
         let (before, was_piped) = (self.variables.clone(), self.is_piped);
         self.is_piped = (self.is_piped || !input.is_empty()) && !reads_a_file;
+        (self.listed, self.piped_names) = (None, piped_names.filter(|_| keeps_its_pipes));
         let flow = self.command(assignments, &words, &input, at);
+        self.piped_names = None;
+        self.listed.take_if(|_| !keeps_its_pipes);
         self.is_piped = was_piped;
         if tokens.followers.is_empty() {
             return flow;

@@ -161,6 +161,7 @@ impl Analysis<'_> {
 
     fn pipeline<'t>(&mut self, text: &str, node: Node<'t>, mut redirects: Vec<Node<'t>>, at: &Folders) -> Flow {
         let mut stages = self.separated(text, children(node));
+        let has_errors_piped = stages.iter().any(|stage| stage.kind() == "|&");
         stages.retain(Node::is_named);
         let (outer, mut at) = (self.cd_may_not_count, at.clone());
         let (was_piped, before) = (self.is_piped, self.variables.clone());
@@ -168,7 +169,11 @@ impl Analysis<'_> {
             self.is_piped = was_piped || (index > 0 && is_simple(*stage));
             self.cd_may_not_count = outer || stage.start_byte() > node.start_byte();
             let redirects = if index + 1 == stages.len() { std::mem::take(&mut redirects) } else { Vec::new() };
+            let is_one_command =
+                is_simple(*stage) || (stage.kind() == "redirected_statement" && stage.child(0).is_some_and(is_simple));
+            self.piped_names = self.listed.take().filter(|_| index > 0 && is_one_command && !has_errors_piped);
             at = at.or(&self.statement(text, *stage, redirects, &at).either());
+            self.listed.take_if(|_| !is_one_command);
             self.doubt_changes(&before);
         }
         (self.cd_may_not_count, self.is_piped) = (outer, was_piped);

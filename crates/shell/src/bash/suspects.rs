@@ -4,15 +4,80 @@ use countersign_core::activity::Activity;
 use countersign_core::form::Form;
 use countersign_core::part::{Command, Part};
 use countersign_core::rule::program_name;
+use countersign_core::text::is_among;
 
 use super::{Analysis, Folders};
-use crate::programs::{Program, Role};
+use crate::programs::{Program, Role, Usage};
 use crate::word::ShellWord;
 
 /// How far into another program's arguments commands are looked for.
 const MAX_SUSPECTS: usize = 24;
+/// So near its start, a described program among an unknown one's arguments is taken to be run.
+const LIKELY_STARTS: usize = 4;
 
 impl Analysis<'_> {
+    /// For a program that is not described, and so may be a launcher. Returns what it is likely to start.
+    pub(super) fn suspect_launched(&mut self, words: &[ShellWord], at: &Folders) -> Vec<Form> {
+        let mut likely = Vec::new();
+        for (start, word) in words.iter().enumerate().take(MAX_SUSPECTS) {
+            let is_described = Program::named(&program_name(&word.text)).is_some();
+            match start.checked_sub(1).map(|before| words[before].text.as_str()) {
+                // It may be a described program under another name or case.
+                None if is_described => drop(self.suspect_one(words)),
+                Some("--") if !word.text.starts_with('-') => {
+                    likely.push(self.suspect_one(&words[start..]));
+                    likely.extend(self.suspect_command(&words[start..], at));
+                    break;
+                }
+                Some("-c" | "--command" | "--run") if word.text.contains(' ') => {
+                    self.suspect_within(|analysis| drop(analysis.nested_script(&word.text, at)));
+                }
+                Some(_) if is_described => {
+                    let form = self.suspect_one(&words[start..]);
+                    likely.extend((start < LIKELY_STARTS).then_some(form));
+                    if is_among("bash sh zsh dash", &word.text) {
+                        self.suspect_command(&words[start..], at);
+                    }
+                }
+                _ => {}
+            }
+        }
+        likely
+    }
+
+    /// `words` may be a command, which may launch others.
+    pub(super) fn suspect_command(&mut self, words: &[ShellWord], at: &Folders) -> Vec<Form> {
+        self.suspect_within(|analysis| {
+            analysis.nested((), |analysis| drop(analysis.command(Vec::new(), words, &[], at)))
+        })
+    }
+
+    /// Keeps the text that a command is to print, as far as the line spells it out.
+    pub(super) fn note_printed(&mut self, program: &str, words: &[ShellWord], input: &[String]) {
+        if is_among("cat tee", program) {
+            self.printed.extend_from_slice(input);
+        } else if is_among("echo printf", program) {
+            let texts = words[1..].iter().map(|word| word.text.as_str());
+            let mut texts = texts.skip_while(|text| is_among("-n -e -E -ne -en --", text)).peekable();
+            let format = texts.next_if(|first| program == "printf" && first.contains('%'));
+            let between = if format.is_some_and(|format| format.matches('%').count() == 1 && format.contains("\\n")) {
+                "\n"
+            } else {
+                " "
+            };
+            let (start, rest) =
+                (format.and_then(|format| format.split('%').next()), Vec::from_iter(texts).join(between));
+            self.printed.push(format!("{}{rest}", start.unwrap_or("")).replace("\\n", "\n"));
+        }
+    }
+
+    /// For a shell that runs text which is not known. That may be what the line has printed.
+    pub(super) fn suspect_printed(&mut self, at: &Folders) {
+        for text in std::mem::take(&mut self.printed) {
+            self.suspect_within(|analysis| drop(analysis.nested_script(&text, at)));
+        }
+    }
+
     /// Each of `words` may begin a command, or be a command line. Returns what the described ones among those do.
     pub(super) fn suspect(&mut self, words: &[ShellWord], at: &Folders) -> Vec<Form> {
         let mut forms = Vec::new();
@@ -28,7 +93,11 @@ impl Analysis<'_> {
     }
 
     pub(super) fn suspect_one(&mut self, words: &[ShellWord]) -> Form {
-        let form = form_of(words);
+        let usage = usage_of(words);
+        for other in usage.respellings(words) {
+            self.add(Command::suspected(other.iter().map(ShellWord::to_word).collect(), form_of(&other)));
+        }
+        let form = usage.form;
         self.add(Command::suspected(words.iter().map(ShellWord::to_word).collect(), form.clone()));
         self.add_all(self.surroundings.guard_suspect(&words[0].text));
         form
@@ -82,8 +151,12 @@ impl Analysis<'_> {
 
 /// By the words alone, with no look at the disk.
 pub fn form_of(words: &[ShellWord]) -> Form {
+    usage_of(words).form
+}
+
+fn usage_of(words: &[ShellWord]) -> Usage {
     let program = Program::named(&program_name(&words[0].text));
-    program.map(|program| program.usage(words, &|_| false, &|_, _| Role::Task).form).unwrap_or_default()
+    program.map(|program| program.usage(words, &|_| false, &|_, _| Role::Task)).unwrap_or_default()
 }
 
 /// The worst that one of `forms` is known to do, if that is worse than any program might, with its verb.

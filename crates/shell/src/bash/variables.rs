@@ -52,6 +52,8 @@ pub enum Value {
     Number,
     /// One word, and no option.
     Tame,
+    /// The id of a process that the shell has started in the background.
+    Job,
     Any,
 }
 
@@ -114,6 +116,14 @@ pub fn is_harmless(assignment: &ShellWord, runs_code: bool) -> bool {
     }
 }
 
+/// The same for one that `make` or the like is given, which may also be a path in the project.
+pub fn is_harmless_for_a_task(assignment: &ShellWord) -> bool {
+    let value = assignment.text.split_once('=').map_or("", |(_, value)| value);
+    let is_below = !value.starts_with('/') && !value.split('/').any(|step| step == "..");
+    is_harmless(assignment, true)
+        || (is_below && is_harmless(&ShellWord { text: assignment.text.replace('/', "."), ..assignment.clone() }, true))
+}
+
 impl Analysis<'_> {
     /// A variable that stays set. If the environment has it already, programs see the new value.
     pub(super) fn set(&mut self, name: &str, value: Value) {
@@ -133,7 +143,12 @@ impl Analysis<'_> {
         let Some(name) = assignment.assigned_name() else { return };
         let text = assignment.text.strip_prefix(name).and_then(|rest| rest.strip_prefix('='));
         let value = match (text, &self.surroundings.origin.user_home) {
-            (Some(text), _) if !assignment.is_run_time && !text.contains('~') => Value::Known(text.into()),
+            (Some("$!"), _) if assignment.is_run_time => Value::Job,
+            (Some(text), _) if !assignment.is_run_time && !text.contains('~') => {
+                // The variable may be run as a command.
+                self.printed.extend(text.contains(' ').then(|| text.to_owned()));
+                Value::Known(text.into())
+            }
             (Some(text), Some(home))
                 if !assignment.is_run_time
                     && assignment.source == assignment.text
@@ -158,6 +173,13 @@ impl Analysis<'_> {
             _ => Value::Any,
         };
         self.set(name, value);
+    }
+
+    /// Whether `word` is `$!`, or a variable that was set to it.
+    pub(super) fn is_a_job(&self, word: &ShellWord) -> bool {
+        let name = word.text.strip_prefix('$').filter(|_| word.is_run_time && !word.has_any_start);
+        let name = name.map(|name| name.strip_prefix('{').and_then(|name| name.strip_suffix('}')).unwrap_or(name));
+        name.is_some_and(|name| name == "!" || self.variables.get(name) == Some(&Value::Job))
     }
 
     /// What has been set since `before` may not have been, or only in a subshell.

@@ -175,7 +175,7 @@ impl Analysis<'_> {
             Value::Known(text) if is_quoted || stays_whole(&text) => word.push_quoted(&text),
             value => {
                 word.is_run_time = true;
-                let is_tame = matches!(value, Value::Tame | Value::Number);
+                let is_tame = matches!(value, Value::Tame | Value::Number | Value::Job);
                 word.has_any_start |= !is_tame && word.text.is_empty();
                 word.may_split |= !is_tame && (!is_quoted || source.contains('@'));
                 word.text.push_str(source);

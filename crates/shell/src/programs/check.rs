@@ -6,7 +6,8 @@ use countersign_core::text::is_among;
 use super::{Role, activity_in, split_line};
 
 const TRAITS: &str = "open single-dash in-order runner tools repository shows-environment runs-input recursive links \
-                      hidden ignored prints-all helps fetches versioned";
+                      hidden ignored prints-all helps fetches versioned follows-links bundled overwrites builds \
+                      many-tasks patch summary filters widens interactive reaches-out";
 
 /// What is wrong with one line that is no comment or example, if anything is.
 pub fn mistake_in(line: &str) -> Option<String> {
@@ -28,6 +29,7 @@ pub fn mistake_in(line: &str) -> Option<String> {
         let is_count = condition.strip_prefix("operands>").is_some_and(|count| count.parse::<usize>().is_ok());
         !(condition.starts_with('-')
             || condition.starts_with("operand=")
+            || condition.starts_with("operand!=")
             || is_among("file bare", condition)
             || is_count)
     };

@@ -28,6 +28,10 @@ pub enum Role {
     Search,
     Include,
     Exclude,
+    ExcludeFiles,
+    ExcludeFolders,
+    Archive,
+    Base,
     Path,
     Data,
     Folder,
@@ -161,9 +165,11 @@ impl Described {
     /// What giving it could come to, with any value.
     fn worst(&self) -> Option<Activity> {
         let by_role = self.roles().filter_map(|role| match role {
-            Role::Write | Role::Remove | Role::Destination | Role::Action | Role::Script => Some(Activity::Dangerous),
+            Role::Write | Role::Archive | Role::Remove | Role::Destination | Role::Action | Role::Script => {
+                Some(Activity::Dangerous)
+            }
             Role::Code | Role::Command | Role::Source => Some(Activity::InlineCode),
-            Role::Read | Role::Folder => Some(Activity::Unknown),
+            Role::Read | Role::Folder | Role::Base => Some(Activity::Unknown),
             _ => None,
         });
         by_role.chain(activity_in(self.traits)).max()

@@ -1,6 +1,11 @@
 //! Code that a command carries in its words or its input.
 
+use std::path::PathBuf;
+
 use countersign_core::activity::Activity;
+use countersign_core::form::Form;
+use countersign_core::part::Part;
+use countersign_core::text::is_among;
 
 use super::Context;
 use crate::bash::{Analysis, Folders, suspects, variables};
@@ -26,17 +31,39 @@ impl Analysis<'_> {
                 usage.raise(Activity::InlineCode, &[option.unwrap_or(&word.text).clone()]);
             }
         }
-        let has_own_code =
-            [Role::Source, Role::Script, Role::Code].iter().any(|role| usage.with_role(*role).next().is_some());
-        if usage.has("runs-input") && !has_own_code && usage.launches.is_empty() {
-            usage.form.runs_input = true;
-            usage.raise(Activity::InlineCode, &[]);
-        }
-        let is_shell =
-            usage.form.verb[0].ends_with("sh") || usage.form.verb[0] == "source" || usage.form.verb[0] == ".";
+        let carried = usage
+            .launches
+            .iter()
+            .find_map(|launch| if let Launch::Carried(start) = launch { Some(&words[*start..]) } else { None });
+        let given: Vec<_> = usage.with_role(Role::Carried).cloned().collect();
+        // As in `docker exec -i web sh`, the input is handed on.
+        let far_form = carried.or(Some(&given[..])).filter(|words| !words.is_empty()).map(suspects::form_of);
+        let is_shell = is_a_shell(&usage.form);
         if usage.form.runs_input && is_shell {
             self.unknown("it is a shell that runs its input");
             context.input.iter().for_each(|script| drop(self.nested_script(script, at)));
+        }
+        if far_form.as_ref().is_some_and(|form| form.runs_input) {
+            usage.run_input();
+        }
+        usage.form.awaits_input = usage.form.runs_input && !self.is_piped && !self.has_input_redirect;
+        let has_far_shell = far_form
+            .map_or(usage.could_have(Role::Carried) || usage.could_have(Role::Command), |form| is_a_shell(&form));
+        if usage.form.runs_input && has_far_shell {
+            self.printed.extend_from_slice(context.input);
+        }
+        let is_made_here = |source: &ShellWord| {
+            let is_written = |path: &PathBuf| {
+                let real = self.surroundings.file(path).real;
+                self.parts.iter().any(|part| matches!(part, Part::Write(file) if file.real == real))
+            };
+            self.paths_of(source, at).is_none_or(|paths| paths.iter().any(is_written))
+        };
+        let may_run_printed = !self.printed.is_empty()
+            && (((is_shell || has_far_shell) && usage.form.runs_input)
+                || ((is_shell || usage.form.verb[0].contains('/')) && usage.with_role(Role::Source).any(is_made_here)));
+        if may_run_printed {
+            self.suspect_printed(at);
         }
         if usage.has("shows-environment") && usage.launches.is_empty() {
             let names: Vec<_> = usage.arguments.iter().map(|(_, word)| word).collect();
@@ -49,11 +76,6 @@ impl Analysis<'_> {
                 &["(the environment)".into()][..usize::from(shows_secrets)],
             );
         }
-        let carried = usage
-            .launches
-            .iter()
-            .find_map(|launch| if let Launch::Carried(start) = launch { Some(&words[*start..]) } else { None });
-        let given: Vec<_> = usage.with_role(Role::Carried).cloned().collect();
         // Past an option that is not known, any word may begin the command.
         let unsure = (!usage.form.is_understood
             && usage.form.activities.contains(&Activity::Unknown)
@@ -65,4 +87,10 @@ impl Analysis<'_> {
                 .for_each(|(activity, words)| usage.raise(activity, &words));
         }
     }
+}
+
+fn is_a_shell(form: &Form) -> bool {
+    form.verb
+        .first()
+        .is_some_and(|program| is_among("bash sh dash zsh ksh ash mksh fish csh tcsh source . at batch", program))
 }

@@ -3,8 +3,32 @@
 use countersign_core::text::is_among;
 
 use super::Context;
-use crate::bash::{Analysis, Flow, Folders, variables};
+use crate::bash::{Analysis, Flow, Folders, find, found, variables};
+use crate::programs::{Launch, Usage};
 use crate::word::ShellWord;
+
+/// The commands that `find` and the like run for each file, each with whether it runs in that file's folder.
+pub fn actions(words: &[ShellWord], usage: &Usage) -> Vec<(Vec<ShellWord>, bool)> {
+    let (mut actions, mut tests, mut done) = (Vec::new(), Vec::new(), 0);
+    for launch in &usage.launches {
+        let Launch::Action(range) = launch else { continue };
+        let option = words[range.start - 1].text.as_str();
+        tests.extend_from_slice(&words[done..range.start - 1]);
+        let files = (option == "-exec").then(|| find::by_find(&tests, usage, true)).flatten();
+        // To the next action, this one is a test that says nothing of names.
+        tests.push(ShellWord::literal("-readable"));
+        done = range.end + 1;
+        let filled_in = |word: &ShellWord| {
+            let files = files.as_ref().filter(|_| word.text == "{}");
+            found::standing_for(
+                files,
+                ShellWord { is_run_time: word.is_run_time || word.text.contains("{}"), ..word.clone() },
+            )
+        };
+        actions.push((words[range.clone()].iter().map(filled_in).collect(), option.ends_with("dir")));
+    }
+    actions
+}
 
 impl Analysis<'_> {
     pub(super) fn shell_script(&mut self, shell: &str, script: &ShellWord, has_variables: bool, at: &Folders) {
@@ -13,6 +37,7 @@ impl Analysis<'_> {
             ["&>", "$'", "[[", "((", "|&", "<<<", "<("].iter().any(|bashism| script.text.contains(bashism));
         if script.known().is_none() || (has_bashism && !is_among("bash zsh", shell)) {
             self.unreadable();
+            self.suspect_printed(at);
         }
         if has_variables {
             self.unknown("it sets a variable for a nested shell");
@@ -56,10 +81,25 @@ impl Analysis<'_> {
                     attached => Some(attached.trim_start_matches('=')),
                 }
             });
-            for word in command.iter_mut().filter(|word| marker.is_some_and(|marker| word.text.contains(marker))) {
-                *word = ShellWord::run_time(&word.source);
+            let files = context.piped_names.take().map(|found| self.as_git_lists(&found, at).unwrap_or(found));
+            // Given no names it still runs once, and a search then goes through the whole folder.
+            if files.is_some() && marker.is_none() {
+                let was_piped = std::mem::replace(&mut self.is_piped, false);
+                self.program(&command, context.clone(), at);
+                self.is_piped = was_piped;
             }
-            command.push(ShellWord::run_time("…"));
+            for word in command.iter_mut().filter(|word| marker.is_some_and(|marker| word.text.contains(marker))) {
+                *word = found::standing_for(
+                    files.as_ref().filter(|_| marker == Some(&word.text)),
+                    ShellWord::run_time(&word.source),
+                );
+            }
+            command.push(found::standing_for(files.as_ref(), ShellWord::run_time("…")));
+            // What the line has spelt out may be those words.
+            if let Some(text) = self.printed.last().filter(|_| self.is_piped).cloned() {
+                let given = text.split_whitespace().map(ShellWord::literal);
+                self.suspect_command(&Vec::from_iter(words[start..].iter().cloned().chain(given)), at);
+            }
         }
         self.program(&command, context, at)
     }

@@ -3,19 +3,21 @@
 mod inline_code;
 mod launching;
 mod parts;
+mod production;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use countersign_core::activity::Activity;
+use countersign_core::files::Kind;
 use countersign_core::form::Form;
 use countersign_core::part::Command;
 use countersign_core::places::Place;
 use countersign_core::rule::program_name;
 use countersign_core::text::is_among;
 
-use super::{Analysis, Flow, Folders, builtins, own_programs, suspects, variables};
+use super::{Analysis, Flow, Folders, builtins, found, handed_files, own_programs, suspects, variables};
 use crate::programs::{Launch, Program, Role, Usage};
-use crate::word::ShellWord;
+use crate::word::{Found, ShellWord};
 
 const MAX_LAUNCHERS: usize = 8;
 
@@ -37,6 +39,8 @@ struct Context<'a> {
     /// Its runner would download a package of its name.
     is_fetched: bool,
     input: &'a [String],
+    /// The files whose names are piped into it.
+    piped_names: Option<Found>,
 }
 
 impl Analysis<'_> {
@@ -52,23 +56,37 @@ impl Analysis<'_> {
             assignments.iter().for_each(|assignment| self.assign(assignment));
             return Flow::stays(at);
         }
-        self.program(words, Context { assignments, input, ..Context::default() }, at)
+        let piped_names = self.piped_names.take();
+        self.program(words, Context { assignments, input, piped_names, ..Context::default() }, at)
     }
 
     /// `typed` begins with the program.
     fn program(&mut self, typed: &[ShellWord], mut context: Context<'_>, at: &Folders) -> Flow {
+        let as_written = self.scripts.is_reading().then(|| super::script_content::as_written(typed));
+        let typed = as_written.as_deref().unwrap_or(typed);
         let Some(called) = typed.first().and_then(ShellWord::known).filter(|_| context.launchers <= MAX_LAUNCHERS)
         else {
             self.unknown("the program is only known when it runs");
+            self.suspect_printed(at);
             self.suspect(typed, at);
+            // To zsh, `=rm` is the path of `rm`.
+            if let Some((name, rest)) =
+                typed.split_first().and_then(|(first, rest)| Some((first.text.strip_prefix('=')?, rest)))
+            {
+                self.suspect_command(&[&[ShellWord::literal(name)], rest].concat(), at);
+            }
             return Flow::stays(at);
         };
-        let words = self.expanded(typed, at);
         let name = program_name(called);
-        let mut usage = self.usage(&words, context.is_run, at);
+        let (words, mut usage) = self.read_command(typed, context.is_run, at);
         let inside = usage.with_role(Role::Folder).fold(at.clone(), |at, folder| self.entered(folder, &at));
         self.judge_scripts(&mut usage, &inside);
         self.judge_code(&mut usage, &words, &context, &inside);
+        let production = production::chosen_by(&usage, &context.assignments, &words);
+        self.scripts.reaches_out |= production.is_some() || usage.has("reaches-out");
+        if let Some(words) = production.filter(|_| usage.form.activity() == Activity::Everyday) {
+            usage.raise(Activity::Unknown, &words);
+        }
 
         if context.is_fetched && Program::named(&name).is_some_and(|program| !program.is_a_tool()) {
             usage.raise(Activity::Installs, &[called.to_owned()]);
@@ -90,6 +108,12 @@ impl Analysis<'_> {
         if is_trial || typed.iter().take(usage.form.verb_end).any(|word| word.known().is_none()) {
             usage.form.verb_end = 0;
         }
+        let is_plain_file = |word: &ShellWord| {
+            let is_file = |path: &PathBuf| self.surroundings.files.kind(path) == Some(Kind::File);
+            self.paths_of(word, at).is_some_and(|paths| paths.iter().all(is_file))
+        };
+        let listed = found::listed_by(&words, &usage, context.piped_names.as_ref(), &is_plain_file);
+        let actions = launching::actions(&words, &usage);
         let respelt = usage.respellings(&words);
         let activities = usage.form.activities.clone();
         self.add_command(typed, &mut usage, &assignments, &context, &inside);
@@ -104,6 +128,9 @@ impl Analysis<'_> {
         }
 
         context.launchers += 1;
+        // Another delimiter would cut the names elsewhere.
+        context.piped_names.take_if(|_| name != "xargs" || usage.is_given("-a") || usage.is_given("-d"));
+        context.piped_names.iter_mut().for_each(|names| names.is_split = !usage.is_given("-0"));
         context.is_fetched = usage.has("fetches");
         context.is_run |= usage.has("runner") || usage.has("tools");
         for script in usage.with_role(Role::Script) {
@@ -117,19 +144,53 @@ impl Analysis<'_> {
                     let after = self.launched(&name, &words, *start, context.clone(), &inside).either();
                     flow = Flow::stays(&if after == inside { at.clone() } else { at.or(&after) });
                 }
-                Launch::Action(range) => {
-                    let found = |word: &ShellWord| match word.text.contains("{}") {
-                        true => ShellWord { is_run_time: true, ..word.clone() },
-                        false => word.clone(),
-                    };
-                    let action: Vec<_> = words[range.clone()].iter().map(found).collect();
-                    let is_moved = words[range.start - 1].text.ends_with("dir");
-                    self.program(&action, context.clone(), if is_moved { &Folders::Anywhere } else { &inside });
-                }
-                Launch::Carried(_) => {}
+                Launch::Action(_) | Launch::Carried(_) => {}
             }
         }
-        if usage.launches.is_empty() { self.builtin(called, &words, at) } else { flow }
+        for (action, is_moved) in actions {
+            self.program(&action, context.clone(), if is_moved { &Folders::Anywhere } else { &inside });
+        }
+        if usage.launches.is_empty() {
+            flow = self.builtin(called, &words, at);
+        }
+        self.note_printed(&name, &words, context.input);
+        self.listed = listed.filter(|_| context.launchers == 1);
+        flow
+    }
+
+    /// Its words as the program will get them, and what they mean to it.
+    fn read_command(&mut self, typed: &[ShellWord], is_run: bool, at: &Folders) -> (Vec<ShellWord>, Usage) {
+        if typed.iter().any(|word| word.found.is_some())
+            && let Some((words, mut usage)) = self.read_with_found(typed, is_run, at)
+        {
+            // A stricter rule may name one of the files.
+            usage.form.is_understood = false;
+            return (words, usage);
+        }
+        let mut words = self.expanded(typed, at);
+        if words.first().is_some_and(|program| program.text == "kill") {
+            words.iter_mut().filter(|word| self.is_a_job(word)).for_each(|word| *word = ShellWord::literal("%%"));
+        }
+        let usage = self.usage(&words, is_run, at);
+        // In another folder, their names mean other files.
+        if usage.with_role(Role::Folder).next().is_some() {
+            words.iter_mut().for_each(|word| word.found = None);
+        }
+        (words, usage)
+    }
+
+    fn read_with_found(&mut self, typed: &[ShellWord], is_run: bool, at: &Folders) -> Option<(Vec<ShellWord>, Usage)> {
+        let words = self.expanded(&handed_files::with_roots(typed), at);
+        let usage = self.usage(&words, is_run, at);
+        if self.only_looks_at_found(&words, &usage, at) {
+            return Some((words, usage));
+        }
+        let role = handed_files::role_of_found(&words, &usage)?;
+        let takes_files = matches!(role, Role::Read | Role::Write | Role::Path | Role::Search | Role::Name);
+        let words =
+            (takes_files && usage.form.activity() <= Activity::Everyday).then(|| self.with_names(typed, at))??;
+        let usage = self.usage(&words, is_run, at);
+        Some((words, usage))
     }
 
     fn usage(&mut self, words: &[ShellWord], is_run: bool, at: &Folders) -> Usage {
@@ -152,7 +213,7 @@ impl Analysis<'_> {
         }
         if let Some(program) = Program::named(&name).filter(|_| is_installed || is_tool) {
             let is_file = |word: &ShellWord| {
-                let exists = |path: &std::path::PathBuf| self.surroundings.files.kind(path).is_some();
+                let exists = |path: &PathBuf| self.surroundings.files.kind(path).is_some();
                 word.has_any_start
                     || word.text.contains(['*', '?', '['])
                     || self.paths_of(word, at).is_some_and(|paths| paths.iter().any(exists))
@@ -175,13 +236,8 @@ impl Analysis<'_> {
             let named = crate::scripts::by_name(file).filter(|activity| *activity >= Activity::Installs);
             named.into_iter().for_each(|activity| usage.raise(activity, &[called.to_owned()]));
         }
-        // It may be a described program under another name or case, or start one.
-        for start in (0..words.len().min(4)).filter(|at| Program::named(&program_name(&words[*at].text)).is_some()) {
-            let form = self.suspect_one(&words[start..]);
-            suspects::worst(&[form])
-                .filter(|_| start > 0)
-                .into_iter()
-                .for_each(|(activity, words)| usage.raise(activity, &words));
+        if let Some((activity, words)) = suspects::worst(&self.suspect_launched(words, at)) {
+            usage.raise(activity, &words);
         }
         usage
     }

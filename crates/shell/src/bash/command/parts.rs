@@ -59,7 +59,10 @@ impl Analysis<'_> {
         if usage.has("repository") {
             let hazard =
                 at.each().find_map(|folder| git::hazard(&self.surroundings.physical(folder), self.surroundings.files));
-            parts.extend(hazard.map(|why| Part::Unknown(why.into())));
+            match hazard {
+                Some(why) => parts.push(Part::Unknown(why.into())),
+                None => parts.extend(self.git_output(usage, at)),
+            }
             let shows_settings =
                 usage.form.verb.get(1).is_some_and(|verb| is_among("remote config", verb)) && !is_looking;
             let settings = at
@@ -70,7 +73,7 @@ impl Analysis<'_> {
             parts.extend(with_token.flat_map(|file| self.surroundings.file_parts(&file, Part::Read)));
         }
 
-        let mut form = std::mem::take(&mut usage.form);
+        let mut form = usage.form.clone();
         form.place = (!places.is_empty()).then(|| places.join(", "));
         // To change something elsewhere is also to read there.
         if form.activity() > Activity::ReadsElsewhere {

@@ -15,13 +15,22 @@ use crate::word::ShellWord;
 /// No description tells the role of a later operand from what came before it.
 const TELLING_OPERANDS: usize = 8;
 
+type Argument = (Role, ShellWord);
+
 /// How one command uses its program.
 #[derive(Default)]
 pub struct Usage {
     pub form: Form,
     /// Its operands and its options' values.
-    pub arguments: Vec<(Role, ShellWord)>,
+    pub arguments: Vec<Argument>,
     pub launches: Vec<Launch>,
+    /// Where the operands begin among the arguments, and where those after `--` do.
+    first_operand: usize,
+    after_dashes: Option<usize>,
+    /// The values of each option that is described, with its spellings.
+    given: Vec<(Vec<String>, Vec<ShellWord>)>,
+    /// It was given an option that its `open` form does not list.
+    pub has_unlisted: bool,
     /// The roles that its operands could have had.
     roles: &'static str,
     /// Each trait, with the words that bring it.
@@ -172,6 +181,12 @@ impl Usage {
         }
     }
 
+    /// It takes what to run from its standard input.
+    pub fn run_input(&mut self) {
+        self.form.runs_input = true;
+        self.raise(Activity::InlineCode, &[]);
+    }
+
     /// The words that bring a trait, if it has it.
     pub fn words_for(&self, name: &str) -> Option<&[String]> {
         self.traits.iter().find(|(traits, _)| is_among(traits, name)).map(|(_, words)| &words[..])
@@ -185,11 +200,36 @@ impl Usage {
             let leading = other.split(' ').chain(rest.iter().copied()).map(ShellWord::literal);
             Some(leading.chain(words.get(self.form.verb_end.max(1)..)?.iter().cloned()).collect())
         };
-        self.same.iter().filter_map(respell).collect()
+        let mut all: Vec<_> = self.same.iter().filter_map(respell).collect();
+        if self.has("many-tasks") {
+            let programs = self.same.iter().filter(|(start, _)| *start == verb[0]).map(|(_, other)| *other);
+            for program in programs.chain([verb[0]]) {
+                let tasks = self.form.verb[1..].iter().chain(self.operands().0.iter().map(|(_, task)| &task.text));
+                // A task's own arguments are in brackets.
+                let names = tasks.filter_map(|task| task.split('[').next());
+                all.extend(names.map(|name| Vec::from([program, name].map(ShellWord::literal))));
+            }
+        }
+        all
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.words_for(name).is_some()
+    }
+
+    /// Those before `--`, and those after it if it is given.
+    pub fn operands(&self) -> (&[Argument], Option<&[Argument]>) {
+        let before = &self.arguments[self.first_operand..self.after_dashes.unwrap_or(self.arguments.len())];
+        (before, self.after_dashes.map(|at| &self.arguments[at..]))
+    }
+
+    pub fn is_given(&self, option: &str) -> bool {
+        self.form.options.iter().any(|given| given == option)
+    }
+
+    pub fn values_of(&self, option: &str) -> impl Iterator<Item = &ShellWord> {
+        let given = self.given.iter().filter(move |(spellings, _)| spellings.iter().any(|one| one == option));
+        given.flat_map(|(_, values)| values)
     }
 
     pub fn could_have(&self, role: Role) -> bool {
@@ -236,10 +276,19 @@ impl<'a> Reader<'a> {
         if word.may_split || (word.has_any_start && takes_options) {
             self.wild.push(word.source.clone());
         }
+        // MSBuild's other ways to write `-p:`.
+        let spellings = ["/p:", "/property:", "-property:", "--property:"];
+        let property = spellings.iter().find_map(|start| word.text.strip_prefix(start));
+        if let Some(property) = property.filter(|_| takes_options && self.program.name == "dotnet") {
+            return self.option(&ShellWord { text: format!("-p:{property}"), ..word.clone() });
+        }
         match word.text.as_str() {
             "--" if takes_options => self.dashes_at = Some(self.operands.len()),
             text if takes_options && text.len() > 1 && text.starts_with('-') => self.option(word),
             text if takes_options && text.starts_with('+') && self.described(text).is_some() => self.option(word),
+            text if self.next == 2 && self.has("bundled") && text.chars().all(|c| c.is_ascii_alphabetic()) => {
+                self.bundle(word)
+            }
             // Rust's way to choose a toolchain.
             text if self.next == 2
                 && text.starts_with('+')

@@ -23,6 +23,7 @@ impl Reader<'_> {
                 Some(option) if option.values.is_empty() => self.give(option, word, None),
                 Some(option) => return self.give(option, word, Some(rest).filter(|rest| !rest.is_empty())),
                 None if letter.is_ascii_alphanumeric() && self.is_open() => {
+                    self.usage.has_unlisted = true;
                     self.usage.form.options.push(format!("-{letter}"))
                 }
                 None => return self.unlisted(name, word),
@@ -31,7 +32,18 @@ impl Reader<'_> {
         self.usage.form.options.push(name.to_owned());
     }
 
+    /// Letters with no dash, as in `tar czf`. Each that takes a value takes the next word.
+    pub(super) fn bundle(&mut self, word: &ShellWord) {
+        for letter in word.text.chars() {
+            match self.described(&format!("-{letter}")) {
+                Some(option) => self.give(option, word, None),
+                None => self.strays.push(word.text.clone()),
+            }
+        }
+    }
+
     fn unlisted(&mut self, name: &str, word: &ShellWord) {
+        self.usage.has_unlisted = true;
         // The next letter tells a shortened option from one such as `--coverage` beside `--coverageDirectory`.
         let continues = |whole: &str| {
             whole.strip_prefix(name).is_some_and(|rest| rest.starts_with(|c: char| c.is_lowercase() || c == '-'))
@@ -104,6 +116,10 @@ impl Reader<'_> {
             self.usage.arguments.push((role, value));
         }
         given.values.extend(attached);
+        // A number such as `-5` is its own value.
+        if given.values.is_empty() && option.is_spelt("-#") {
+            given.values.push(word.tail(word.text.trim_start_matches('-')));
+        }
         self.given.push(given);
     }
 

@@ -25,6 +25,8 @@ impl Reader<'_> {
         let base = activity_in(self.form().traits).unwrap_or(Activity::Unknown);
         self.usage.roles = self.roles_line();
         let takes_more = self.is_open() || self.usage.could_have(Role::Task) || base == Activity::Unknown;
+        self.usage.first_operand = self.usage.arguments.len();
+        self.usage.after_dashes = self.dashes_at.map(|count| self.usage.first_operand + count.min(self.operands.len()));
         for (at, role) in self.operands.iter().zip(self.roles()) {
             let word = &self.words[*at];
             self.strays.extend((role.is_none() && !takes_more).then(|| word.text.clone()));
@@ -42,8 +44,16 @@ impl Reader<'_> {
 
         let by_options = self.given.iter().map(|given| (given.traits, given.typed[..1].to_vec()));
         let brought: Vec<_> = by_options.chain(self.holding()).chain(std::mem::take(&mut self.usage.traits)).collect();
+        let is_brought =
+            |name| is_among(self.form().traits, name) || brought.iter().any(|(traits, _)| is_among(traits, name));
+        let has_own_code = !self.usage.launches.is_empty()
+            || self.usage.arguments.iter().any(|(role, _)| matches!(role, Role::Source | Role::Script | Role::Code));
+        let runs_input = is_brought("interactive") || (is_brought("runs-input") && !has_own_code);
         let mut usage = self.usage;
         usage.settle(base);
+        if runs_input {
+            usage.run_input();
+        }
         for (traits, words) in &brought {
             activity_in(traits).into_iter().for_each(|activity| usage.raise(activity, words));
         }
@@ -57,7 +67,8 @@ impl Reader<'_> {
             let spellings = described.flat_map(|option| option.spellings.split(','));
             usage.form.options.extend(spellings.chain([meant]).map(str::to_owned));
         }
-        usage.form.options.extend(self.given.into_iter().flat_map(|given| given.spellings));
+        usage.form.options.extend(self.given.iter().flat_map(|given| given.spellings.clone()));
+        usage.given = self.given.into_iter().map(|given| (given.spellings, given.values)).collect();
         usage.traits = self.chain.iter().map(|section| (section.traits, Vec::new())).chain(brought).collect();
         if !self.strays.is_empty() || !is_complete {
             usage.raise(Activity::Unknown, &self.strays);
