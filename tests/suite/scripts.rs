@@ -100,3 +100,11 @@ fn a_script_is_followed_into_those_that_it_starts() {
     }
     assert_everyday(&laptop, &["npm test", "npm run lint"], &["npm run build", "npm run clean"]);
 }
+
+#[test]
+fn a_task_that_stands_for_too_much_text_asks() {
+    let laptop = Machine::default();
+    let (long, lines) = ("a".repeat(400_000), "\techo $(B) $(B)\n".repeat(20_000));
+    write(&laptop.project.join("Makefile"), format!("A = {long}\nB = $(A) $(A)\nbuild:\n\tcc a.c\ncheck:\n{lines}"));
+    assert_everyday(&laptop, &["make build"], &["make check"]);
+}

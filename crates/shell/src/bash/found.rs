@@ -1,7 +1,5 @@
 //! Which files a command such as `find` or `rg -l` can come up with, for `-exec` or `xargs` to hand on.
 
-use std::rc::Rc;
-
 use countersign_core::activity::Activity;
 use countersign_core::search::Search;
 use countersign_core::text::is_among;
@@ -106,8 +104,4 @@ pub fn everything_in(roots: Vec<ShellWord>, among: Search) -> Found {
         is_split: false,
         git: None,
     }
-}
-
-pub fn standing_for(found: Option<&Found>, word: ShellWord) -> ShellWord {
-    ShellWord { found: found.cloned().map(Rc::new), ..word }
 }

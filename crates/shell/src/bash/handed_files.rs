@@ -17,6 +17,12 @@ use crate::word::{Found, ShellWord};
 const MOST_ENTRIES: usize = 100_000;
 const MOST_NAMES: usize = 2_000;
 
+/// Whether a command is handed files, and names few enough places for them.
+pub fn can_follow(words: &[ShellWord]) -> bool {
+    let places = words.iter().filter_map(|word| Some(word.found.as_ref()?.roots.len()));
+    (1..=2 * MOST_NAMES).contains(&places.sum())
+}
+
 /// With folders in the place of the files that are found in them. Each is there twice, as there may be any number.
 pub fn with_roots(words: &[ShellWord]) -> Vec<ShellWord> {
     let spread = |word: &ShellWord| match &word.found {
@@ -114,10 +120,11 @@ impl Analysis<'_> {
                     let named =
                         |name: &String| ShellWord { starts_at_home: root.starts_at_home, ..ShellWord::literal(name) };
                     all.extend(names.iter().map(named));
+                    (all.len() <= MOST_NAMES).then_some(())?;
                 }
             }
         }
-        (all.len() <= MOST_NAMES).then_some(all)
+        Some(all)
     }
 
     fn names_in(&self, spelt: &str, root: &Path, found: &Found) -> Option<Vec<String>> {

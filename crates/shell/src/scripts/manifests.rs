@@ -96,7 +96,12 @@ impl Manifest {
             let (inside, after) = piece.split_once("}}").unwrap_or(("", piece));
             let name =
                 Some(inside.trim().trim_start_matches('.')).filter(|name| crate::word::is_name(name)).unwrap_or("_");
-            match self.variables.get(name).and_then(Value::as_str).filter(|value| !value.contains("{{")) {
+            match self
+                .variables
+                .get(name)
+                .and_then(Value::as_str)
+                .filter(|value| value.len() < 256 && !value.contains("{{"))
+            {
                 Some(value) => format!("{line}{value}{after}"),
                 None => format!("{line}${{{name}}}{after}"),
             }

@@ -103,7 +103,7 @@ struct Task {
 
 /// The shell lines that `task` runs, with those of the tasks that it needs. `given` are the command's `NAME=value` words.
 ///
-/// `None` if it needs too many to follow.
+/// `None` if that is too much to follow.
 pub fn task_lines(runner: &str, task: &str, given: &[&str], folder: &Path, files: &dyn Files) -> Option<Vec<String>> {
     let recipes = recipes::Recipes::of(runner, given, folder, files);
     let manifest = manifests::Manifest::of(runner, folder, files);
@@ -115,9 +115,10 @@ pub fn task_lines(runner: &str, task: &str, given: &[&str], folder: &Path, files
         lines.extend(own.into_iter().filter(|line| !line.trim().is_empty()));
         // A makefile's rule also needs plain files, which run nothing.
         for name in needs.into_iter().filter(|name| recipes.as_ref().is_none_or(|recipes| recipes.has(name))) {
-            tasks.extend((!tasks.contains(&name)).then_some(name));
+            tasks.extend((tasks.len() <= MOST_TASKS && !tasks.contains(&name)).then_some(name));
         }
-        if tasks.len() > MOST_TASKS {
+        let is_too_long = lines.iter().map(String::len).sum::<usize>() > LONGEST_FILE;
+        if tasks.len() > MOST_TASKS || is_too_long || recipes.as_ref().is_some_and(recipes::Recipes::is_cut_short) {
             return None;
         }
     }

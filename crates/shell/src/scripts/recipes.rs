@@ -1,5 +1,6 @@
 //! The tasks of a makefile or a justfile, with their variables filled in.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -11,6 +12,8 @@ use crate::word::is_name;
 const MOST_INCLUDES: usize = 32;
 /// How many variables one line may come to, each inside the other or not.
 const MOST_EXPANSIONS: usize = 256;
+/// A small file can stand for any amount of text.
+const MOST_EXPANDED_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct Recipes {
@@ -19,6 +22,7 @@ pub struct Recipes {
     rules: Vec<Rule>,
     /// The values that run a command as soon as the file is read.
     eager: Vec<String>,
+    expanded_bytes: Cell<usize>,
 }
 
 struct Rule {
@@ -110,7 +114,7 @@ impl Recipes {
         }
         let known = self.variables.entry(name.to_owned()).or_default();
         match head.chars().next_back() {
-            Some('+') => *known = format!("{known} {value}"),
+            Some('+') => known.extend([" ", &value]),
             Some('?') if !known.is_empty() => {}
             _ => *known = value,
         }
@@ -123,6 +127,11 @@ impl Recipes {
             None => target == name,
         };
         self.rules.iter().filter(move |rule| rule.targets.split_whitespace().any(is_for))
+    }
+
+    /// Whether some text was left out, for there being too much.
+    pub fn is_cut_short(&self) -> bool {
+        self.expanded_bytes.get() > MOST_EXPANDED_BYTES
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -157,6 +166,10 @@ impl Recipes {
     }
 
     fn expand(&self, mut text: &str, target: &str, budget: &mut usize, out: &mut String) {
+        self.expanded_bytes.set(self.expanded_bytes.get() + text.len());
+        if self.is_cut_short() {
+            return;
+        }
         while let Some((before, rest)) = text.split_once(if self.is_just { "{{" } else { "$" }) {
             out.push_str(before);
             let (inside, after) =
@@ -174,7 +187,7 @@ impl Recipes {
                 }
                 (None, None) => out.push_str(&match name {
                     "$" => "$".into(),
-                    "@" => target.into(),
+                    "@" if target.len() < 256 => target.into(),
                     "RM" => "rm -f".into(),
                     "CURDIR" | "justfile_directory()" => ".".into(),
                     "home_directory()" => "${HOME}".into(),

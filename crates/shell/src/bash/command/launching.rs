@@ -1,11 +1,16 @@
 //! Follows a launcher or a shell into what it starts.
 
+use std::rc::Rc;
+
 use countersign_core::text::is_among;
 
 use super::Context;
-use crate::bash::{Analysis, Flow, Folders, find, found, variables};
+use crate::bash::{Analysis, Flow, Folders, find, variables};
 use crate::programs::{Launch, Usage};
 use crate::word::ShellWord;
+
+const MOST_ACTIONS: usize = 8;
+const MOST_PIPED_WORDS: usize = 24;
 
 /// The commands that `find` and the like run for each file, each with whether it runs in that file's folder.
 pub fn actions(words: &[ShellWord], usage: &Usage) -> Vec<(Vec<ShellWord>, bool)> {
@@ -14,16 +19,15 @@ pub fn actions(words: &[ShellWord], usage: &Usage) -> Vec<(Vec<ShellWord>, bool)
         let Launch::Action(range) = launch else { continue };
         let option = words[range.start - 1].text.as_str();
         tests.extend_from_slice(&words[done..range.start - 1]);
-        let files = (option == "-exec").then(|| find::by_find(&tests, usage, true)).flatten();
+        let is_followed = option == "-exec" && actions.len() < MOST_ACTIONS;
+        let files = is_followed.then(|| find::by_find(&tests, usage, true)).flatten().map(Rc::new);
         // To the next action, this one is a test that says nothing of names.
         tests.push(ShellWord::literal("-readable"));
         done = range.end + 1;
-        let filled_in = |word: &ShellWord| {
-            let files = files.as_ref().filter(|_| word.text == "{}");
-            found::standing_for(
-                files,
-                ShellWord { is_run_time: word.is_run_time || word.text.contains("{}"), ..word.clone() },
-            )
+        let filled_in = |word: &ShellWord| ShellWord {
+            is_run_time: word.is_run_time || word.text.contains("{}"),
+            found: files.clone().filter(|_| word.text == "{}"),
+            ..word.clone()
         };
         actions.push((words[range.clone()].iter().map(filled_in).collect(), option.ends_with("dir")));
     }
@@ -81,7 +85,7 @@ impl Analysis<'_> {
                     attached => Some(attached.trim_start_matches('=')),
                 }
             });
-            let files = context.piped_names.take().map(|found| self.as_git_lists(&found, at).unwrap_or(found));
+            let files = context.piped_names.take().map(|found| Rc::new(self.as_git_lists(&found, at).unwrap_or(found)));
             // Given no names it still runs once, and a search then goes through the whole folder.
             if files.is_some() && marker.is_none() {
                 let was_piped = std::mem::replace(&mut self.is_piped, false);
@@ -89,16 +93,15 @@ impl Analysis<'_> {
                 self.is_piped = was_piped;
             }
             for word in command.iter_mut().filter(|word| marker.is_some_and(|marker| word.text.contains(marker))) {
-                *word = found::standing_for(
-                    files.as_ref().filter(|_| marker == Some(&word.text)),
-                    ShellWord::run_time(&word.source),
-                );
+                let found = files.clone().filter(|_| marker == Some(&word.text));
+                *word = ShellWord { found, ..ShellWord::run_time(&word.source) };
             }
-            command.push(found::standing_for(files.as_ref(), ShellWord::run_time("…")));
+            command.push(ShellWord { found: files, ..ShellWord::run_time("…") });
             // What the line has spelt out may be those words.
-            if let Some(text) = self.printed.last().filter(|_| self.is_piped).cloned() {
-                let given = text.split_whitespace().map(ShellWord::literal);
-                self.suspect_command(&Vec::from_iter(words[start..].iter().cloned().chain(given)), at);
+            if let Some(text) = self.printed.last().filter(|_| self.is_piped) {
+                let given = text.split_whitespace().take(MOST_PIPED_WORDS).map(ShellWord::literal);
+                let whole = Vec::from_iter(words[start..].iter().cloned().chain(given));
+                self.suspect_command(&whole, at);
             }
         }
         self.program(&command, context, at)

@@ -109,8 +109,8 @@ impl Analysis<'_> {
             usage.form.verb_end = 0;
         }
         let is_plain_file = |word: &ShellWord| {
-            let is_file = |path: &PathBuf| self.surroundings.files.kind(path) == Some(Kind::File);
-            self.paths_of(word, at).is_some_and(|paths| paths.iter().all(is_file))
+            let is_file = |path: &PathBuf| self.surroundings.files.kind(path) != Some(Kind::Folder);
+            self.moved.is_empty() && self.paths_of(word, at).is_some_and(|paths| paths.iter().all(is_file))
         };
         let listed = found::listed_by(&words, &usage, context.piped_names.as_ref(), &is_plain_file);
         let actions = launching::actions(&words, &usage);
@@ -160,7 +160,7 @@ impl Analysis<'_> {
 
     /// Its words as the program will get them, and what they mean to it.
     fn read_command(&mut self, typed: &[ShellWord], is_run: bool, at: &Folders) -> (Vec<ShellWord>, Usage) {
-        if typed.iter().any(|word| word.found.is_some())
+        if handed_files::can_follow(typed)
             && let Some((words, mut usage)) = self.read_with_found(typed, is_run, at)
         {
             // A stricter rule may name one of the files.
