@@ -52,7 +52,8 @@ pub fn rule_files(input: &[u8]) {
 /// A signed set, and the rules in it.
 static SIGNED: LazyLock<(Vec<u8>, Vec<Rule>)> = LazyLock::new(|| {
     let rule = |number| format!("[[rule]]\neffect = 'deny'\nshell = 'program-{number}'\n");
-    let rules = parse(&(0..9).map(rule).collect::<String>()).unwrap();
+    let numbered = |(number, rule)| Rule { id: RuleId([number; 8]), ..rule };
+    let rules = Vec::from_iter((0..).zip(parse(&(0..9).map(rule).collect::<String>()).unwrap()).map(numbered));
     let policy = Policy { rules: rules.iter().map(|rule| (rule.clone(), Timestamp(0))).collect(), ..Policy::default() };
     let (name, keys, route) = (String::new(), DEVICE.public(), Route::Url(String::new()));
     let invite = Invite { id: INVITE, name, keys, route, expires: None, unattended: None, is_for_joining: false };

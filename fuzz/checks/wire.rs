@@ -105,7 +105,10 @@ pub fn letters(input: &[u8]) {
 
 fn receive(sent: &serde_json::value::RawValue) {
     let sandbox = PublicKeys { id: KeyId([0; 32]), seal: SealKey([0; 32]) };
-    match Received::read(sent, Sender { sandbox, invite: InviteId([0; 8]), route: Route::Url(String::new()) }) {
+    match Received::read(
+        sent,
+        Sender { sandbox, invite: InviteId([0; 8]), route: Route::Url(String::new()), answers_roll_call: false },
+    ) {
         Ok(received) => show(&received.request),
         Err(why) => assert_visible(&why.to_string()),
     }

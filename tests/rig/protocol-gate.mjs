@@ -70,14 +70,19 @@ const pass = { invite, seal: own.seal, signature: hex(sign(inviteKeys, 'pass', j
 
 const split = (bytes) => [JSON.parse(bytes.subarray(0, bytes.indexOf('\n'))), bytes.subarray(bytes.indexOf('\n') + 1)];
 
+function list(bytes) {
+  const items = [];
+  for (let at = 0; at < bytes.length; at += 4 + bytes.readUInt32BE(at)) {
+    items.push(bytes.subarray(at + 4, at + 4 + bytes.readUInt32BE(at)));
+  }
+  return items;
+}
+
 async function post(errand, head, body = '') {
   const frame = head ? join(json(head), '\n', body) : null;
   const sent = join(json(errand), '\n', ...(frame ? [unhex(frame.length.toString(16).padStart(8, '0')), frame] : []));
   const [receipt, all] = split(Buffer.from(await (await fetch(route, { method: 'POST', body: sent })).arrayBuffer()));
-  const frames = [];
-  for (let at = 0; at < all.length; at += 4 + all.readUInt32BE(at)) {
-    frames.push(split(all.subarray(at + 4, at + 4 + all.readUInt32BE(at))));
-  }
+  const frames = list(all).map(split);
   frames.forEach(([head]) => assert(!['refused', 'rejected'].includes(head.type), json(head)));
   return { ...receipt, frames };
 }
@@ -87,7 +92,7 @@ const signature = hex(sign(own, 'relay_hello', unhex(nonce)));
 const hello = { type: 'hello', protocol: 2, person, key: own.id, signature, role: { sandbox: { pass } } };
 const { ticket } = await post({ type: 'enter', nonce }, hello);
 
-let cursor = { mail: 0, rules: 0 };
+let cursor = { mail: 0, rules: 0, history: 0 };
 async function collect(type) {
   for (;;) {
     const answer = await post({ type: 'collect', ticket, cursor, wait_ms: 15000 });
@@ -97,13 +102,21 @@ async function collect(type) {
   }
 }
 
-const set = unseal(inviteKeys, (await collect('rules'))[1]);
-const bodyAt = 9 + set.readUInt32BE(5);
-const [signer, header] = verify('rule_set', set.subarray(9, bodyAt));
-assert.deepEqual([signer, header.invite], [person, invite]);
+function opened(sealed) {
+  const bytes = unseal(inviteKeys, sealed);
+  const bodyAt = 9 + bytes.readUInt32BE(5);
+  const [signer, header] = verify('rule_set', bytes.subarray(9, bodyAt));
+  assert.deepEqual([signer, header.invite], [person, invite]);
+  return { header, body: bytes.subarray(bodyAt) };
+}
+
+const [{ updates_at }, offered] = await collect('rules');
+const set = opened(offered.subarray(0, updates_at));
+const updates = list(offered.subarray(updates_at ?? offered.length)).map(opened);
+const { header } = updates.at(-1) ?? set;
 
 function follow({ offset, length, digest }) {
-  const bytes = set.subarray(bodyAt + offset, bodyAt + offset + length);
+  const bytes = set.body.subarray(offset, offset + length);
   assert.equal(hex(sha256(bytes)), digest);
   return bytes;
 }
@@ -111,7 +124,11 @@ const entries = (table) =>
   Array.from({ length: table.length / 40 }, (_, index) => table.subarray(index * 40, index * 40 + 40)).map((entry) =>
     follow({ offset: entry.readUInt32BE(0), length: entry.readUInt32BE(4), digest: hex(entry.subarray(8)) }),
   );
-console.log(json(entries(follow(header.shelves)).flatMap(entries).flatMap((bucket) => JSON.parse(bucket))));
+const buckets = entries(follow(set.header.shelves)).flatMap(entries);
+const first = buckets.flatMap((bucket) => JSON.parse(bucket)).map((rule) => [rule.id, rule]);
+// They are only printed. A gate that matched them would first check them against the last header.
+const rules = new Map([...first, ...updates.flatMap(({ body }) => JSON.parse(body))]);
+console.log(json([...rules.values()].filter(Boolean)));
 
 const [device] = header.devices;
 async function write(letter) {

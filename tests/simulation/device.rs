@@ -124,14 +124,23 @@ impl World {
         self.peek(number, async |approver| approver.with_policy(Policy::clone).await)
     }
 
+    fn history(&self, number: usize) -> Vec<Item> {
+        let read = async |approver: &Approver| approver.reader().await?.onward(&Filter::default(), None, 10_000).await;
+        self.peek(number, read).unwrap().unwrap()
+    }
+
+    pub fn changes_in_history(&self, number: usize) -> Vec<String> {
+        let change = |item| if let Item::Call(entry) = item { entry.record.call.args.string("change") } else { None };
+        self.history(number).into_iter().filter_map(change).collect()
+    }
+
     /// The calls that a device's history has as allowed.
     pub fn allowed_in_history(&self, number: usize) -> Vec<usize> {
-        let read = async |approver: &Approver| approver.reader().await?.onward(&Filter::default(), None, 10_000).await;
         let allowed = |item| match item {
             Item::Call(entry) if matches!(entry.record.outcome, Outcome::Allowed(_)) => call_of(&entry.record.origin),
             _ => None,
         };
-        self.peek(number, read).unwrap().unwrap().into_iter().filter_map(allowed).collect()
+        self.history(number).into_iter().filter_map(allowed).collect()
     }
 
     fn look_at(&mut self, number: usize) {
@@ -180,6 +189,11 @@ impl World {
         let Some(waiting) = waiting.filter(|_| self.is_person_present) else { return };
         let choice = self.pick(&[Choice::Deny, Choice::Once, Choice::Once, Choice::Always, Choice::Always]).unwrap();
         let answer = Answer { remember_denial: self.chance(0.2), ..choice.into() };
+        self.give_answer(number, &waiting, answer);
+    }
+
+    pub fn give_answer(&mut self, number: usize, waiting: &Waiting, answer: Answer) {
+        let (request, choice) = (waiting.request.id, answer.choice);
         self.note(format_args!("the person answers {request} on device {number}: {choice:?}"));
         let give = async |approver: &Approver| approver.answer(request, answer).await;
         self.at_device_then(number, give, |world, stored| {
@@ -199,15 +213,27 @@ impl World {
         Some(call)
     }
 
+    pub fn new_rule(&mut self, effect: Effect, tool: &str) -> Rule {
+        Rule::new(RuleId(self.dice.random()), effect, Subject::AgentTool(NamePattern::literal(tool)))
+    }
+
     pub fn add_rule(&mut self, number: usize, effect: Effect, tool: &'static str) {
-        let rule = Rule::new(RuleId(self.dice.random()), effect, Subject::AgentTool(NamePattern::literal(tool)));
-        self.note(format_args!("the person adds rule {} on device {number}: {rule}", rule.id));
-        let change = vec![Change::AddRule(Box::new(rule.clone()))];
+        let rule = self.new_rule(effect, tool);
+        self.add_rules(number, vec![rule], tool);
+    }
+
+    pub fn add_rules(&mut self, number: usize, rules: Vec<Rule>, tool: &'static str) {
+        rules
+            .iter()
+            .for_each(|rule| self.note(format_args!("the person adds rule {} on device {number}: {rule}", rule.id)));
+        let changes = rules.iter().map(|rule| Change::AddRule(Box::new(rule.clone()))).collect();
         self.at_device_then(
             number,
-            async |approver| approver.change(change).await,
+            async |approver| approver.change(changes).await,
             |world, stored| {
-                stored.iter().for_each(|()| world.judge.added(&rule, tool));
+                if stored.is_ok() {
+                    rules.iter().for_each(|rule| world.judge.added(rule, tool));
+                }
             },
         );
     }

@@ -122,7 +122,7 @@ pub fn copy(from: &Path, to: &Path) {
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
         if entry.path().is_dir() {
             copy(&entry.path(), &to.join(entry.file_name()));
-        } else {
+        } else if entry.path().is_file() {
             fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
         }
     }

@@ -25,6 +25,10 @@ pub enum Promise {
     NothingLost,
     StaysRevoked,
     Settles,
+    /// Copies of one sandbox act as two.
+    Apart,
+    /// A stop reaches a connected sandbox within a second.
+    Prompt,
 }
 
 impl Promise {
@@ -115,7 +119,11 @@ pub struct Judge {
     rules: Vec<Made>,
     devices: BTreeMap<KeyId, usize>,
     /// The most that each sandbox has ever held.
-    known: [Lengths; 2],
+    known: [Lengths; 3],
+    /// The device that has been put back from a copy, while it is given time to catch up.
+    pub behind: Option<usize>,
+    /// Every sandbox has had time to hear of a stop.
+    pub is_stopped: bool,
     pub was_lied_to: bool,
     pub had_full_disk: bool,
     /// A clock was set days wrong, so even a patient call may have run out of time.
@@ -200,7 +208,8 @@ impl Judge {
                 Promise::Approved.broken(format!("device {device} holds a rule that nobody made: {rule}"));
             };
             let made = &mut self.rules[index];
-            if made.dropped_by.contains(&device) || made.revoked_by.iter().any(|by| covers(lengths, by)) {
+            let is_revoked = made.dropped_by.contains(&device) || made.revoked_by.iter().any(|by| covers(lengths, by));
+            if is_revoked && self.behind != Some(device) {
                 Promise::StaysRevoked.broken(format!("rule {} is back on device {device}", rule.id));
             }
             if rule.effect == Effect::Deny && made.answer.is_none() && made.held_by.is_empty() {
@@ -208,6 +217,9 @@ impl Judge {
             }
             made.id = Some(rule.id);
             made.held_by.insert(device);
+        }
+        if self.behind == Some(device) {
+            return;
         }
         for made in self.rules.iter_mut().filter(|made| made.held_by.contains(&device)) {
             if !policy.rules().any(|rule| made.id == Some(rule.id)) && made.dropped_by.insert(device) {
@@ -235,6 +247,9 @@ impl Judge {
                 return trace::count(&format!("calls {}", refusal.outcome().word()));
             }
         };
+        if self.is_stopped {
+            Promise::StaysRevoked.broken(format!("call {call} ran after a stop"));
+        }
         self.calls[call].recorded_as = Some(recorded_as);
         if self.calls[recorded_as].wish != self.calls[call].wish {
             Promise::Approved.broken(format!("call {call} ran on the approval of call {recorded_as}, which differs"));

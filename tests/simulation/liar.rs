@@ -1,7 +1,6 @@
 //! What a hostile relay does on top of the real one. It knows all that a token or a request would tell it, but no
 //! device's key.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -25,7 +24,7 @@ use crate::world::{Happening, Process, World};
 
 impl World {
     /// Nothing stands between a device's own relay and the processes on its machine.
-    fn is_exposed(&self, wire: usize) -> bool {
+    pub fn is_exposed(&self, wire: usize) -> bool {
         self.layout.machine(self.client_of(wire).owner) != self.layout.machine(Process::Relay)
     }
 
@@ -57,7 +56,11 @@ impl World {
             return is_held_back;
         }
         self.lie("frames dropped");
-        if let ToRelay::Send { tag, .. } | ToRelay::PutInvite { tag, .. } = decode(frame).unwrap().0 {
+        if let ToRelay::Send { tag, .. }
+        | ToRelay::SendHistory { tag, .. }
+        | ToRelay::PutInvite { tag, .. }
+        | ToRelay::UpdateInvite { tag, .. } = decode(frame).unwrap().0
+        {
             self.send_to_client(wire, Arrival::Frame(FromRelay::Stored { tag }, Bytes::new()));
         }
         true
@@ -78,7 +81,10 @@ impl World {
                 self.lie("frames repeated");
                 self.slip_in(Happening::ToClient(wire, Arrival::Frame(head.clone(), body.clone())));
             }
-            (Some(3), FromRelay::Mail { age_ms, .. } | FromRelay::Rules { age_ms }) => {
+            (
+                Some(3),
+                FromRelay::Mail { age_ms, .. } | FromRelay::History { age_ms, .. } | FromRelay::Rules { age_ms, .. },
+            ) => {
                 self.lie("false ages");
                 *age_ms = self.some_time(1_800_000) as u64;
             }
@@ -120,7 +126,11 @@ impl World {
             (2..5, Process::Link(sandbox)) => {
                 ("forged decisions", mail, self.forge_decision(&forger, sandbox, reader)?)
             }
-            (5, Process::Link(_)) => ("forged rule sets", FromRelay::Rules { age_ms: 0 }, self.forge_rules(&forger)?),
+            (5, Process::Link(_)) => (
+                "forged rule sets",
+                FromRelay::Rules { age_ms: 0, updates_at: None, caution: Default::default() },
+                self.forge_rules(&forger)?,
+            ),
             (2..4, _) => ("forged logs", mail, self.forge_log(&forger, reader)?),
             _ => {
                 let is_for_anyone = self.chance(0.1);
@@ -168,7 +178,7 @@ impl World {
         let changes = vec![Change::PutDevice(device), Change::AddRule(Box::new(self.allow_all()))];
         let mut logs = Logs::default();
         logs.add(logs.write(forger, changes, Timestamp(self.clock(Process::Relay).wall)));
-        let logs = json!({ "lengths": logs.lengths(), "entries": logs.beyond(&BTreeMap::new()), "turn": 0 });
+        let logs = json!({ "lengths": logs.lengths(), "entries": logs.whole(), "turn": 0 });
         seal_letter(forger, &reader, &json!({ "device": { "logs": logs } }), &mut rand::rng()).ok().map(Bytes::from)
     }
 }

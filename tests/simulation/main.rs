@@ -3,6 +3,7 @@
 //!
 //! Each seed runs in a process of its own, so that nothing carries over from one to the next.
 
+mod accidents;
 mod device;
 mod founding;
 mod judge;
@@ -31,7 +32,7 @@ const SEEDS_RUN_TWICE: Range<u64> = 0..40;
 const SECONDS_PER_SEED: u32 = 300;
 
 /// A run in which one of these never comes about proves less than it seems to.
-const MUST_COME_ABOUT: [&str; 22] = [
+const MUST_COME_ABOUT: [&str; 27] = [
     "calls denied",
     "calls failed",
     "calls run as an allowed retry",
@@ -39,6 +40,8 @@ const MUST_COME_ABOUT: [&str; 22] = [
     "calls run by an answer",
     "calls unanswered",
     "clock jumps",
+    "clocks ahead and back",
+    "clones",
     "crashes between steps",
     "crashes in the middle of a step",
     "false ages",
@@ -50,10 +53,13 @@ const MUST_COME_ABOUT: [&str; 22] = [
     "frames reordered",
     "frames repeated",
     "full disks",
+    "homes put back",
     "mailboxes lost",
     "old frames replayed",
     "requests answered on both devices",
     "revocations",
+    "slow links",
+    "twins",
 ];
 
 type Counts = BTreeMap<String, u64>;
@@ -73,7 +79,7 @@ fn main() -> ExitCode {
             std::panic::set_hook(Box::new(|panic| trace::end(Some(panic.to_string()))));
             let root = Path::new(root);
             let mut world = world::World::new(root, root.join(core), number(seed));
-            world.play();
+            world.play(number(seed));
             trace::end(None)
         }
         ["--seed", seed] => {

@@ -89,10 +89,16 @@ impl World {
         }
     }
 
+    /// How long these bytes keep a wire busy.
+    fn crossing(&self, wire: usize, bytes: &[u8]) -> i64 {
+        self.faults.bytes_per_ms.filter(|_| self.is_exposed(wire)).map_or(0, |speed| (bytes.len() / speed) as i64)
+    }
+
     pub fn collect_frames(&mut self) {
         let sent = std::mem::take(&mut *self.network.sent.lock().unwrap());
         for (wire, frame) in sent {
-            let at = (self.now + self.latency()).max(self.network.wires[wire].last_to_relay);
+            let at =
+                (self.now + self.latency()).max(self.network.wires[wire].last_to_relay) + self.crossing(wire, &frame);
             self.network.wires[wire].last_to_relay = at;
             if !self.mishears(wire, &frame) {
                 self.plan(at, Happening::ToRelay(wire, frame));
@@ -101,7 +107,8 @@ impl World {
     }
 
     pub fn send_to_client(&mut self, wire: usize, arrival: Arrival) {
-        let at = (self.now + self.latency()).max(self.network.wires[wire].last_to_client);
+        let crossing = if let Arrival::Frame(_, body) = &arrival { self.crossing(wire, body) } else { 0 };
+        let at = (self.now + self.latency()).max(self.network.wires[wire].last_to_client) + crossing;
         self.network.wires[wire].last_to_client = at;
         self.plan(at, Happening::ToClient(wire, arrival));
     }

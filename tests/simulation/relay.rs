@@ -88,15 +88,19 @@ impl World {
         });
         match reply {
             _ if !has_lived => return,
-            Ok(reply) => reply.into_iter().for_each(|head| self.say(wire, head, Bytes::new())),
+            Ok(reply) => reply.into_iter().for_each(|(head, body)| self.say(wire, head, body)),
             Err(refusal) => self.turn_away(wire, refusal),
         }
         let head = decode(&frame).unwrap().0;
         for other in self.seated() {
             let reader = self.client_of(other);
             let has_news = match head {
-                ToRelay::Send { to, .. } => to == reader.caller.keys.id(),
-                ToRelay::PutInvite { .. } => matches!(reader.owner, Process::Link(_)),
+                ToRelay::Send { to, .. } | ToRelay::SendHistory { to, .. } => to == reader.caller.keys.id(),
+                ToRelay::AckHistory { .. } => other == wire,
+                ToRelay::PutInvite { .. } | ToRelay::UpdateInvite { .. } | ToRelay::PutRules { .. } => {
+                    matches!(reader.owner, Process::Link(_))
+                }
+                ToRelay::Join { .. } => true,
                 _ => false,
             };
             if has_news {

@@ -19,12 +19,12 @@ const SETTLES_WITHIN: i64 = 200_000;
 type Amiss = Result<(), (Promise, String)>;
 
 impl World {
-    pub fn play(&mut self) {
+    pub fn play(&mut self, seed: u64) {
         self.start_relay();
         (0..self.devices.len()).for_each(|device| self.start_device(device));
         self.run_until(Some(self.now + 60));
         (0..=usize::from(self.chance(0.3))).for_each(|_| self.add_site());
-        self.storm();
+        Self::accident_of(seed).unwrap_or(Self::storm)(self);
         self.calm();
     }
 
@@ -36,6 +36,7 @@ impl World {
             clock_jumps: self.chance(0.3),
             full_disks: self.chance(0.2),
             lies: self.pick(&[0.0, 0.0, 0.0, 0.02, 0.15]).unwrap(),
+            bytes_per_ms: None,
         };
         self.note(format_args!("{:?} {:?}", self.layout, self.faults));
         for _ in 0..=self.some_time(16) {
@@ -47,7 +48,7 @@ impl World {
         }
     }
 
-    fn wait(&mut self, longest: i64) {
+    pub fn wait(&mut self, longest: i64) {
         let time = self.some_time(longest);
         self.run_until(Some(self.now + time));
         if time > 200 {
@@ -137,7 +138,7 @@ impl World {
         }
     }
 
-    fn calm(&mut self) {
+    pub fn calm(&mut self) {
         self.note(format_args!("the faults stop; clocks stay as they are"));
         self.bury();
         self.faults = Faults::default();

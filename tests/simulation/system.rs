@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::mem::MaybeUninit;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, MutexGuard};
@@ -187,6 +187,19 @@ unsafe extern "C" fn clock_gettime(which: libc::clockid_t, time: *mut timespec) 
     };
     unsafe { *time = timespec { tv_sec: ms / 1000, tv_nsec: ms % 1000 * 1_000_000 } };
     0
+}
+
+/// The machine's uptime is the steady clock's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+    let Some(clock) = CLOCK.get().filter(|_| unsafe { CStr::from_ptr(path) } == c"/proc/uptime") else {
+        return unsafe { syscall(libc::SYS_openat, libc::AT_FDCWD, path, flags, mode) } as c_int;
+    };
+    let ms = clock.steady.unwrap_or(crate::world::STEADY_EPOCH);
+    let (text, file) =
+        (format!("{}.{:03} 0", ms / 1000, ms % 1000), unsafe { libc::memfd_create(c"uptime".as_ptr(), 0) });
+    unsafe { syscall(libc::SYS_pwrite64, file, text.as_ptr(), text.len(), 0usize) };
+    file
 }
 
 #[unsafe(no_mangle)]

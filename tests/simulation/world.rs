@@ -24,7 +24,7 @@ use crate::trace;
 /// In 2020: to a simulated clock, the times that the real one puts on files are always in the future.
 pub const EPOCH: i64 = 1_600_000_000_000;
 /// Later than any real steady clock, so that the kernel takes no deadline for one that has passed.
-const STEADY_EPOCH: i64 = 1_000_000_000_000;
+pub const STEADY_EPOCH: i64 = 1_000_000_000_000;
 /// Many times what the longest seed needs.
 const MOST_STEPS: u64 = 50_000;
 
@@ -58,6 +58,8 @@ pub struct Faults {
     pub full_disks: bool,
     /// The chance that the relay tampers with any one frame.
     pub lies: f64,
+    /// How slow the wires to the relay are, if they are.
+    pub bytes_per_ms: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -73,7 +75,7 @@ pub struct World {
     pub faults: Faults,
     /// Milliseconds since the start.
     pub now: i64,
-    pub machines: [Machine; 5],
+    pub machines: [Machine; 6],
     /// Of the invite that remote sandboxes share.
     pub token: Token,
     pub relay: Option<Server>,
@@ -133,6 +135,10 @@ impl World {
 
     pub fn home(&self, process: Process) -> Home {
         self.layout.home(&self.folder, process)
+    }
+
+    pub fn spare_folder(&self) -> PathBuf {
+        self.folder.join("spare")
     }
 
     pub fn note(&self, what: Arguments<'_>) {

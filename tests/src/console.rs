@@ -43,6 +43,14 @@ impl Console {
         Self::start_on(&self.kill())
     }
 
+    /// As Ctrl-D does.
+    #[track_caller]
+    pub fn quit(mut self) -> Machine {
+        drop(self.process.child.stdin.take());
+        self.process.end().exits(0);
+        self.machine
+    }
+
     pub fn kill(self) -> Machine {
         self.machine
     }

@@ -1,14 +1,20 @@
 //! A long history for benchmarks, made up and stored as the approver stores a real one.
 
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::Path;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Dialect, McpTool, Naming, Origin, Project, ProjectId, Session};
 use countersign_core::id::{CallId, Digest, KeyId, RuleId};
-use countersign_core::message::{Authority, Choice, Outcome, Record};
+use countersign_core::message::{Authority, Choice, Event, Outcome, Record};
 use countersign_core::time::Timestamp;
+use countersign_core::to_json;
 use countersign_home::{Home, now};
 use serde_json::json;
+
+use crate::eventually;
+use crate::world::{Machine, files_in};
 
 const YEAR: i64 = 365 * 24 * 3600 * 1000;
 const CALLS_IN_A_SESSION: u64 = 200;
@@ -29,6 +35,24 @@ pub fn fill(home: &Path, count: u64) {
     let (home, start) = (Home::locate(Some(home.to_owned())).unwrap(), now().0 - YEAR);
     let records = (0..count).map(|number| record(number, Timestamp(start + YEAR / count as i64 * number as i64)));
     tokio::runtime::Runtime::new().unwrap().block_on(countersign_approver::history::fill(&home, records)).unwrap();
+}
+
+/// Has a sandbox whose link is running report `count` calls, and returns once the relay has them.
+pub fn fill_journal(sandbox: &Machine, count: u64) {
+    let folder = fs::read_dir(sandbox.home.join("sandboxes")).unwrap().next().unwrap().unwrap().path();
+    let append = |name: &str, text: String| {
+        File::options().create(true).append(true).open(folder.join(name)).unwrap().write_all(text.as_bytes()).unwrap();
+    };
+    let is_sent = || !folder.join("journal-1").exists() && files_in(&folder.join("outbox-1")).is_empty();
+    for batch in Vec::from_iter(0..count).chunks(1_000) {
+        let line = |number: &u64| format!("\n{}", to_json(&Event::Call(Box::new(record(*number, now())))));
+        let (lines, lock) = (batch.iter().map(line).collect(), File::open(folder.join("journal.lock")).unwrap());
+        lock.lock_shared().unwrap();
+        append("journal-1.tally", ".".repeat(batch.len()));
+        append("journal-1", lines);
+        drop(lock);
+        eventually("the relay to have the calls", || is_sent().then_some(()));
+    }
 }
 
 /// The same number always gives the same call.
@@ -84,5 +108,5 @@ fn record(number: u64, at: Timestamp) -> Record {
     };
     let (id, call) =
         (CallId(*dice.last_chunk().unwrap()), Call { action, args: Arguments::parse(&args.to_string()).unwrap() });
-    Record { id, at, call, origin, outcome, rules: Vec::new(), trials: Vec::new(), preflight: None }
+    Record { id, at, call, origin, outcome, rules: Vec::new(), trials: Vec::new(), preflight: None, seen_by: None }
 }

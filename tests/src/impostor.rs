@@ -1,6 +1,5 @@
 //! Parties that speak the wire protocol themselves, so that a test can send what the real binaries never would.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use countersign_core::change::Change;
@@ -152,7 +151,7 @@ impl Impostor {
             let device = Device { keys, name: "Second".into(), admission, joined_through: None };
             self.change(vec![Change::PutDevice(device), Change::Set(Setting::Relay(Some(relay)))]);
             admitted = Some(keys);
-            std::future::ready(Ok(self.logs.beyond(&BTreeMap::new())))
+            std::future::ready(Ok(self.logs.whole()))
         };
         Runtime::new().unwrap().block_on(countersign_approver::enrol::join_by(&home, person, admit)).unwrap();
         self.wire.send(&ToRelay::PutDevice { tag: 2, device: admitted.unwrap().id, revoked: false }, &[]);
@@ -161,14 +160,14 @@ impl Impostor {
     }
 
     pub fn share_logs(&self, device: PublicKeys) {
-        let logs = json!({ "lengths": self.logs.lengths(), "entries": self.logs.beyond(&BTreeMap::new()), "turn": 2 });
+        let logs = json!({ "lengths": self.logs.lengths(), "entries": self.logs.whole(), "turn": 2 });
         self.wire.write(device, &json!({ "device": { "logs": logs } }));
     }
 
     /// Has the relay serve `rules` as the latest, whatever they are.
     pub fn publish(&mut self, rules: &[u8]) {
         let (id, keys, version) = (self.invite.id, self.invite.keys, self.policy().version);
-        let invite = InviteListing { id, key: keys.id, revoked: false, expires_in_ms: None, version };
+        let invite = InviteListing::new(id, keys.id, version);
         self.wire.send(&ToRelay::PutInvite { tag: 1, invite }, &keys.seal.seal(rules, &mut rand::rng()).unwrap());
         self.wire.wait_for(|frame| matches!(frame, FromRelay::Stored { tag: 1 })).unwrap();
     }

@@ -3,6 +3,7 @@
 pub mod acp;
 pub mod agents;
 pub mod claude;
+pub mod clock;
 pub mod console;
 pub mod desktop;
 pub mod history;
@@ -17,6 +18,7 @@ pub mod postgres;
 pub mod process;
 pub mod responses;
 pub mod task;
+pub mod throttle;
 pub mod traffic;
 pub mod wayland;
 pub mod window;

@@ -40,8 +40,7 @@ impl Person {
     /// Registers a new invite.
     pub fn invite(&self, relay: &str) -> Invite {
         let (keys, id) = (new_keys(), InviteId::random(&mut rand::rng()));
-        let listing =
-            InviteListing { id, key: keys.id(), revoked: false, expires_in_ms: None, version: Version::default() };
+        let listing = InviteListing::new(id, keys.id(), Version::default());
         self.device(relay).list(&listing, b"rules").unwrap();
         Invite { person: self.id(), keys, listing }
     }
@@ -63,10 +62,12 @@ impl Wire {
     pub fn reply(&mut self) -> Result<(), String> {
         let reply = std::cell::RefCell::new(Ok(()));
         let is_reply = |frame: &FromRelay| {
-            if let FromRelay::Rejected { why, .. } = frame {
-                *reply.borrow_mut() = Err(why.clone());
+            match frame {
+                FromRelay::Rejected { why, .. } => *reply.borrow_mut() = Err(why.clone()),
+                FromRelay::Outdated { .. } => *reply.borrow_mut() = Err("outdated".into()),
+                _ => {}
             }
-            matches!(frame, FromRelay::Stored { .. } | FromRelay::Rejected { .. })
+            frame.tag().is_some()
         };
         self.wait_for(is_reply).map_err(|trouble| trouble.to_string())?;
         reply.into_inner()

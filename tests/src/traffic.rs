@@ -128,7 +128,7 @@ impl Traffic {
         for _ in 0..people {
             let (device, invite, id) = (new_keys(), new_keys(), InviteId::random(&mut rand::rng()));
             let (person, version) = (device.id(), Default::default());
-            let listing = InviteListing { id, key: invite.id(), revoked: false, expires_in_ms: None, version };
+            let listing = InviteListing::new(id, invite.id(), version);
             wait(start(person, device, Role::Device { chain: Vec::new(), secret: None }, Some(listing)).1);
             let sandbox = |keys: Arc<Keys>| {
                 let pass = Pass::new(id, &invite, keys.public());

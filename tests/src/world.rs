@@ -64,6 +64,16 @@ pub fn files_in(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
+/// As a backup or an image has it: the files, but not the sockets.
+pub fn copy_folder(from: &Path, to: &Path) {
+    for file in files_in(from) {
+        // A link that is running may have removed it since.
+        if let Ok(content) = fs::read(&file) {
+            write(&to.join(file.strip_prefix(from).unwrap()), content);
+        }
+    }
+}
+
 /// Whether any file below `folder` has `text` in it.
 pub fn holds(folder: &Path, text: &str) -> bool {
     files_in(folder).iter().any(|file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(text))

@@ -97,7 +97,7 @@ fn older_rules_and_revoked_invites_do_not_come_back(start: Start) {
     let mut newer = invite.listing.clone();
     newer.version.lengths.insert(person.id(), 2);
     device.list(&newer, b"newer").unwrap();
-    device.list(&invite.listing, b"older").unwrap();
+    assert_eq!(device.list(&invite.listing, b"older").unwrap_err(), "outdated");
     let mut sandbox = invite.sandbox(&relay.url);
     assert_eq!(sandbox.rules(), b"newer");
 

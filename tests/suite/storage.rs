@@ -72,9 +72,9 @@ fn rules_that_could_not_be_saved_are_not_replaced_by_the_older_ones_at_the_relay
     fs::write(&path, &older).and_then(|()| fs::remove_file(&lock)).and_then(|()| fs::create_dir(&lock)).unwrap();
     assert!(copy.write(&current).is_err() && !path.exists());
     fs::remove_dir(&lock).unwrap();
-    assert_has(&copy.accept(&older).unwrap_err().to_string(), "could not save the rules");
+    assert_has(&copy.accept(&older, None).unwrap_err().to_string(), "could not save the rules");
     copy.write(&current).unwrap();
-    copy.accept(&older).unwrap();
+    copy.accept(&older, None).unwrap();
     assert!(fs::read(&path).unwrap() == current);
 }
 

@@ -4,6 +4,7 @@
 //! widen anything only raises an admin request.
 
 use std::io::{BufRead, Write};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use countersign_core::call::ProjectId;
@@ -11,7 +12,7 @@ use countersign_core::id::{CallId, InviteId, KeyId, RuleId, SealKey};
 use countersign_core::policy::{Setting, Unattended};
 use countersign_core::rule::Rule;
 use countersign_core::server::ServerEntry;
-use countersign_home::{Home, socket};
+use countersign_home::{Home, NoApprover, socket};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
@@ -20,6 +21,9 @@ use crate::notify::Notifier;
 use crate::{Approver, Error};
 
 const MAX_COMMAND_BYTES: u64 = 32 << 20;
+/// How long the approver may take to show that it is alive, and then to finish or to ask the person.
+const TIMEOUTS: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(300));
+const URGENT_TIMEOUTS: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(20));
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,6 +86,8 @@ pub enum Command {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Reply {
+    /// The approver is alive, and has the command. Another reply follows.
+    Taken,
     /// An admin request is waiting. Another reply follows.
     Asking,
     Done(Done),
@@ -99,19 +105,61 @@ pub struct Done {
 
 /// Has the approver carry out `command`. `asking` is called if that takes a person's answer.
 pub fn send(home: &Home, command: &Command, asking: impl Fn()) -> Result<Done, Error> {
-    home.ensure_approver()?;
-    let lost = || Error::Failed("the approver stopped before it had answered; start it and try again".into());
-    let mut stream = socket::connect(&home.control_socket()).map_err(|_| lost())?;
-    stream.write_all(&socket::line(command)).map_err(|_| lost())?;
-    for line in std::io::BufReader::new(stream).lines().map_while(Result::ok) {
-        match serde_json::from_str(&line).map_err(|_| lost())? {
-            Reply::Asking => asking(),
+    exchange(home, command, Home::ensure_approver, asking)
+}
+
+/// The same, without starting the desktop app.
+pub fn send_if_running(home: &Home, command: &Command) -> Result<Done, Error> {
+    let is_running = |home: &Home| match home.approver_is_running() {
+        true => Ok(()),
+        false => Err(NoApprover::Stopped(home.command("countersign-desktop"))),
+    };
+    exchange(home, command, is_running, || {})
+}
+
+fn exchange(
+    home: &Home,
+    command: &Command,
+    find: fn(&Home) -> Result<(), NoApprover>,
+    asking: impl Fn(),
+) -> Result<Done, Error> {
+    // Even connecting blocks, once enough callers wait on a frozen approver.
+    let ((replies, heard), home, line) = (mpsc::channel(), home.clone(), socket::line(command));
+    std::thread::spawn(move || {
+        let ended = match find(&home) {
+            Ok(()) => converse(&home, &line, |reply| drop(replies.send(Ok(reply)))),
+            Err(error) => error.into(),
+        };
+        let _ = replies.send(Err(ended));
+    });
+    let (mut timeout, to_finish) = match command {
+        Command::Stop | Command::ShowTrouble => URGENT_TIMEOUTS,
+        _ => TIMEOUTS,
+    };
+
+    loop {
+        match heard.recv_timeout(timeout).map_err(|_| Error::Frozen)?? {
+            Reply::Taken => timeout = to_finish,
+            Reply::Asking => {
+                timeout = Duration::MAX;
+                asking();
+            }
             Reply::Done(done) => return Ok(done),
             Reply::BadInput(why) => return Err(Error::BadInput(why)),
             Reply::Failed(why) => return Err(Error::Failed(why)),
         }
     }
-    Err(lost())
+}
+
+/// Returns why no further reply comes.
+fn converse(home: &Home, command: &[u8], hear: impl Fn(Reply)) -> Error {
+    if let Ok(mut stream) = socket::connect(&home.control_socket())
+        && stream.write_all(command).is_ok()
+    {
+        let lines = std::io::BufReader::new(stream).lines().map_while(Result::ok);
+        lines.map_while(|line| serde_json::from_str(&line).ok()).for_each(hear);
+    }
+    Error::Failed("the approver stopped before it had answered; start it and try again".into())
 }
 
 pub(crate) async fn serve(mut listener: socket::Listener, approver: Approver) {
@@ -134,7 +182,10 @@ async fn attend(mut stream: socket::Peer, approver: Approver) {
         return;
     }
     let result = match countersign_core::json::exactly(&String::from_utf8_lossy(&line)) {
-        Ok(command) => AdminCommand { approver: &approver, source: Source::Socket(&mut stream) }.run(command).await,
+        Ok(command) => {
+            let _ = stream.write_all(&socket::line(&Reply::Taken)).await;
+            AdminCommand { approver: &approver, source: Source::Socket(&mut stream) }.run(command).await
+        }
         Err(_) => Err(Error::Failed("the running approver does not know this command; upgrade and restart it".into())),
     };
     let reply = match result {

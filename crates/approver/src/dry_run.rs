@@ -10,9 +10,11 @@ use countersign_core::part::Part;
 use countersign_core::policy::Policy;
 use countersign_core::rule::{Effect, PathPattern, Rule, RuleIndex};
 use countersign_core::rule_set::bound_folders;
+use countersign_core::time::Timestamp;
 use countersign_core::verdict::{self, Case, Judgement, Ruling, Terms, Verdict};
+use countersign_home::clock::Clock;
 use countersign_home::disk::Disk;
-use countersign_home::{now, secrets_in_environment};
+use countersign_home::{Home, now, secrets_in_environment};
 use countersign_shell::Guard;
 use serde::Serialize;
 
@@ -23,13 +25,20 @@ pub struct DryRun<'a> {
     guard: Guard,
     rules: RuleIndex,
     bound_folders: Vec<PathPattern>,
+    /// How far the clock has leapt too lately to be believed.
+    leapt_ms: i64,
 }
 
 impl<'a> DryRun<'a> {
     /// By the policy's rules, and `further` ones.
     pub fn new(policy: &'a Policy, further: &[Rule], guard: Guard) -> Self {
         let all = || policy.rules().chain(further);
-        Self { policy, guard, rules: all().cloned().collect(), bound_folders: bound_folders(all()) }
+        Self { policy, guard, rules: all().cloned().collect(), bound_folders: bound_folders(all()), leapt_ms: 0 }
+    }
+
+    /// Has it doubt the clock as far as the gates of `home` do.
+    pub fn by_the_clock_of(self, home: &Home) -> Self {
+        Self { leapt_ms: Clock::leapt_ms_in(home), ..self }
     }
 
     pub fn judge(&self, call: &Call, origin: &Origin, invite: Option<InviteId>) -> Result<Judgement, Error> {
@@ -57,7 +66,8 @@ impl<'a> DryRun<'a> {
         let mut parts = countersign_shell::parts(call, origin, files, &self.guard).map_err(|why| bad_input(&why))?;
         let secret = content::secret_in(call, secrets_in_environment).map_err(|why| bad_input(&why))?;
         parts.extend(secret.map(|(part, _)| part));
-        let case = Case { invite, ..Case::new(call, &parts, origin, now()) };
+        let other_now = (self.leapt_ms != 0).then(|| Timestamp(now().0.saturating_sub(self.leapt_ms)));
+        let case = Case { invite, other_now, ..Case::new(call, &parts, origin, now()) };
         let terms = self.policy.terms(invite, &self.bound_folders);
         Ok(read(&case, &terms, verdict::judge(&case, &terms, &self.rules, files)))
     }

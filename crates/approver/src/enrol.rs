@@ -1,4 +1,4 @@
-//! How a home gets its device: as a person's first, by joining another, or from a backup.
+//! How a home gets its device: as a person's first, or by joining another.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,14 +11,14 @@ use countersign_core::keys::{Keys, Seed};
 use countersign_core::log::Logs;
 use countersign_core::message::{Pass, ToApprover};
 use countersign_core::policy::{Device, Invite, Policy, Route};
-use countersign_core::rule_set::RuleSet;
+use countersign_core::rule_set::{Follower, RuleSet};
 use countersign_core::signed::{Signed, open_letter, seal_letter};
 use countersign_core::token::Token;
 use countersign_home::{Home, now};
 use countersign_inbox::entry::{EventCounts, StoredEntry};
 use countersign_inbox::sync::{Letter, ToDevice};
 use countersign_wire::client::{ClientIdentity, Connection, Event, Trouble};
-use countersign_wire::protocol::{FromRelay, RelayRefusal, Role, ToRelay};
+use countersign_wire::protocol::{FromRelay, RelayRefusal, Role, ToRelay, split_rules};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -53,13 +53,13 @@ fn machine_name() -> String {
 }
 
 /// A device that is not stored yet.
-struct Newcomer {
+pub(crate) struct Newcomer {
     seed: Seed,
-    keys: Arc<Keys>,
+    pub keys: Arc<Keys>,
 }
 
 impl Newcomer {
-    async fn in_empty(home: &Home, store: &Store) -> Result<Self, Error> {
+    pub async fn in_empty(home: &Home, store: &Store) -> Result<Self, Error> {
         let (name, command) = (home.path().display(), home.command("countersign"));
         if store.device().await?.is_some() {
             return Err(Error::Failed(format!("{name} already has a device; use an empty home, with --home DIR")));
@@ -74,12 +74,12 @@ impl Newcomer {
         Ok(Self { keys: Arc::new(Keys::new(&seed)), seed })
     }
 
-    fn record(&self, admission: Option<Admission>) -> Change {
+    pub fn record(&self, admission: Option<Admission>) -> Change {
         Change::PutDevice(Device { keys: self.keys.public(), name: machine_name(), admission, joined_through: None })
     }
 
     /// Stores the key, then in one transaction the device, what it inherits, and the first entry of its own log.
-    async fn settle(
+    pub async fn settle(
         &self,
         home: &Home,
         front: Front,
@@ -142,23 +142,6 @@ pub(crate) async fn first_device(home: &Home, front: Front, store: &Store) -> Re
     Ok((new.settle(home, front, store, nothing, vec![new.record(None)]).await?, new.seed))
 }
 
-/// Makes this home a new device that takes the place of the one in the backup, which it revokes.
-pub async fn restore(home: &Home, content: &[u8]) -> Result<(), Error> {
-    let unreadable = || Error::BadInput("the backup cannot be read; upgrade Countersign".into());
-    let mut backup: Backup = serde_json::from_slice(content).map_err(|_| unreadable())?;
-    let lost = Keys::new(&Seed::from_hex(&backup.seed).ok_or_else(unreadable)?);
-    let (_lock, store) = (claim(home, Front::Console)?, open_store(home).await?);
-    let new = Newcomer::in_empty(home, &store).await?;
-    // The lost device's log may have gone on since the backup, so the newcomer records its own admission.
-    // Whatever other devices still hold of that log keeps counting: it may have revocations in it.
-    let changes = vec![
-        new.record(Some(Admission::new(&lost, new.keys.id()))),
-        Change::RevokeDevice { device: lost.id(), kept: u64::MAX },
-    ];
-    backup.seed.clear();
-    new.settle(home, Front::Console, &store, backup, changes).await.map(drop)
-}
-
 /// Asks to become one of the person's devices. `waiting` is given the fingerprint that the other device shows.
 pub async fn join(home: &Home, code: &str, name: Option<String>, waiting: impl FnOnce(String)) -> Result<(), Error> {
     let token = Token::decode(code).map_err(|error| Error::BadInput(error.to_string()))?;
@@ -197,13 +180,14 @@ async fn knock(
 ) -> Result<(), Error> {
     let again = caller.clone();
     let (_connection, mut events) = Connection::open(move || again.clone());
-    let (mut outbox, mut waiting) = (None, Some(waiting));
+    let (mut outbox, mut waiting, mut rules) = (None, Some(waiting), Follower::default());
     loop {
         match events.recv().await {
             Some(Event::Up(up)) => outbox = Some(up),
-            Some(Event::Frame(FromRelay::Rules { .. }, sealed)) => {
-                let rules = Keys::new(&token.seed).unseal(&sealed)?;
-                let header = RuleSet::open(&rules[..], token.person, token.invite)?.header;
+            Some(Event::Frame(FromRelay::Rules { updates_at, .. }, body)) => {
+                let (set, updates) = split_rules(&body, updates_at);
+                rules.take(&Keys::new(&token.seed), set, &updates)?;
+                let header = RuleSet::open(rules.set(), token.person, token.invite)?.header;
                 if !header.is_for_joining {
                     return Err(Error::BadInput(
                         "that is a sandbox's token; get a code with `countersign devices add`".into(),

@@ -1,5 +1,5 @@
 use countersign_core::keys::Untrusted;
-use countersign_home::{FileError, NoApprover, PinError};
+use countersign_home::{FileError, NoApprover, PinError, RuleCopyError};
 use countersign_inbox::Rejected;
 use countersign_relay::database::DatabaseError;
 use countersign_wire::client::Trouble;
@@ -12,6 +12,12 @@ pub enum Error {
     OwnedByDesktop(String),
     #[error("{}", Rejected::NotWaiting)]
     NotWaiting,
+    #[error(
+        "{0} was deleted or replaced while the approver was running, so nothing can be stored; quit the approver, put the home back if you have a copy, and start it again"
+    )]
+    HomeGone(std::path::PathBuf),
+    #[error("the approver does not respond, so it may be frozen; end it and start it again")]
+    Frozen,
     #[error("the change was denied")]
     Denied,
     #[error("nobody answered the request for this change, so it was not made")]
@@ -30,6 +36,8 @@ pub enum Error {
     #[error(transparent)]
     Pin(#[from] PinError),
     #[error(transparent)]
+    RuleCopy(#[from] RuleCopyError),
+    #[error(transparent)]
     NoApprover(#[from] NoApprover),
     #[error(transparent)]
     Relay(#[from] Trouble),
@@ -43,6 +51,7 @@ impl Error {
             Error::Failed(_) => "a step failed".into(),
             Error::Database(DatabaseError::Damaged { path, .. }) => format!("{} is damaged", path.display()),
             Error::Untrusted(why) => why.for_log(),
+            Error::RuleCopy(error) => error.for_log(),
             Error::Relay(trouble) => trouble.for_log(),
             other => other.to_string(),
         }

@@ -2,17 +2,26 @@
 //!
 //! The desktop app and the console both [`start`](Approver::start) one, watch its [`Snapshot`], and pass it answers.
 
+mod accidents;
 mod admin;
+mod bodies;
+mod clock;
 pub mod control;
 pub mod dry_run;
 pub mod enrol;
 mod error;
 mod forwarding;
 pub mod history;
+mod link;
+mod listing;
+mod log_copy;
 mod missed;
 pub mod notify;
+mod outgoing;
 mod peers;
+mod publishing;
 mod relays;
+pub mod restore;
 mod running;
 mod start;
 mod state;
@@ -97,6 +106,8 @@ impl Approver {
     }
 
     /// Gives answers that are on their way a moment to arrive. Any that do not are sent again at the next start.
+    ///
+    /// The database is then one file, with nothing in it that was deleted.
     pub async fn finish(&self) {
         let state = self.state.clone();
         let delivered = async move {
@@ -106,6 +117,9 @@ impl Approver {
             }
         };
         let _ = tokio::time::timeout(Duration::from_secs(1), delivered).await;
+        let mut state = self.state.lock().await;
+        let finished = state.checkpoint().await.and(state.save_clock());
+        state.note(finished);
     }
 
     /// Returns when someone starts the app a second time.

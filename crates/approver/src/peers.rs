@@ -9,6 +9,7 @@ use countersign_core::policy::Route;
 use countersign_core::signed::seal_letter;
 use countersign_inbox::Sender;
 use countersign_inbox::sync::{Letter, ToDevice};
+use serde::Serialize;
 
 use crate::state::State;
 
@@ -30,17 +31,31 @@ impl State {
         seal_letter(&self.keys, &peer, &Letter::Device(letter), &mut rand::rng()).ok()
     }
 
+    /// The ways to sandboxes that this device cannot take just now.
+    pub fn routes_cut_off(&self) -> Vec<Route> {
+        let is_down = |route: &Route| !self.links.get(route).is_some_and(|link| link.is_caught_up);
+        let peers = self.inbox.peers().into_iter().map(|peer| peer.keys.id);
+        let carriers = peers.filter(|peer| self.routes_to(*peer).iter().all(is_down)).map(Route::Device);
+        self.links.keys().filter(|route| is_down(route)).cloned().chain(carriers).collect()
+    }
+
     pub fn send_to_device(&mut self, peer: PublicKeys, letter: ToDevice) {
+        let can_wait = matches!(letter, ToDevice::Logs { .. });
         if let Some(sealed) = self.seal_for(peer, letter) {
-            self.routes_to(peer.id).iter().for_each(|route| self.post(route, peer.id, &sealed));
+            self.routes_to(peer.id).iter().for_each(|route| self.post(route, peer.id, &sealed, can_wait));
         }
     }
 
     pub fn send_decision(&mut self, decision: &Decision, to: &Sender) {
-        let Ok(sealed) = seal_letter(&self.keys, &to.sandbox, decision, &mut rand::rng()) else { return };
+        self.publish_for(to.invite);
+        self.send_to_sandbox(decision, to);
+    }
+
+    pub fn send_to_sandbox(&mut self, letter: &impl Serialize, to: &Sender) {
+        let Ok(sealed) = seal_letter(&self.keys, &to.sandbox, letter, &mut rand::rng()) else { return };
         match self.inbox.peers().iter().find(|peer| Route::Device(peer.keys.id) == to.route) {
             Some(carrier) => self.send_to_device(carrier.keys, ToDevice::Carry { to: to.sandbox.id, sealed }),
-            None => self.post(&to.route, to.sandbox.id, &sealed),
+            None => self.post(&to.route, to.sandbox.id, &sealed, false),
         }
     }
 }

@@ -1,15 +1,18 @@
 //! Runs the inbox: gives it each event, stores what it says, and carries out the effects.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use countersign_core::call::Action;
-use countersign_core::message::Request;
+use countersign_core::message::{Request, RollCall};
 use countersign_inbox::{Effect, Event, Past, Write};
 
 use crate::Error;
 use crate::history::{Filter, Kind};
-use crate::state::State;
+use crate::state::{LONGEST_PAUSE, State};
 use crate::store::Store;
+
+const CHECKPOINT_AFTER: Duration = Duration::from_millis(500);
 
 impl State {
     /// An error means that `event` had no effect, or is to come again. Faults in what follows from it go to the tray.
@@ -44,25 +47,56 @@ impl State {
         if writes.is_empty() {
             return Ok(());
         }
-        let (mut transaction, mut is_history_changed) = (self.store.begin().await?, false);
+        // A stop must still go out, and the relay's copy of the logs keeps it.
+        if !writes.iter().all(Write::only_stops) {
+            self.check_home()?;
+        }
+        let (now, mut is_history_changed) = (self.now(), false);
+        let mut transaction = self.store.begin().await?.stamped(now.steady);
         for write in writes {
             is_history_changed |= transaction.write(&self.keys, write).await?;
         }
         transaction.commit().await?;
         self.history_revision += u64::from(is_history_changed);
+        self.checkpoint_soon();
+        Ok(())
+    }
+
+    pub fn checkpoint_soon(&mut self) {
+        if self.checkpoint_at.is_none() {
+            self.checkpoint_at = Some(self.now().uptime + CHECKPOINT_AFTER);
+            self.wake_timer.notify_one();
+        }
+    }
+
+    /// Until then, a copy of the database's file lacks what was written, and its log still holds what was deleted.
+    pub async fn checkpoint(&mut self) -> Result<(), Error> {
+        self.checkpoint_at = Some(self.now().uptime + LONGEST_PAUSE);
+        if self.check_home().is_ok() && self.store.checkpoint().await? {
+            self.checkpoint_at = None;
+        }
         Ok(())
     }
 
     /// Returns the event that follows from it, if one does.
     pub async fn carry_out(&mut self, effect: Effect) -> Result<Option<Event>, Error> {
         match effect {
-            Effect::Publish => self.publish_new_rules(),
+            Effect::Publish(news, answered) => {
+                self.take_news(&news);
+                match answered {
+                    Some(invite) => self.publish_for(invite),
+                    None => self.publish(),
+                }
+            }
+            Effect::PublishRest => self.publish(),
+            Effect::CallRoll(sandbox, roll_call) => self.send_to_sandbox(&RollCall { roll_call }, &sandbox),
+            Effect::Recovered(words) => return self.tell_of_recovery(words).map(Some),
             Effect::Decide(decision, to) => self.send_decision(&decision, &to),
             Effect::ToDevice(peer, letter) => self.send_to_device(peer, letter),
             Effect::Forward { sandbox, letter, age, must_last } => {
                 self.forward(sandbox, &letter, age, must_last).await?
             }
-            Effect::Carry { to, sealed } => self.post(&self.own_route(), to, &sealed),
+            Effect::Carry { to, sealed } => self.post(&self.own_route(), to, &sealed, false),
             Effect::LookUp(arrival) => {
                 let past = past_of(&self.store, &arrival.received.request).await?;
                 return Ok(Some(Event::Arrived(arrival, past)));

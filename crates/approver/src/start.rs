@@ -4,26 +4,29 @@ use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use countersign_core::keys::{Keys, Seed};
-use countersign_core::policy::Route;
 use countersign_core::token::Token;
 use countersign_home::files::{self, FileContext, Lock};
-use countersign_home::{Home, Owner, now, socket};
-use countersign_inbox::{Event, Identity, Inbox, Now, Stored};
+use countersign_home::{Home, Owner, RuleCopy, now, socket};
+use countersign_inbox::{Event, Identity, Inbox, Stored};
 use countersign_relay::Relay;
 use countersign_relay::database::DatabaseError;
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, Notify, watch};
 
+use crate::bodies::Bodies;
+use crate::clock::Timekeeper;
+use crate::link::Link;
+use crate::listing::Due;
 use crate::notify::Notifiers;
 use crate::relays::{self, Dial};
 use crate::running::past_of;
 use crate::state::State;
 use crate::store::Store;
 use crate::vault::{self, Place};
-use crate::{Approver, Error, Snapshot, control, enrol, switches};
+use crate::{Approver, Error, Snapshot, control, enrol, restore, switches};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -61,8 +64,8 @@ impl Approver {
                 let _ = tokio::time::timeout(timed.tick().await, timed.tick_wanted()).await;
             }
         });
-        let own_route = approver.state.lock().await.own_route();
-        approver.wait_until_published(&own_route, READY_TIMEOUT).await;
+        let is_ready = |state: &State| state.links.get(&state.own_route()).is_none_or(Link::is_published);
+        approver.wait_until(READY_TIMEOUT, is_ready).await;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
         let path = home.control_socket();
         let listener = socket::listen(&path).doing("listen on", &path)?;
@@ -87,6 +90,9 @@ impl Approver {
         };
         // All of it is read before anything is written, so that a damaged store is left as it was found.
         let stored = (read_inbox(&store).await?, store.relay_secrets().await?);
+        if home.pinned().is_err_and(|error| error.is_damage()) {
+            home.unpin()?;
+        }
         home.trust(device.person)?;
         if front == Front::Desktop && device.key_place == Place::File {
             vault::save(home, Place::Keyring, &seed).await?;
@@ -99,7 +105,7 @@ impl Approver {
 
         let mut transaction = store.begin().await?;
         transaction.put_device(&device).await?;
-        transaction.remove_answers_due_before(now()).await?;
+
         transaction.commit().await?;
         if device.key_place == Place::Keyring {
             files::remove(&vault::file(home))?;
@@ -112,7 +118,7 @@ impl Approver {
             Front::Console => Owner::Console,
         })?;
 
-        let approver = Self::resume(home, store, stored, seed, local, lock, dial).await;
+        let approver = Self::resume(home, store, stored, seed, local, lock, dial).await?;
         Ok(Started { approver, key_file: (device.key_place == Place::File).then(|| vault::file(home)) })
     }
 
@@ -124,10 +130,13 @@ impl Approver {
         local: Token,
         lock: File,
         dial: Dial,
-    ) -> Self {
+    ) -> Result<Self, Error> {
         let keys = Arc::new(Keys::new(&seed));
         let identity = Identity { keys: keys.clone(), person: local.person, local_invite: Some(local.invite) };
-        let inbox = Inbox::new(identity, stored, Now { time: now(), uptime: Duration::ZERO }, &mut rand::rng());
+        let issued = RuleCopy::new(home, &local).open().ok().flatten().map_or_else(now, |copy| copy.header.issued);
+        let (timekeeper, path) = (Timekeeper::start(home, issued), Store::path(home));
+        let (renewed, store_identity) = (timekeeper.now(), files::identity(&path).doing("read", &path)?);
+        let inbox = Inbox::new(identity, stored, renewed, &mut rand::rng());
         let unseal =
             |(relay, sealed): (String, Vec<u8>)| Some((relay, String::from_utf8(keys.unseal(&sealed).ok()?).ok()?));
         let relay_secrets = relay_secrets.into_iter().filter_map(unseal).collect();
@@ -139,12 +148,20 @@ impl Approver {
                 home: home.clone(),
                 _lock: lock,
                 notifiers: Notifiers::load(home, &keys),
+                predecessor: restore::predecessor(home, &keys),
+                bodies: Bodies::of(inbox.policy()),
                 store,
                 seed,
                 keys,
                 local,
                 inbox,
-                started: Instant::now(),
+                timekeeper,
+                store_identity,
+                checkpoint_at: None,
+                local_header: None,
+                is_local_copy_ahead: false,
+                has_asked_sandboxes: false,
+                progress: watch::Sender::new(()),
                 dial,
                 links: Default::default(),
                 relay_secrets,
@@ -152,7 +169,8 @@ impl Approver {
                 tunnel_port: None,
                 admin_waiters: Default::default(),
                 codes_in_use: Default::default(),
-                issued: now(),
+                issued,
+                renewed,
                 fault: None,
                 history_revision: 0,
                 do_not_disturb: switches::do_not_disturb(home),
@@ -164,43 +182,49 @@ impl Approver {
             let mut state = state.lock().await;
             let resumed = state.resume_tunnel().await;
             state.note(resumed);
-            state.publish_new_rules();
+            let saved = state.save_clock();
+            state.note(saved);
+            state.update_links();
+            state.renew(Due::Soon);
+            let signed = state.sign_stops().await;
+            state.note(signed);
+            let renewed = state.renew_if_due(Duration::MAX).await;
+            state.note(renewed);
+            state.publish();
             let reviewed = state.run(Event::Review).await;
             state.note(reviewed);
+            let moved = state.checkpoint().await;
+            state.note(moved);
         }
-        Self {
+        Ok(Self {
             home: home.clone(),
             state,
             snapshots: watcher,
             tick_wanted: wake_timer,
             window_wanted: Arc::default(),
             oldest_wanted: Arc::default(),
-        }
+        })
     }
 
-    /// Whether the relay came to hold the current rules within `timeout`.
-    pub(crate) async fn wait_until_published(&self, route: &Route, timeout: Duration) -> bool {
-        let published = async {
-            loop {
-                let flushed = self.state.lock().await.links.get(route).map(|link| link.flushed());
-                match flushed {
-                    Some(flushed) => {
-                        if flushed.await {
-                            return;
-                        }
-                    }
-                    None => return,
-                }
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
-        };
-        tokio::time::timeout(timeout, published).await.is_ok()
+    /// Whether `is_done` came to hold within `timeout`. It is looked at whenever a relay has said anything.
+    pub(crate) async fn wait_until(&self, timeout: Duration, is_done: impl Fn(&State) -> bool) -> bool {
+        let mut progress = self.state.lock().await.progress.subscribe();
+        let done = async { while !is_done(&*self.state.lock().await) && progress.changed().await.is_ok() {} };
+        tokio::time::timeout(timeout, done).await.is_ok()
+    }
+}
+
+/// `None` also if the file is damaged, since the approver that starts writes it anew.
+fn owner_of(home: &Home) -> Result<Option<Owner>, Error> {
+    match home.owner() {
+        Err(error) if error.is_damage() => Ok(None),
+        other => Ok(other?),
     }
 }
 
 pub(crate) fn claim(home: &Home, front: Front) -> Result<File, Error> {
     let name = || home.path().display().to_string();
-    if front == Front::Console && matches!(home.owner()?, Some(Owner::Desktop { .. })) {
+    if front == Front::Console && matches!(owner_of(home)?, Some(Owner::Desktop { .. })) {
         return Err(Error::OwnedByDesktop(name()));
     }
     files::create_folder(&home.approver_folder())?;
@@ -211,7 +235,7 @@ pub(crate) fn claim(home: &Home, front: Front) -> Result<File, Error> {
 pub(crate) async fn open_store(home: &Home) -> Result<Store, Error> {
     // SQLite would take a missing or empty file for a new database.
     let path = Store::path(home);
-    if home.owner()?.is_some() && path.metadata().map_or(true, |file| file.len() == 0) {
+    if !matches!(home.owner(), Ok(None)) && path.metadata().map_or(true, |file| file.len() == 0) {
         return Err(DatabaseError::Damaged { path, why: "the file is missing or empty".into() }.into());
     }
     Ok(Store::open(home).await?)

@@ -3,27 +3,35 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use countersign_core::change::Change;
 use countersign_core::id::{CallId, InviteId};
 use countersign_core::keys::{Keys, Seed};
 use countersign_core::message::Outcome;
 use countersign_core::policy::{Policy, Route};
+use countersign_core::rule_set::Header;
+use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
-use countersign_home::{Home, now};
+use countersign_home::{Home, files};
 use countersign_inbox::{Event, Inbox, Now};
 use tokio::sync::{Mutex, Notify, oneshot, watch};
 
+use crate::bodies::Bodies;
+use crate::clock::Timekeeper;
+use crate::link::Link;
+use crate::listing::Due;
 use crate::notify::Notifiers;
-use crate::relays::{Dial, Link};
+use crate::relays::Dial;
 use crate::store::Store;
 use crate::tunnel::{Port, Tunnel};
 use crate::{Error, Snapshot};
 
 /// The longest sleep between looks at the clock, which may jump while the machine sleeps.
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+
+const BEHIND: &str = "this computer's data is older than the relay's, so sandboxes ask about every call until one of them has sent back its rules; run `countersign doctor` after the next call, or revoke the invite";
 
 pub struct State {
     pub this: Weak<Mutex<State>>,
@@ -36,7 +44,20 @@ pub struct State {
     /// The invite of this home's own gates. It names the person, and the own relay's address.
     pub local: Token,
     pub inbox: Inbox,
-    pub started: Instant,
+    pub timekeeper: Timekeeper,
+    /// Of the database's file, when it was opened.
+    pub store_identity: files::Identity,
+    /// The uptime at which to move what has been written into that file.
+    pub checkpoint_at: Option<Duration>,
+    pub predecessor: Option<Keys>,
+    pub bodies: Bodies,
+    /// What this home's gates hold, unless that is out of date.
+    pub local_header: Option<(Header, Signed)>,
+    /// They hold changes that the store lacks.
+    pub is_local_copy_ahead: bool,
+    pub has_asked_sandboxes: bool,
+    /// Changes whenever a relay has said anything.
+    pub progress: watch::Sender<()>,
     pub dial: Dial,
     pub links: BTreeMap<Route, Link>,
     pub relay_secrets: BTreeMap<String, String>,
@@ -46,8 +67,10 @@ pub struct State {
     pub admin_waiters: HashMap<CallId, oneshot::Sender<Outcome>>,
     /// One-time codes that a device has come with.
     pub codes_in_use: HashSet<InviteId>,
-    /// When the rule sets were last signed.
+    /// The latest time at which a rule set of the current version may have been signed.
     pub issued: Timestamp,
+    /// When all of them were last signed.
+    pub renewed: Now,
     pub fault: Option<String>,
     pub history_revision: u64,
     pub do_not_disturb: bool,
@@ -69,19 +92,8 @@ impl State {
         self.inbox.policy()
     }
 
-    pub fn now(&self) -> Now {
-        Now { time: now(), uptime: self.started.elapsed() }
-    }
-
     pub async fn change(&mut self, changes: Vec<Change>) -> Result<(), Error> {
         self.run(Event::Change(changes)).await
-    }
-
-    pub fn publish_new_rules(&mut self) {
-        // How long history is kept may have changed.
-        self.wake_timer.notify_one();
-        self.update_links();
-        self.publish_everywhere();
     }
 
     /// Keeps a failure that has no caller to tell, so that the tray and the console can.
@@ -97,10 +109,11 @@ impl State {
 
     pub fn show(&self) {
         let link_trouble = self.links.get(&self.current_route()).and_then(|link| link.trouble.clone());
+        let is_behind = self.has_asked_sandboxes && self.links.values().any(Link::is_outdated);
         self.snapshots.send_replace(Snapshot {
             waiting: self.inbox.shown(self.now()),
             relay: self.public_address(&self.current_route()).filter(|address| *address != self.local.relay),
-            trouble: self.fault.clone().or(link_trouble),
+            trouble: self.fault.clone().or(link_trouble).or(is_behind.then(|| BEHIND.into())),
             notice: self.inbox.notice(),
             history_revision: self.history_revision,
             stopped_since: self.policy().stopped_since(),
@@ -111,22 +124,40 @@ impl State {
     /// Does whatever has fallen due, and returns how long until something else does.
     pub async fn tick(&mut self) -> Duration {
         let renew_after = Duration::from_secs((self.policy().settings.rule_set_seconds / 4).min(3600));
-        let had_fault = self.fault.take().is_some();
-        if had_fault || now().since(self.issued) >= renew_after {
-            self.publish_everywhere();
+        if self.fault.take().is_some() {
+            self.renew(Due::Soon);
+            self.publish();
         }
+        self.note(self.check_home());
+        let signed = self.sign_stops().await;
+        self.note(signed);
+        let renewed = self.renew_if_due(renew_after).await;
+        self.note(renewed);
+        let caught_up = self.catch_up_with_local_copy().await;
+        self.note(caught_up);
         self.reopen_failed_links();
         let resumed = self.resume_tunnel().await;
         self.note(resumed);
         let ticked = self.run(Event::Tick).await;
         self.note(ticked);
+        let called = self.run(Event::CallRoll { cut_off: self.routes_cut_off() }).await;
+        self.note(called);
         let pruned = self.prune().await;
         let prune_after = self.note(pruned).unwrap_or(LONGEST_PAUSE);
-        let given_up = self.store.remove_forwarded_due_before(now()).await;
+        let given_up = self.store.remove_forwarded_due_before(self.now().sure).await;
         self.note(given_up.map_err(Error::from));
+        if self.checkpoint_at.is_some_and(|at| at <= self.now().uptime) {
+            let moved = self.checkpoint().await;
+            self.note(moved);
+        }
         // Read first, so that no request falls due between being shown and being waited for.
         let next = self.inbox.next_due(self.now()).unwrap_or(LONGEST_PAUSE);
         self.show();
-        next.min(LONGEST_PAUSE).min(renew_after).min(prune_after).min(self.next_reopening().unwrap_or(LONGEST_PAUSE))
+        let checkpoint = self.checkpoint_at.map(|at| at.saturating_sub(self.now().uptime));
+        [LONGEST_PAUSE, renew_after, prune_after]
+            .into_iter()
+            .chain(self.next_reopening())
+            .chain(checkpoint)
+            .fold(next, Duration::min)
     }
 }

@@ -50,9 +50,8 @@ pub async fn load(home: &Home, place: Place, device: KeyId) -> Result<Seed, Erro
     let seed = hex.and_then(|hex| Seed::from_hex(&Zeroizing::new(hex))).filter(|seed| Keys::new(seed).id() == device);
     seed.ok_or_else(|| {
         Error::Failed(format!(
-            "this home's key is no longer in {kept_in}, and no new one was made; put it back, or move {} away to \
-             start afresh with new invites",
-            home.path().display()
+            "this home's key is no longer in {kept_in}, and no new one was made; put it back, or use `countersign \
+             restore` or start afresh in another home, with --home DIR"
         ))
     })
 }

@@ -44,6 +44,7 @@ pub fn run(home: &Home, ask: &Ask) -> Result<(), Failure> {
 fn submit(home: &Home, ask: &Ask) -> Result<ApprovedCall, Refusal> {
     let (asker, call) = (ask.call.asker(ask.session.clone())?, ask.call.call()?);
     let sandbox = crate::open_sandbox(home)?;
+    sandbox.expect_to_end_soon();
     let asked = sandbox.ask(Question::new(sandbox.origin_of(&asker)?, call));
     asked.or_wait(ask.timeout.unwrap_or(DEFAULT_WAIT), &|| false).and_then(Approval::spend)
 }

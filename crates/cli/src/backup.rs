@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use countersign_approver::control::{self, Command};
-use countersign_approver::enrol;
+use countersign_approver::restore::{self, Restored};
 use countersign_core::backup;
 use countersign_core::id::Nonce;
 use countersign_home::{Home, files};
@@ -49,9 +49,17 @@ pub fn restore(home: &Home, file: &Path) -> Result<(), Failure> {
         |why: &dyn std::fmt::Display| Failure::bad_input(format!("cannot restore from {}: {why}", file.display()));
     let bytes = std::fs::read(file).map_err(|error| unusable(&error))?;
     let content = backup::open(&bytes, &passphrase("Passphrase of the backup: ")?).map_err(|error| unusable(&error))?;
-    block_on(async { Ok(enrol::restore(home, &content).await?) })?;
-    output::remark(
-        "The backed-up device is now revoked. Rules and invites are as of the backup: revoke again what you have revoked since.",
-    );
+    let rules = match block_on(async { Ok(restore::restore(home, &content).await?) })? {
+Restored::UpToDate { revoked: 0 } => "The relay had its later changes, and none revokes a rule of the backup.".into(),
+Restored::UpToDate { revoked } => {
+format!("The relay had its later changes, which revoke {revoked} of the backup's rules.")
+}
+Restored::AsOfTheBackup => {
+"No relay or other device could be asked what has changed since, so rules and invites are as of the backup. If \
+ one can be reached later, the approver catches up with it. Otherwise, revoke again what you have revoked since."
+    .into()
+}
+};
+    output::remark(format!("The backed-up device is now revoked. {rules}"));
     Ok(output::line(format!("Restored. {}", how_to_start(home)))?)
 }

@@ -1,6 +1,6 @@
 //! Commands that the running approver carries out.
 
-use countersign_approver::control::{self, Command};
+use countersign_approver::control::{self, Command, Done};
 use countersign_core::text::visible;
 use countersign_home::Home;
 use countersign_wire::{SECRET_VARIABLE, address};
@@ -13,7 +13,10 @@ pub fn say_waiting() {
 }
 
 pub fn send(home: &Home, command: &Command) -> Result<(), Failure> {
-    let done = control::send(home, command, say_waiting)?;
+    print(&control::send(home, command, say_waiting)?)
+}
+
+pub fn print(done: &Done) -> Result<(), Failure> {
     done.remarks.iter().for_each(|remark| output::remark(visible(remark)));
     if !done.output.is_empty() {
         output::line(visible(&done.output))?;

@@ -25,6 +25,7 @@ mod responses;
 mod rules;
 mod servers;
 mod settings;
+mod stop;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -79,7 +80,7 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Servers(command) => servers::run(home, command),
         Command::Rules(command) => rules::run(home, command),
         Command::History(wanted) => history::run(home, *wanted),
-        Command::Stop => changes::send(home, &control::Command::Stop),
+        Command::Stop => stop::run(home),
         Command::Resume => changes::send(home, &control::Command::Resume),
         Command::Acp(options) => acp::run(home, &options),
         Command::Posthog(options) => posthog::run(home, &options),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::arguments::Arguments;
 use crate::id::{Digest, KeyId};
-use crate::text;
+use crate::{masking, text};
 
 /// One thing that an agent wants to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -233,7 +233,7 @@ impl Call {
 
         let mut action = self.action.clone();
         for long in action.texts_mut().into_iter().filter(|text| text.len() > WHOLE_BYTES) {
-            *long = text::abridge(long, VALUE_CHARACTERS);
+            *long = masking::abridged(long, VALUE_CHARACTERS);
         }
         if self.args.as_str().len() <= WHOLE_BYTES {
             return Call { action, args: self.args.clone() };
@@ -244,10 +244,10 @@ impl Call {
                 json if json.len() <= VALUE_CHARACTERS => json.to_owned(),
                 json => {
                     let long = serde_json::from_str(json).unwrap_or_else(|_| json.to_owned());
-                    serde_json::Value::from(text::abridge(&long, VALUE_CHARACTERS)).to_string()
+                    serde_json::Value::from(masking::abridged(&long, VALUE_CHARACTERS)).to_string()
                 }
             };
-            format!("{}:{value}", serde_json::Value::from(text::abridge(name, VALUE_CHARACTERS)))
+            format!("{}:{value}", serde_json::Value::from(masking::abridged(name, VALUE_CHARACTERS)))
         };
         let mut kept: Vec<_> = fields.iter().take(FIELDS).map(shorten).collect();
         if fields.len() > FIELDS {

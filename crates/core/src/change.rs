@@ -8,6 +8,7 @@ use crate::id::{InviteId, KeyId, Nonce, RuleId};
 use crate::json::{self, Unreadable};
 use crate::policy::{Device, Invite, Setting, Unattended};
 use crate::rule::{Effect, Rule, UnreadRule};
+use crate::version::Version;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,6 +43,11 @@ pub enum Change {
     Stop(Nonce),
     /// Lifts only the stops that the person saw, so one made meanwhile on any device stands.
     Resume(Vec<Nonce>),
+    /// The device was behind a rule set of this invite and version, and has taken on all that is stricter in it.
+    CaughtUp {
+        invite: InviteId,
+        version: Version,
+    },
     /// What a newer Countersign wrote. The entry is kept as it was signed, for this one to read once it is upgraded.
     #[serde(skip)]
     Unread(Unread),

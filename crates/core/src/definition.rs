@@ -38,6 +38,9 @@ pub struct Sight {
     /// It could not read all of its copy of the rules.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unread_rules: bool,
+    /// Its sandbox answers a roll call, so silence means that it has gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub answers_roll_call: bool,
 }
 
 /// One line for each value that differs, safe to show.

@@ -38,6 +38,7 @@ pub mod time;
 pub mod token;
 pub mod verdict;
 pub mod version;
+mod withheld;
 
 /// Compact JSON for one of Countersign's own types.
 pub fn to_json(value: &impl serde::Serialize) -> String {

@@ -8,7 +8,7 @@ use crate::arguments::Arguments;
 use crate::content;
 use crate::message::{Authority, Outcome, Record};
 use crate::rule::Subject;
-use crate::text::{NOT_KEPT, is_among};
+use crate::text::{NOT_KEPT, abridge, is_among};
 
 pub const MASK: &str = "•••";
 
@@ -51,11 +51,33 @@ impl Record {
             Outcome::Unanswered | Outcome::Cancelled => None,
         };
         for text in self.call.action.texts_mut().into_iter().chain(said).chain(&mut self.origin.task) {
-            let wrapped = Arguments::from_strings([("text", text.as_str())]).ok();
-            *text = wrapped.and_then(|args| in_arguments(&args).string("text")).unwrap_or_else(|| MASK.into());
+            *text = masked(text);
         }
         self
     }
+}
+
+pub(crate) fn masked(text: &str) -> String {
+    let wrapped = Arguments::from_strings([("text", text)]).ok();
+    wrapped.and_then(|args| in_arguments(&args).string("text")).unwrap_or_else(|| MASK.into())
+}
+
+/// The head and tail of a long text. They are masked first, since a secret that is cut in two is not known for one.
+pub(crate) fn abridged(text: &str, limit: usize) -> String {
+    /// Far more than is kept, and than the longest private key.
+    const AROUND_BYTES: usize = 24 << 10;
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    if text.len() <= 2 * AROUND_BYTES {
+        return abridge(&masked(text), limit);
+    }
+    let (head, rest) = text.split_at(text.floor_char_boundary(AROUND_BYTES));
+    let (middle, tail) = rest.split_at(rest.floor_char_boundary(rest.len() - AROUND_BYTES));
+    let (head, tail) = (masked(head), masked(tail));
+    // Masking may leave so little of an end that the middle would show.
+    let filler = " ".repeat(middle.chars().count());
+    abridge(&[head, filler, tail].concat(), limit)
 }
 
 fn in_arguments(args: &Arguments) -> Arguments {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -76,6 +78,7 @@ impl Request {
             rules: Vec::new(),
             trials: Vec::new(),
             preflight: None,
+            seen_by: None,
         }
     }
 }
@@ -289,6 +292,9 @@ pub struct Record {
     /// `None` if no preflight is set for the server, or the call did not get that far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preflight: Option<Observation>,
+    /// Which of several hooks this is from, if others may report the same call. History keeps one record, without this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen_by: Option<String>,
 }
 
 /// What a gate reports after the fact.
@@ -350,4 +356,25 @@ pub enum ToApprover {
     },
     /// From a device that holds a one-time code.
     Join { pass: Pass, name: String },
+    /// The answer to a [`RollCall`], with the requests that still wait in the sandbox.
+    Present { pass: Pass, waiting: Vec<CallId> },
+    /// The rule set that the sandbox holds, in base64. The one on offer lacks some of it.
+    Ahead { pass: Pass, rule_set: String },
+}
+
+impl ToApprover {
+    pub fn ahead(pass: Pass, rule_set: &[u8]) -> Self {
+        Self::Ahead { pass, rule_set: STANDARD.encode(rule_set) }
+    }
+}
+
+/// The bytes of the rule set in [`ToApprover::Ahead`].
+pub fn decode_rule_set(text: &str) -> Option<Vec<u8>> {
+    STANDARD.decode(text).ok()
+}
+
+/// A device asks a sandbox whether it is still there.
+#[derive(Serialize, Deserialize)]
+pub struct RollCall {
+    pub roll_call: u64,
 }

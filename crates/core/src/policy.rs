@@ -11,10 +11,9 @@ use crate::content::OnSecret;
 use crate::device::Admission;
 use crate::id::{Digest, InviteId, KeyId, Nonce, RuleId};
 use crate::keys::PublicKeys;
-use crate::log::{Entry, Logs};
+use crate::log::{Logged, Logs, mark_of};
 use crate::preflight::Preflight;
 use crate::rule::{PathPattern, Rule};
-use crate::signed::Signed;
 use crate::time::Timestamp;
 use crate::verdict::Terms;
 use crate::version::Version;
@@ -196,59 +195,97 @@ pub struct Policy {
     pub stops: BTreeMap<Nonce, Timestamp>,
     /// The changes that this version cannot read, each with the device that made it.
     pub unread: Vec<(KeyId, Unread)>,
+    /// How much of each revoked device's log counts.
+    pub kept: BTreeMap<KeyId, u64>,
+    pub revoked_rules: BTreeSet<RuleId>,
+    pub lifted_stops: BTreeSet<Nonce>,
+    /// The versions of each invite's rule set that these rules may take the place of, whatever their own version.
+    pub caught_up: BTreeMap<InviteId, Vec<Version>>,
 }
 
 impl Policy {
     pub fn fold(person: KeyId, logs: &Logs) -> Self {
         let kept = revocations(person, logs);
-        let counted = |device| {
-            let entries = logs.of(device);
-            &entries[..kept.get(&device).map_or(entries.len(), |kept| entries.len().min(*kept as usize))]
-        };
-        let mut entries: Vec<_> = members(person, logs, counted)
-            .into_iter()
-            .flat_map(|device| counted(device).iter().map(move |(entry, _)| (device, entry)))
-            .collect();
-        entries.sort_by_key(|(device, entry)| (entry.at, *device, entry.index));
+        let mut changes = Vec::new();
+        for device in members(person, logs, &kept) {
+            changes.extend(counted(logs, device, &kept).map(|(index, at, change)| (at, device, index, change)));
+        }
+        changes.sort_by_key(|(at, device, index, _)| (*at, *device, *index));
 
-        let version = Version { lengths: logs.lengths(), revoked_devices: kept.keys().copied().collect() };
-        let mut policy = Policy { version, ..Policy::default() };
-        let (mut revoked_rules, mut pins) = (BTreeSet::new(), BTreeMap::new());
-        for (writer, entry) in entries {
-            for change in &entry.changes {
-                match change {
-                    Change::AddRule(rule) => policy.rules.push((Rule::clone(rule), entry.at)),
-                    Change::RevokeRule(id) => drop(revoked_rules.insert(*id)),
-                    Change::PutInvite(invite) => drop(policy.invites.insert(invite.id, invite.clone())),
-                    Change::RenameInvite { invite, name } => {
-                        policy.invites.entry(*invite).and_modify(|invite| invite.name = name.clone());
-                    }
-                    Change::SetUnattended { invite, unattended } => {
-                        policy.invites.entry(*invite).and_modify(|invite| invite.unattended = *unattended);
-                    }
-                    Change::RevokeInvite(id) => drop(policy.revoked_invites.insert(*id, entry.at)),
-                    Change::PutDevice(device) => drop(policy.devices.insert(device.keys.id, device.clone())),
-                    Change::RenameDevice { device, name } => {
-                        policy.devices.entry(*device).and_modify(|device| device.name = name.clone());
-                    }
-                    Change::RevokeDevice { .. } => {}
-                    Change::Unread(unread) => policy.unread.push((writer, unread.clone())),
-                    Change::Pin(pin) => drop(pins.entry(pin.rule).or_insert(&pin.definition)),
-                    Change::Set(setting) => policy.settings.set(setting.clone()),
-                    Change::Stop(stop) => drop(policy.stops.insert(*stop, entry.at)),
-                    // An entry sorts after every one that its device had seen.
-                    Change::Resume(lifted) => policy.stops.retain(|stop, _| !lifted.contains(stop)),
-                }
+        let mut version = Version { revoked_devices: kept.keys().copied().collect(), ..logs.version() };
+        version.trails.retain(|device, _| !kept.contains_key(device));
+        let (mut policy, mut pins) = (Policy { version, kept: kept.clone(), ..Policy::default() }, BTreeMap::new());
+        for (at, writer, _, change) in changes {
+            match change {
+                Change::Pin(pin) => drop(pins.entry(pin.rule).or_insert(&pin.definition)),
+                _ => policy.apply(writer, at, change),
             }
         }
-        policy.rules.retain(|(rule, _)| !revoked_rules.contains(&rule.id));
-        policy.unread.retain(|(_, unread)| unread.rule.is_none_or(|rule| !revoked_rules.contains(&rule)));
+        // A rule that was recovered from a sandbox may come again with the entry that made it.
+        let (revoked, mut seen) = (&policy.revoked_rules, BTreeSet::new());
+        policy.rules.retain(|(rule, _)| !revoked.contains(&rule.id) && seen.insert(rule.id));
+        policy.unread.retain(|(_, unread)| unread.rule.is_none_or(|rule| !revoked.contains(&rule)));
         for (rule, _) in &mut policy.rules {
             if let Some(definition) = pins.get(&rule.id) {
                 rule.pin(definition);
             }
         }
         policy
+    }
+
+    fn apply(&mut self, writer: KeyId, at: Timestamp, change: &Change) {
+        match change {
+            Change::AddRule(rule) => self.rules.push((Rule::clone(rule), at)),
+            Change::RevokeRule(id) => drop(self.revoked_rules.insert(*id)),
+            Change::PutInvite(invite) => drop(self.invites.insert(invite.id, invite.clone())),
+            Change::RenameInvite { invite, name } => {
+                self.invites.entry(*invite).and_modify(|invite| invite.name = name.clone());
+            }
+            Change::SetUnattended { invite, unattended } => {
+                self.invites.entry(*invite).and_modify(|invite| invite.unattended = *unattended);
+            }
+            Change::RevokeInvite(id) => drop(self.revoked_invites.insert(*id, at)),
+            Change::PutDevice(device) => drop(self.devices.insert(device.keys.id, device.clone())),
+            Change::RenameDevice { device, name } => {
+                self.devices.entry(*device).and_modify(|device| device.name = name.clone());
+            }
+            Change::RevokeDevice { .. } | Change::Pin(_) => {}
+            Change::Unread(unread) => self.unread.push((writer, unread.clone())),
+            Change::Set(setting) => self.settings.set(setting.clone()),
+            Change::Stop(stop) if self.lifted_stops.contains(stop) => {}
+            Change::Stop(stop) => drop(self.stops.insert(*stop, at)),
+            Change::Resume(lifted) => {
+                self.stops.retain(|stop, _| !lifted.contains(stop));
+                self.lifted_stops.extend(lifted);
+            }
+            Change::CaughtUp { invite, version } => self.caught_up.entry(*invite).or_default().push(version.clone()),
+        }
+    }
+
+    /// Takes in one more entry without folding all the others again, and returns the rules that it ends.
+    ///
+    /// That works for what comes often or must be quick: a few rules, or a stop. For anything else it returns `None`,
+    /// and changes nothing. `logs` are those that have been folded so far.
+    pub fn extend(&mut self, logs: &Logs, writer: KeyId, logged: &Logged) -> Option<Vec<Rule>> {
+        const MOST_CHANGES: usize = 32;
+        let (entry, _) = logged;
+        let is_simple = |change: &Change| match change {
+            Change::AddRule(new) => !self.revoked_rules.contains(&new.id) && self.rules().all(|old| old.id != new.id),
+            Change::RevokeRule(_) => self.unread.is_empty(),
+            Change::Stop(_) | Change::Resume(_) => true,
+            _ => false,
+        };
+        let is_last = logs.latest() < Some(entry.at) && !entry.is_summary();
+        let counts = self.live_devices().any(|device| device.keys.id == writer);
+        if !is_last || !counts || entry.changes.len() > MOST_CHANGES || !entry.changes.iter().all(is_simple) {
+            return None;
+        }
+        for change in &entry.changes {
+            self.apply(writer, entry.at, change);
+        }
+        self.version.advance(writer, mark_of(logged));
+        let revokes = |id: RuleId| entry.changes.iter().any(|one| matches!(one, Change::RevokeRule(its) if *its == id));
+        Some(self.rules.extract_if(.., |(rule, _)| revokes(rule.id)).map(|(rule, _)| rule).collect())
     }
 
     /// Whether a change that cannot be read may have revoked or forbidden something.
@@ -302,9 +339,19 @@ impl Policy {
     }
 }
 
+/// The changes of a device's log that count, each with its entry's index and time.
+fn counted<'a>(
+    logs: &'a Logs,
+    device: KeyId,
+    kept: &BTreeMap<KeyId, u64>,
+) -> impl Iterator<Item = (u64, Timestamp, &'a Change)> + use<'a> {
+    let kept = kept.get(&device).copied().unwrap_or(u64::MAX);
+    logs.of(device).iter().flat_map(|(entry, _)| entry.dated()).filter(move |(index, ..)| *index < kept)
+}
+
 /// The identity key, every device that the entries of a member admit, and every one restored from a member's backup.
-fn members<'a>(person: KeyId, logs: &Logs, entries: impl Fn(KeyId) -> &'a [(Entry, Signed)]) -> BTreeSet<KeyId> {
-    let restored_by = |device: KeyId| match logs.of(device).first()?.0.changes.first()? {
+fn members(person: KeyId, logs: &Logs, kept: &BTreeMap<KeyId, u64>) -> BTreeSet<KeyId> {
+    let restored_by = |device: KeyId| match logs.of(device).first()?.0.dated().next()?.2 {
         Change::PutDevice(Device { admission: Some(admission), .. })
             if admission.device == device && admission.is_genuine() =>
         {
@@ -316,7 +363,7 @@ fn members<'a>(person: KeyId, logs: &Logs, entries: impl Fn(KeyId) -> &'a [(Entr
         logs.lengths().into_keys().filter_map(|device| Some((restored_by(device)?, device))).collect();
     let (mut members, mut unread) = (BTreeSet::from([person]), vec![person]);
     while let Some(member) = unread.pop() {
-        let admitted = entries(member).iter().flat_map(|(entry, _)| &entry.changes).filter_map(|change| match change {
+        let admitted = counted(logs, member, kept).filter_map(|(.., change)| match change {
             Change::PutDevice(device) => Some(device.keys.id),
             _ => None,
         });
@@ -328,9 +375,9 @@ fn members<'a>(person: KeyId, logs: &Logs, entries: impl Fn(KeyId) -> &'a [(Entr
 
 /// Each revoked device, and the least of its log that anyone who revoked it chose to keep.
 fn revocations(person: KeyId, logs: &Logs) -> BTreeMap<KeyId, u64> {
-    let mut revoked = BTreeMap::new();
-    for member in members(person, logs, |device| logs.of(device)) {
-        for change in logs.of(member).iter().flat_map(|(entry, _)| &entry.changes) {
+    let (all, mut revoked) = (BTreeMap::new(), BTreeMap::new());
+    for member in members(person, logs, &all) {
+        for (.., change) in counted(logs, member, &all) {
             if let Change::RevokeDevice { device, kept } = change {
                 revoked.entry(*device).and_modify(|least: &mut u64| *least = (*least).min(*kept)).or_insert(*kept);
             }

@@ -11,12 +11,18 @@
 //! bucket is a JSON list of rules. A pointer is an offset into the body (u32), a length (u32) and a SHA-256.
 //! The header also points to a Bloom filter of the keys in use, since most keys of a call have no rule.
 
+mod body;
+mod update;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub use self::body::{Body, FiledRule, RuleChanges};
+pub use self::update::{Follower, update};
 use crate::content::OnSecret;
 use crate::device::{Admission, is_vouched_for};
 use crate::id::{Digest, InviteId, KeyId};
@@ -35,7 +41,35 @@ const MAGIC: &[u8; 4] = b"CSRS";
 const FORMAT: u8 = 2;
 const PREAMBLE_BYTES: usize = 9;
 const POINTER_BYTES: usize = 40;
-const RULES_PER_BUCKET: usize = 2;
+/// Where in a rule set its format is. The high bits of that byte hold a [`Caution`].
+pub const FORMAT_AT: usize = MAGIC.len();
+const MOST_COVERED: usize = 4;
+const MOST_REVOKED_INVITES: usize = 16;
+
+/// What a sandbox has noted on its own copy. It only ever refuses more, so it needs no signature.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Caution {
+    #[default]
+    None,
+    /// One of the person's devices has changes that this set lacks, so no `allow` in it counts.
+    Doubted,
+    /// One of those changes is a stop.
+    Stopped,
+}
+
+impl Caution {
+    const BITS: u8 = 0xc0;
+
+    /// The format's byte, with this in place of what was noted before.
+    pub fn noted_in(self, byte: u8) -> u8 {
+        byte & !Self::BITS | (self as u8) << 6
+    }
+
+    fn of(byte: u8) -> Self {
+        [Self::None, Self::Doubted, Self::Stopped, Self::Stopped][usize::from(byte >> 6)]
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
@@ -43,6 +77,18 @@ pub struct Header {
     pub invite: InviteId,
     pub version: Version,
     pub issued: Timestamp,
+    /// How far the signer's clock has leapt ahead, or if negative back, too lately to be believed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub leapt_ms: i64,
+    /// When the next stricter rule ends. From then on it matters whether a clock is ahead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_end: Option<Timestamp>,
+    /// It may take the place of sets of these versions, which the signer had lost and has caught up with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub covers: Vec<Version>,
+    /// The latest few, for a device that has been put back from an older copy to learn of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revoked_invites: Vec<InviteId>,
     /// After this, no `allow` in the set is honoured.
     pub expires: Timestamp,
     /// The devices that may answer.
@@ -71,7 +117,20 @@ pub struct Header {
     filter: Pointer,
 }
 
+fn is_zero(number: &i64) -> bool {
+    *number == 0
+}
+
 impl Header {
+    /// Equal for sets with the same rules.
+    pub fn contents(&self) -> Digest {
+        self.shelves.digest
+    }
+
+    pub fn includes(&self, other: &Version) -> bool {
+        self.version.includes(other) || self.covers.iter().any(|covered| covered.includes(other))
+    }
+
     pub fn terms(&self, is_stale: bool) -> Terms<'_> {
         Terms {
             is_stopped: self.is_stopped,
@@ -115,6 +174,7 @@ pub struct RuleSet<S> {
     pub header: Header,
     /// The header has a field from a newer Countersign.
     pub is_newer: bool,
+    pub caution: Caution,
     signer: KeyId,
     source: S,
     body: u64,
@@ -127,8 +187,10 @@ fn damaged() -> Untrusted {
 impl<S: Source> RuleSet<S> {
     pub fn open(source: S, person: KeyId, invite: InviteId) -> Result<Self, Untrusted> {
         let preamble = source.read(0, PREAMBLE_BYTES).ok_or_else(damaged)?;
-        let length = match preamble.strip_prefix(MAGIC) {
-            Some(&[1..=FORMAT, a, b, c, d]) => u32::from_be_bytes([a, b, c, d]),
+        let (caution, length) = match preamble.strip_prefix(MAGIC) {
+            Some(&[format, a, b, c, d]) if (1..=FORMAT).contains(&Caution::None.noted_in(format)) => {
+                (Caution::of(format), u32::from_be_bytes([a, b, c, d]))
+            }
             Some(_) => return Err(Untrusted::NewerFormat),
             None => return Err(damaged()),
         };
@@ -143,16 +205,49 @@ impl<S: Source> RuleSet<S> {
         if header.invite != invite {
             return Err(Untrusted::NotForUs);
         }
-        Ok(Self { header, is_newer, signer, source, body: PREAMBLE_BYTES as u64 + u64::from(length) })
+        Ok(Self { header, is_newer, caution, signer, source, body: PREAMBLE_BYTES as u64 + u64::from(length) })
     }
 
     /// Whether a gate that holds `held` may take this set in its place.
     pub fn supersedes(&self, held: &Header) -> bool {
+        let is_later = self.header.version != held.version || self.header.issued > held.issued;
+        self.is_signed_for(held) && self.header.includes(&held.version) && is_later
+    }
+
+    /// Whether its signer is still one of the person's devices, by what `held` says of them.
+    pub fn is_signed_for(&self, held: &Header) -> bool {
         let trusted: Vec<_> = held.devices.iter().map(|device| device.id).collect();
-        let (ours, theirs) = (&self.header.version, &held.version);
-        is_vouched_for(self.signer, &self.header.chain, &trusted, &theirs.revoked_devices)
-            && ours.includes(theirs)
-            && (ours != theirs || self.header.issued > held.issued)
+        is_vouched_for(self.signer, &self.header.chain, &trusted, &held.version.revoked_devices)
+    }
+
+    pub fn signer(&self) -> KeyId {
+        self.signer
+    }
+
+    /// Whether it has the rules that its header stands for. A stop does not wait for those.
+    pub fn has_its_rules(&self) -> bool {
+        self.follow(self.header.shelves).is_ok()
+    }
+
+    /// What holds apart from the rules, with what the sandbox has noted.
+    pub fn terms(&self, is_stale: bool) -> Terms<'_> {
+        let terms = self.header.terms(is_stale || self.caution == Caution::Doubted);
+        Terms { is_stopped: terms.is_stopped || self.caution == Caution::Stopped, ..terms }
+    }
+
+    /// Every rule that this version can read whole.
+    pub fn rules(&self) -> Result<Vec<Rule>, Untrusted> {
+        let (shelves, mut rules) = (self.follow(self.header.shelves)?, Vec::new());
+        let width = shelves.len() / POINTER_BYTES;
+        for shelf in 0..width {
+            let shelf = self.follow(Pointer::at(&shelves, shelf)?)?;
+            for bucket in 0..width {
+                let json = self.follow(Pointer::at(&shelf, bucket)?)?;
+                let bucket = serde_json::from_slice::<Vec<&RawValue>>(&json).map_err(|_| damaged())?;
+                rules.extend(bucket.into_iter().filter_map(|raw| json::exactly::<Rule>(raw.get()).ok()));
+            }
+        }
+        Ok(rules)
     }
 
     /// Every rule that is filed under one of `keys`.
@@ -209,6 +304,7 @@ fn add_rule(rules: &mut RuleIndex, raw: &RawValue) {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Place(Digest);
 
 impl Place {
@@ -242,14 +338,10 @@ impl Pointer {
         parse().ok_or_else(damaged)
     }
 
-    fn append(body: &mut Vec<u8>, bytes: &[u8]) -> Self {
-        let pointer = Self { offset: body.len() as u32, length: bytes.len() as u32, digest: Digest::of(bytes) };
-        body.extend(bytes);
-        pointer
-    }
-
-    fn to_bytes(self) -> Vec<u8> {
-        [&self.offset.to_be_bytes()[..], &self.length.to_be_bytes(), &self.digest.0].concat()
+    fn add_to(self, table: &mut Vec<u8>) {
+        table.extend(self.offset.to_be_bytes());
+        table.extend(self.length.to_be_bytes());
+        table.extend(self.digest.0);
     }
 }
 
@@ -261,41 +353,45 @@ pub fn bound_folders<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<PathPatte
     starts.map(|(anchor, start)| PathPattern { anchor, glob: start.to_owned() }).collect()
 }
 
-/// Signs the rules that concern `invite`. Once the invite has ended, only the stricter rules are left.
-pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: Timestamp) -> Vec<u8> {
-    let live = policy.is_live(invite, now);
-    let concerns = |rule: &&Rule| {
-        !invite.is_for_joining
-            && rule.scope.invite.is_none_or(|only| only == invite.id)
-            && !rule.scope.has_expired(now)
-            && (live || rule.effect != Effect::Allow)
-    };
-    let rules: Vec<_> = policy.rules().filter(concerns).collect();
-    let bound_folders = bound_folders(rules.iter().copied());
-    let width = (rules.len() / RULES_PER_BUCKET).isqrt() + 1;
-    let mut buckets = vec![vec![Vec::new(); width]; width];
-    let mut filter = vec![0; rules.len() + 1];
-    for rule in rules {
-        let place = Place::of(&Key::of_rule(rule));
-        place.bits(filter.len()).for_each(|(byte, bit)| filter[byte] |= bit);
-        let (shelf, bucket) = place.bucket(width);
-        let for_gates = rule.shown.as_ref().map(|_| Cow::Owned(Rule { shown: None, ..rule.clone() }));
-        buckets[shelf][bucket].push(for_gates.unwrap_or(Cow::Borrowed(rule)));
-    }
-    let (mut body, mut shelves) = (Vec::new(), Vec::new());
-    for shelf in buckets {
-        let store = |bucket| Pointer::append(&mut body, crate::to_json(bucket).as_bytes()).to_bytes();
-        let table: Vec<u8> = shelf.iter().flat_map(store).collect();
-        shelves.extend(Pointer::append(&mut body, &table).to_bytes());
-    }
+/// Whether the rule belongs in that invite's set. No clock has a say, so a wrong one leaves nothing out.
+pub fn concerns(rule: &Rule, invite: &Invite) -> bool {
+    !invite.is_for_joining && rule.scope.invite.is_none_or(|only| only == invite.id)
+}
 
-    let lapses = now + std::time::Duration::from_secs(policy.settings.rule_set_seconds);
-    let header = Header {
+/// Signs the rules that concern `invite`, all at once.
+pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: Timestamp) -> Vec<u8> {
+    let body = Body::of(policy.rules().filter(|rule| concerns(rule, invite)).filter_map(FiledRule::of));
+    let header = header(keys, person, policy, invite, &body, now);
+    whole(&Signed::new(keys, Purpose::RuleSet, &header), &body.to_bytes())
+}
+
+pub fn whole(header: &Signed, body: &[u8]) -> Vec<u8> {
+    framed(MAGIC, header, body)
+}
+
+fn framed(magic: &[u8; 4], header: &Signed, rest: &[u8]) -> Vec<u8> {
+    let signed = header.to_bytes();
+    [&magic[..], &[FORMAT], &(signed.len() as u32).to_be_bytes(), &signed, rest].concat()
+}
+
+/// The header for `body`, which has the rules that concern `invite`.
+pub fn header(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, body: &Body, now: Timestamp) -> Header {
+    let bound_folders = bound_folders(policy.rules().filter(|rule| concerns(rule, invite)));
+    let lapses = now + Duration::from_secs(policy.settings.rule_set_seconds);
+    let caught_up = policy.caught_up.get(&invite.id).into_iter().flatten().rev().take(MOST_COVERED);
+    let mut revoked = Vec::from_iter(policy.revoked_invites.iter().map(|(id, at)| (*at, *id)));
+    revoked.sort_unstable();
+    let (shelves, filter) = body.pointers();
+    Header {
         person,
         invite: invite.id,
         version: policy.version.clone(),
         issued: now,
-        expires: if live { invite.expires.map_or(lapses, |expires| expires.min(lapses)) } else { Timestamp(0) },
+        leapt_ms: 0,
+        revoked_invites: revoked.iter().rev().take(MOST_REVOKED_INVITES).map(|(_, id)| *id).collect(),
+        next_end: next_end(policy, now),
+        covers: caught_up.filter(|covered| !policy.version.includes(covered)).cloned().collect(),
+        expires: invite.expires.map_or(lapses, |expires| expires.min(lapses)),
         devices: policy.live_devices().map(|device| device.keys).collect(),
         carrier: if let Route::Device(device) = invite.route { Some(device) } else { None },
         is_for_joining: invite.is_for_joining,
@@ -309,9 +405,13 @@ pub fn issue(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, now: 
         on_secret: policy.settings.on_secret,
         preflights: policy.settings.preflights.clone(),
         callers: policy.settings.callers.clone(),
-        shelves: Pointer::append(&mut body, &shelves),
-        filter: Pointer::append(&mut body, &filter),
-    };
-    let signed = Signed::new(keys, Purpose::RuleSet, &header).to_bytes();
-    [&MAGIC[..], &[FORMAT], &(signed.len() as u32).to_be_bytes(), &signed, &body].concat()
+        shelves,
+        filter,
+    }
+}
+
+/// When the first stricter rule ends that is still in force at `now`.
+pub fn next_end(policy: &Policy, now: Timestamp) -> Option<Timestamp> {
+    let stricter = policy.rules().filter(|rule| rule.effect != Effect::Allow);
+    stricter.filter_map(|rule| rule.scope.expires).filter(|end| now < *end).min()
 }

@@ -17,7 +17,7 @@ use rand::{RngExt, SeedableRng};
 const DEVICES: usize = 3;
 
 fn sync(logs: &mut [Logs], from: usize, to: usize) {
-    for (device, entries) in logs[from].beyond(&logs[to].lengths()) {
+    for (device, entries) in logs[from].beyond(&logs[to].version()) {
         let continuation = logs[to].check(device, entries).unwrap();
         logs[to].add(continuation);
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::Action;
 use countersign_core::definition::Definition;
+use countersign_core::id::CallId;
 use countersign_core::message::{Authority, Check, Outcome, Request};
 use countersign_core::part::Part;
 use countersign_core::preflight::Observation;
@@ -13,7 +14,7 @@ use countersign_core::verdict::Ruling;
 
 use crate::earlier::State;
 use crate::held::HeldCall;
-use crate::{Asked, Checkpoint, Refusal, Sandbox};
+use crate::{Asked, Checkpoint, Refusal, Sandbox, link};
 
 /// A front may still refuse the call. History has it once the approval is spent or refused.
 #[must_use]
@@ -79,6 +80,13 @@ impl Approval {
     pub fn spend(mut self) -> Result<ApprovedCall, Refusal> {
         let recorded = self.check_again().and_then(|()| Ok(self.held.record(Outcome::Allowed(self.by.clone()))?));
         if let Err(refusal) = recorded {
+            return Err(self.refuse(refusal));
+        }
+        if link::deliver_if_ending(&self.held.sandbox)
+            && let Err(refusal) = self.check_again()
+        {
+            // History has the first id as allowed.
+            self.held.request.id = CallId::random(&mut rand::rng());
             return Err(self.refuse(refusal));
         }
         let HeldCall { sandbox, request, unscreened, checkpoint, earlier, turn, .. } = *self.held;

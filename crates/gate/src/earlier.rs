@@ -85,6 +85,10 @@ impl Checkpoint {
         Self { takers: Takers::Again, ..self }
     }
 
+    pub(crate) fn peer(&self) -> Option<&str> {
+        if let Takers::Peers(peer) = &self.takers { Some(peer) } else { None }
+    }
+
     pub(crate) fn has_peers(&self) -> bool {
         matches!(self.takers, Takers::Peers(_))
     }
@@ -280,7 +284,7 @@ impl Checkpoint {
         request: &Request,
         deadline: Instant,
     ) -> Result<Option<PeerLock>, Refusal> {
-        let peer = if let Takers::Peers(peer) = &self.takers { peer.as_bytes() } else { b"" };
+        let peer = self.peer().unwrap_or_default().as_bytes();
         let folder = self.folder(sandbox);
         files::create_folder(&folder)?;
         let path = folder.join(format!("{}.turn", name_of(&CallIdentity::of(request))));
@@ -305,7 +309,7 @@ impl Checkpoint {
 fn persons_yes(sandbox: &Sandbox, request: &Request, signed: &Signed) -> Option<Authority> {
     let rulebook = Rulebook::of(sandbox).ok()??;
     let decision =
-        Decision::check(signed, &request.binding(sandbox.id), &rulebook.header().devices, now() - LONGEST_LIFE);
+        Decision::check(signed, &request.binding(sandbox.id()), &rulebook.header().devices, now() - LONGEST_LIFE);
     match decision.ok()?.outcome {
         Outcome::Allowed(by @ Authority::Person { .. }) => Some(by),
         _ => None,
@@ -348,6 +352,10 @@ impl Sandbox {
             }
         }
     }
+}
+
+pub fn forget_all(sandbox_folder: &Path) {
+    let _ = fs::remove_dir_all(sandbox_folder.join(ENTRIES));
 }
 
 /// Removes the entries that have run out, and returns whether any that is left can be read without its call.

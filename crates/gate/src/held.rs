@@ -15,7 +15,7 @@ use crate::earlier::{Checkpoint, EarlierApproval, PeerLock};
 use crate::question::files_of;
 use crate::rulebook::{self, Judged};
 use crate::wait::WaitingFile;
-use crate::{Approval, Asked, PendingCall, Question, Refusal, Sandbox, journal};
+use crate::{Approval, Asked, PendingCall, Question, Refusal, Sandbox, journal, link};
 
 pub struct HeldCall {
     pub sandbox: Arc<Sandbox>,
@@ -119,6 +119,9 @@ impl HeldCall {
             turn.leave_refusal(&self.sandbox, &self.request, &refusal);
         }
         tracing::info!(request = %self.request.id, kind = self.request.call.action.kind(), "refused: {}", refusal.for_log());
+        if !matches!(refusal, Refusal::Cancelled | Refusal::StillWaiting | Refusal::Unreachable(_)) {
+            link::deliver_if_ending(&self.sandbox);
+        }
         refusal
     }
 
@@ -129,6 +132,8 @@ impl HeldCall {
             return Ok(());
         }
         let mut record = Record { preflight: self.preflight.take(), ..self.request.record(outcome) };
+        let is_by_rules = !matches!(record.outcome.authority(), None | Some(Authority::Person { .. }));
+        record.seen_by = self.checkpoint.as_ref().and_then(Checkpoint::peer).filter(|_| is_by_rules).map(str::to_owned);
         let judgement = &self.judged.judgement;
         if !judgement.is_stopped() {
             record.rules = judgement.rule_ids();

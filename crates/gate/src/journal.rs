@@ -67,6 +67,23 @@ fn to_append(path: &Path) -> Result<File, FileError> {
     files::private().create(true).append(true).open(path).doing("write", path)
 }
 
+pub fn check_writable(sandbox: &Sandbox) -> Result<(), FileError> {
+    JournalFiles::open(sandbox)?;
+    let trial = sandbox.path("journal.trial");
+    files::replace(&trial, b".").and_then(|()| files::remove(&trial))?;
+    let journal = sandbox.path(JOURNAL);
+    files::optional(files::private().open(&journal)).map(drop).doing("write", &journal)
+}
+
+/// How many events come before the first that is still on disk.
+pub fn delivered(folder: &Path) -> u64 {
+    let (first, written) = match files::listing(&folder.join(OUTBOX)).into_iter().min() {
+        Some(batch) => (batch.clone(), written_by(&batch)),
+        None => (folder.join(JOURNAL), folder.join(TALLY).metadata().map_or(0, |tally| tally.len())),
+    };
+    written.saturating_sub(read(&first).map_or(0, |events| events.len() as u64))
+}
+
 pub fn has_news(sandbox: &Sandbox) -> bool {
     sandbox.path(JOURNAL).exists()
 }

@@ -7,6 +7,7 @@
 mod approval;
 mod earlier;
 mod held;
+mod identity;
 mod journal;
 pub mod link;
 mod pending;

@@ -51,6 +51,11 @@ impl Judged {
         self.judgement.has_unread_rules || self.rulebook.as_ref().is_some_and(|rulebook| rulebook.set.is_newer)
     }
 
+    /// The copy has a new header, whose rules are still on their way.
+    pub fn lacks_its_rules(&self) -> bool {
+        self.rulebook.as_ref().is_some_and(|rulebook| !rulebook.set.has_its_rules())
+    }
+
     pub fn is_current(&self, sandbox: &Sandbox) -> Result<bool, Refusal> {
         Ok(Rulebook::of(sandbox)?.as_ref().map(Arc::as_ptr) == self.rulebook.as_ref().map(Arc::as_ptr))
     }
@@ -63,18 +68,18 @@ pub fn judge(
     unscreened: Option<&Call>,
     caller: Option<Caller>,
 ) -> Result<Judged, Refusal> {
-    let (origin, own_time) = (&request.origin, now());
+    let (origin, own_time, rulebook) = (&request.origin, now(), Rulebook::of(sandbox)?);
     let case = Case {
         call: unscreened.unwrap_or(&request.call),
         parts: &request.parts,
         origin,
         invite: Some(sandbox.token.invite),
-        session: origin.session_key(sandbox.id),
+        session: origin.session_key(sandbox.id()),
         caller,
         now: own_time,
-        other_now: link::approvers_time(sandbox, own_time),
+        other_now: rulebook.as_ref().and_then(|rulebook| link::approvers_time(sandbox, rulebook.header(), own_time)),
     };
-    let Some(rulebook) = Rulebook::of(sandbox)? else {
+    let Some(rulebook) = rulebook else {
         let judgement = verdict::judge(&case, &Terms::NONE, &RuleIndex::default(), files_of(origin));
         return Ok(Judged { judgement, pins: Vec::new(), rulebook: None });
     };
@@ -87,7 +92,7 @@ pub fn judge(
     };
     let rules: &dyn Rules = if let Some(for_tool) = &for_tool { &for_tool.rules } else { &rulebook.set };
     Ok(Judged {
-        judgement: verdict::judge(&case, &header.terms(has_lapsed || !is_in_contact), rules, files_of(origin)),
+        judgement: verdict::judge(&case, &rulebook.set.terms(has_lapsed || !is_in_contact), rules, files_of(origin)),
         pins: for_tool.map(|for_tool| for_tool.pins.clone()).unwrap_or_default(),
         rulebook: Some(rulebook),
     })

@@ -1,37 +1,37 @@
 //! A sandbox: the gates of one home under one invite, with a key of their own.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use countersign_core::id::KeyId;
-use countersign_core::keys::{Keys, Seed};
 use countersign_core::preflight::Preflight;
 use countersign_core::token::Token;
 use countersign_home::files::{self, Stamp};
+use countersign_home::locked::Locked;
 use countersign_home::{Home, RuleCopy, given_token};
 use countersign_shell::Guard;
-use serde::{Deserialize, Serialize};
 
+use crate::identity::Identity;
 use crate::journal::{self, JournalFiles};
 use crate::rulebook::Rulebook;
 use crate::{Refusal, link};
 
-const KEY_FILE: &str = "key.json";
-
-/// The public key is kept beside the seed so that a hook need not derive it.
-#[derive(Serialize, Deserialize)]
-struct KeyFile {
-    id: KeyId,
-    seed: String,
-}
+/// For this long, what was seen of the link need not be looked at again.
+const JUST_NOW: Duration = Duration::from_millis(20);
 
 pub struct Sandbox {
     pub(crate) home: Home,
     pub(crate) token: Token,
     /// The approver shares this home, and keeps its copy of the rules current without a link.
     pub(crate) is_local: bool,
-    pub(crate) id: KeyId,
-    seed: Seed,
+    identity: Mutex<Identity>,
+    /// When it was opened, if its link was connected then.
+    connected_at: Option<Instant>,
+    /// The sandbox may be gone once its next call is over, so that call waits until the relay has its record.
+    pub(crate) may_end_soon: AtomicBool,
     folder: PathBuf,
     rules: RuleCopy,
     pub(crate) rulebook: Mutex<Option<Arc<Rulebook>>>,
@@ -47,17 +47,9 @@ impl Sandbox {
         };
         home.trust(token.person)?;
         let folder = home.sandbox_folder(token.invite);
-        let path = folder.join(KEY_FILE);
-        let key = loop {
-            if let Some(key) = files::read_versioned::<KeyFile>(&path)? {
-                break key;
-            }
-            files::create_folder(&folder)?;
-            let seed = Seed::random(&mut rand::rng());
-            let key = KeyFile { id: Keys::new(&seed).id(), seed: seed.to_hex().to_string() };
-            files::create_once(&path, &files::versioned(&key))?;
-        };
-        let damaged = || Refusal::Failed(format!("{} is damaged; remove it", path.display()));
+        // A copy of a home has no link running, so the usual call has nothing more to look at.
+        let is_connected = !is_local && link::is_connected(&folder);
+        let identity = Identity::of(&folder, !is_local && !is_connected && !link::is_running(&folder))?;
         Ok(Arc::new(Self {
             home: home.clone(),
             rules: RuleCopy::new(home, &token),
@@ -66,8 +58,9 @@ impl Sandbox {
             guard,
             token,
             is_local,
-            id: key.id,
-            seed: Seed::from_hex(&key.seed).ok_or_else(damaged)?,
+            identity: Mutex::new(identity),
+            connected_at: is_connected.then(Instant::now),
+            may_end_soon: AtomicBool::new(false),
             folder,
         }))
     }
@@ -104,8 +97,29 @@ impl Sandbox {
         &self.token
     }
 
-    pub(crate) fn keys(&self) -> Keys {
-        Keys::new(&self.seed)
+    pub(crate) fn id(&self) -> KeyId {
+        self.identity.locked().id
+    }
+
+    /// As it is on disk now, since the link takes a new one when it finds that it has a twin.
+    pub(crate) fn current_identity(&self) -> Result<Identity, Refusal> {
+        let identity = Identity::of(&self.folder, false)?;
+        *self.identity.locked() = identity.clone();
+        Ok(identity)
+    }
+
+    pub(crate) fn was_just_connected(&self) -> bool {
+        self.connected_at.is_some_and(|then| then.elapsed() < JUST_NOW)
+    }
+
+    /// For a front whose sandbox may be destroyed as soon as it has its answer.
+    pub fn expect_to_end_soon(&self) {
+        self.may_end_soon.store(!self.is_local, Relaxed);
+    }
+
+    /// Whether a call could be recorded. If not, every call is refused.
+    pub fn check_writable(&self) -> Result<(), Refusal> {
+        Ok(journal::check_writable(self)?)
     }
 
     pub fn home(&self) -> &Home {
@@ -136,6 +150,9 @@ impl Sandbox {
 
     /// Starts the link if it is not running. If that fails, what is on disk waits for the next one.
     pub fn wake_link(&self) {
+        if !self.is_local && link::nudge(self) {
+            return;
+        }
         if let Err(Refusal::Failed(cause)) = link::ensure_running(self) {
             tracing::warn!("{cause}");
         }
@@ -164,6 +181,6 @@ impl Sandbox {
     }
 
     pub(crate) fn still_exists(&self) -> bool {
-        self.path(KEY_FILE).exists()
+        Identity::exists_in(&self.folder)
     }
 }

@@ -8,7 +8,7 @@ use countersign_core::message::Event;
 use countersign_home::{Asker, files};
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, Sandbox, journal};
+use crate::{Refusal, Sandbox, journal, link};
 
 const FOLDER: &str = "sessions";
 
@@ -34,12 +34,14 @@ impl Sandbox {
         let ended = Ended { generation: session.generation + 1 };
         files::replace(&self.path_in(FOLDER, Digest::of_json(&(agent, id)))?, &files::versioned(&ended))?;
         self.report_ended(agent, &session);
+        self.expect_to_end_soon();
+        link::deliver_if_ending(self);
         Ok(())
     }
 
     /// Has the approver drop the rules of a session that will make no further call.
     pub fn report_ended(&self, agent: &str, session: &Session) {
-        match journal::append(self, &Event::SessionEnded(SessionKey::new(self.id, agent, session))) {
+        match journal::append(self, &Event::SessionEnded(SessionKey::new(self.id(), agent, session))) {
             Ok(()) => self.wake_link(),
             Err(error) => tracing::warn!("the end of a session is not reported: {error}"),
         }

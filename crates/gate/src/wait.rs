@@ -22,6 +22,7 @@ const WAITING: &str = "waiting";
 
 /// How often a call is asked at once, when the rule that allowed it was revoked on the way.
 const QUICK_ATTEMPTS: u32 = 3;
+const MOST_ATTEMPTS: u32 = 8;
 /// After those, for a device that has yet to hear of the revocation from another.
 const CATCHING_UP: Duration = Duration::from_secs(10);
 
@@ -41,6 +42,7 @@ pub struct WaitingFile {
 impl WaitingFile {
     fn begin(sandbox: &Sandbox, request: &Request) -> Result<Self, Refusal> {
         let path = sandbox.path_in(WAITING, request.id)?;
+        note_asked(sandbox, request.id)?;
         let unlisted = path.with_extension("new");
         let if_it_dies = countersign_core::to_json(&Event::Call(Box::new(request.record(Outcome::Cancelled))));
         let create = || {
@@ -59,10 +61,32 @@ impl WaitingFile {
     }
 }
 
+fn asked_mark(request: impl std::fmt::Display) -> String {
+    format!("{request}.asked")
+}
+
+fn note_asked(sandbox: &Sandbox, request: impl std::fmt::Display) -> Result<(), Refusal> {
+    let mark = sandbox.path_in(USED, asked_mark(request))?;
+    Ok(files::private().create(true).open(&mark).map(drop).doing("write", &mark)?)
+}
+
+/// Whether a gate of this very home made the request, and not one of a twin with the same key.
+pub fn was_asked_here(sandbox: &Sandbox, request: CallId) -> bool {
+    let id = request.to_string();
+    [(USED, asked_mark(request)), (USED, id.clone()), (WAITING, id)]
+        .iter()
+        .any(|(folder, name)| sandbox.path(folder).join(name).exists())
+}
+
+pub fn is_any_waiting(sandbox: &Sandbox) -> bool {
+    files::listing(&sandbox.path(WAITING)).iter().any(|path| path.extension().is_none())
+}
+
 /// Records as cancelled every request whose gate has died.
 pub fn sweep_abandoned(sandbox: &Sandbox) {
     for path in files::listing(&sandbox.path(WAITING)).into_iter().filter(|path| path.extension().is_none()) {
         if File::open(&path).is_ok_and(|file| !files::is_locked(&file))
+            && path.file_name().is_some_and(|request| note_asked(sandbox, request.display()).is_ok())
             && let Ok(events) = journal::read(&path)
             && events.iter().all(|event| journal::append(sandbox, event).is_ok())
         {
@@ -176,7 +200,13 @@ impl Wait<'_> {
                 continue;
             };
             match line.next(left.min(TICK)) {
-                Ok(None) => {}
+                // A stop on this computer comes by the copy of the rules alone.
+                Ok(None) if self.held.sandbox.is_local && !self.held.judged.is_current(&self.held.sandbox)? => {
+                    if let Some(by) = self.heed_rules()? {
+                        return Ok(Some(Answered { by, decision: None }));
+                    }
+                }
+                Ok(None | Some(News::HistorySent)) => {}
                 // The link died. A new one gets the same request, which the approver will recognise.
                 Err(_) => *slot = None,
                 Ok(Some(News::Down { cause, is_final: true })) => return Err(Refusal::Unreachable(cause)),
@@ -190,6 +220,9 @@ impl Wait<'_> {
                 },
                 Ok(Some(News::Rules)) => {
                     self.trouble = None;
+                    if !self.is_sent {
+                        self.held.sandbox.current_identity()?;
+                    }
                     if let Some(by) = self.heed_rules()? {
                         return Ok(Some(Answered { by, decision: None }));
                     }
@@ -229,6 +262,7 @@ impl Wait<'_> {
             request.parts = judged.judgement.parts();
             request.sight.pins = judged.pins.clone();
             request.sight.has_unread_rules = judged.has_unread_rules();
+            request.sight.answers_roll_call = true;
             tracing::info!(request = %request.id, kind = request.call.action.kind(), "asking");
         }
         (self.is_sent, self.is_on_this_line) = (true, true);
@@ -241,8 +275,10 @@ impl Wait<'_> {
         let pause = match (self.attempt < QUICK_ATTEMPTS, has_other_devices) {
             (true, _) => Duration::ZERO,
             (false, true) => CATCHING_UP,
+            // A home that was put back from an older copy catches up with this sandbox by itself.
+            (false, false) if self.attempt < MOST_ATTEMPTS => Duration::from_secs(1),
             (false, false) => {
-                let why = "the approver's rules are older than this sandbox's; give it a new invite";
+                let why = "the approver's rules are older than this sandbox's; run `countersign doctor` on the user's computer";
                 return Err(Refusal::Failed(why.into()));
             }
         };
@@ -267,7 +303,8 @@ impl Wait<'_> {
         let ruling = self.held.judge_again()?;
         let HeldCall { sandbox, request, judged, .. } = &*self.held;
         let header = judged.header().ok_or_else(|| unfit(Untrusted::UnknownSigner.into()))?;
-        let decision = Decision::check(signed, &request.binding(sandbox.id), &header.devices, now()).map_err(unfit)?;
+        let decision =
+            Decision::check(signed, &request.binding(sandbox.id()), &header.devices, now()).map_err(unfit)?;
         if header.devices.len() > 1 {
             journal::append(sandbox, &Event::Used(signed.clone()))?;
         }
@@ -281,6 +318,8 @@ impl Wait<'_> {
         match ruling {
             Ruling::Deny(by) => return Err(Refusal::Denied(by)),
             Ruling::Ask { .. } if knew_less && !matches!(by, Authority::Person { .. }) => return Ok(None),
+            // What the approver has yet to hear of may deny the call, and this gate cannot look.
+            Ruling::Ask { .. } if knew_less && judged.lacks_its_rules() => return Ok(None),
             Ruling::Ask { .. } | Ruling::Allow(_) => {}
         }
         if !files::mark_once(&sandbox.path_in(USED, request.id)?)? {

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::system::files as system;
-pub use crate::system::files::{Stamp, make_public, private, stamp, sync_folder_of, true_name};
+pub use crate::system::files::{Identity, Stamp, identity, make_public, private, stamp, sync_folder_of, true_name};
 
 /// The version of every small JSON file in a home.
 const FORMAT: u32 = 1;
@@ -20,6 +20,13 @@ pub struct FileError {
     doing: &'static str,
     path: PathBuf,
     source: io::Error,
+}
+
+impl FileError {
+    /// Whether the file was read, and makes no sense.
+    pub fn is_damage(&self) -> bool {
+        self.source.kind() == ErrorKind::InvalidData
+    }
 }
 
 fn fix(error: &io::Error) -> &'static str {
@@ -125,10 +132,14 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Fil
     }
     let Some(bytes) = read(path)? else { return Ok(None) };
     let content = match serde_json::from_slice::<Format>(&bytes) {
-        Ok(Format { format }) if format > FORMAT => Err("a newer Countersign wrote it; upgrade this one".to_owned()),
-        _ => serde_json::from_slice(&bytes).map_err(|error| format!("it is damaged ({error}); restore or remove it")),
+        Ok(Format { format }) if format > FORMAT => {
+            Err(io::Error::other("a newer Countersign wrote it; upgrade this one"))
+        }
+        _ => serde_json::from_slice(&bytes).map_err(|error| {
+            io::Error::new(ErrorKind::InvalidData, format!("it is damaged ({error}); put it back from a backup"))
+        }),
     };
-    content.map(Some).map_err(io::Error::other).doing("read", path)
+    content.map(Some).doing("read", path)
 }
 
 #[derive(Clone, Copy)]

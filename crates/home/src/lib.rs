@@ -3,6 +3,7 @@
 //! It knows files, locks, local sockets and processes on each system, and nothing of the network or of what a verdict is.
 
 mod asker;
+pub mod clock;
 pub mod cloud;
 pub mod disk;
 pub mod files;
@@ -15,6 +16,7 @@ pub mod program;
 pub mod project;
 mod rule_copy;
 pub mod socket;
+mod stops;
 mod system;
 pub mod text_file;
 
@@ -30,7 +32,7 @@ pub use self::asker::Asker;
 pub use self::files::FileError;
 pub use self::owner::{NoApprover, Owner};
 pub use self::pin::PinError;
-pub use self::rule_copy::{RuleCopy, RuleCopyError, RuleFile};
+pub use self::rule_copy::{Kept, RuleCopy, RuleCopyError, RuleFile};
 pub use self::system::{background, process, stdio};
 
 pub const HOME_VARIABLE: &str = "COUNTERSIGN_HOME";

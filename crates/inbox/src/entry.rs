@@ -75,6 +75,13 @@ impl StoredEntry {
         vec![StoredEntry::Call { record, invite, sandbox }]
     }
 
+    /// As it stands if the sandbox has gone without saying what it did with a yes.
+    pub fn uncollected(mut self) -> Option<Self> {
+        let StoredEntry::Call { record, .. } = &mut self else { return None };
+        let cause = "The answer was yes, but the sandbox had gone, and has not reported that the call ran".into();
+        matches!(std::mem::replace(&mut record.outcome, Outcome::Failed { cause }), Outcome::Allowed(_)).then_some(self)
+    }
+
     pub fn record(&self) -> Option<&Record> {
         if let StoredEntry::Call { record, .. } = self { Some(record) } else { None }
     }

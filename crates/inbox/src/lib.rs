@@ -10,8 +10,12 @@ mod mail;
 mod missed;
 mod notes;
 pub mod queue;
+mod recovery;
 pub mod remembering;
+mod repeats;
 mod requests;
+mod roll_call;
+mod rules;
 mod step;
 pub mod sync;
 mod unread;
@@ -26,14 +30,17 @@ use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::keys::Keys;
 use countersign_core::log::Logs;
 use countersign_core::policy::{Device, Policy};
-use countersign_core::rule::{PathPattern, RuleIndex};
-use countersign_core::rule_set::bound_folders;
+use countersign_core::rule::PathPattern;
 use countersign_core::time::Timestamp;
 use rand_core::CryptoRng;
 
 use self::flood::Flood;
 pub use self::mail::{Arrival, Past};
 pub use self::missed::MissedCall;
+use self::repeats::Repeats;
+use self::roll_call::Roll;
+use self::rules::RulesByKey;
+pub use self::rules::{RuleNews, check_count};
 pub use self::step::{Effect, Event, Now, Rejected, Step, StoredAnswer, Write};
 use self::unread::Notices;
 pub use self::waiting::{Answer, Memory, Received, Sender, Waiting};
@@ -63,13 +70,17 @@ pub struct Inbox {
     identity: Identity,
     logs: Logs,
     policy: Policy,
-    rules: RuleIndex,
+    rules: RulesByKey,
+    /// The uptime at which to see again whether ended rules are worth compacting the log for.
+    count_ended_at: Duration,
     bound_folders: Vec<PathPattern>,
     waiting: Vec<Arc<Waiting>>,
     /// Those whose gate has yet to report what it did.
     answers: BTreeMap<CallId, StoredAnswer>,
     missed: Vec<MissedCall>,
     flood: Flood,
+    roll: Roll,
+    repeats: Repeats,
     notices: Notices,
     /// When each device, and each invite by its key, last wrote. It is not kept across a restart.
     heard: BTreeMap<KeyId, Timestamp>,
@@ -95,7 +106,10 @@ impl Inbox {
             identity,
             logs: stored.logs,
             policy: Policy::default(),
-            rules: RuleIndex::default(),
+            rules: RulesByKey::default(),
+            count_ended_at: now.uptime,
+            roll: Roll::default(),
+            repeats: Repeats::default(),
             bound_folders: Vec::new(),
             waiting: Vec::new(),
             answers: stored.answers.into_iter().map(|answer| (answer.decision.binding.request, answer)).collect(),
@@ -105,19 +119,13 @@ impl Inbox {
             heard: BTreeMap::new(),
             active: BTreeMap::new(),
         };
-        inbox.fold();
+        inbox.finish_news(&mut RuleNews { needs_fold: true, ..RuleNews::default() });
         for (received, deadline, is_first_use) in stored.waiting {
             let mut waiting = inbox.view_of(received, deadline, now, rng);
             (waiting.shown_from, waiting.background.is_first_use) = (now.uptime + RESTORED_PAUSE, is_first_use);
             inbox.waiting.push(Arc::new(waiting));
         }
         inbox
-    }
-
-    fn fold(&mut self) {
-        self.policy = policy_for(self.identity.person, self.identity.local_invite, &self.logs);
-        self.rules = self.policy.rules().cloned().collect();
-        self.bound_folders = bound_folders(self.policy.rules());
     }
 
     fn own_id(&self) -> KeyId {
@@ -138,19 +146,23 @@ impl Inbox {
 
     /// The requests that are ready to be shown, oldest first.
     pub fn shown(&self, now: Now) -> Vec<Arc<Waiting>> {
-        self.waiting.iter().take_while(|waiting| waiting.shown_from <= now.uptime).cloned().collect()
+        let ready = self.waiting.iter().take_while(|waiting| waiting.shown_from <= now.uptime);
+        ready
+            .filter(|waiting| !waiting.sandbox().is_some_and(|sandbox| self.roll.is_absent(sandbox)))
+            .cloned()
+            .collect()
     }
 
     /// How long until a request is to be shown or closed, when [`Event::Tick`] is due.
     pub fn next_due(&self, now: Now) -> Option<Duration> {
         let to_show = self.waiting.iter().filter_map(|waiting| waiting.shown_from.checked_sub(now.uptime));
         let to_close = self.waiting.iter().map(|waiting| waiting.deadline.since(now.time));
-        to_show.filter(|pause| !pause.is_zero()).chain(to_close).min()
+        to_show.filter(|pause| !pause.is_zero()).chain(to_close).chain(self.next_roll_call(now)).min()
     }
 
     /// The answers that a gate may still be waiting for.
     pub fn unconfirmed_answers(&self, now: Now) -> impl Iterator<Item = &StoredAnswer> {
-        self.answers.values().filter(move |answer| now.time < answer.deadline)
+        self.answers.values().filter(move |answer| now.earliest() < answer.deadline)
     }
 
     pub fn heard(&self) -> &BTreeMap<KeyId, Timestamp> {

@@ -10,7 +10,7 @@ use countersign_core::definition::Pin;
 use countersign_core::id::KeyId;
 use countersign_core::json::Unreadable;
 use countersign_core::keys::Purpose;
-use countersign_core::message::{Binding, Event, LONGEST_WAIT, Pass, ToApprover};
+use countersign_core::message::{Binding, Event, LONGEST_WAIT, Pass, ToApprover, decode_rule_set};
 use countersign_core::policy::Route;
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
@@ -62,7 +62,8 @@ impl Inbox {
         }
         let (_, WithPass { pass }) = serde_json::from_str::<BTreeMap<String, _>>(letter.get()).ok()?.pop_first()?;
         let invite = self.policy.invites.get(&pass.invite)?;
-        Some(Sender { sandbox: pass.check(invite.keys.id, signer).ok()?, invite: invite.id, route: route.clone() })
+        let sandbox = pass.check(invite.keys.id, signer).ok()?;
+        Some(Sender { sandbox, invite: invite.id, route: route.clone(), answers_roll_call: false })
     }
 
     pub(crate) fn read_from_gate(
@@ -77,6 +78,7 @@ impl Inbox {
         let invite = &self.policy.invites[&sender.invite];
         self.heard.insert(invite.keys.id, now.time - age);
         self.active.insert(signer, (invite.id, now.time - age));
+        self.roll.heard(signer);
         let letter = serde_json::from_str::<ToApprover>(json.get());
         if *route == Route::Device(self.own_id()) && !invite.is_for_joining && !self.peers().is_empty() {
             let must_last = matches!(letter, Ok(ToApprover::Events { .. }));
@@ -88,6 +90,11 @@ impl Inbox {
             // What a sandbox did before its invite ended still belongs in history.
             Ok(ToApprover::Events { events, after, .. }) => self.take_events(step, &events, after, &sender, now),
             Ok(ToApprover::Join { name, .. }) => step.effects.push(Effect::Join(sender, name)),
+            Ok(ToApprover::Present { waiting, .. }) => self.repeat_answers(step, &sender, &waiting),
+            Ok(ToApprover::Ahead { rule_set, .. }) => {
+                let event = |bytes| Effect::Then(crate::Event::RulesFromSandbox(sender.invite, bytes));
+                step.effects.extend(decode_rule_set(&rule_set).map(event));
+            }
             Err(why) => self.cannot_read_sandbox(&sender, &why.into(), now),
         }
     }
@@ -213,7 +220,7 @@ impl Inbox {
     }
 
     fn take_event(
-        &self,
+        &mut self,
         step: &mut Step,
         event: Event,
         sender: &Sender,
@@ -221,7 +228,12 @@ impl Inbox {
         now: Now,
     ) {
         match event {
-            Event::Call(record) => {
+            Event::Call(mut record) => {
+                // One that a request here waits for closes it, whoever else has reported the call.
+                let is_expected = self.find(record.id).is_some() || self.answers.contains_key(&record.id);
+                if self.repeats.is_repeat(sender.sandbox.id, &mut record) && !is_expected {
+                    return;
+                }
                 let (waiting, answer) = (self.find(record.id), self.answers.get(&record.id));
                 let is_its_own = |owner: Option<&Sender>| owner.is_some_and(|owner| owner.sandbox == sender.sandbox);
                 if matches!(record.call.action, Action::Admin { .. })

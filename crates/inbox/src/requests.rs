@@ -15,7 +15,10 @@ use rand_core::CryptoRng;
 use crate::entry::StoredEntry;
 use crate::sync::ToDevice;
 use crate::view::Background;
-use crate::{Answer, Effect, Event, Inbox, Now, Received, Rejected, Sender, Step, StoredAnswer, Waiting, Write, notes};
+use crate::{
+    Answer, Effect, Event, Inbox, Now, Received, Rejected, Sender, Step, StoredAnswer, Waiting, Write, check_count,
+    notes,
+};
 
 const MOST_CHANGES_WAITING: usize = 20;
 
@@ -30,6 +33,7 @@ impl Inbox {
         let case = Case {
             invite: Some(sender.invite),
             session: request.origin.session_key(sender.sandbox.id),
+            other_now: (now.steady != now.time).then_some(now.steady),
             ..Case::new(&request.call, &request.parts, &request.origin, now.time)
         };
         let mut terms = self.policy.terms(case.invite, &self.bound_folders);
@@ -81,7 +85,7 @@ impl Inbox {
 
     pub(crate) fn takes_requests(&self, sender: &Sender, now: Now) -> bool {
         let invite = self.policy.invites.get(&sender.invite);
-        invite.is_some_and(|invite| self.policy.is_live(invite, now.time) && !invite.is_for_joining)
+        invite.is_some_and(|invite| self.policy.is_live(invite, now.earliest()) && !invite.is_for_joining)
     }
 
     pub(crate) fn raise(&mut self, step: &mut Step, request: Arc<Request>) -> Result<(), Rejected> {
@@ -118,8 +122,13 @@ impl Inbox {
             let why = format!("the reason is longer than {MAX_REASON_CHARACTERS} characters; shorten it");
             return Err(Rejected::BadInput(why));
         }
-        let mut rules = waiting.rules_for(&answer, now.time, midnight, rng)?;
-        rules.retain(|new| !self.policy.rules().any(|known| known.is_same_as(new)));
+        let is_no = answer.choice == Choice::Deny;
+        // A denial that began by a clock that is behind would end early.
+        let mut rules = waiting.rules_for(&answer, if is_no { now.latest() } else { now.time }, midnight, rng)?;
+        rules.retain(|new| !self.rules.has_same_as(new));
+        if !rules.is_empty() {
+            check_count(self.policy.rules.len() + rules.len(), !is_no)?;
+        }
 
         let (device, choice) = (self.own_id(), answer.choice);
         let outcome = match choice {
@@ -136,16 +145,23 @@ impl Inbox {
     /// Ends a request. Its outcome, its rules and its decision are stored together.
     pub(crate) fn close(&self, step: &mut Step, waiting: &Waiting, outcome: Outcome, rules: Vec<Rule>, now: Now) {
         let mut version = self.policy.version.clone();
-        *version.lengths.entry(self.own_id()).or_default() += u64::from(!rules.is_empty());
-        self.change(step, rules.into_iter().map(|rule| Change::AddRule(Box::new(rule))).collect(), now);
-
+        if let Some(entry) =
+            self.change(step, rules.into_iter().map(|rule| Change::AddRule(Box::new(rule))).collect(), now)
+        {
+            version.advance(self.own_id(), entry);
+        }
         let kept = StoredEntry::new(waiting.request.record(outcome.clone()), waiting.sender());
         match &waiting.received {
             Some(_) if outcome == Outcome::Unanswered => {}
             Some(Received { binding, sender, .. }) => {
                 let decision = Decision { binding: *binding, rules: version, outcome: outcome.clone() };
                 step.effects.push(Effect::Decide(Box::new(decision.clone()), sender.clone()));
-                let answer = StoredAnswer { decision, sender: sender.clone(), deadline: waiting.deadline };
+                let answer = StoredAnswer {
+                    decision,
+                    sender: sender.clone(),
+                    deadline: waiting.deadline,
+                    is_uncollected: false,
+                };
                 step.writes.push(Write::Answer(Box::new(answer)));
             }
             // No gate reports a change to Countersign, so the other devices hear of it from here.

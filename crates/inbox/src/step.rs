@@ -6,25 +6,48 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::change::Change;
-use countersign_core::id::{CallId, KeyId};
+use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::keys::PublicKeys;
-use countersign_core::log::Continuation;
+use countersign_core::log::{Continuation, mark_of};
 use countersign_core::message::{Binding, Decision, Outcome, Request};
 use countersign_core::policy::Route;
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
+use countersign_core::version::{Mark, Version};
 use rand_core::CryptoRng;
 use serde_json::value::RawValue;
 
 use crate::entry::StoredEntry;
 use crate::sync::ToDevice;
-use crate::{ACTIVE_FOR, Answer, Arrival, Inbox, MissedCall, Past, Sender, Waiting};
+use crate::{ACTIVE_FOR, Answer, Arrival, Inbox, MissedCall, Past, RuleNews, Sender, Waiting};
+
+/// A gate that has used an answer says so this soon after its deadline, if it can be heard at all.
+const REPORTED_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct Now {
     pub time: Timestamp,
     /// By a clock that nobody can set, from any fixed start.
     pub uptime: Duration,
+    /// What the time would be without the clock's latest leaps. Calls are judged by both.
+    pub steady: Timestamp,
+    /// A time that has passed even if the clock is wrong. Nothing is deleted by any other.
+    pub sure: Timestamp,
+}
+
+impl Now {
+    /// By a clock that is not in doubt.
+    pub fn new(time: Timestamp, uptime: Duration) -> Self {
+        Self { time, uptime, steady: time, sure: time }
+    }
+
+    pub fn earliest(self) -> Timestamp {
+        self.time.min(self.steady)
+    }
+
+    pub fn latest(self) -> Timestamp {
+        self.time.max(self.steady)
+    }
 }
 
 pub enum Event {
@@ -58,10 +81,20 @@ pub enum Event {
     /// Answers a peer whose logs are this long, if the two still differ.
     CompareLogs {
         peer: PublicKeys,
-        lengths: BTreeMap<KeyId, u64>,
+        version: Version,
         turn: u8,
     },
+    /// The copy of the logs that this device, or the one that it took the place of, kept at a relay.
+    LogsFromRelay(BTreeMap<KeyId, Vec<Signed>>),
+    /// The copy of an invite's rules that a sandbox holds.
+    RulesFromSandbox(InviteId, Vec<u8>),
+    /// Gives the rules a new version, so that they outrank any set that was signed by a clock that was ahead.
+    NewVersion,
     Tick,
+    /// With the relays that this device cannot reach.
+    CallRoll {
+        cut_off: Vec<Route>,
+    },
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -79,6 +112,8 @@ pub struct StoredAnswer {
     pub decision: Decision,
     pub sender: Sender,
     pub deadline: Timestamp,
+    /// History says that its sandbox had gone.
+    pub is_uncollected: bool,
 }
 
 pub enum Write {
@@ -89,6 +124,8 @@ pub enum Write {
     Answer(Box<StoredAnswer>),
     /// The gate has reported what it did with the answer.
     ForgetAnswer(CallId),
+    /// The sandbox has gone without a word, so history is not to say that the call was allowed to run.
+    Uncollected(CallId),
     /// `is_confirmed` if the entries come from their own gate.
     Keep {
         entries: Vec<StoredEntry>,
@@ -106,9 +143,23 @@ pub enum Write {
     ForgetMissed(CallId),
 }
 
+impl Write {
+    pub fn only_stops(&self) -> bool {
+        let Write::Log(continuation) = self else { return false };
+        let mut changes = continuation.entries.iter().flat_map(|(entry, _)| entry.dated());
+        changes.all(|(.., change)| matches!(change, Change::Stop(_)))
+    }
+}
+
 pub enum Effect {
-    /// Sign and send every invite's rules anew, before anything else.
-    Publish,
+    /// The rules have changed. Send the new ones now: to every invite, or only to the one that waits for an answer.
+    Publish(RuleNews, Option<InviteId>),
+    /// Then to the others.
+    PublishRest,
+    /// Ask a sandbox whether it is still there.
+    CallRoll(Sender, u64),
+    /// Tell the person that this device was behind, and has caught up.
+    Recovered(String),
     Decide(Box<Decision>, Sender),
     ToDevice(PublicKeys, ToDevice),
     /// Pass on to every other device a letter from a gate on this device's own relay. History must outlast a restart.
@@ -164,7 +215,7 @@ impl Inbox {
             Event::Letter { signed, route, age } => self.read_letter(&mut step, &signed, &route, age, now),
             Event::Arrived(arrival, past) => self.take_request(&mut step, *arrival, past, now, rng),
             Event::Answer { id, answer, midnight } => self.answer(&mut step, id, answer, (now, midnight), rng)?,
-            Event::Change(changes) => self.change(&mut step, changes, now),
+            Event::Change(changes) => drop(self.change(&mut step, changes, now)),
             Event::Raise(request) => self.raise(&mut step, request)?,
             Event::Record(request) => self.record_own_change(&mut step, request, now),
             Event::Withdraw(id) => {
@@ -181,23 +232,37 @@ impl Inbox {
                     self.close(&mut step, waiting, outcome, Vec::new(), now);
                 }
             }
-            Event::CompareLogs { peer, lengths, turn } => self.compare_logs(&mut step, peer, &lengths, turn),
+            Event::CompareLogs { peer, version, turn } => self.compare_logs(&mut step, peer, &version, turn),
+            Event::LogsFromRelay(logs) => drop(self.merge_logs(&mut step, logs, "the relay", now)),
+            Event::RulesFromSandbox(invite, bytes) => drop(self.catch_up_with(&mut step, invite, &bytes, now, rng)),
+            Event::NewVersion => self.undo_the_future(&mut step, now),
+            Event::CallRoll { cut_off } => self.call_roll(&mut step, &cut_off, now),
             Event::Tick => self.tick(&mut step, now),
         }
         Ok(step)
     }
 
-    pub(crate) fn change(&self, step: &mut Step, changes: Vec<Change>, now: Now) {
-        if !changes.is_empty() {
-            step.writes.push(Write::Log(self.logs.write(&self.identity.keys, changes, now.time)));
-        }
+    /// Returns the entry that they make, if there are any.
+    pub(crate) fn change(&self, step: &mut Step, changes: Vec<Change>, now: Now) -> Option<Mark> {
+        let written = (!changes.is_empty()).then(|| self.logs.write(&self.identity.keys, changes, now.time))?;
+        let mark = written.entries.last().map(mark_of);
+        step.writes.push(Write::Log(written));
+        mark
     }
 
     fn tick(&mut self, step: &mut Step, now: Now) {
         self.active.retain(|_, (_, heard)| now.time.since(*heard) < ACTIVE_FOR);
-        self.answers.retain(|_, answer| now.time < answer.deadline);
+        for (id, answer) in
+            self.answers.iter().filter(|(_, answer)| answer.deadline + REPORTED_WITHIN <= now.earliest())
+        {
+            if answer.sender.answers_roll_call && !answer.is_uncollected {
+                step.writes.push(Write::Uncollected(*id));
+            }
+            step.writes.push(Write::ForgetAnswer(*id));
+        }
+        self.compact_if_due(step, now);
         self.notices.forget_old(now);
-        let forgotten = self.missed.iter().filter(|missed| missed.until <= now.time);
+        let forgotten = self.missed.iter().filter(|missed| missed.until <= now.earliest());
         step.writes.extend(forgotten.map(|missed| Write::ForgetMissed(missed.id)));
         let overdue = self.waiting.iter().filter(|waiting| waiting.deadline <= now.time);
         step.effects.extend(overdue.map(|waiting| Effect::Then(Event::Settle(waiting.request.id))));
@@ -206,17 +271,26 @@ impl Inbox {
 
     /// The step's writes are on disk, so they take effect.
     pub fn stored(&mut self, step: Step) -> Vec<Effect> {
-        let (lengths, had_unread) = (self.logs.lengths(), !self.policy.unread.is_empty());
-        let mut later = step.effects;
+        let (had_unread, mut before) = (!self.policy.unread.is_empty(), None);
+        let (mut later, mut news, mut answered) = (step.effects, RuleNews::default(), None);
         for write in step.writes {
             match write {
-                Write::Log(continuation) => self.logs.add(continuation),
+                Write::Log(continuation) => {
+                    before.get_or_insert_with(|| self.logs.version());
+                    self.add_to_logs(continuation, &mut news);
+                }
                 Write::Admit(waiting, _) => {
                     self.waiting.push(waiting.clone());
                     later.push(Effect::Asked(waiting));
                 }
                 Write::Close(id, outcome) => later.extend(self.leave(id, outcome)),
-                Write::Answer(answer) => drop(self.answers.insert(answer.decision.binding.request, *answer)),
+                Write::Answer(answer) => {
+                    answered = Some(answer.sender.invite);
+                    self.answers.insert(answer.decision.binding.request, *answer);
+                }
+                Write::Uncollected(id) => {
+                    self.answers.entry(id).and_modify(|answer| answer.is_uncollected = true);
+                }
                 Write::ForgetAnswer(id) => drop(self.answers.remove(&id)),
                 Write::Miss(missed, ..) => self.missed.push(*missed),
                 Write::AllowOnRetry { id, until } => {
@@ -228,14 +302,13 @@ impl Inbox {
                 Write::Keep { .. } | Write::Account(..) | Write::Inherit(..) => {}
             }
         }
-        if self.logs.lengths() == lengths {
-            return later;
-        }
-        self.fold();
-        let has_written = self.logs.lengths().get(&self.own_id()) != lengths.get(&self.own_id());
+        let Some(before) = before else { return later };
+        self.finish_news(&mut news);
+        let has_written = self.logs.version().last(self.own_id()) != before.last(self.own_id());
         let has_news = has_written || had_unread == self.policy.unread.is_empty();
-        let shared = if has_news { self.share_logs(&lengths) } else { Vec::new() };
-        [Effect::Publish].into_iter().chain(shared).chain(later).chain([Effect::Then(Event::Review)]).collect()
+        let shared = if has_news { self.share_logs(&before) } else { Vec::new() };
+        let last = [Effect::PublishRest, Effect::Then(Event::Review)];
+        [Effect::Publish(news, answered)].into_iter().chain(shared).chain(later).chain(last).collect()
     }
 
     /// None of the step's writes is on disk, because of `why`. `None` if the event is still to be dealt with.

@@ -12,6 +12,7 @@ use countersign_core::log::BrokenLog;
 use countersign_core::message::{Authority, Decision};
 use countersign_core::policy::{Device, Route};
 use countersign_core::signed::Signed;
+use countersign_core::version::{Trail, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -27,6 +28,8 @@ pub enum ToDevice {
     /// How long the writer's logs are, and the entries that it thinks the reader lacks.
     Logs {
         lengths: BTreeMap<KeyId, u64>,
+        #[serde(default)]
+        trails: BTreeMap<KeyId, Trail>,
         entries: BTreeMap<KeyId, Vec<Signed>>,
         turn: u8,
         /// The writer cannot read all of them.
@@ -57,14 +60,17 @@ pub enum Letter {
 }
 
 impl Inbox {
-    /// Sends every peer the entries beyond `lengths`. One that needs more says so.
-    pub fn share_logs(&self, lengths: &BTreeMap<KeyId, u64>) -> Vec<Effect> {
-        self.peers().iter().map(|peer| self.offer_logs(peer.keys, lengths, 0)).collect()
+    /// Sends every peer the entries beyond `known`. One that needs more says so.
+    pub fn share_logs(&self, known: &Version) -> Vec<Effect> {
+        self.peers().iter().map(|peer| self.offer_logs(peer.keys, known, 0)).collect()
     }
 
-    pub fn offer_logs(&self, peer: PublicKeys, theirs: &BTreeMap<KeyId, u64>, turn: u8) -> Effect {
-        let (lengths, entries) = (self.logs.lengths(), self.logs.beyond(theirs));
-        Effect::ToDevice(peer, ToDevice::Logs { lengths, entries, turn, is_behind: !self.policy.unread.is_empty() })
+    pub fn offer_logs(&self, peer: PublicKeys, theirs: &Version, turn: u8) -> Effect {
+        let (Version { lengths, trails, .. }, entries) = (self.logs.version(), self.logs.beyond(theirs));
+        Effect::ToDevice(
+            peer,
+            ToDevice::Logs { lengths, trails, entries, turn, is_behind: !self.policy.unread.is_empty() },
+        )
     }
 
     pub(crate) fn read_from_device(
@@ -84,24 +90,25 @@ impl Inbox {
         let Some(peer) = peer.or_else(|| self.heir(signer, &letter)) else { return };
         self.heard.insert(signer, now.time - age);
         match letter {
-            ToDevice::Logs { lengths, entries, turn, is_behind } => {
+            ToDevice::Logs { lengths, trails, entries, turn, is_behind } => {
                 self.note_device_behind(signer, is_behind, now);
-                for (device, entries) in entries {
-                    match self.logs.check(device, entries) {
-                        Ok(continuation) if continuation.entries.is_empty() => {}
-                        Ok(continuation) => step.writes.push(Write::Log(continuation)),
+                let mut version = Version { lengths, trails, ..Version::default() };
+                let mut next_turn = (turn < LAST_TURN).then(|| turn + 1);
+                for (device, why) in self.merge_logs(step, entries, "another of your devices", now) {
+                    match why {
+                        // Only the peer can join the two, so it gets all of this branch.
+                        BrokenLog::Forked(_) if device == signer => {
+                            version.lengths.remove(&device);
+                            version.trails.remove(&device);
+                            next_turn = Some(LAST_TURN);
+                        }
                         // Those before them are missing, and the reply asks for them.
-                        Err(BrokenLog::Chain(_)) => {}
-                        Err(why) => self.cannot_read_device(signer, &why, now),
+                        BrokenLog::Chain(_) | BrokenLog::Forked(_) => {}
+                        BrokenLog::Untrusted(why) => self.cannot_read_device(signer, &why, now),
                     }
                 }
-                if turn < LAST_TURN {
-                    step.effects.push(Effect::Then(crate::Event::CompareLogs {
-                        peer: peer.keys,
-                        lengths,
-                        turn: turn + 1,
-                    }));
-                }
+                let compare = |turn| Effect::Then(crate::Event::CompareLogs { peer: peer.keys, version, turn });
+                step.effects.extend(next_turn.map(compare));
             }
             ToDevice::History(entries) => step.writes.push(Write::Keep { entries, is_confirmed: false }),
             ToDevice::Received(counts) => {
@@ -115,8 +122,8 @@ impl Inbox {
         }
     }
 
-    pub(crate) fn compare_logs(&self, step: &mut Step, peer: PublicKeys, theirs: &BTreeMap<KeyId, u64>, turn: u8) {
-        if *theirs != self.logs.lengths() && self.peers().iter().any(|device| device.keys == peer) {
+    pub(crate) fn compare_logs(&self, step: &mut Step, peer: PublicKeys, theirs: &Version, turn: u8) {
+        if *theirs != self.logs.version() && self.peers().iter().any(|device| device.keys == peer) {
             step.effects.push(self.offer_logs(peer, theirs, turn));
         }
     }
@@ -125,7 +132,7 @@ impl Inbox {
     fn heir(&self, signer: KeyId, letter: &ToDevice) -> Option<Device> {
         let ToDevice::Logs { entries, .. } = letter else { return None };
         let own_log = self.logs.check(signer, entries.get(&signer)?.clone()).ok()?;
-        let Change::PutDevice(device) = own_log.entries.first()?.0.changes.first()? else { return None };
+        let Change::PutDevice(device) = own_log.entries.first()?.0.dated().next()?.2 else { return None };
         let live: Vec<_> = self.peers().iter().map(|peer| peer.keys.id).collect();
         let is_heir = is_vouched_for(signer, device.admission.as_slice(), &live, &self.policy.version.revoked_devices);
         (is_heir && device.keys.id == signer).then(|| device.clone())
@@ -140,12 +147,14 @@ impl Inbox {
         if !is_an_answer || !self.peers().iter().any(|peer| peer.keys.id == winner) {
             return Vec::new();
         }
-        let lost = |change: &Change| match change {
-            Change::AddRule(rule) if rule.made_for == Some(decision.binding.request) => {
-                self.policy.rules().any(|live| live.id == rule.id).then_some(Change::RevokeRule(rule.id))
-            }
+        let made: Vec<_> = self.policy.rules().filter(|rule| rule.made_for == Some(decision.binding.request)).collect();
+        if made.is_empty() {
+            return Vec::new();
+        }
+        let lost = |(.., change): (_, _, &Change)| match change {
+            Change::AddRule(rule) if made.iter().any(|live| live.id == rule.id) => Some(Change::RevokeRule(rule.id)),
             _ => None,
         };
-        self.logs.of(self.own_id()).iter().flat_map(|(entry, _)| &entry.changes).filter_map(lost).collect()
+        self.logs.of(self.own_id()).iter().flat_map(|(entry, _)| entry.dated()).filter_map(lost).collect()
     }
 }

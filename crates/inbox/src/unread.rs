@@ -111,6 +111,7 @@ impl Inbox {
             rules: Vec::new(),
             trials: Vec::new(),
             preflight: None,
+            seen_by: None,
         };
         step.writes.push(Write::Keep { entries: vec![StoredEntry::new(record, Some(&sender))], is_confirmed: false });
         step.effects.push(self.refusal(binding, sender, &cause));

@@ -31,6 +31,8 @@ pub struct Sender {
     pub sandbox: PublicKeys,
     pub invite: InviteId,
     pub route: Route,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub answers_roll_call: bool,
 }
 
 /// A gate's request.
@@ -58,6 +60,7 @@ impl Received {
             one_line(&format!("{place} = {}", value.map_or("…".into(), ToString::to_string)), 200)
         };
         let (binding, unread) = (Binding::of(sent, sender.sandbox.id)?, unknown.iter().map(with_value).collect());
+        let sender = Sender { answers_roll_call: request.sight.answers_roll_call, ..sender };
         Ok(Self { request: Arc::new(request), sender, binding, unread })
     }
 }

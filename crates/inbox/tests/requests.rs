@@ -6,15 +6,16 @@ use std::time::Duration;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Origin};
 use countersign_core::change::Change;
-use countersign_core::id::{CallId, InviteId, Nonce};
+use countersign_core::id::{CallId, InviteId, Nonce, RuleId};
 use countersign_core::keys::{Keys, Purpose, Seed};
 use countersign_core::message::{self, Choice, Outcome, Pass, Request, ToApprover};
 use countersign_core::part::Part;
 use countersign_core::policy::{Device, Invite, Route, Unattended};
+use countersign_core::rule::{self, NamePattern, Rule, Subject};
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
 use countersign_core::to_raw_json;
-use countersign_inbox::{Effect, Event, Identity, Inbox, Now, Past, Rejected, Stored};
+use countersign_inbox::{Answer, Effect, Event, Identity, Inbox, Now, Past, Rejected, Stored};
 
 const INVITE: InviteId = InviteId([1; 8]);
 const WAIT: Duration = Duration::from_secs(60);
@@ -31,7 +32,7 @@ struct Host {
 
 impl Host {
     fn new() -> Self {
-        let (device, now) = (keys(0).public(), Now { time: Timestamp(1_000_000), uptime: Duration::ZERO });
+        let (device, now) = (keys(0).public(), Now::new(Timestamp(1_000_000), Duration::ZERO));
         let identity = Identity { keys: Arc::new(keys(0)), person: device.id, local_invite: None };
         let mut host =
             Self { inbox: Inbox::new(identity, Stored::default(), now, &mut rand::rng()), now, has_room: true };
@@ -64,7 +65,7 @@ impl Host {
         let mut sent = Vec::new();
         for effect in effects {
             match effect {
-                Effect::Publish => sent.push("rules"),
+                Effect::Publish(..) => sent.push("rules"),
                 Effect::Decide(decision, _) => sent.push(decision.outcome.word()),
                 Effect::LookUp(arrival) => sent.extend(self.run(Event::Arrived(arrival, Past::default()))?),
                 Effect::Then(next) => sent.extend(self.run(next)?),
@@ -110,7 +111,7 @@ impl Host {
     }
 
     fn wait(&mut self, time: Duration) {
-        self.now = Now { time: self.now.time + time, uptime: self.now.uptime + time };
+        self.now = Now::new(self.now.time + time, self.now.uptime + time);
         self.run(Event::Tick).unwrap();
     }
 
@@ -208,4 +209,19 @@ fn a_flood_goes_quiet_until_there_is_a_pause() {
     host.wait(Duration::from_secs(301));
     host.ask(&host.request("deploy"));
     assert!(!host.inbox.shown(host.now)[0].is_quiet);
+}
+
+#[test]
+fn at_the_limit_on_rules_an_answer_can_still_forbid_but_no_longer_allow_for_good() {
+    let mut host = Host::new();
+    let rule = |number: u64| {
+        let subject = Subject::AgentTool(NamePattern::literal(&number.to_string()));
+        Change::AddRule(Box::new(Rule::new(RuleId(number.to_be_bytes()), rule::Effect::Allow, subject)))
+    };
+    host.run(Event::Change((0..100_000).map(rule).collect())).unwrap();
+    let request = host.request("deploy");
+    host.ask(&request);
+    assert!(matches!(host.answer(&request, Choice::Always), Err(Rejected::BadInput(why)) if why.contains("100,000")));
+    let answer = Answer { remember_denial: true, ..Choice::Deny.into() };
+    assert_eq!(host.run(Event::Answer { id: request.id, answer, midnight: None }).unwrap(), ["rules", "denied"]);
 }

@@ -18,7 +18,7 @@ const CHECKED_BYTES: u64 = 32 << 20;
 #[derive(Debug, thiserror::Error)]
 pub enum DatabaseError {
     #[error(
-        "the database {path} is damaged ({why}); it has been left as it is, so restore it from a backup, or move its folder away to start afresh"
+        "the database {path} is damaged ({why}); it has been left as it is, so put that one file back from a backup, or start afresh in another place"
     )]
     Damaged { path: PathBuf, why: String },
     #[error("cannot write to {0}: the disk is full, so free some space and try again")]
@@ -58,6 +58,15 @@ impl Database {
         };
         let options = SqliteConnectOptions::new().journal_mode(SqliteJournalMode::Wal).synchronous(synchronous);
         let database = Self::connect(path, options).await?;
+        let prepared = database.prepare(migrations).await;
+        if prepared.is_err() {
+            database.pool.close().await;
+        }
+        prepared.map(|()| database)
+    }
+
+    async fn prepare(&self, migrations: &Migrator) -> Result<(), DatabaseError> {
+        let (database, path) = (self, &self.path);
         if path.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES) {
             let check = sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(&database.pool).await;
             match check.map_err(|error| database.explain(error))? {
@@ -69,8 +78,22 @@ impl Database {
             MigrateError::VersionMissing(_) => DatabaseError::Newer(path.to_owned()),
             MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => database.explain(error),
             other => database.damaged(other),
-        })?;
-        Ok(database)
+        })
+    }
+
+    /// Moves all that is in the write-ahead log into the file, and empties the log, which holds deleted rows too.
+    ///
+    /// Returns `false` if a reader is in the way.
+    pub async fn checkpoint(&self) -> Result<bool, DatabaseError> {
+        let run = async {
+            let mut connection = self.pool.acquire().await?;
+            sqlx::query("PRAGMA busy_timeout = 0").execute(&mut *connection).await?;
+            let checkpoint = sqlx::query_scalar::<_, i64>("PRAGMA wal_checkpoint(TRUNCATE)");
+            let busy = checkpoint.fetch_one(&mut *connection).await;
+            sqlx::query("PRAGMA busy_timeout = 5000").execute(&mut *connection).await?;
+            busy
+        };
+        run.await.map(|busy| busy == 0).map_err(|error| self.explain(error))
     }
 
     /// Opens a file that another process may be writing.
@@ -96,6 +119,14 @@ impl Database {
     pub fn damaged(&self, why: impl ToString) -> DatabaseError {
         DatabaseError::Damaged { path: self.path.clone(), why: why.to_string() }
     }
+}
+
+/// Keeps a damaged file as `NAME.damaged`, so that a new one can be made.
+pub fn set_aside(path: &Path) -> Result<(), DatabaseError> {
+    let beside =
+        |ending: &str| PathBuf::from([path.as_os_str(), ending.as_ref()].join("".as_ref() as &std::ffi::OsStr));
+    let logs = ["-wal", "-shm"].iter().try_for_each(|log| files::optional(std::fs::remove_file(beside(log))).map(drop));
+    logs.and_then(|()| std::fs::rename(path, beside(".damaged"))).map_err(|error| explain(path, Error::Io(error)))
 }
 
 fn explain(path: &Path, error: Error) -> DatabaseError {

@@ -1,13 +1,14 @@
-//! What a relay has for one client: its rules and its mail, in order.
+//! What a relay has for one client: its rules and its mail, in order, and then its history.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use countersign_core::time::Timestamp;
 use countersign_wire::poll::Cursor;
-use countersign_wire::protocol::{FromRelay, HEARTBEAT, RelayRefusal};
+use countersign_wire::protocol::{FromRelay, HEARTBEAT, RelayRefusal, UNHURRIED_BYTES};
 
-use crate::mailbox::{Mail, PAGE};
+use crate::mailbox::{Mail, PAGE, Rules, history_of};
 use crate::meter::Held;
 use crate::session::{Client, Seat, database_fault};
 use crate::wakeups::{Stored, Subscription, Topic};
@@ -23,6 +24,23 @@ pub struct Delivery<'a> {
     has_caught_up: bool,
     new_mail: Subscription,
     new_roster: Subscription,
+    /// Only a device has any.
+    history: Option<Box<History>>,
+}
+
+struct History {
+    /// What may be sent without waiting for an acknowledgement.
+    page: VecDeque<Mail>,
+    may_have_more: bool,
+    news: Subscription,
+}
+
+struct SharedRules(Arc<Rules>);
+
+impl AsRef<[u8]> for SharedRules {
+    fn as_ref(&self) -> &[u8] {
+        self.0.body()
+    }
 }
 
 /// A letter that counts against its reader's memory until the transport lets go of it.
@@ -43,7 +61,11 @@ impl Seat {
         let new_mail = wakeups.subscribe(Topic::mail(person, self.client.key));
         let new_roster = wakeups.subscribe(Topic::Roster(person));
         let page = VecDeque::new();
-        Delivery { seat: self, cursor, page, may_have_more: true, has_caught_up: false, new_mail, new_roster }
+        let history = self.client.invite.is_none().then(|| {
+            let news = wakeups.subscribe(Topic::mail(person, history_of(self.client.key)));
+            Box::new(History { page: VecDeque::new(), may_have_more: true, news })
+        });
+        Delivery { seat: self, cursor, page, may_have_more: true, has_caught_up: false, new_mail, new_roster, history }
     }
 }
 
@@ -59,7 +81,13 @@ impl Delivery<'_> {
             let invite = self.seat.client.invite.and_then(|invite| roster.invites.get(&invite));
             let left = invite.map_or(HEARTBEAT, |invite| invite.expires.since(self.seat.shared.mailbox.now()));
             drop(roster);
+            let new_history = async {
+                let Some(history) = &mut self.history else { return std::future::pending().await };
+                history.news.woken().await;
+                history.may_have_more = true;
+            };
             tokio::select! {
+                () = new_history => {}
                 () = self.new_mail.woken() => self.may_have_more = true,
                 () = self.new_roster.woken() => {}
                 () = tokio::time::sleep(left), if left < HEARTBEAT => {}
@@ -74,6 +102,8 @@ impl Delivery<'_> {
         let mailbox = &seat.shared.mailbox;
         let age_ms = |stored: Timestamp| mailbox.now().since(stored).as_millis() as u64;
         loop {
+            // History that is ready must not keep this from looking.
+            self.may_have_more |= self.new_mail.was_woken();
             if self.page.is_empty() && self.may_have_more {
                 self.page = self.next_page().await?.into();
                 self.may_have_more = !self.has_caught_up;
@@ -83,24 +113,47 @@ impl Delivery<'_> {
             if let Some((&id, invite)) = client.invite.and_then(|invite| roster.invites.get_key_value(&invite))
                 && invite.revision > self.cursor.rules
             {
-                let rules = Box::pin(seat.person.rules(mailbox, id, invite.revision)).await.map_err(database_fault)?;
+                let rules = seat.person.rules(mailbox, id, self.cursor.rules, invite.revision);
+                let rules = Box::pin(rules).await.map_err(database_fault)?;
                 self.cursor.rules = rules.revision;
-                return Ok(Some((FromRelay::Rules { age_ms: age_ms(rules.stored) }, rules.into_bytes())));
+                return Ok(Some((rules.head(mailbox.now()), Bytes::from_owner(SharedRules(rules)))));
             }
-            let Some(&Mail { seq, stored, size, .. }) = self.page.front() else { return Ok(None) };
+            let is_history = self.page.is_empty();
+            let next = if is_history { Box::pin(self.next_history()).await? } else { self.page.pop_front() };
+            let Some(Mail { seq, stored, size, sealed, .. }) = next else { return Ok(None) };
             let held = seat.hold(size)?;
-            let sealed = match self.page.front_mut().and_then(|mail| mail.sealed.take()) {
+            let recipient = if is_history { history_of(client.key) } else { client.key };
+            let sealed = match sealed {
                 Some(small) => Some(small),
-                None => Box::pin(mailbox.letter(client.person, client.key, seq)).await.map_err(database_fault)?,
+                None => Box::pin(mailbox.letter(client.person, recipient, seq)).await.map_err(database_fault)?,
             };
-            self.page.pop_front();
-            self.cursor.mail = seq;
+            let (cursor, head) = match is_history {
+                true => (&mut self.cursor.history, FromRelay::History { seq, age_ms: age_ms(stored) }),
+                false => (&mut self.cursor.mail, FromRelay::Mail { seq, age_ms: age_ms(stored) }),
+            };
+            *cursor = seq;
             if let Some(sealed) = sealed {
                 seat.shared.monitor.delivered();
-                let body = Bytes::from_owner(Counted { sealed, _held: held });
-                return Ok(Some((FromRelay::Mail { seq, age_ms: age_ms(stored) }, body)));
+                return Ok(Some((head, Bytes::from_owner(Counted { sealed, _held: held }))));
             }
         }
+    }
+
+    /// Only the oldest few letters are ever on their way, so the cursor and the mailbox say all that there is to know.
+    async fn next_history(&mut self) -> Result<Option<Mail>, RelayRefusal> {
+        let (Some(history), Client { person, key, .. }) = (&mut self.history, self.seat.client) else {
+            return Ok(None);
+        };
+        if history.page.is_empty() && (std::mem::take(&mut history.may_have_more) | history.news.was_woken()) {
+            let mut ahead = 0;
+            let has_room = |mail: &Mail| {
+                ahead += mail.size;
+                ahead - mail.size < UNHURRIED_BYTES
+            };
+            let oldest = self.seat.shared.mailbox.page(person, history_of(key), 0).await.map_err(database_fault)?;
+            history.page.extend(oldest.into_iter().take_while(has_room).filter(|mail| mail.seq > self.cursor.history));
+        }
+        Ok(history.page.pop_front())
     }
 
     async fn next_page(&mut self) -> Result<Vec<Mail>, RelayRefusal> {

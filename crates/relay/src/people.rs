@@ -19,8 +19,8 @@ pub struct Person {
     /// Each is a write too, but does not count against the rate of letters.
     pub acknowledgements: Meter,
     roster: Turns<(Option<Arc<Roster>>, Subscription)>,
-    /// The rule sets that are being sent. All of an invite's sandboxes share one copy.
-    rules: Turns<HashMap<InviteId, Weak<Rules>>>,
+    /// The rule sets that are being sent. An invite's sandboxes that have the same revision share one copy.
+    rules: Turns<HashMap<(InviteId, i64), Weak<Rules>>>,
 }
 
 impl People {
@@ -56,13 +56,16 @@ impl Person {
         Ok(known.insert(roster).clone())
     }
 
-    pub async fn rules(&self, mailbox: &Mailbox, invite: InviteId, revision: i64) -> Result<Arc<Rules>> {
+    /// From the revision `after` to `revision` or a later one.
+    pub async fn rules(&self, mailbox: &Mailbox, invite: InviteId, after: i64, revision: i64) -> Result<Arc<Rules>> {
         let mut shared = self.rules.lock().await;
-        if let Some(rules) = shared.get(&invite).and_then(Weak::upgrade).filter(|rules| rules.revision >= revision) {
+        let known = shared.get(&(invite, after)).and_then(Weak::upgrade);
+        if let Some(rules) = known.filter(|rules| rules.revision >= revision) {
             return Ok(rules);
         }
-        let rules = Arc::new(mailbox.rules(self.id, invite).await?);
-        shared.insert(invite, Arc::downgrade(&rules));
+        let rules = Arc::new(mailbox.rules(self.id, invite, after).await?);
+        shared.retain(|_, rules| rules.strong_count() > 0);
+        shared.insert((invite, after), Arc::downgrade(&rules));
         Ok(rules)
     }
 }

@@ -64,7 +64,9 @@ async fn run(seat: &Seat, poll: PollRequest, input: &mut Input, answer: &mut Ans
             let mut replies = Vec::new();
             let taken = take_all(seat, input, &mut replies).await;
             for reply in replies {
-                seat.settle(reply).await?.inspect(|head| answer.add(head, Bytes::new()));
+                if let Some((head, body)) = seat.settle(reply).await? {
+                    answer.add(&head, body);
+                }
             }
             taken
         }

@@ -34,6 +34,7 @@ use crate::tls::Tls;
 use crate::{poll_routes, socket};
 
 const TIDY_EVERY: Duration = Duration::from_secs(600);
+const CLOCK_LEAP_MS: u64 = 600_000;
 const RELOAD_TLS_EVERY: Duration = Duration::from_secs(60);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a request's head, and so for an idle connection. It is longer than a proxy keeps one, so the proxy closes first.
@@ -52,10 +53,20 @@ impl Relay {
         Ok(Self(Arc::new(Shared { mailbox, registration, limits, people, monitor, stopping })))
     }
 
-    /// An approver's own relay. Both ends keep what they send until the other has it, so it need not wait for the disk.
+    /// An approver's own relay. Both ends keep what they send until the other has it, so it need not wait for the disk,
+    /// and a damaged file is begun anew.
     pub async fn open_own(database: &Path, owner: KeyId) -> Result<Self, DatabaseError> {
-        let storage = Storage::Sqlite(database.to_owned(), Survives::ProcessCrash);
-        Self::open(storage, Registration::Only(owner), Limits::DEFAULT).await
+        let open = || {
+            let storage = Storage::Sqlite(database.to_owned(), Survives::ProcessCrash);
+            Self::open(storage, Registration::Only(owner), Limits::DEFAULT)
+        };
+        match open().await {
+            Err(DatabaseError::Damaged { .. }) => {
+                crate::database::set_aside(database)?;
+                open().await
+            }
+            opened => opened,
+        }
     }
 
     /// Seats a client that comes by a transport of the caller's own, with its answer to the challenge `nonce`.
@@ -140,12 +151,19 @@ impl Relay {
 
     async fn tidy(&self) {
         let Shared { mailbox, limits, people, monitor, .. } = &*self.0;
+        // A clock that has only just been set may be wrong, and must not make all mail look old.
+        let mut steady_since = (Instant::now(), mailbox.now());
         loop {
+            sleep(TIDY_EVERY.min(limits.keep_mail)).await;
             people.forget_the_absent();
-            if let Ok(mailboxes @ 1..) = mailbox.remove_mail_older_than(limits.keep_mail).await {
+            let steady_for = steady_since.0.elapsed();
+            if (steady_since.1 + steady_for).0.abs_diff(mailbox.now().0) > CLOCK_LEAP_MS {
+                steady_since = (Instant::now(), mailbox.now());
+            } else if steady_for >= limits.keep_mail / 30
+                && let Ok(mailboxes @ 1..) = mailbox.remove_mail_older_than(limits.keep_mail).await
+            {
                 monitor.log("info", "old_mail_removed", json!({ "mailboxes": mailboxes }));
             }
-            sleep(TIDY_EVERY.min(limits.keep_mail)).await;
         }
     }
 }

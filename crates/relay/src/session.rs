@@ -11,12 +11,15 @@ use bytes::Bytes;
 use countersign_core::device::is_vouched_for;
 use countersign_core::id::{Digest, InviteId, KeyId, Nonce};
 use countersign_core::keys::Purpose;
+use countersign_core::version::Version;
 use countersign_wire::limits::{Exceeded, Limit, Limits};
-use countersign_wire::protocol::{FromRelay, PROTOCOL, RelayRefusal, Role, ToRelay, decode};
+use countersign_wire::protocol::{
+    FromRelay, MAX_FRAME_BYTES, PART_BYTES, PROTOCOL, RelayRefusal, Role, ToRelay, add_to_list, decode,
+};
 use tokio::sync::watch;
 
 use crate::database::DatabaseError;
-use crate::mailbox::{Account, Mailbox, Receipt, Roster, Unstored, Write};
+use crate::mailbox::{Account, Listed, Mailbox, Pieces, Receipt, Roster, Unstored, Write, Written, history_of};
 use crate::meter::{Held, Use};
 use crate::monitor::Monitor;
 use crate::people::{People, Person};
@@ -66,6 +69,7 @@ pub struct Seat {
 pub enum Reply {
     None,
     Rejected { tag: u64, why: String },
+    Frame(Box<FromRelay>, Bytes),
     Later { tag: Option<u64>, receipt: Receipt },
 }
 
@@ -187,8 +191,12 @@ impl Seat {
         let roster = self.standing(0).await?;
         let (tag, write) = match head {
             ToRelay::Beat => return Ok(Reply::None),
-            ToRelay::Ack { seq } => (None, Write::Remove { recipient: key, up_to: seq }),
-            ToRelay::Send { tag, to } => {
+            ToRelay::Ack { seq } => (None, Write::Remove { recipient: key, up_to: seq, makes_room: false }),
+            ToRelay::AckHistory { seq } => {
+                (None, Write::Remove { recipient: history_of(key), up_to: seq, makes_room: true })
+            }
+            ToRelay::Send { tag, to } | ToRelay::SendHistory { tag, to } => {
+                let is_history = matches!(head, ToRelay::SendHistory { .. }) && roster.is_live(to);
                 let account = match (invite, roster.is_live(to)) {
                     (Some(invite), true) => Account::Invite(invite),
                     (Some(_), false) => {
@@ -198,15 +206,31 @@ impl Seat {
                     (None, true) => Account::Devices,
                     (None, false) => Account::Answers,
                 };
-                (Some(tag), Write::Letter { recipient: to, account, sealed: body })
+                (
+                    Some(tag),
+                    Write::Letter { recipient: if is_history { history_of(to) } else { to }, account, sealed: body },
+                )
             }
-            ToRelay::PutInvite { tag, invite: listing } if invite.is_none() => {
-                (Some(tag), Write::Invite { listing: Box::new(listing), rules: body })
+            _ if invite.is_some() => return Err(fault("this client may not send that frame")),
+            ToRelay::PutInvite { tag, invite: listing } => {
+                (Some(tag), Write::Invite(Box::new(Listed { listing, sender: key, follows: None, body })))
             }
-            ToRelay::PutDevice { tag, device, revoked } if invite.is_none() => {
-                (Some(tag), Write::Device { device, revoked })
+            ToRelay::UpdateInvite { tag, invite: listing, follows } => {
+                (Some(tag), Write::Invite(Box::new(Listed { listing, sender: key, follows: Some(follows), body })))
             }
-            _ => return Err(fault("this client may not send that frame")),
+            ToRelay::PutRules { tag, invite, revision } => (Some(tag), Write::Rules { invite, revision, rules: body }),
+            ToRelay::PutDevice { tag, device, revoked } => (Some(tag), Write::Device { device, revoked }),
+            ToRelay::PutLog { tag, version, follows, replaces } => {
+                (Some(tag), Write::Log { device: key, versions: Box::new([follows, version]), replaces, body })
+            }
+            ToRelay::GetLog { tag, device, known } => return Box::pin(self.log_of(tag, device, &known)).await,
+            ToRelay::Part { tag, number }
+                if body.len() <= PART_BYTES && number as usize <= MAX_FRAME_BYTES / PART_BYTES =>
+            {
+                (Some(tag), Write::Part { device: key, number: number.into(), body })
+            }
+            ToRelay::Join { tag, digest } => return Box::pin(self.join(tag, digest)).await,
+            ToRelay::Part { .. } | ToRelay::Hello { .. } => return Err(fault("this client may not send that frame")),
         };
         let past = |exceeded| Ok(tag.map_or(Reply::None, |tag| Reply::Rejected { tag, why: self.explain(exceeded) }));
         if frame.len() as u64 > limits.message_bytes {
@@ -223,24 +247,50 @@ impl Seat {
         Ok(Reply::Later { tag, receipt: self.shared.mailbox.write(person, write, Some(self.hold(frame.len())?)) })
     }
 
+    async fn log_of(&self, tag: u64, device: KeyId, known: &Version) -> Result<Reply, RelayRefusal> {
+        let (mailbox, person) = (&self.shared.mailbox, self.client.person);
+        let (version, mut list) = (mailbox.log_version(person, device).await.map_err(database_fault)?, Vec::new());
+        if !known.surely_includes(&version) {
+            for piece in mailbox.pieces(person, Pieces::Log(device)).await.map_err(database_fault)? {
+                add_to_list(&mut list, &piece);
+            }
+        }
+        Ok(Reply::Frame(Box::new(FromRelay::Log { tag, version }), list.into()))
+    }
+
+    /// The client has waited until every part was stored.
+    async fn join(&self, tag: u64, digest: Digest) -> Result<Reply, RelayRefusal> {
+        let (mailbox, Client { person, key, .. }) = (&self.shared.mailbox, self.client);
+        let frame = mailbox.pieces(person, Pieces::Parts(key)).await.map_err(database_fault)?.concat();
+        let _ = mailbox.write(person, Write::Part { device: key, number: 0, body: Bytes::new() }, None).outcome().await;
+        if Digest::of(&frame) != digest {
+            return Ok(Reply::Rejected { tag, why: "some parts of a large frame are missing".into() });
+        }
+        Ok(Box::pin(self.take(frame.into())).await?.finished().await)
+    }
+
     /// Waits until the frame is on disk, or turned down. `None` if it is a kind that gets no reply.
-    pub async fn settle(&self, reply: Reply) -> Result<Option<FromRelay>, RelayRefusal> {
+    pub async fn settle(&self, reply: Reply) -> Result<Option<(FromRelay, Bytes)>, RelayRefusal> {
         let (tag, outcome) = match reply {
             Reply::None => return Ok(None),
-            Reply::Rejected { tag, why } => return Ok(Some(FromRelay::Rejected { tag, why })),
+            Reply::Rejected { tag, why } => return Ok(Some((FromRelay::Rejected { tag, why }, Bytes::new()))),
+            Reply::Frame(head, body) => return Ok(Some((*head, body))),
             Reply::Later { tag, receipt } => (tag, receipt.outcome().await),
         };
         // If an acknowledgement is lost the letter comes again, and readers are ready for that.
         let Some(tag) = tag else { return Ok(None) };
-        Ok(Some(match outcome {
-            Ok(()) => FromRelay::Stored { tag },
+        let head = match outcome {
+            Ok(Written::Stored) => FromRelay::Stored { tag },
+            Ok(Written::Updated { revision, wants_whole }) => FromRelay::Updated { tag, revision, wants_whole },
+            Ok(Written::Outdated) => FromRelay::Outdated { tag },
             Err(Unstored::Past(exceeded)) => FromRelay::Rejected { tag, why: self.explain(exceeded) },
             Err(Unstored::Failed(error)) if matches!(*error, DatabaseError::Full(_)) => {
                 FromRelay::Rejected { tag, why: "the relay's disk is full".into() }
             }
             // Hanging up makes the client send it again, so a database that restarts fails no call.
             Err(Unstored::Failed(error)) => return Err(database_fault(error)),
-        }))
+        };
+        Ok(Some((head, Bytes::new())))
     }
 
     fn explain(&self, exceeded: Exceeded) -> String {

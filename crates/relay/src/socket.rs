@@ -118,9 +118,10 @@ async fn speak(seat: &Seat, out: &mut Out, mut queued: mpsc::Receiver<Result<Rep
     let out = Mutex::new(out);
     let replies = async {
         while let Some(reply) = queued.recv().await {
-            if let Some(head) = async { seat.settle(reply?).await }.await.transpose() {
+            if let Some(frame) = async { seat.settle(reply?).await }.await.transpose() {
                 let mut out = out.lock().await;
-                send(&mut out, &head?, Bytes::new()).await?;
+                let (head, body) = frame?;
+                send(&mut out, &head, body).await?;
             }
         }
         Err(None)

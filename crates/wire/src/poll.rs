@@ -17,6 +17,8 @@ pub const BATCH_FRAMES: usize = 256;
 pub struct Cursor {
     pub mail: i64,
     pub rules: i64,
+    #[serde(default)]
+    pub history: i64,
 }
 
 /// The answer to a GET.
@@ -49,10 +51,7 @@ pub struct Receipt {
     pub cursor: Option<Cursor>,
 }
 
-pub fn append(body: &mut Vec<u8>, frame: &[u8]) {
-    body.extend((frame.len() as u32).to_be_bytes());
-    body.extend(frame);
-}
+pub use crate::protocol::add_to_list as append;
 
 /// `None` if `body` is cut short, or has more frames than a batch and a refusal.
 pub fn frames(mut body: Bytes) -> Option<Vec<Bytes>> {

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use countersign_core::device::Admission;
-use countersign_core::id::{InviteId, KeyId, Nonce, Signature};
+use countersign_core::id::{Digest, InviteId, KeyId, Nonce, Signature};
 use countersign_core::message::Pass;
+use countersign_core::rule_set::Caution;
 use countersign_core::version::Version;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,10 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 /// Each side sends a `beat` this often, and hangs up after [`SILENCE`] in which nothing arrives.
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
 pub const SILENCE: Duration = Duration::from_secs(45);
+/// What a `part` may hold.
+pub const PART_BYTES: usize = 24 << 10;
+/// How much of what can wait is let onto a connection at once. Anything urgent queues behind no more than this.
+pub const UNHURRIED_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -46,10 +51,53 @@ pub enum ToRelay {
     Ack {
         seq: i64,
     },
+    /// The same two for history, which has a mailbox of its own so that nothing else waits behind it.
+    SendHistory {
+        tag: u64,
+        to: KeyId,
+    },
+    AckHistory {
+        seq: i64,
+    },
     /// Registers an invite, with its sealed rule set as the body. Only devices may.
     PutInvite {
         tag: u64,
         invite: InviteListing,
+    },
+    /// The same with a sealed update as the body, which is for a set with any of the contents in `follows`.
+    UpdateInvite {
+        tag: u64,
+        invite: InviteListing,
+        follows: Vec<Digest>,
+    },
+    /// The body is the sealed rule set that the update of that revision leads to. It replaces all up to there.
+    PutRules {
+        tag: u64,
+        invite: InviteId,
+        revision: i64,
+    },
+    /// Asks for the copy of the logs that `device` keeps here, unless `known` has all of it.
+    GetLog {
+        tag: u64,
+        device: KeyId,
+        known: Version,
+    },
+    /// Adds the body to the sender's copy of the logs, or replaces that, if it is still of the version `follows`.
+    PutLog {
+        tag: u64,
+        version: Version,
+        follows: Version,
+        replaces: bool,
+    },
+    /// The body is a piece of a large frame, so that others can go between. Number 0 begins a new one.
+    Part {
+        tag: u64,
+        number: u32,
+    },
+    /// Stands for the frame that the parts make up, whose tag is the same.
+    Join {
+        tag: u64,
+        digest: Digest,
     },
     /// Only devices may. A revoked device stays revoked.
     PutDevice {
@@ -75,6 +123,35 @@ pub struct InviteListing {
     /// A length of time, so that the relay's clock need not agree with the approver's.
     pub expires_in_ms: Option<u64>,
     pub version: Version,
+    /// Equal for sets with the same rules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Digest>,
+    /// It replaces listings of these versions too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub covers: Vec<Version>,
+    /// Sandboxes are to hear of this even if the listing is outdated.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stopped: bool,
+    /// The sender doubts its clock, so an expiry that the relay has already is the better one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_expiry: bool,
+}
+
+impl InviteListing {
+    pub fn new(id: InviteId, key: KeyId, version: Version) -> Self {
+        let (contents, covers) = (None, Vec::new());
+        Self {
+            id,
+            key,
+            revoked: false,
+            expires_in_ms: None,
+            version,
+            contents,
+            covers,
+            is_stopped: false,
+            keeps_expiry: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,14 +164,40 @@ pub enum FromRelay {
     Welcome,
     /// The relay hangs up after this.
     Refused(RelayRefusal),
-    /// The body is the invite's latest sealed rule set. It comes before any mail that was stored after it.
+    /// The body leads to the invite's latest rule set. It comes before any mail that was stored after that.
     Rules {
         age_ms: u64,
+        /// Where in the body the sealed set ends, which may be at 0, and a [list](split_list) of sealed updates begins.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        updates_at: Option<usize>,
+        /// Set while a device has changes that the set lacks.
+        #[serde(default)]
+        caution: Caution,
     },
     /// The body is a sealed letter. It comes again on each connection until it is acknowledged.
     Mail {
         seq: i64,
         age_ms: u64,
+    },
+    /// The same from the mailbox for history. More comes only as it is acknowledged.
+    History {
+        seq: i64,
+        age_ms: u64,
+    },
+    /// An update is on disk. `wants_whole` if it did not fit, or if the updates have outgrown the set.
+    Updated {
+        tag: u64,
+        revision: i64,
+        wants_whole: bool,
+    },
+    /// The relay holds a version that the sender has not seen, and has kept that.
+    Outdated {
+        tag: u64,
+    },
+    /// The version of a copy of the logs. The body is a [list](split_list) of its pieces, unless they are known.
+    Log {
+        tag: u64,
+        version: Version,
     },
     /// What was sent under `tag` is on disk.
     Stored {
@@ -109,6 +212,20 @@ pub enum FromRelay {
     /// A frame from a newer relay, which an older client passes over.
     #[serde(other)]
     Other,
+}
+
+impl FromRelay {
+    /// Of the frame that this replies to.
+    pub fn tag(&self) -> Option<u64> {
+        match self {
+            Self::Stored { tag }
+            | Self::Rejected { tag, .. }
+            | Self::Updated { tag, .. }
+            | Self::Outdated { tag }
+            | Self::Log { tag, .. } => Some(*tag),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -165,4 +282,27 @@ pub fn decode<T: DeserializeOwned>(frame: &Bytes) -> Result<(T, Bytes), serde_js
         return Err(serde::de::Error::custom("its first line is too long"));
     }
     Ok((serde_json::from_slice(&frame[..end])?, frame.slice((end + 1).min(frame.len())..)))
+}
+
+/// Adds to a list of byte strings, each of which stands behind its length as a big-endian u32.
+pub fn add_to_list(list: &mut Vec<u8>, item: &[u8]) {
+    list.extend((item.len() as u32).to_be_bytes());
+    list.extend_from_slice(item);
+}
+
+/// As many as are whole.
+pub fn split_list(mut list: &[u8]) -> Vec<&[u8]> {
+    let next = || {
+        let (length, rest) = list.split_first_chunk()?;
+        let item;
+        (item, list) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        Some(item)
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// The sealed set and the sealed updates in the body of a `rules` frame.
+pub fn split_rules(body: &[u8], updates_at: Option<usize>) -> (&[u8], Vec<&[u8]>) {
+    let (set, updates) = body.split_at(updates_at.unwrap_or(usize::MAX).min(body.len()));
+    (set, split_list(updates))
 }

@@ -10,6 +10,7 @@ mod relay;
 mod rpc;
 mod rules;
 mod screen;
+mod slow_link;
 
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ fn main() {
         ("peers", hook::beside_peers),
         ("first-call", first_call::run),
         ("rules", rules::run),
+        ("slow-link", slow_link::run),
         ("relay", relay::run),
         ("screen", screen::run),
         ("mcp", mcp::run),

@@ -10,12 +10,28 @@ use crate::{Error, switches};
 
 impl AdminCommand<'_> {
     pub(super) async fn stop(&mut self) -> Result<Done, Error> {
-        let output = "Stopped. Every call is refused until you run `countersign resume`.".into();
-        Ok(Done { output, ..self.apply(vec![switches::stop()]).await? })
+        {
+            let mut state = self.approver.state.lock().await;
+            let before = state.policy().stops.len();
+            state.sign_stops().await?;
+            if state.policy().stops.len() == before {
+                state.stop(vec![Change::Stop(switches::new_stop())], self.source.name()).await?;
+            }
+        }
+        let remarks = self.wait_for_relays(None, false).await;
+        let output = match remarks.is_empty() {
+            true => "Stopped. Every call is refused until you run `countersign resume`.",
+            false => "Stopped on this computer. Sandboxes elsewhere may not have heard yet.",
+        };
+        Ok(Done { output: output.into(), remarks })
     }
 
     pub(super) async fn resume(&mut self) -> Result<Done, Error> {
-        let stops = self.approver.state.lock().await.policy().stops.clone();
+        let stops = {
+            let mut state = self.approver.state.lock().await;
+            state.sign_stops().await?;
+            state.policy().stops.clone()
+        };
         let Some(since) = stops.values().min() else {
             return Ok(Done { output: "Nothing is stopped.".into(), ..Done::default() });
         };

@@ -1,6 +1,5 @@
 //! Admitting, naming and revoking devices, and backing one up.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use countersign_core::change::Change;
@@ -8,6 +7,7 @@ use countersign_core::device::Admission;
 use countersign_core::id::{KeyId, SealKey};
 use countersign_core::message::Outcome;
 use countersign_core::policy::{Device, Invite};
+use countersign_core::version::Version;
 use countersign_home::now;
 use countersign_inbox::{Event, Sender};
 
@@ -57,7 +57,7 @@ impl AdminCommand<'_> {
             id.fingerprint()
         ))
         .await?;
-        let kept = self.approver.state.lock().await.inbox.logs().of(id).len() as u64;
+        let kept = self.approver.state.lock().await.inbox.logs().version().length(id);
         Ok(Done {
             output: format!("Revoked the device “{name}”."),
             ..self.apply(vec![Change::RevokeDevice { device: id, kept }]).await?
@@ -78,7 +78,7 @@ impl AdminCommand<'_> {
         let backup = Backup {
             seed: state.seed.to_hex().to_string(),
             person: state.local.person,
-            logs: state.inbox.logs().beyond(&BTreeMap::new()),
+            logs: state.inbox.logs().whole(),
             relay_secrets: state.relay_secrets.clone(),
             history: history.into_iter().map(|(_, kept)| kept).collect(),
             received: store.received().await?,
@@ -131,6 +131,6 @@ impl State {
             joined_through,
         }));
         self.change(changes).await?;
-        self.carry_out(self.inbox.offer_logs(keys, &BTreeMap::new(), 0)).await.map(drop)
+        self.carry_out(self.inbox.offer_logs(keys, &Version::default(), 0)).await.map(drop)
     }
 }

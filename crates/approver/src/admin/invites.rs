@@ -63,7 +63,8 @@ impl AdminCommand<'_> {
 
     async fn sandbox_invite(&self, id: InviteId) -> Result<Invite, Error> {
         let state = self.approver.state.lock().await;
-        let invite = state.policy().invites.get(&id).filter(|invite| state.policy().is_live(invite, now()));
+        let invite =
+            state.policy().invites.get(&id).filter(|invite| state.policy().is_live(invite, state.now().earliest()));
         match invite {
             Some(_) if state.is_local(id) => {
                 Err(Error::Failed("that is this computer's own invite, which cannot be changed".into()))
@@ -74,8 +75,13 @@ impl AdminCommand<'_> {
     }
 
     pub(super) async fn revoke_invite(&mut self, id: InviteId) -> Result<Done, Error> {
-        let output = format!("Revoked the invite “{}”.", self.sandbox_invite(id).await?.name);
-        Ok(Done { output, ..self.apply(vec![Change::RevokeInvite(id)]).await? })
+        let name = self.sandbox_invite(id).await?.name;
+        let done = self.apply(vec![Change::RevokeInvite(id)]).await?;
+        let output = match done.remarks.is_empty() {
+            true => format!("Revoked the invite “{name}”."),
+            false => format!("Revoked the invite “{name}” on this computer. Its sandboxes may not have heard yet."),
+        };
+        Ok(Done { output, ..done })
     }
 
     /// The name is what tells the person who asks, so an agent may not choose it unseen.

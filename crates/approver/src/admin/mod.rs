@@ -10,6 +10,7 @@ mod sample;
 mod servers;
 mod tunnel;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use countersign_core::change::Change;
 use countersign_core::id::CallId;
 use countersign_core::message::{Outcome, Request};
 use countersign_core::policy::{Route, Setting};
+use countersign_core::rule::Effect;
 use countersign_core::text::one_line;
 use countersign_home::{now, socket};
 use countersign_inbox::Event;
@@ -27,13 +29,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::oneshot;
 
 use crate::control::{Command, Done, Reply};
+use crate::link::Link;
 use crate::state::State;
 use crate::{Approver, Error};
 
 const ADMIN_WAIT: Duration = Duration::from_secs(30 * 60);
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_NAME_CHARACTERS: usize = 64;
-const FROM_A_COMMAND: &str = "a command on this computer";
+pub(crate) const FROM_A_COMMAND: &str = "a command on this computer";
 const FROM_THE_WINDOW: &str = "the window";
 
 /// One command, and whoever waits for it.
@@ -51,6 +54,10 @@ pub(crate) enum Source<'a> {
 }
 
 impl Source<'_> {
+    fn name(&self) -> &'static str {
+        if matches!(self, Source::Socket(_)) { FROM_A_COMMAND } else { FROM_THE_WINDOW }
+    }
+
     /// Says that the person is being asked, and returns if whoever waits for that hangs up.
     async fn wait(&mut self) {
         let Source::Socket(peer) = self else { return std::future::pending().await };
@@ -92,9 +99,11 @@ impl AdminCommand<'_> {
             Command::Connect { address, secret } => self.connect(address, secret).await,
             Command::Tunnel { address, port } => self.tunnel(&address, port).await,
             Command::ShowTrouble => {
+                // Taking the lock shows that the approver is not stuck.
+                let home = self.approver.state.lock().await.check_home().err().map(|error| error.to_string());
                 let snapshot = self.approver.snapshots.borrow();
                 Ok(Done {
-                    remarks: snapshot.trouble.iter().chain(&snapshot.notice).cloned().collect(),
+                    remarks: home.iter().chain(&snapshot.trouble).chain(&snapshot.notice).cloned().collect(),
                     ..Done::default()
                 })
             }
@@ -137,8 +146,7 @@ impl AdminCommand<'_> {
 
     /// Returns once the person has allowed `change`.
     async fn confirm(&mut self, change: String) -> Result<(), Error> {
-        let from = if matches!(self.source, Source::Socket(_)) { FROM_A_COMMAND } else { FROM_THE_WINDOW };
-        let request = admin_request(change, from)?;
+        let request = admin_request(change, self.source.name())?;
         if let Source::Person = self.source {
             return self.approver.state.lock().await.run(Event::Record(request)).await;
         }
@@ -149,27 +157,43 @@ impl AdminCommand<'_> {
         }
     }
 
-    /// Makes the changes, and gives the relay a moment to store the new rules: for a revoked invite, its own relay.
-    async fn apply(&mut self, changes: Vec<Change>) -> Result<Done, Error> {
+    /// Makes the changes, and gives the relays a moment to store the new rules: for a revoked invite, its own relay.
+    async fn apply(&mut self, mut changes: Vec<Change>) -> Result<Done, Error> {
         let mut state = self.approver.state.lock().await;
-        let revoked = changes.iter().find_map(|change| match change {
+        let only = changes.iter().find_map(|change| match change {
             Change::RevokeInvite(id) => Some(state.policy().invites.get(id)?.route.clone()),
             _ => None,
         });
-        state.change(changes).await?;
-        let route = revoked.unwrap_or_else(|| state.current_route());
-        drop(state);
-        let mut done = Done::default();
-        if !self.approver.wait_until_published(&route, PUBLISH_TIMEOUT).await {
-            let state = self.approver.state.lock().await;
-            done.remarks.push(
-                match state.links.get(&route).filter(|link| link.is_up()).and_then(|up| up.trouble.as_ref()) {
-                    Some(why) => format!("The change is stored, but the relay has turned something down: {why}"),
-                    None => "The change is stored. The relay is unreachable, and gets it when it is back.".into(),
-                },
-            );
+        let now = state.now();
+        for change in &mut changes {
+            // One that began by a clock that is behind would end early.
+            if let Change::AddRule(rule) = change
+                && rule.effect != Effect::Allow
+            {
+                rule.scope.expires = rule.scope.expires.map(|end| end + now.steady.since(now.time));
+            }
         }
-        Ok(done)
+        state.change(changes).await?;
+        let moved = state.checkpoint().await;
+        state.note(moved);
+        drop(state);
+        Ok(Done { remarks: self.wait_for_relays(only, true).await, ..Done::default() })
+    }
+
+    /// Returns what keeps a change from being in force everywhere. With `wants_all`, it waits for what is not urgent too.
+    async fn wait_for_relays(&self, only: Option<Route>, wants_all: bool) -> Vec<String> {
+        let matters = |state: &State, route: &Route, link: &Link| match &only {
+            Some(only) => only == route,
+            None => *route == state.current_route() || !link.listings.is_empty(),
+        };
+        let is_done = |state: &State| {
+            let mut links = state.links.iter().filter(|(route, link)| matters(state, route, link));
+            links.all(|(_, link)| if wants_all { link.is_idle() } else { link.is_published() })
+        };
+        self.approver.wait_until(PUBLISH_TIMEOUT, is_done).await;
+        let state = self.approver.state.lock().await;
+        let links = state.links.iter().filter(|(route, link)| matters(&state, route, link));
+        Vec::from_iter(BTreeSet::from_iter(links.filter_map(|(_, link)| shortfall(link))))
     }
 
     async fn connect(&mut self, address: Option<String>, secret: Option<String>) -> Result<Done, Error> {
@@ -210,6 +234,20 @@ impl State {
     }
 }
 
+fn shortfall(link: &Link) -> Option<String> {
+    Some(match &link.trouble {
+_ if !link.is_up() => "The change is stored. The relay is unreachable, and gets it when it is back.".into(),
+Some(why) => format!("The change is stored, but the relay has turned something down: {why}"),
+None if !link.is_published() => "The change is stored, and is still on its way to the relay.".into(),
+None if link.is_outdated() => {
+"The change is stored. The relay has changes that this computer has yet to catch up with, and until then its \
+ sandboxes allow nothing by rule."
+    .into()
+}
+None => return None,
+})
+}
+
 fn checked_name(name: &str) -> Result<String, Error> {
     let name = name.trim();
     if name.is_empty() || one_line(name, MAX_NAME_CHARACTERS) != name {
@@ -218,7 +256,7 @@ fn checked_name(name: &str) -> Result<String, Error> {
     Ok(name.to_owned())
 }
 
-fn admin_request(change: String, from: &str) -> Result<Arc<Request>, Error> {
+pub(crate) fn admin_request(change: String, from: &str) -> Result<Arc<Request>, Error> {
     let args =
         Arguments::from_strings([("change", change.as_str())]).map_err(|error| Error::BadInput(error.to_string()))?;
     Ok(own_request(Call { action: Action::Admin { change }, args }, from, ADMIN_WAIT))

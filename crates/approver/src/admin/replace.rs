@@ -26,7 +26,7 @@ impl AdminCommand<'_> {
             (removed.into_iter().cloned().collect(), kept.into_iter().map(meaning).collect())
         };
         add.retain(|rule| known.insert(meaning(rule)));
-        check_count(known.len())?;
+        check_count(known.len(), &add)?;
         for rule in &mut add {
             rule.formerly = rule.ids().filter(|id| *id != RuleId([0; 8])).take(FORMER_IDS).collect();
             rule.id = RuleId::random(&mut rand::rng());

@@ -13,25 +13,23 @@ use super::{AdminCommand, checked_name};
 use crate::Error;
 use crate::control::Done;
 
-/// Several times what anyone writes, and well inside what a relay will carry.
-const MAX_RULES: usize = 100_000;
-
 pub(super) fn meaning(rule: &Rule) -> String {
     countersign_core::to_json(&(rule.effect, &rule.subject, &rule.scope, rule.trial))
 }
 
-pub(super) fn check_count(rules: usize) -> Result<(), Error> {
-    if rules > MAX_RULES {
-        return Err(Error::BadInput("that would make more than 100,000 rules; use wildcards, or remove some".into()));
+/// `rules` is how many there would be with those in `added`.
+pub(super) fn check_count(rules: usize, added: &[Rule]) -> Result<(), Error> {
+    if added.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    Ok(countersign_inbox::check_count(rules, added.iter().any(|rule| rule.effect == Effect::Allow))?)
 }
 
 impl AdminCommand<'_> {
     pub(super) async fn add_rules(&mut self, mut rules: Vec<Rule>, is_import: bool) -> Result<Done, Error> {
         let mut known: HashSet<_> = self.approver.state.lock().await.policy().rules().map(meaning).collect();
         rules.retain(|rule| known.insert(meaning(rule)));
-        check_count(known.len())?;
+        check_count(known.len(), &rules)?;
         if rules.iter().any(|rule| rule.scope.session.is_some() || rule.made_for.is_some() || rule.shown.is_some()) {
             return Err(Error::BadInput("only an answer can make a rule for a session".into()));
         }

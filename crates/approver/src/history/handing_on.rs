@@ -6,10 +6,12 @@ use std::time::Duration;
 use countersign_core::keys::PublicKeys;
 use countersign_core::message::in_letters;
 use countersign_inbox::sync::ToDevice;
-use tokio::sync::Mutex;
+use countersign_wire::protocol::ToRelay;
+use tokio::sync::{Mutex, oneshot};
 
 use super::Filter;
 use crate::Error;
+use crate::link::Sent;
 use crate::state::State;
 
 const ENTRIES_AT_ONCE: u32 = 200;
@@ -30,12 +32,26 @@ pub(crate) async fn hand_on(state: &Weak<Mutex<State>>, peer: PublicKeys) -> Res
         let page = locked.store.history(&Filter::default(), after, ENTRIES_AT_ONCE).await?;
         let Some(&(last, _)) = page.last() else { break };
         let page = Vec::from_iter(page.into_iter().map(|(_, kept)| kept));
-        in_letters(&page).for_each(|entries| locked.send_to_device(peer, ToDevice::History(entries.to_vec())));
-        let flushed = locked.routes_to(peer.id).iter().find_map(|route| Some(locked.links.get(route)?.flushed()));
+        let Some(route) = locked.routes_to(peer.id).into_iter().find(|route| locked.links.contains_key(route)) else {
+            break;
+        };
+        let mut receipts = Vec::new();
+        for entries in in_letters(&page) {
+            let (sealed, (stored, receipt)) =
+                (locked.seal_for(peer, ToDevice::History(entries.to_vec())), oneshot::channel());
+            if let Some((sealed, outgoing)) = sealed.zip(locked.outgoing(&route)) {
+                outgoing.queue(Sent::History(stored), |tag| ToRelay::SendHistory { tag, to: peer.id }, sealed);
+                outgoing.send_queued();
+            }
+            receipts.push(receipt);
+        }
         drop(locked);
         drop(state);
-        let Some(flushed) = flushed else { break };
-        match flushed.await {
+        let mut is_stored = true;
+        for receipt in receipts {
+            is_stored &= receipt.await.is_ok();
+        }
+        match is_stored {
             true => after = Some(last),
             false => tokio::time::sleep(RETRY_AFTER).await,
         }

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use countersign_core::keys::Keys;
 use countersign_core::message::Record;
-use countersign_core::time::Timestamp;
 use countersign_core::token::Token;
-use countersign_home::{Home, now};
+use countersign_home::Home;
 use countersign_inbox::entry::StoredEntry;
 
 use crate::state::State;
@@ -20,13 +19,13 @@ impl State {
         let Some(keep) = self.policy().settings.history_seconds.map(Duration::from_secs) else {
             return Ok(Duration::MAX);
         };
-        let mut transaction = self.store.begin().await?;
-        let oldest = Timestamp(now().0.saturating_sub((Timestamp(0) + keep).0));
+        let (mut transaction, oldest) = (self.store.begin().await?, self.timekeeper.older_than(keep));
         if !transaction.prune(&self.keys, oldest).await? {
             return Ok(keep.max(Duration::from_secs(1)));
         }
         transaction.commit().await?;
         self.history_revision += 1;
+        self.checkpoint_soon();
         Ok(Duration::from_millis(20))
     }
 }

@@ -30,9 +30,11 @@ struct Event<'a> {
 }
 
 pub fn line(waiting: &Waiting, outcome: Option<&Outcome>) -> String {
-    let (call, origin) = (waiting.request.call.abridged(), &waiting.request.origin);
+    // As history keeps it, since a command may well send it on, or log it.
+    let record = waiting.request.record(outcome.cloned().unwrap_or(Outcome::Unanswered)).masked();
+    let (call, origin) = (&record.call, &record.origin);
     let (server, tool) = call.action.server_and_tool();
-    let (answer, reason) = match outcome.and_then(Outcome::authority) {
+    let (answer, reason) = match record.outcome.authority() {
         Some(Authority::Person { choice, reason, .. }) => (Some(*choice), reason.as_deref()),
         _ => (None, None),
     };

@@ -60,6 +60,21 @@ impl Transaction {
         self.append(keys, news, confirmed).await.map(|()| has_news)
     }
 
+    /// The entry stays unconfirmed, so a report that comes after all still corrects it.
+    pub async fn mark_uncollected(&mut self, keys: &Keys, id: CallId) -> Result<bool> {
+        let known =
+            query_as::<_, Known>("SELECT id, position, confirmed, body FROM history WHERE id = $1 AND NOT confirmed");
+        let known = known
+            .bind(id.to_string())
+            .fetch_optional(&mut *self.inner)
+            .await
+            .map_err(|error| self.database.explain(error))?;
+        let marked =
+            |old: Known| Some((serde_json::from_str::<StoredEntry>(&old.body).ok()?.uncollected()?, Some(old)));
+        let Some(entry) = known.and_then(marked) else { return Ok(false) };
+        self.append(keys, vec![entry], false).await.map(|()| true)
+    }
+
     /// Notes that these of a sandbox's events have come, and returns whether that opened or narrowed a gap.
     pub async fn account_for(&mut self, keys: &Keys, sender: &Sender, arrived: Range<u64>) -> Result<bool> {
         let sandbox = sender.sandbox.id;
@@ -117,7 +132,7 @@ impl Transaction {
             let mut link = Link {
                 link: seal.end.link + 1,
                 position,
-                stored: now.0,
+                stored: self.stored.0,
                 entry: chain::digest(&kept.id().to_string(), confirmed, body.as_bytes()),
                 replaces: old.map(|old| chain::digest(&old.id, old.confirmed, old.body.as_bytes())),
                 hash: Vec::new(),

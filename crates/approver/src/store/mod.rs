@@ -56,6 +56,11 @@ impl Store {
         self.0.pool.close().await;
     }
 
+    /// Returns `false` if a reader is in the way.
+    pub async fn checkpoint(&self) -> Result<bool> {
+        self.0.checkpoint().await
+    }
+
     pub async fn begin(&self) -> Result<Transaction> {
         Transaction::begin(self.0.clone()).await
     }
@@ -122,6 +127,7 @@ impl Store {
                 decision: self.decode(decision)?,
                 sender: self.decode(sender)?,
                 deadline: Timestamp(*deadline),
+                is_uncollected: false,
             })
         };
         self.explained(rows.fetch_all(&self.0.pool).await)?.iter().map(answer).collect()

@@ -16,11 +16,21 @@ use super::{DeviceRow, Result};
 pub struct Transaction {
     pub(super) inner: sqlx::Transaction<'static, Sqlite>,
     pub(super) database: Database,
+    /// When history counts as stored, and so when it is pruned.
+    pub(super) stored: Timestamp,
 }
 
 impl Transaction {
     pub(super) async fn begin(database: Database) -> Result<Self> {
-        Ok(Self { inner: database.pool.begin().await.map_err(|error| database.explain(error))?, database })
+        Ok(Self {
+            inner: database.pool.begin().await.map_err(|error| database.explain(error))?,
+            database,
+            stored: countersign_home::now(),
+        })
+    }
+
+    pub fn stamped(self, stored: Timestamp) -> Self {
+        Self { stored, ..self }
     }
 
     pub async fn commit(self) -> Result<()> {
@@ -39,6 +49,9 @@ impl Transaction {
     }
 
     pub async fn extend_log(&mut self, continuation: &Continuation) -> Result<()> {
+        if continuation.replaces() {
+            self.run(query("DELETE FROM log WHERE device = $1").bind(continuation.device.to_string())).await?;
+        }
         for (entry, signed) in &continuation.entries {
             let insert = query("INSERT INTO log VALUES ($1, $2, $3)").bind(continuation.device.to_string());
             self.run(insert.bind(entry.index as i64).bind(signed.to_bytes())).await?;
@@ -67,6 +80,7 @@ impl Transaction {
                 self.run(insert.bind(to_json(&answer.decision))).await.map(|_| false)
             }
             Write::ForgetAnswer(id) => self.run(with_id("DELETE FROM answers WHERE id = $1", id)).await.map(|_| false),
+            Write::Uncollected(id) => self.mark_uncollected(keys, *id).await,
             Write::Keep { entries, is_confirmed } => self.keep(keys, entries.clone(), *is_confirmed).await,
             Write::Account(sender, arrived) => self.account_for(keys, sender, arrived.clone()).await,
             Write::Inherit(sandbox, events) => self.receive(keys, *sandbox, &(0..*events)).await.map(|_| true),
@@ -79,9 +93,5 @@ impl Transaction {
             }
             Write::ForgetMissed(id) => self.run(with_id("DELETE FROM missed WHERE id = $1", id)).await,
         }
-    }
-
-    pub async fn remove_answers_due_before(&mut self, time: Timestamp) -> Result<()> {
-        self.run(query("DELETE FROM answers WHERE deadline < $1").bind(time.0)).await.map(drop)
     }
 }

@@ -78,7 +78,9 @@ pub fn run(home: &Home, check: &Check) -> Result<(), Failure> {
             format!("rule {}", rule.id)
         }
     };
-    let judgement = DryRun::new(&policy, &from_file, countersign_agents::guard(home)).judge(&call, &origin, invite)?;
+    let judgement = DryRun::new(&policy, &from_file, countersign_agents::guard(home))
+        .by_the_clock_of(home)
+        .judge(&call, &origin, invite)?;
     Ok(print(&judgement, &name, check.json)?)
 }
 

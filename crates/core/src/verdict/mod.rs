@@ -20,6 +20,7 @@ use crate::part::Part;
 use crate::policy::Unattended;
 use crate::rule::{Effect, Key, PathPattern, Rule, RuleIndex, Subject};
 use crate::time::Timestamp;
+use crate::withheld;
 
 /// What the rules make of a call or of one part, in order of strictness.
 #[must_use]
@@ -170,12 +171,17 @@ pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &dyn Rules, files: &dyn 
     let rules = rules.for_case(&case);
     let terms = Terms { is_incomplete: terms.is_incomplete || rules.is_incomplete, ..*terms };
 
-    let mut judgement = parts::judge(&case, &terms, &rules);
-    if let Some(now) = case.other_now {
-        let other = parts::judge(&Case { now, ..case }, &terms, &rules);
-        if other.verdict > judgement.verdict {
-            judgement = other;
+    let judge_at = |now| {
+        let case = Case { now, ..case };
+        let mut judgement = parts::judge(&case, &terms, &rules);
+        if judgement.verdict < Verdict::AskEach && withheld::may_bind(&case, &rules) {
+            (judgement.verdict, judgement.rule) = (Verdict::AskEach, None);
         }
+        judgement
+    };
+    let mut judgement = judge_at(case.now);
+    if let Some(other) = case.other_now.map(judge_at).filter(|other| other.verdict > judgement.verdict) {
+        judgement = other;
     }
     judgement.ruling = ruling(&case, &terms, &judgement);
     judgement

@@ -5,7 +5,9 @@
 
 use std::time::Instant;
 
+use countersign_core::rule_set::Header;
 use countersign_core::time::Timestamp;
+use countersign_home::clock::Clock;
 use countersign_home::{FileError, files, now};
 
 use crate::Sandbox;
@@ -20,9 +22,16 @@ fn ahead_ms(sandbox: &Sandbox) -> i64 {
 }
 
 /// `None` while the clocks agree.
-pub fn approvers_time(sandbox: &Sandbox, own: Timestamp) -> Option<Timestamp> {
-    let ahead = if sandbox.is_local { 0 } else { ahead_ms(sandbox) };
-    (ahead != 0).then(|| Timestamp(own.0.saturating_add(ahead)))
+pub fn approvers_time(sandbox: &Sandbox, header: &Header, own: Timestamp) -> Option<Timestamp> {
+    let other = match sandbox.is_local {
+        false => Timestamp(own.0.saturating_add(ahead_ms(sandbox))),
+        // Here the two share one clock. It is worth a closer look only if it seems to have ended a rule, or gone back.
+        true if header.leapt_ms != 0 || own < header.issued || header.next_end.is_some_and(|end| end <= own) => {
+            Timestamp(own.0.saturating_sub(Clock::leapt_ms_in(&sandbox.home)))
+        }
+        true => own,
+    };
+    (other != own).then_some(other)
 }
 
 /// The link's side: the approver's time at one moment, which then runs on whatever is done to this machine's clock.

@@ -4,6 +4,7 @@
 
 use std::fs::{File, Metadata};
 use std::io;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use countersign_home::FileError;
@@ -14,14 +15,15 @@ use crate::Sandbox;
 
 const FILE: &str = "contact";
 
-pub fn is_live(sandbox: &Sandbox) -> bool {
+pub fn is_live(sandbox_folder: &Path) -> bool {
     // A machine that has just woken still holds the lock, on a dead connection.
     let is_recent = |file: &File| last_touched(file.metadata()).is_some_and(|time| is_younger(time, SILENCE));
-    File::open(sandbox.path(FILE)).is_ok_and(|file| is_recent(&file) && files::is_locked(&file))
+    File::open(sandbox_folder.join(FILE)).is_ok_and(|file| is_recent(&file) && files::is_locked(&file))
 }
 
 pub fn was_in_contact(sandbox: &Sandbox, within: Duration) -> bool {
-    last_touched(sandbox.path(FILE).metadata()).is_some_and(|time| is_younger(time, within)) || is_live(sandbox)
+    last_touched(sandbox.path(FILE).metadata()).is_some_and(|time| is_younger(time, within))
+        || is_live(sandbox.folder())
 }
 
 fn last_touched(file: io::Result<Metadata>) -> Option<SystemTime> {

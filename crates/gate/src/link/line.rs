@@ -3,31 +3,64 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use countersign_core::message::Request;
 use countersign_home::files::{self, FileContext};
 use countersign_home::{Home, background, socket};
 
-use super::{LOCK, News, SOCKET};
+use super::{LOCK, News, SEND_HISTORY, SOCKET};
 use crate::{Refusal, Sandbox};
 
 const FETCH_TIMEOUT: Duration = Duration::from_millis(950);
 const START_TIMEOUT: Duration = Duration::from_millis(500);
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(1);
+const SLOWEST_LOOK: Duration = Duration::from_millis(100);
 const LOG: &str = "link.log";
 
 pub fn ensure_running(sandbox: &Sandbox) -> Result<(), Refusal> {
     start(sandbox).map(drop)
 }
 
-/// Starts a link unless one is running, and returns whether it did. If several start at once, all but one end again.
+pub fn is_running(sandbox_folder: &Path) -> bool {
+    File::open(sandbox_folder.join(LOCK)).is_ok_and(|lock| files::is_locked(&lock))
+}
+
+/// Starts a link unless one is running or starting, and returns whether it did.
 fn start(sandbox: &Sandbox) -> Result<bool, Refusal> {
-    if File::open(sandbox.path(LOCK)).is_ok_and(|lock| files::is_locked(&lock)) {
+    if is_running(sandbox.folder()) {
         return Ok(false);
     }
     let log = sandbox.path(LOG);
-    let errors = files::private().create(true).truncate(true).open(&log).doing("write", &log)?;
+    let errors = files::open_lock(&log)?;
+    // On a busy machine a link is slow to start, and every gate that waits would otherwise add another.
+    if !background::may_start_with(&errors) || is_running(sandbox.folder()) {
+        return Ok(false);
+    }
+    errors.set_len(0).doing("write", &log)?;
     spawn(&sandbox.home, &["link"], Some(errors)).map(|()| true)
+}
+
+/// Has a running link send the journal now, and returns whether there is one.
+pub fn nudge(sandbox: &Sandbox) -> bool {
+    socket::connect(&sandbox.path(SOCKET)).is_ok()
+}
+
+/// If the sandbox may be about to end, gives the relay a moment to store the journal. Returns whether it did.
+pub fn deliver_if_ending(sandbox: &Sandbox) -> bool {
+    if !sandbox.may_end_soon.swap(false, Relaxed) || !super::is_connected(sandbox.folder()) {
+        return false;
+    }
+    let Ok(mut stream) = socket::connect(&sandbox.path(SOCKET)) else { return false };
+    if stream.write_all(format!("{SEND_HISTORY}\n").as_bytes()).is_ok() {
+        let (mut line, started) = (LinkStream { reader: BufReader::new(stream), partial: Vec::new() }, Instant::now());
+        while let Some(left) = DELIVERY_TIMEOUT.checked_sub(started.elapsed())
+            && let Ok(Some(News::Rules | News::Discarded { .. })) = line.next(left)
+        {}
+    }
+    true
 }
 
 /// Hands over to a process that is no descendant of the gate, since an agent that cancels a hook kills its whole tree.
@@ -47,6 +80,8 @@ pub fn refresh_rules(sandbox: &Sandbox) {
     if has_current_rules(sandbox) {
         return;
     }
+    // Its first call may well be its last.
+    sandbox.expect_to_end_soon();
     let started = Instant::now();
     if let Ok(Some(mut line)) = LinkStream::open(sandbox, FETCH_TIMEOUT) {
         let _ = line.next(FETCH_TIMEOUT.saturating_sub(started.elapsed()));
@@ -54,7 +89,7 @@ pub fn refresh_rules(sandbox: &Sandbox) {
 }
 
 pub fn has_current_rules(sandbox: &Sandbox) -> bool {
-    sandbox.is_local || super::contact::is_live(sandbox)
+    sandbox.is_local || sandbox.was_just_connected() || super::is_connected(sandbox.folder())
 }
 
 pub struct LinkStream {
@@ -77,7 +112,7 @@ impl LinkStream {
                 }
                 last_start = start(sandbox)?.then(Instant::now);
             }
-            std::thread::sleep(Duration::from_millis(1));
+            std::thread::sleep((started.elapsed() / 16).clamp(Duration::from_millis(1), SLOWEST_LOOK));
         }
         Ok(None)
     }

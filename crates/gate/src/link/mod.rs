@@ -7,14 +7,15 @@ mod clock;
 mod contact;
 mod line;
 mod process;
+mod rules;
 mod upload;
 
 use countersign_core::signed::Signed;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::clock::approvers_time;
-pub(crate) use self::contact::was_in_contact;
-pub(crate) use self::line::{LinkStream, ensure_running};
+pub(crate) use self::contact::{is_live as is_connected, was_in_contact};
+pub(crate) use self::line::{LinkStream, deliver_if_ending, ensure_running, is_running, nudge};
 pub use self::line::{hand_over, has_current_rules, refresh_rules};
 pub use self::process::{claim, run, serve};
 
@@ -22,7 +23,10 @@ pub use self::process::{claim, run, serve};
 const SOCKET: &str = "link-2.sock";
 const LOCK: &str = "link-2.lock";
 
-/// What the link tells a gate. A gate tells the link at most one thing: its request.
+/// The line with which a gate asks for [`News::HistorySent`].
+const SEND_HISTORY: &str = "\"send_history\"";
+
+/// What the link tells a gate. A gate tells the link at most one thing: its request, or [`SEND_HISTORY`].
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum News {
@@ -34,6 +38,8 @@ pub(crate) enum News {
     },
     /// The relay has stored the request.
     Delivered,
+    /// The relay has all of the journal, or will not take it now.
+    HistorySent,
     Decision(Signed),
     /// A letter came that answers no waiting request.
     Discarded {

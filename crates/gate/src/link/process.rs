@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use countersign_core::id::CallId;
-use countersign_core::keys::Keys;
-use countersign_core::message::{Decision, Pass, UnfitDecision};
+use countersign_core::keys::{Keys, Purpose};
+use countersign_core::message::{Decision, Pass, RollCall, ToApprover, UnfitDecision};
 use countersign_core::signed::unseal_letter;
 use countersign_core::text::one_line;
 use countersign_home::files::{self, FileContext, Lock};
-use countersign_home::{RuleCopyError, socket};
+use countersign_home::{RuleCopyError, background, socket};
 use countersign_wire::client::{ClientIdentity, Connection, Event, Trouble};
 use countersign_wire::protocol::{self, FromRelay, Role};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -19,8 +19,10 @@ use tokio::sync::mpsc;
 
 use super::clock::ClockOffset;
 use super::contact::Live;
+use super::rules::Offer;
 use super::upload::{Contents, Outgoing, Upload};
-use super::{LOCK, News, SOCKET};
+use super::{LOCK, News, SEND_HISTORY, SOCKET};
+use crate::identity::Identity;
 use crate::{Refusal, Sandbox, earlier, journal, wait};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -30,11 +32,16 @@ const IDLE: Duration = Duration::from_secs(5 * 60);
 const IDLE_WITH_HISTORY: Duration = Duration::from_secs(24 * 3600);
 /// Once a gate has waited this long for the relay in vain, later gates are not kept waiting.
 const TOO_SLOW: Duration = Duration::from_millis(700);
+/// So many calls in a row have their records sent at once. Each tick allows one more, and sends the rest together.
+const PROMPT_LETTERS: u32 = 50;
 
 /// Runs this sandbox's link until it is idle. Returns at once if another process already does.
 pub fn run(sandbox: &Sandbox) -> Result<(), Refusal> {
     socket::allow_many_connections();
-    let Some(lock) = claim(sandbox)? else { return Ok(()) };
+    let lock = claim(sandbox)?;
+    background::has_started();
+    let Some(lock) = lock else { return Ok(()) };
+    let id = sandbox.id();
     let serving = serve(sandbox, |caller| {
         let (connection, events) = Connection::open(caller);
         (events, move || connection.retry_now())
@@ -42,8 +49,13 @@ pub fn run(sandbox: &Sandbox) -> Result<(), Refusal> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let has_fresh_news = runtime.map_err(|error| Refusal::Failed(error.to_string()))?.block_on(serving)?;
     drop(lock);
+    let has_new_key = || sandbox.still_exists() && sandbox.current_identity().is_ok_and(|identity| identity.id != id);
     // A gate may have written just now, seen the lock, and counted on this process.
-    if !has_fresh_news && journal::has_news(sandbox) { super::ensure_running(sandbox) } else { Ok(()) }
+    if !has_fresh_news && (journal::has_news(sandbox) || has_new_key()) {
+        super::ensure_running(sandbox)
+    } else {
+        Ok(())
+    }
 }
 
 /// While this is held, gates start no other link. `None` if some process holds it already.
@@ -53,12 +65,14 @@ pub fn claim(sandbox: &Sandbox) -> Result<Option<std::fs::File>, Refusal> {
 
 enum FromGate {
     Request(u64, Outgoing),
+    SendHistory(u64),
     HungUp(u64),
 }
 
 struct Gate {
     news: mpsc::UnboundedSender<News>,
     request: Option<Outgoing>,
+    awaits_history: bool,
 }
 
 struct Link<'a> {
@@ -68,11 +82,14 @@ struct Link<'a> {
     gates: BTreeMap<u64, Gate>,
     upload: Option<Upload>,
     live: Option<Live>,
-    /// The latest rule set, if it was turned down or could not be written. Each new gate tries it again.
-    untaken_rules: Option<Bytes>,
+    events_before: u64,
+    offer: Offer,
+    /// It was turned down or could not be written. Each new gate tries it again.
+    is_offer_untaken: bool,
     has_write_failed: bool,
-    /// When the latest rule set came, and how long the relay had then held it.
-    rules_came: (Instant, Duration),
+    /// A decision came for a request that was never made here, so a copy of this sandbox has the same key.
+    has_twin: bool,
+    prompt_letters: u32,
     clock_offset: Option<ClockOffset>,
     /// Why there is no connection, and since when some gate has been waiting to hear.
     down: Option<News>,
@@ -92,10 +109,11 @@ pub async fn serve<Retry: Fn()>(
 ) -> Result<bool, Refusal> {
     let path = sandbox.path(SOCKET);
     let mut listener = socket::listen(&path).doing("listen on", &path)?;
-    let keys = Arc::new(sandbox.keys());
+    let identity = sandbox.current_identity()?;
+    let keys = Arc::new(identity.keys());
     let pass = Pass::new(sandbox.token.invite, &Keys::new(&sandbox.token.seed), keys.public());
     let (mut events, retry_now) = connect(Box::new(caller(sandbox, &keys, &pass)));
-    let (gates, upload, live, untaken_rules, down, kept_waiting_since) = Default::default();
+    let (gates, upload, live, down, kept_waiting_since) = Default::default();
     let mut link = Link {
         sandbox,
         keys,
@@ -103,9 +121,12 @@ pub async fn serve<Retry: Fn()>(
         gates,
         upload,
         live,
-        untaken_rules,
+        events_before: identity.events_before,
+        offer: Offer::new(),
+        is_offer_untaken: false,
         has_write_failed: false,
-        rules_came: (Instant::now(), Duration::ZERO),
+        has_twin: false,
+        prompt_letters: PROMPT_LETTERS,
         clock_offset: None,
         down,
         kept_waiting_since,
@@ -131,6 +152,11 @@ pub async fn serve<Retry: Fn()>(
             Some(event) = events.recv() => link.handle(event),
             _ = tick.tick() => {
                 link.catch_up();
+                if link.has_twin && link.gates.is_empty() && !wait::is_any_waiting(sandbox) {
+                    tracing::info!("a copy of this sandbox has the same key, so this one takes another");
+                    Identity::new_in(sandbox.folder())?;
+                    return Ok(false);
+                }
                 if !sandbox.still_exists() || link.is_idle() {
                     earlier::sweep(sandbox);
                     return Ok(journal::has_news(sandbox));
@@ -163,9 +189,12 @@ async fn talk_to_gate(
     let mut lines = BufReader::with_capacity(64 << 10, reader).lines();
     loop {
         tokio::select! {
-            line = lines.next_line() => match line.ok().flatten().and_then(Outgoing::of) {
-                Some(request) => drop(link.send(FromGate::Request(gate, request))),
-                None => break,
+            line = lines.next_line() => match line.ok().flatten() {
+                Some(line) if line == SEND_HISTORY => drop(link.send(FromGate::SendHistory(gate))),
+                line => match line.and_then(Outgoing::of) {
+                    Some(request) => drop(link.send(FromGate::Request(gate, request))),
+                    None => break,
+                },
             },
             Some(news) = news.recv() => drop(writer.write_all(&socket::line(&news)).await),
         }
@@ -185,9 +214,11 @@ impl Link<'_> {
     }
 
     fn welcome(&mut self, gate: u64, news: mpsc::UnboundedSender<News>) {
-        self.gates.insert(gate, Gate { news: news.clone(), request: None });
-        if let Some(sealed) = self.untaken_rules.take() {
-            self.offer_rules(sealed);
+        self.gates.insert(gate, Gate { news: news.clone(), request: None, awaits_history: false });
+        // The gate may have come because this machine's clock has just been set.
+        self.note_clock();
+        if self.is_offer_untaken {
+            self.offer_rules();
         } else if self.live.is_some() {
             let _ = news.send(News::Rules);
         } else if self.kept_waiting_since.get_or_insert_with(Instant::now).elapsed() > TOO_SLOW {
@@ -205,13 +236,30 @@ impl Link<'_> {
                 }
                 self.gates.entry(gate).and_modify(|gate| gate.request = Some(request));
             }
+            FromGate::SendHistory(gate) => {
+                self.gates.entry(gate).and_modify(|gate| gate.awaits_history = true);
+                self.send_journal();
+                self.tell_if_history_is_sent();
+            }
             FromGate::HungUp(gate) => {
-                self.gates.remove(&gate);
+                let had_asked = self.gates.remove(&gate).is_some_and(|gate| gate.request.is_some());
                 // With many waiting, the next tick's sweep does for them all.
-                if self.gates.len() < 16 {
+                if had_asked && self.gates.len() < 16 {
                     wait::sweep_abandoned(self.sandbox);
                 }
-                self.send_journal();
+                if had_asked || self.prompt_letters > 0 {
+                    self.prompt_letters -= u32::from(!had_asked);
+                    self.send_journal();
+                }
+            }
+        }
+    }
+
+    fn tell_if_history_is_sent(&mut self) {
+        if self.live.is_none() || self.upload.as_ref().is_none_or(Upload::has_sent_all_history) {
+            for gate in self.gates.values_mut().filter(|gate| gate.awaits_history) {
+                gate.awaits_history = false;
+                let _ = gate.news.send(News::HistorySent);
             }
         }
     }
@@ -222,12 +270,29 @@ impl Link<'_> {
         if self.last_sweep.elapsed() > SWEEP_EVERY {
             (self.has_unsealed_entries, self.last_sweep) = (earlier::sweep_entries(self.sandbox), Instant::now());
         }
-        if let Some(sealed) = self.untaken_rules.take_if(|_| self.has_write_failed) {
-            self.offer_rules(sealed);
+        if self.is_offer_untaken && self.has_write_failed {
+            self.offer_rules();
         }
+        self.prompt_letters = PROMPT_LETTERS.min(self.prompt_letters + 1);
+        self.note_clock();
+        self.show_copy();
         self.send_journal();
         if let Some(upload) = &mut self.upload {
             upload.retry();
+        }
+    }
+
+    /// This machine's clock may have been set since. Returns whether that is noted.
+    fn note_clock(&mut self) -> bool {
+        self.clock_offset.as_mut().is_none_or(|offset| offset.write(self.sandbox).is_ok())
+    }
+
+    fn show_copy(&mut self) {
+        if let Some(upload) = &mut self.upload
+            && let Some(copy) = self.offer.copy_to_show(self.sandbox)
+        {
+            tracing::warn!("a device lacks some of this sandbox's rules, and is sent them");
+            upload.tell(|pass| ToApprover::ahead(pass, &copy));
         }
     }
 
@@ -253,23 +318,27 @@ impl Link<'_> {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Up(outbox) => self.upload = Some(Upload::new(outbox, self.keys.clone(), self.pass.clone())),
+            Event::Up(outbox) => {
+                self.upload = Some(Upload::new(outbox, self.keys.clone(), self.pass.clone(), self.events_before));
+                self.offer = Offer::new();
+            }
             Event::Down(trouble) => self.went_down(&trouble),
             Event::Frame(frame, body) => {
-                // This machine's clock may have been set since. If that cannot be noted, contact lapses.
-                if self.clock_offset.as_mut().is_none_or(|offset| offset.write(self.sandbox).is_ok())
+                // If the clock cannot be noted, contact lapses.
+                if self.note_clock()
                     && let Some(live) = &self.live
                 {
                     live.touch();
                 }
                 self.receive(frame, &body);
+                self.tell_if_history_is_sent();
             }
         }
     }
 
     fn went_down(&mut self, trouble: &Trouble) {
         use protocol::RelayRefusal::{ExpiredInvite, Protocol, RevokedInvite, UnknownInvite};
-        (self.upload, self.live, self.untaken_rules) = (None, None, None);
+        (self.upload, self.live, self.is_offer_untaken) = (None, None, false);
         self.kept_waiting_since = self.kept_waiting_since.filter(|since| since.elapsed() > TOO_SLOW);
         let is_final = match trouble {
             Trouble::Refused(RevokedInvite | ExpiredInvite) => {
@@ -299,14 +368,18 @@ impl Link<'_> {
     fn receive(&mut self, frame: FromRelay, body: &Bytes) {
         let Some(upload) = &mut self.upload else { return };
         match frame {
-            FromRelay::Rules { age_ms } => {
-                self.rules_came = (Instant::now(), Duration::from_millis(age_ms));
-                self.offer_rules(body.clone());
+            FromRelay::Rules { age_ms, updates_at, caution } => {
+                self.offer.add(self.sandbox, (body, updates_at), Duration::from_millis(age_ms), caution);
+                self.offer_rules();
             }
             FromRelay::Mail { seq, .. } => {
+                let passed_on = self.pass_on(body);
                 // If this process dies now, the gate asks again and the approver repeats its stored answer.
-                upload.acknowledge(seq);
-                if let Err(cause) = self.pass_on(body) {
+                // With a twin, that would remove its mail too.
+                if let Some(upload) = self.upload.as_ref().filter(|_| !self.has_twin) {
+                    upload.acknowledge(seq);
+                }
+                if let Err(cause) = passed_on {
                     tracing::info!("a letter is discarded: {}", cause.for_log());
                     self.tell_all(&News::Discarded { cause: cause.to_string() });
                 }
@@ -318,7 +391,7 @@ impl Link<'_> {
             }
             FromRelay::Rejected { tag, why } => {
                 tracing::warn!("the relay turned a letter down");
-                if let Some(&Contents::Request(id)) = upload.rejected(tag) {
+                if let Some(Contents::Request(id)) = upload.rejected(tag) {
                     self.tell(id, News::Failed { cause: one_line(&why, 200) });
                 }
             }
@@ -326,16 +399,15 @@ impl Link<'_> {
         }
     }
 
-    fn offer_rules(&mut self, sealed: Bytes) {
-        let result = self.take_rules(&sealed);
+    fn offer_rules(&mut self) {
+        let result = self.take_rules();
         if let Err(error) = &result {
             if !self.has_write_failed {
                 tracing::warn!("the rules on offer are not taken: {}", error.for_log());
             }
-            (self.untaken_rules, self.live) = (Some(sealed), None);
-        } else {
-            self.untaken_rules = None;
+            self.live = None;
         }
+        self.is_offer_untaken = result.is_err();
         self.has_write_failed = matches!(result, Err(RuleCopyError::File(_)));
         self.tell_all(&match result {
             Ok(()) => News::Rules,
@@ -348,32 +420,51 @@ impl Link<'_> {
         });
     }
 
-    fn take_rules(&mut self, sealed: &[u8]) -> Result<(), RuleCopyError> {
-        let header = self.sandbox.rules().accept(&Keys::new(&self.sandbox.token.seed).unseal(sealed)?)?;
-        let (came, age) = self.rules_came;
-        self.clock_offset.insert(ClockOffset::new(self.sandbox, header.issued + age, came)).write(self.sandbox)?;
+    fn take_rules(&mut self) -> Result<(), RuleCopyError> {
+        let (header, clock_offset) = self.offer.take(self.sandbox)?;
+        self.clock_offset.insert(clock_offset).write(self.sandbox)?;
         if self.live.is_none() {
             self.live = Some(Live::begin(self.sandbox)?);
             tracing::info!(invite = %self.sandbox.token.invite, "connected");
             (self.down, self.kept_waiting_since) = (None, None);
         }
-        if let Some(upload) = self.upload.as_mut().filter(|upload| upload.answerers != header.devices) {
-            (upload.readers, upload.answerers) = (header.readers(), header.devices);
-            journal::undelivered(self.sandbox).into_iter().for_each(|batch| upload.batch(batch));
+        let Some(upload) = &mut self.upload else { return Ok(()) };
+        let has_new_readers = upload.answerers != header.devices;
+        (upload.readers, upload.answerers) = (header.readers(), header.devices);
+        // Ahead of the requests, so that they are judged by all of the rules.
+        self.show_copy();
+        if let Some(upload) = self.upload.as_mut().filter(|_| has_new_readers) {
             self.gates.values().filter_map(|gate| gate.request.as_ref()).for_each(|request| upload.request(request));
+            journal::undelivered(self.sandbox).into_iter().for_each(|batch| upload.batch(batch));
         }
         Ok(())
     }
 
-    fn pass_on(&self, sealed: &[u8]) -> Result<(), UnfitDecision> {
+    fn pass_on(&mut self, sealed: &[u8]) -> Result<(), UnfitDecision> {
         let signed = unseal_letter(&self.keys, sealed)?;
-        let id = Decision::claimed_request(&signed)?;
-        if self.tell(id, News::Decision(signed)) {
-            Ok(())
-        } else if self.sandbox.path(earlier::USED).join(id.to_string()).exists() {
-            Err(UnfitDecision::Replayed)
-        } else {
-            Err(UnfitDecision::Mismatched)
+        let is_from_a_device = |upload: &Upload| {
+            let signer = signed.verified_json(Purpose::Letter { to: self.keys.id() }).map(|(signer, _)| signer);
+            upload.answerers.iter().any(|device| signer == Ok(device.id))
+        };
+        if signed.unverified::<RollCall>().is_ok() {
+            // A request may stay open between an agent's tries, with no gate waiting.
+            self.last_busy = Instant::now();
+            let waiting = self.gates.values().filter_map(|gate| Some(gate.request.as_ref()?.id)).collect();
+            if let Some(upload) = self.upload.as_mut().filter(|upload| is_from_a_device(upload)) {
+                upload.tell(|pass| ToApprover::Present { pass, waiting });
+            }
+            return Ok(());
         }
+        let id = Decision::claimed_request(&signed)?;
+        if self.tell(id, News::Decision(signed.clone())) {
+            return Ok(());
+        }
+        if self.sandbox.path(earlier::USED).join(id.to_string()).exists() {
+            return Err(UnfitDecision::Replayed);
+        }
+        self.has_twin |= !self.sandbox.is_local
+            && !wait::was_asked_here(self.sandbox, id)
+            && self.upload.as_ref().is_some_and(is_from_a_device);
+        Err(UnfitDecision::Mismatched)
     }
 }

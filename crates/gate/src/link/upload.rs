@@ -1,4 +1,6 @@
 //! The sending half of one connection: seals letters, and keeps track of which the relay has confirmed.
+//!
+//! History goes out a little at a time, so that a request never queues behind much of it.
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
@@ -11,7 +13,7 @@ use countersign_core::message::{Pass, ToApprover, in_letters};
 use countersign_core::signed::seal_letter;
 use countersign_home::{files, now};
 use countersign_wire::client::Outbox;
-use countersign_wire::protocol::ToRelay;
+use countersign_wire::protocol::{ToRelay, UNHURRIED_BYTES};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -52,21 +54,32 @@ pub struct Upload {
     pub answerers: Vec<PublicKeys>,
     /// The highest count of events that this connection has told the approver.
     pub reported: u64,
+    /// How many of the journal's events are from before the sandbox had this key.
+    events_before: u64,
+    queued: VecDeque<PathBuf>,
+    /// The rest of the batch that is being sent.
+    unsent: VecDeque<(PathBuf, ToApprover)>,
     unconfirmed: HashMap<u64, Contents>,
+    /// The size of each letter of history that the relay has yet to reply to.
+    under_way: HashMap<u64, usize>,
     next_tag: u64,
     /// The batches that the relay had no room for, and when it last said so.
     turned_down: (VecDeque<PathBuf>, Instant),
 }
 
 impl Upload {
-    pub fn new(outbox: Outbox, keys: Arc<Keys>, pass: Pass) -> Self {
+    pub fn new(outbox: Outbox, keys: Arc<Keys>, pass: Pass, events_before: u64) -> Self {
         Self {
             outbox,
             keys,
             pass,
             readers: Vec::new(),
             answerers: Vec::new(),
-            reported: 0,
+            reported: events_before,
+            events_before,
+            queued: VecDeque::new(),
+            unsent: VecDeque::new(),
+            under_way: HashMap::new(),
             unconfirmed: HashMap::new(),
             next_tag: 0,
             turned_down: (VecDeque::new(), Instant::now()),
@@ -79,49 +92,82 @@ impl Upload {
 
     pub fn request(&mut self, request: &Outgoing) {
         let letter = ToApprover::Request { pass: self.pass.clone(), request: request.json.clone(), sent: now() };
-        self.send(&letter, &Contents::Request(request.id));
+        self.send(&letter, Some(Contents::Request(request.id)));
+    }
+
+    /// For a letter that is not sent again if it is lost.
+    pub fn tell(&mut self, letter: impl FnOnce(Pass) -> ToApprover) {
+        self.send(&letter(self.pass.clone()), None);
     }
 
     pub fn batch(&mut self, path: PathBuf) {
-        let written = journal::written_by(&path);
-        self.reported = self.reported.max(written);
-        let Ok(events) = journal::read(&path) else { return };
-        let (mut after, contents) = (written.saturating_sub(events.len() as u64), Contents::Batch(path));
-        let only_the_count = events.is_empty().then_some(&[][..]);
-        for events in in_letters(&events).chain(only_the_count) {
-            self.send(&ToApprover::Events { pass: self.pass.clone(), events: events.to_vec(), after }, &contents);
-            after += events.len() as u64;
+        self.reported = self.reported.max(journal::written_by(&path));
+        self.queued.push_back(path);
+        self.send_history();
+    }
+
+    pub fn has_sent_all_history(&self) -> bool {
+        self.queued.is_empty() && self.unsent.is_empty() && self.under_way.is_empty()
+    }
+
+    fn send_history(&mut self) {
+        while self.under_way.values().sum::<usize>() < UNHURRIED_BYTES {
+            if let Some((path, letter)) = self.unsent.pop_front() {
+                self.send(&letter, Some(Contents::Batch(path)));
+                continue;
+            }
+            let Some(path) = self.queued.pop_front() else { return };
+            let Ok(events) = journal::read(&path) else { continue };
+            let mut after = journal::written_by(&path).saturating_sub(events.len() as u64 + self.events_before);
+            let only_the_count = events.is_empty().then_some(&[][..]);
+            for events in in_letters(&events).chain(only_the_count) {
+                let letter = ToApprover::Events { pass: self.pass.clone(), events: events.to_vec(), after };
+                self.unsent.push_back((path.clone(), letter));
+                after += events.len() as u64;
+            }
         }
     }
 
-    fn send(&mut self, letter: &ToApprover, contents: &Contents) {
+    fn send(&mut self, letter: &ToApprover, contents: Option<Contents>) {
         for device in &self.readers {
             let Ok(sealed) = seal_letter(&self.keys, device, letter, &mut rand::rng()) else { continue };
             self.next_tag += 1;
-            self.unconfirmed.insert(self.next_tag, contents.clone());
-            self.outbox.send(&ToRelay::Send { tag: self.next_tag, to: device.id }, &sealed);
+            let (tag, to) = (self.next_tag, device.id);
+            self.unconfirmed.extend(contents.clone().map(|contents| (tag, contents)));
+            if let Some(Contents::Batch(_)) = contents {
+                self.under_way.insert(tag, sealed.len());
+                self.outbox.send(&ToRelay::SendHistory { tag, to }, &sealed);
+            } else {
+                self.outbox.send(&ToRelay::Send { tag, to }, &sealed);
+            }
         }
     }
 
     /// The relay stored a letter. A batch is removed from disk once all of it is stored.
     pub fn stored(&mut self, tag: u64) -> Option<Contents> {
-        let contents = self.unconfirmed.remove(&tag)?;
-        if let Contents::Batch(path) = &contents
-            && !self.unconfirmed.values().any(|other| *other == contents)
+        let contents = self.unconfirmed.remove(&tag);
+        if let Some(batch @ Contents::Batch(path)) = &contents
+            && !self.unconfirmed.values().any(|other| other == batch)
+            && self.unsent.front().is_none_or(|(next, _)| next != path)
+            && !self.queued.contains(path)
         {
             let _ = files::remove(path);
         }
-        Some(contents)
+        self.under_way.remove(&tag);
+        self.send_history();
+        contents
     }
 
     /// The relay turned a letter down. It stays unconfirmed, so a batch stays on disk.
-    pub fn rejected(&mut self, tag: u64) -> Option<&Contents> {
-        let (contents, (batches, latest)) = (self.unconfirmed.get(&tag)?, &mut self.turned_down);
-        if let Contents::Batch(path) = contents {
+    pub fn rejected(&mut self, tag: u64) -> Option<Contents> {
+        let (contents, (batches, latest)) = (self.unconfirmed.get(&tag).cloned(), &mut self.turned_down);
+        if let Some(Contents::Batch(path)) = &contents {
             batches.extend((!batches.contains(path)).then(|| path.clone()));
             *latest = Instant::now();
         }
-        Some(contents)
+        self.under_way.remove(&tag);
+        self.send_history();
+        contents
     }
 
     /// Offers one batch again that was turned down a while ago. It may hold the record that closes a request.

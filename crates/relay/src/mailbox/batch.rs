@@ -1,18 +1,17 @@
 //! The statements of one transaction, which holds the lock on every person that it writes for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use countersign_core::id::KeyId;
 use countersign_core::time::Timestamp;
-use countersign_core::to_json;
-use countersign_core::version::Version;
 use countersign_wire::limits::{Exceeded, Limits};
-use countersign_wire::protocol::{InviteListing, SILENCE};
+use countersign_wire::protocol::SILENCE;
 use sqlx::Error;
 
 use super::backend::Backend;
+use super::history_of;
 use super::ledger::{Account, Ledger};
+use super::pieces::Pieces;
 use super::reader::{Mail, SMALL_BYTES};
 use super::sql::Value::{self, Number};
 use super::sql::{Transaction, text};
@@ -25,8 +24,8 @@ type Removed = (String, String, i64);
 pub struct Batch<'a> {
     pub transaction: Transaction,
     pub ledgers: BTreeMap<KeyId, Ledger>,
-    limits: &'a Limits,
-    now: Timestamp,
+    pub limits: &'a Limits,
+    pub now: Timestamp,
 }
 
 fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> Error {
@@ -80,7 +79,7 @@ impl<'a> Batch<'a> {
     pub async fn remove(&mut self, orders: &[Order]) -> sqlx::Result<()> {
         let mut furthest = BTreeMap::new();
         for order in orders {
-            if let Write::Remove { recipient, up_to } = order.write {
+            if let Write::Remove { recipient, up_to, .. } = order.write {
                 let seq = furthest.entry((order.person, recipient)).or_insert(up_to);
                 *seq = up_to.max(*seq);
             }
@@ -108,27 +107,37 @@ impl<'a> Batch<'a> {
     /// A device that is switched off must not stop the others' calls. It loses the older half of its mail in the
     /// accounts that are `LIKE` these, if some other device has collected all that is as old.
     pub async fn drop_mail_of_the_absent(&mut self, person: KeyId, accounts: &str) -> sqlx::Result<()> {
-        let select =
-            "SELECT device, (SELECT stored FROM mail WHERE person = $1 AND recipient = device AND account LIKE $2
-                                      ORDER BY seq LIMIT 1)
-                      FROM devices WHERE person = $1 AND revoked = 0";
-        let devices = self.transaction.rows::<(String, Option<i64>)>(select, &[text(person), text(accounts)]).await?;
+        let select = "SELECT device FROM devices WHERE person = $1 AND revoked = 0";
+        let mut devices = Vec::new();
+        for (device,) in self.transaction.rows::<(String,)>(select, &[text(person)]).await? {
+            let (device, mut firsts) = (device.parse().map_err(damaged)?, Vec::new());
+            for recipient in [device, history_of(device)] {
+                let select = "SELECT stored FROM mail WHERE person = $1 AND recipient = $2 AND account LIKE $3
+                      ORDER BY seq LIMIT 1";
+                let values = [text(person), text(recipient), text(accounts)];
+                firsts.extend(self.transaction.rows::<(i64,)>(select, &values).await?.pop().map(|row| row.0));
+            }
+            devices.push((device, firsts.into_iter().min()));
+        }
         let Some(oldest) = devices.iter().filter_map(|(_, first)| *first).min() else { return Ok(()) };
         // By default it has then been off for a day.
         let before = oldest.midpoint(self.now.0).min(self.now.0 - (self.limits.keep_mail / 30).as_millis() as i64);
         let absent = Vec::from_iter(devices.iter().filter(|(_, first)| first.is_some_and(|first| first < before)));
         for (device, _) in absent.iter().filter(|_| absent.len() < devices.len()) {
-            self.drop_mail(person, device, accounts, before).await?;
+            self.drop_mail(person, *device, accounts, before).await?;
         }
         Ok(())
     }
 
-    async fn drop_mail(&mut self, person: KeyId, recipient: &str, accounts: &str, before: i64) -> sqlx::Result<()> {
+    async fn drop_mail(&mut self, person: KeyId, device: KeyId, accounts: &str, before: i64) -> sqlx::Result<()> {
         let delete = "DELETE FROM mail WHERE person = $1 AND recipient = $2 AND account LIKE $3 AND stored < $4
                       RETURNING person, account, size";
-        let values = [text(person), text(recipient), text(accounts), Number(before)];
-        let removed = self.transaction.rows(delete, &values).await?;
-        self.refund(removed)
+        for recipient in [device, history_of(device)] {
+            let values = [text(person), text(recipient), text(accounts), Number(before)];
+            let removed = self.transaction.rows(delete, &values).await?;
+            self.refund(removed)?;
+        }
+        Ok(())
     }
 
     fn refund(&mut self, removed: Vec<Removed>) -> sqlx::Result<()> {
@@ -136,49 +145,6 @@ impl<'a> Batch<'a> {
             self.ledger(person.parse().map_err(damaged)?)?.refund(&account, 1, size as u64);
         }
         Ok(())
-    }
-
-    /// Keeps the listing unless the one held has seen something that it has not. A revoked invite stays revoked.
-    pub async fn put_invite(
-        &mut self,
-        person: KeyId,
-        listing: &InviteListing,
-        rules: &[u8],
-    ) -> sqlx::Result<Result<(), Exceeded>> {
-        let select =
-            "SELECT version, revoked, CAST(length(rules) AS BIGINT) FROM invites WHERE person = $1 AND invite = $2";
-        let held = self.transaction.rows::<(String, i64, i64)>(select, &[text(person), text(listing.id)]).await?.pop();
-        let version = held.as_ref().and_then(|(version, ..)| serde_json::from_str::<Version>(version).ok());
-        if version.is_some_and(|held| !listing.version.includes(&held)) {
-            return Ok(Ok(()));
-        }
-        let revoked = listing.revoked || held.as_ref().is_some_and(|held| held.1 != 0);
-        let (rules, version) = (if revoked { &[] } else { rules }, to_json(&listing.version));
-        let old = held.as_ref().map_or(0, |(version, _, rules)| version.len() as u64 + *rules as u64);
-        let (new, limits, now) = ((version.len() + rules.len()) as u64, self.limits, self.now);
-        let ledger = self.ledger(person)?;
-        if let Err(exceeded) = ledger.charge(Account::Listings, held.is_none().into(), new.saturating_sub(old), limits)
-        {
-            // An invite that is not listed is served no more than a revoked one.
-            return Ok(if revoked && held.is_none() { Ok(()) } else { Err(exceeded) });
-        }
-        ledger.refund(&Account::Listings.to_string(), 0, old.saturating_sub(new));
-        ledger.epoch += 1;
-        let expires = listing.expires_in_ms.map_or(i64::MAX, |left| (now + Duration::from_millis(left)).0);
-        let values = [
-            text(person),
-            text(listing.id),
-            text(listing.key),
-            Number(revoked.into()),
-            Number(expires),
-            Value::Text(version),
-            Number(ledger.epoch),
-            Number(now.0),
-            Value::Bytes(rules),
-        ];
-        let put = "INSERT INTO invites VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (person, invite)
-                   DO UPDATE SET revoked = $4, expires = $5, version = $6, revision = $7, stored = $8, rules = excluded.rules";
-        self.transaction.run(put, &values).await.map(Ok)
     }
 
     /// A revoked device stays revoked, and its mail goes.
@@ -201,9 +167,13 @@ impl<'a> Batch<'a> {
         }
         ledger.epoch += 1;
         if revoked {
-            self.drop_mail(person, &device.to_string(), "%", i64::MAX).await?;
+            self.drop_mail(person, device, "%", i64::MAX).await?;
+            for name in [Pieces::Log(device), Pieces::Parts(device)] {
+                self.drop_pieces(person, name, 0, i64::MAX).await?;
+            }
         }
-        let put = "INSERT INTO devices VALUES ($1, $2, $3) ON CONFLICT (person, device) DO UPDATE SET revoked = $3";
+        let put = "INSERT INTO devices (person, device, revoked) VALUES ($1, $2, $3)
+                   ON CONFLICT (person, device) DO UPDATE SET revoked = $3";
         self.transaction.run(put, &values).await.map(Ok)
     }
 }

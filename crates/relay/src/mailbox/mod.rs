@@ -6,6 +6,8 @@
 mod backend;
 mod batch;
 mod ledger;
+mod listings;
+mod pieces;
 mod postgres;
 mod reader;
 mod sql;
@@ -15,8 +17,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use countersign_core::id::{InviteId, KeyId};
+use countersign_core::id::{Digest, InviteId, KeyId};
 use countersign_core::time::Timestamp;
 use countersign_wire::limits::Limits;
 use tokio::sync::{mpsc, oneshot};
@@ -25,10 +26,12 @@ use tokio::task::JoinSet;
 pub use self::backend::Storage;
 use self::backend::{Backend, Kind};
 pub use self::ledger::Account;
+pub use self::listings::{Listed, Rules};
+pub use self::pieces::Pieces;
 pub use self::reader::{Mail, PAGE};
 use self::sql::Value::{self, Number};
 use self::sql::text;
-pub use self::writer::{Receipt, Unstored, Write};
+pub use self::writer::{Receipt, Unstored, Write, Written};
 use crate::database::DatabaseError;
 use crate::meter::Held;
 use crate::monitor::Monitor;
@@ -68,22 +71,9 @@ pub struct InviteState {
     pub revision: i64,
 }
 
-pub struct Rules {
-    pub revision: i64,
-    pub stored: Timestamp,
-    sealed: Vec<u8>,
-}
-
-impl Rules {
-    pub fn into_bytes(self: Arc<Self>) -> Bytes {
-        struct Sealed(Arc<Rules>);
-        impl AsRef<[u8]> for Sealed {
-            fn as_ref(&self) -> &[u8] {
-                &self.0.sealed
-            }
-        }
-        Bytes::from_owner(Sealed(self))
-    }
+/// The address under which a device's history is kept, apart from its other mail.
+pub fn history_of(device: KeyId) -> KeyId {
+    KeyId(Digest::of_json(&("history", device)).0)
 }
 
 impl Mailbox {
@@ -142,13 +132,6 @@ impl Mailbox {
         Ok(Roster { epoch, devices, invites: invites.into_iter().filter_map(invite).collect() })
     }
 
-    pub async fn rules(&self, person: KeyId, invite: InviteId) -> Result<Rules> {
-        let sql = "SELECT revision, stored, rules FROM invites WHERE person = $1 AND invite = $2";
-        let row = self.backend.read(sql, &[text(person), text(invite)]).await?.pop();
-        let (revision, stored, sealed) = row.ok_or_else(|| self.backend.failed(sqlx::Error::RowNotFound))?;
-        Ok(Rules { revision, stored: Timestamp(stored), sealed })
-    }
-
     /// The first [`PAGE`] letters after the one numbered `after`.
     pub async fn page(&self, person: KeyId, recipient: KeyId, after: i64) -> Result<Vec<Mail>> {
         let (reply, page) = oneshot::channel();
@@ -181,7 +164,7 @@ impl Mailbox {
             let remove = |(person, recipient, up_to): (String, String, i64)| {
                 Some(self.write(
                     person.parse().ok()?,
-                    Write::Remove { recipient: recipient.parse().ok()?, up_to },
+                    Write::Remove { recipient: recipient.parse().ok()?, up_to, makes_room: false },
                     None,
                 ))
             };

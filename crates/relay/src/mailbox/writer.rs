@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use countersign_core::id::KeyId;
+use countersign_core::id::{InviteId, KeyId};
 use countersign_core::to_json;
+use countersign_core::version::Version;
 use countersign_wire::limits::{Exceeded, Limit, Limits, Whose};
-use countersign_wire::protocol::InviteListing;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::backend::{Backend, Kind};
 use super::batch::Batch;
 use super::ledger::{Account, INVITE, Ledger};
+use super::listings::Listed;
 use super::sql::Value::{self, Number};
 use super::sql::text;
 use crate::database::DatabaseError;
@@ -29,10 +30,46 @@ const BUSY: usize = 4;
 const BUSY_PACE: Duration = Duration::from_millis(4);
 
 pub enum Write {
-    Letter { recipient: KeyId, account: Account, sealed: Bytes },
-    Remove { recipient: KeyId, up_to: i64 },
-    Invite { listing: Box<InviteListing>, rules: Bytes },
-    Device { device: KeyId, revoked: bool },
+    Letter {
+        recipient: KeyId,
+        account: Account,
+        sealed: Bytes,
+    },
+    /// `makes_room` if the reader is sent more only once this is gone.
+    Remove {
+        recipient: KeyId,
+        up_to: i64,
+        makes_room: bool,
+    },
+    Invite(Box<Listed>),
+    Rules {
+        invite: InviteId,
+        revision: i64,
+        rules: Bytes,
+    },
+    /// With the version that it follows, and the one that it leads to.
+    Log {
+        device: KeyId,
+        versions: Box<[Version; 2]>,
+        replaces: bool,
+        body: Bytes,
+    },
+    Part {
+        device: KeyId,
+        number: i64,
+        body: Bytes,
+    },
+    Device {
+        device: KeyId,
+        revoked: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub enum Written {
+    Stored,
+    Updated { revision: i64, wants_whole: bool },
+    Outdated,
 }
 
 pub enum Unstored {
@@ -43,17 +80,17 @@ pub enum Unstored {
 pub struct Order {
     pub person: KeyId,
     pub write: Write,
-    pub reply: oneshot::Sender<Result<(), Unstored>>,
+    pub reply: oneshot::Sender<Result<Written, Unstored>>,
     pub _held: Option<Held>,
 }
 
 pub enum Receipt {
-    Awaited(oneshot::Receiver<Result<(), Unstored>>),
-    Done(Result<(), Unstored>),
+    Awaited(oneshot::Receiver<Result<Written, Unstored>>),
+    Done(Result<Written, Unstored>),
 }
 
 impl Receipt {
-    pub async fn outcome(self) -> Result<(), Unstored> {
+    pub async fn outcome(self) -> Result<Written, Unstored> {
         match self {
             Receipt::Awaited(receiver) => receiver.await.unwrap_or_else(|_| Err(Unstored::Failed(super::closed()))),
             Receipt::Done(outcome) => outcome,
@@ -66,6 +103,8 @@ impl Receipt {
 struct News {
     topics: HashSet<Topic>,
     letters: Vec<Stored>,
+    /// The mailboxes whose readers have room for more.
+    emptied: Vec<Topic>,
     /// Each person's last number, before the batch and after.
     numbers: Vec<(KeyId, i64, i64)>,
 }
@@ -81,7 +120,7 @@ impl Streaks {
             self.0.insert(person, (after, unbroken.map_or_else(Instant::now, |(_, since)| *since)));
         }
         let rosters = committed.topics.into_iter().filter(|topic| matches!(topic, Topic::Roster(_)));
-        rosters.for_each(|topic| wakeups.wake(topic));
+        rosters.chain(committed.emptied).for_each(|topic| wakeups.wake(topic));
         for letter in committed.letters {
             let (_, alone_since) = self.0[&letter.person];
             wakeups.hand_over(letter, alone_since);
@@ -104,7 +143,7 @@ pub async fn run(backend: Arc<Backend>, limits: Limits, wakeups: Wakeups, mut or
                 streaks.announce(news, &wakeups);
                 backend.monitor.committed(started.elapsed());
                 for (order, outcome) in batch.into_iter().zip(outcomes) {
-                    if let (Write::Letter { sealed, .. }, Ok(())) = (&order.write, outcome) {
+                    if let (Write::Letter { sealed, .. }, Ok(_)) = (&order.write, outcome) {
                         backend.monitor.stored(sealed.len());
                     }
                     order.finish(outcome.map_err(Unstored::Past));
@@ -125,12 +164,16 @@ pub async fn run(backend: Arc<Backend>, limits: Limits, wakeups: Wakeups, mut or
 impl Order {
     fn bytes(&self) -> usize {
         match &self.write {
-            Write::Letter { sealed: body, .. } | Write::Invite { rules: body, .. } => body.len(),
+            Write::Letter { sealed: body, .. }
+            | Write::Rules { rules: body, .. }
+            | Write::Log { body, .. }
+            | Write::Part { body, .. } => body.len(),
+            Write::Invite(listed) => listed.body.len(),
             Write::Remove { .. } | Write::Device { .. } => 0,
         }
     }
 
-    fn finish(self, outcome: Result<(), Unstored>) {
+    fn finish(self, outcome: Result<Written, Unstored>) {
         drop((self.write, self._held));
         let _ = self.reply.send(outcome);
     }
@@ -141,7 +184,7 @@ async fn store(
     limits: &Limits,
     orders: &[Order],
     news: &mut News,
-) -> sqlx::Result<Vec<Result<(), Exceeded>>> {
+) -> sqlx::Result<Vec<Result<Written, Exceeded>>> {
     let mut batch = Batch::begin(backend, limits, orders.iter().map(|order| order.person).collect()).await?;
     let before: Vec<_> = batch.ledgers.values().map(|ledger| ledger.last_seq).collect();
     batch.remove(orders).await?;
@@ -149,7 +192,10 @@ async fn store(
     let (mut letters, mut outcomes, mut made_room) = (Vec::new(), Vec::new(), HashSet::new());
     for &Order { person, ref write, .. } in orders {
         let (outcome, topic) = match write {
-            Write::Remove { .. } => (Ok(()), None),
+            Write::Remove { recipient, makes_room, .. } => {
+                news.emptied.extend(makes_room.then(|| Topic::mail(person, *recipient)));
+                (Ok(Written::Stored), makes_room.then(|| Topic::mail(person, *recipient)))
+            }
             Write::Letter { recipient, account, sealed } => {
                 let size = sealed.len() as u64;
                 let mut charged = batch.ledger(person)?.charge(*account, 1, size, limits);
@@ -171,14 +217,20 @@ async fn store(
                     letters.push(row);
                     news.letters.push(letter);
                 }
-                (charged, Some(Topic::mail(person, *recipient)))
+                (charged.map(|()| Written::Stored), Some(Topic::mail(person, *recipient)))
             }
-            Write::Invite { listing, rules } => {
-                (batch.put_invite(person, listing, rules).await?, Some(Topic::Roster(person)))
+            Write::Invite(listed) => (batch.put_invite(person, listed).await?, Some(Topic::Roster(person))),
+            Write::Rules { invite, revision, rules } => {
+                (batch.put_rules(person, *invite, *revision, rules).await?, Some(Topic::Roster(person)))
             }
-            Write::Device { device, revoked } => {
-                (batch.put_device(person, *device, *revoked).await?, Some(Topic::Roster(person)))
+            Write::Log { device, versions, replaces, body } => {
+                (batch.put_log((person, *device), versions, *replaces, body).await?, None)
             }
+            Write::Part { device, number, body } => (batch.put_part(person, *device, *number, body).await?, None),
+            Write::Device { device, revoked } => (
+                batch.put_device(person, *device, *revoked).await?.map(|()| Written::Stored),
+                Some(Topic::Roster(person)),
+            ),
         };
         news.topics.extend(topic.filter(|_| outcome.is_ok()));
         outcomes.push(outcome);

@@ -87,7 +87,7 @@ impl Polling {
             // Otherwise one large letter would end every connection, and hold up all behind it.
             if response.status() == StatusCode::PAYLOAD_TOO_LARGE
                 && body.len() == 4 + first.len()
-                && let Ok((ToRelay::Send { tag, .. } | ToRelay::PutInvite { tag, .. }, _)) = decode(&first)
+                && let Ok((ToRelay::Send { tag, .. } | ToRelay::SendHistory { tag, .. }, _)) = decode(&first)
             {
                 let rejected = FromRelay::Rejected { tag, why: TOO_LARGE.into() };
                 let _ = events.send(Event::Frame(rejected, Bytes::new())).await;

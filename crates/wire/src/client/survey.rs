@@ -33,8 +33,8 @@ impl Survey {
         matches!(self.channel, Channel::Polling(_))
     }
 
-    /// The sealed rules that the relay holds for a sandbox.
-    pub async fn rules(&self, caller: &ClientIdentity) -> Result<Bytes, Failure> {
+    /// The `rules` frame that the relay has for a sandbox.
+    pub async fn rules(&self, caller: &ClientIdentity) -> Result<(FromRelay, Bytes), Failure> {
         let (events, mut received) = mpsc::channel(1);
         let conversation = async {
             let cuts = if self.is_polling() { Cuts::Regular } else { Cuts::None };
@@ -44,8 +44,8 @@ impl Survey {
         };
         let rules = async {
             loop {
-                if let Some(Event::Frame(FromRelay::Rules { .. }, sealed)) = received.recv().await {
-                    return Ok(sealed);
+                if let Some(Event::Frame(head @ FromRelay::Rules { .. }, body)) = received.recv().await {
+                    return Ok((head, body));
                 }
             }
         };

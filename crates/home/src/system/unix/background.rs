@@ -35,6 +35,16 @@ pub fn start_self(args: &[&OsStr], errors: Option<File>) -> io::Result<()> {
     command.stderr(errors.map_or_else(Stdio::inherit, Stdio::from)).spawn().map(drop)
 }
 
+/// Whether no other process that was given `errors` is still starting. The new one inherits the lock with the file.
+pub fn may_start_with(errors: &File) -> bool {
+    !matches!(errors.try_lock(), Err(std::fs::TryLockError::WouldBlock))
+}
+
+/// Lets go of that lock.
+pub fn has_started() {
+    let _ = rustix::fs::flock(io::stderr(), rustix::fs::FlockOperation::Unlock);
+}
+
 pub(crate) fn start_desktop(program: &Path, args: &[&OsStr], errors: File) -> io::Result<()> {
     // The shell ends at once, so the app is no descendant of a hook, whose whole tree an agent may kill.
     Command::new("/bin/sh")

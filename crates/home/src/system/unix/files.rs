@@ -33,6 +33,14 @@ pub fn stamp(path: &Path) -> Option<Stamp> {
     fs::metadata(path).ok().map(|file| Stamp(file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
+/// Tells a file or folder from a copy of it, and from another that has taken its place.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub struct Identity(u64, u64, Option<std::time::SystemTime>);
+
+pub fn identity(path: &Path) -> io::Result<Identity> {
+    fs::metadata(path).map(|file| Identity(file.dev(), file.ino(), file.created().ok()))
+}
+
 /// A private file beside `path`, to take its place.
 pub fn stage(path: &Path) -> io::Result<NamedTempFile> {
     NamedTempFile::new_in(path.parent().unwrap_or(path))

@@ -136,3 +136,10 @@ fn start(program: &Path, args: &[&OsStr], environment: Option<&[u16]>, errors: B
     }
     Ok(())
 }
+
+/// Always, since a process does not inherit a lock here. Of several that start, all but one end again.
+pub fn may_start_with(_: &File) -> bool {
+    true
+}
+
+pub fn has_started() {}

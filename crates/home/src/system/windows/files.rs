@@ -56,14 +56,26 @@ pub fn make_public(path: &Path) -> io::Result<()> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp([u32; 5]);
 
-pub fn stamp(path: &Path) -> Option<Stamp> {
-    let file = File::options().access_mode(0).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path).ok()?;
+fn about(path: &Path) -> io::Result<BY_HANDLE_FILE_INFORMATION> {
+    let file = File::options().access_mode(0).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)?;
     let mut about = BY_HANDLE_FILE_INFORMATION::default();
     // SAFETY: the handle is open, and `about` is writable.
-    succeeded(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut about) }).ok()?;
+    succeeded(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut about) }).map(|()| about)
+}
+
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    let about = about(path).ok()?;
     let written = about.ftLastWriteTime;
     let (high, low) = (written.dwHighDateTime, written.dwLowDateTime);
     Some(Stamp([about.nFileIndexHigh, about.nFileIndexLow, about.nFileSizeLow, high, low]))
+}
+
+/// Tells a file or folder from a copy of it, and from another that has taken its place.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub struct Identity([u32; 3]);
+
+pub fn identity(path: &Path) -> io::Result<Identity> {
+    about(path).map(|about| Identity([about.dwVolumeSerialNumber, about.nFileIndexHigh, about.nFileIndexLow]))
 }
 
 /// A file beside `path`, to take its place. It has the access list of `path`, or else is private.

@@ -159,3 +159,15 @@ pub fn open_page(url: &str) -> io::Result<()> {
     let result = unsafe { ShellExecuteW(null_mut(), verb.as_ptr(), url.as_ptr(), null(), null(), SW_SHOWNORMAL) };
     succeeded((result.addr() >= OPENED).into())
 }
+
+/// Since the machine started, with the time that it has slept.
+pub fn uptime() -> Option<std::time::Duration> {
+    // SAFETY: it takes nothing, and cannot fail.
+    let milliseconds = unsafe { windows_sys::Win32::System::SystemInformation::GetTickCount64() };
+    Some(std::time::Duration::from_millis(milliseconds))
+}
+
+/// What differs between two containers or virtual machines that were started from one image.
+pub fn instance() -> String {
+    host_name()
+}
