@@ -61,7 +61,8 @@ fn a_settled_request_leaves_nothing_in_the_databases_files_and_the_one_file_is_a
 fn a_rule_for_a_line_with_a_password_holds_in_a_sandbox_that_is_sent_no_digest_of_it() {
     let mut person = Console::start();
     let sandbox = Machine::sandbox(&person.invite(&[]));
-    let [allowed, denied] = ["mysql -p{} shop", "mysqldump -p{} shop"].map(|line| line.replace("{}", PASSWORD));
+    let [allowed, denied] =
+        ["shopctl sync --password {}", "mysqldump -p{} shop"].map(|line| line.replace("{}", PASSWORD));
     person.answers_with(json!({ "answer": "always", "breadth": "exact" }), sandbox.ask_shell(&allowed));
     person.answers_with(json!({ "answer": "deny", "remember": true, "breadth": "exact" }), sandbox.ask_shell(&denied));
     person.approve(&["rules", "add", "allow", "--shell", "mysqldump"]).exits(0);
