@@ -17,7 +17,7 @@ use crate::trace;
 use crate::world::{Faults, Process, World};
 
 const HOUR: i64 = 3_600_000;
-/// A hundredth of the rules that the benchmark has, by size, would not show on its link.
+/// The rules and the link are both about a twelfth of the benchmark's.
 const SLOW_BYTES_PER_MS: usize = 100;
 
 impl World {

@@ -22,6 +22,9 @@ use crate::{Refusal, link};
 /// For this long, what was seen of the link need not be looked at again.
 const JUST_NOW: Duration = Duration::from_millis(20);
 
+/// A gate that makes calls faster than this leaves their records to the link's own timer.
+const NUDGE_EVERY: Duration = Duration::from_millis(100);
+
 pub struct Sandbox {
     pub(crate) home: Home,
     pub(crate) token: Token,
@@ -32,6 +35,7 @@ pub struct Sandbox {
     connected_at: Option<Instant>,
     /// The sandbox may be gone once its next call is over, so that call waits until the relay has its record.
     pub(crate) may_end_soon: AtomicBool,
+    nudged_at: Mutex<Option<Instant>>,
     folder: PathBuf,
     rules: RuleCopy,
     pub(crate) rulebook: Mutex<Option<Arc<Rulebook>>>,
@@ -61,6 +65,7 @@ impl Sandbox {
             identity: Mutex::new(identity),
             connected_at: is_connected.then(Instant::now),
             may_end_soon: AtomicBool::new(false),
+            nudged_at: Mutex::default(),
             folder,
         }))
     }
@@ -148,9 +153,11 @@ impl Sandbox {
         }
     }
 
-    /// Starts the link if it is not running. If that fails, what is on disk waits for the next one.
+    /// Has the link send the journal, and starts it if it is not running. If that fails, what is on disk waits for the next one.
     pub fn wake_link(&self) {
-        if !self.is_local && link::nudge(self) {
+        let is_due = self.nudged_at.locked().is_none_or(|then| then.elapsed() > NUDGE_EVERY);
+        if !self.is_local && is_due && link::nudge(self) {
+            *self.nudged_at.locked() = Some(Instant::now());
             return;
         }
         if let Err(Refusal::Failed(cause)) = link::ensure_running(self) {
@@ -162,6 +169,14 @@ impl Sandbox {
     pub fn send_news(&self) {
         if journal::has_news(self) {
             self.wake_link();
+        }
+    }
+
+    /// For a front that is ending, perhaps with its sandbox: gives the relay a moment to store what is in the journal.
+    pub fn send_last_news(&self) {
+        self.expect_to_end_soon();
+        if !link::deliver_if_ending(self) {
+            self.send_news();
         }
     }
 

@@ -8,7 +8,7 @@ use countersign_core::message::Event;
 use countersign_home::{Asker, files};
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, Sandbox, journal, link};
+use crate::{Refusal, Sandbox, journal};
 
 const FOLDER: &str = "sessions";
 
@@ -34,8 +34,7 @@ impl Sandbox {
         let ended = Ended { generation: session.generation + 1 };
         files::replace(&self.path_in(FOLDER, Digest::of_json(&(agent, id)))?, &files::versioned(&ended))?;
         self.report_ended(agent, &session);
-        self.expect_to_end_soon();
-        link::deliver_if_ending(self);
+        self.send_last_news();
         Ok(())
     }
 

@@ -208,7 +208,7 @@ impl Proxy {
     pub async fn shut_down(&self) {
         futures_util::future::join_all(self.live_sessions().iter().map(|session| session.close())).await;
         if let Some((sandbox, _)) = self.sandbox.get() {
-            sandbox.send_news();
+            sandbox.send_last_news();
         }
     }
 }

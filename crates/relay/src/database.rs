@@ -58,16 +58,17 @@ impl Database {
         };
         let options = SqliteConnectOptions::new().journal_mode(SqliteJournalMode::Wal).synchronous(synchronous);
         let database = Self::connect(path, options).await?;
-        let prepared = database.prepare(migrations).await;
+        let prepared = database.prepare(migrations, survives).await;
         if prepared.is_err() {
             database.pool.close().await;
         }
         prepared.map(|()| database)
     }
 
-    async fn prepare(&self, migrations: &Migrator) -> Result<(), DatabaseError> {
+    async fn prepare(&self, migrations: &Migrator, survives: Survives) -> Result<(), DatabaseError> {
         let (database, path) = (self, &self.path);
-        if path.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES) {
+        // One that need not last is made anew if it is damaged, and that can only be done now.
+        if matches!(survives, Survives::ProcessCrash) || path.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES) {
             let check = sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(&database.pool).await;
             match check.map_err(|error| database.explain(error))? {
                 verdict if verdict == "ok" => {}
@@ -123,8 +124,11 @@ impl Database {
 
 /// Keeps a damaged file as `NAME.damaged`, so that a new one can be made.
 pub fn set_aside(path: &Path) -> Result<(), DatabaseError> {
-    let beside =
-        |ending: &str| PathBuf::from([path.as_os_str(), ending.as_ref()].join("".as_ref() as &std::ffi::OsStr));
+    let beside = |ending: &str| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(ending);
+        name
+    };
     let logs = ["-wal", "-shm"].iter().try_for_each(|log| files::optional(std::fs::remove_file(beside(log))).map(drop));
     logs.and_then(|()| std::fs::rename(path, beside(".damaged"))).map_err(|error| explain(path, Error::Io(error)))
 }

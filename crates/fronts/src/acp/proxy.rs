@@ -187,7 +187,7 @@ impl Proxy {
         self.to_agent.close();
         if let Some(sandbox) = self.sandbox.get() {
             self.conversations.locked().drain().for_each(|(_, conversation)| conversation.end(sandbox, false));
-            sandbox.send_news();
+            sandbox.send_last_news();
         }
     }
 }
