@@ -106,6 +106,7 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     }
     dialog::set_up();
     async_runtime::spawn(notifications::announce(controller.clone()));
+    async_runtime::spawn(notifications::announce_alerts(controller.clone()));
     async_runtime::spawn(controller.clone().run(app.handle().clone(), inputs));
     app.run(move |_, event| match event {
         // Only Quit gives an exit code.

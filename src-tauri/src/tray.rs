@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use countersign_approver::control::{self, Command};
 use countersign_approver::{Approver, Error, Snapshot};
+use countersign_core::alert::AlertKind;
 use countersign_core::change::Change;
 use countersign_core::text::{in_order, one_line};
 use countersign_home::now;
@@ -44,6 +45,7 @@ const STOP: &str = "stop";
 const RESUME: &str = "resume";
 const QUIET: &str = "quiet";
 const QUIT: &str = "quit";
+const DISMISS: &str = "dismiss";
 /// The id of the rule follows.
 const END_TRUST: &str = "end-trust ";
 
@@ -59,7 +61,7 @@ pub fn start(app: &AppHandle, controller: &Controller) -> bool {
     let tray = TrayIconBuilder::new().icon_templated(IDLE).on_menu_event(move |_, event| match event.id().as_ref() {
         OPEN => clicked.send(Input::OpenWindow),
         QUIT => clicked.send(Input::Quit),
-        switch if [STOP, RESUME, QUIET].contains(&switch) || switch.starts_with(END_TRUST) => {
+        switch if [STOP, RESUME, QUIET, DISMISS].contains(&switch) || switch.starts_with(END_TRUST) => {
             drop(tauri::async_runtime::spawn(flip(switch.to_owned(), clicked.approver.clone())))
         }
         request => request.parse().into_iter().for_each(|id| clicked.send(Input::Show(id))),
@@ -103,6 +105,7 @@ async fn flip(switch: String, approver: Approver) {
     let flipped = match switch.as_str() {
         STOP => approver.stop().await,
         QUIET => approver.set_do_not_disturb(!is_quiet).await,
+        DISMISS => return approver.dismiss_alerts().await,
         // Any program on the session bus can click a tray's menu, so the dialog asks before calls run again.
         RESUME => {
             let resume = move || control::send(approver.home(), &Command::Resume, || {}).map(drop);
@@ -136,10 +139,14 @@ struct Status {
     /// Each request's id and words.
     listed: Vec<(String, String)>,
     trusted: Vec<Trusted>,
+    /// What is said of each agent that has run ungated.
+    ungated: Vec<String>,
 }
 
 impl Status {
     fn of(snapshot: &Snapshot, trusted: Vec<Trusted>) -> Self {
+        let ungated =
+            snapshot.alerts.iter().map(|raised| &raised.alert).filter(|alert| alert.kind == AlertKind::Ungated);
         let listed = snapshot.waiting.iter().take(LISTED).map(|waiting| &waiting.request);
         Self {
             connection: one_line(&connection_words(snapshot), 90),
@@ -149,6 +156,7 @@ impl Status {
             count: snapshot.waiting.len(),
             listed: listed.map(|request| (request.id.to_string(), in_order(&request.call.action.summary()))).collect(),
             trusted,
+            ungated: ungated.map(|alert| in_order(&one_line(&alert.message, 110))).collect(),
         }
     }
 
@@ -173,6 +181,13 @@ impl Status {
         if self.count > LISTED {
             menu = menu.item(&note(&format!("and {} more", self.count - LISTED))?);
         }
+        if !self.ungated.is_empty() {
+            menu = menu.separator();
+            for words in &self.ungated {
+                menu = menu.item(&note(words)?);
+            }
+            menu = menu.text(DISMISS, "Dismiss these warnings");
+        }
         if !self.trusted.is_empty() {
             menu = menu.separator();
         }
@@ -189,18 +204,20 @@ impl Status {
         tray.set_menu(Some(self.menu(tray.app_handle())?))?;
         tray.set_icon_templated(Some(match (self.count, self.is_connected) {
             _ if self.is_stopped => STOPPED,
-            (0, true) => IDLE,
-            (0, false) => OFFLINE,
+            (0, true) if self.ungated.is_empty() => IDLE,
+            (0, _) => OFFLINE,
             _ => WAITING,
         }))?;
         let is_trusting = !self.trusted.is_empty();
         tray.set_title(Some(match self.count {
+            0 if !self.ungated.is_empty() => "Ungated".into(),
             0 if is_trusting => "Trusting".into(),
             0 => String::new(),
             count => count.to_string(),
         }))?;
         let trust = if is_trusting { ". A conversation is trusted" } else { "" };
-        tray.set_tooltip(Some(format!("Countersign: {}{trust}", self.count_words())))
+        let ungated = if self.ungated.is_empty() { "" } else { ". An agent has not been gated" };
+        tray.set_tooltip(Some(format!("Countersign: {}{trust}{ungated}", self.count_words())))
     }
 }
 

@@ -1,9 +1,7 @@
-//! The real agents, each in its most permissive mode, with a scripted model and a dummy key. They run only where
-//! loopback is the only network.
+//! The real agents, with a scripted model and a dummy key. They run only where loopback is the only network.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -26,59 +24,117 @@ pub fn json_lines(path: &Path) -> Vec<Value> {
     fs::read_to_string(path).unwrap_or_default().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// Points `command` at the model at `url`.
-fn prepare(command: &mut Command, agent: &str, url: &str) {
-    let v1 = format!("{url}/v1");
-    match agent {
+/// How an agent is started.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// With no terminal, and with its own checks off. Claude Code's are left to the options.
+    Permissive,
+    /// With no terminal, in its default mode unless the options name another.
+    Headless,
+    /// The same on a terminal, where it stays after its turn.
+    Terminal,
+}
+
+/// Its arguments and variables, for the model at `url`.
+fn start_of(agent: &str, url: &str, manner: Manner) -> (Vec<String>, Vec<(&'static str, String)>) {
+    let v1 = &format!("{url}/v1");
+    let provider = format!("model_providers.mock={{name='mock',base_url='{v1}',env_key='OPENAI_API_KEY'}}");
+    let mock = json!({ "npm": "@ai-sdk/openai-compatible", "options": { "baseURL": v1, "apiKey": KEY }, "models": { "mock": {} } });
+    let mut config = json!({ "model": "mock/mock", "provider": { "mock": mock } });
+    if manner == Manner::Permissive {
+        config["permission"] = "allow".into();
+    }
+    let config = &config.to_string();
+    // What goes before the prompt with no terminal and with one, what follows it, and what switches its checks off.
+    let (headless, terminal, always, permissive, mut variables): (_, _, &[&str], _, Vec<(_, &str)>) = match agent {
         // As root, Claude Code accepts bypassPermissions only with IS_SANDBOX.
-        "claude" => command.args(["-p", PROMPT]).envs([
-            ("ANTHROPIC_BASE_URL", url),
-            ("ANTHROPIC_API_KEY", KEY),
-            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-            ("IS_SANDBOX", "1"),
-        ]),
-        "codex" => command
-            .args(["exec", PROMPT, "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"])
-            .args(["-c", "model_provider=mock", "-c"])
-            .arg(format!("model_providers.mock={{name='mock',base_url='{v1}',env_key='OPENAI_API_KEY'}}"))
-            .env("OPENAI_API_KEY", KEY),
-        "gemini" => command.args(["-p", PROMPT, "--yolo"]).envs([
-            ("GOOGLE_GEMINI_BASE_URL", url),
-            ("GEMINI_API_KEY", KEY),
-            ("GEMINI_CLI_TRUST_WORKSPACE", "true"),
-            ("GEMINI_MODEL", "gemini-2.5-pro"),
-        ]),
-        "qwen" => command.args(["-p", PROMPT, "--auth-type", "openai", "--yolo"]).envs([
-            ("OPENAI_BASE_URL", v1.as_str()),
-            ("OPENAI_API_KEY", KEY),
-            ("OPENAI_MODEL", "mock"),
-            ("QWEN_CODE_LEGACY_MCP_BLOCKING", "1"),
-        ]),
-        "hermes" => command.args(["chat", "-q", PROMPT, "--provider", "custom", "-m", "mock", "--yolo"]).envs([
-            ("CUSTOM_BASE_URL", v1.as_str()),
-            ("OPENAI_BASE_URL", &v1),
-            ("OPENAI_API_KEY", KEY),
-            ("HERMES_INFERENCE_PROVIDER", "custom"),
-        ]),
-        "copilot" => command.args(["-p", PROMPT, "--no-auto-update", "--allow-all"]).envs([
-            ("COPILOT_PROVIDER_BASE_URL", v1.as_str()),
-            ("COPILOT_PROVIDER_API_KEY", KEY),
-            ("COPILOT_MODEL", "mock"),
-            ("COPILOT_OFFLINE", "true"),
-            ("COPILOT_ALLOW_ALL", "true"),
-        ]),
-        "opencode" => {
-            let options = json!({ "baseURL": v1, "apiKey": KEY });
-            let mock = json!({ "npm": "@ai-sdk/openai-compatible", "options": options, "models": { "mock": {} } });
-            let config = json!({ "model": "mock/mock", "permission": "allow", "provider": { "mock": mock } });
-            command.args(["run", PROMPT]).env("OPENCODE_CONFIG_CONTENT", config.to_string()).envs([
+        "claude" => (
+            "-p",
+            "",
+            &[],
+            "",
+            vec![
+                ("ANTHROPIC_BASE_URL", url),
+                ("ANTHROPIC_API_KEY", KEY),
+                ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+                ("IS_SANDBOX", "1"),
+            ],
+        ),
+        "codex" => (
+            "exec --skip-git-repo-check",
+            "",
+            &["-c", "model_provider=mock", "-c", &provider],
+            "--dangerously-bypass-approvals-and-sandbox",
+            vec![("OPENAI_API_KEY", KEY)],
+        ),
+        "gemini" => (
+            "-p",
+            "-i",
+            &[],
+            "--yolo",
+            vec![
+                ("GOOGLE_GEMINI_BASE_URL", url),
+                ("GEMINI_API_KEY", KEY),
+                ("GEMINI_CLI_TRUST_WORKSPACE", "true"),
+                ("GEMINI_MODEL", "gemini-2.5-pro"),
+            ],
+        ),
+        "qwen" => (
+            "-p",
+            "-i",
+            &["--auth-type", "openai"],
+            "--yolo",
+            vec![
+                ("OPENAI_BASE_URL", v1),
+                ("OPENAI_API_KEY", KEY),
+                ("OPENAI_MODEL", "mock"),
+                ("QWEN_CODE_LEGACY_MCP_BLOCKING", "1"),
+            ],
+        ),
+        "hermes" => (
+            "chat -q",
+            "chat -q",
+            &["--provider", "custom", "-m", "mock"],
+            "--yolo",
+            vec![
+                ("CUSTOM_BASE_URL", v1),
+                ("OPENAI_BASE_URL", v1),
+                ("OPENAI_API_KEY", KEY),
+                ("HERMES_INFERENCE_PROVIDER", "custom"),
+            ],
+        ),
+        "copilot" => (
+            "-p",
+            "-i",
+            &["--no-auto-update"],
+            "--allow-all",
+            vec![
+                ("COPILOT_PROVIDER_BASE_URL", v1),
+                ("COPILOT_PROVIDER_API_KEY", KEY),
+                ("COPILOT_MODEL", "mock"),
+                ("COPILOT_OFFLINE", "true"),
+            ],
+        ),
+        "opencode" => (
+            "run",
+            "--prompt",
+            &[],
+            "",
+            vec![
+                ("OPENCODE_CONFIG_CONTENT", config),
                 ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
                 ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
                 ("npm_config_offline", "true"),
-            ])
-        }
+            ],
+        ),
         other => panic!("the rig cannot run {other}"),
     };
+    let is_permissive = manner == Manner::Permissive;
+    variables.extend((is_permissive && agent == "copilot").then_some(("COPILOT_ALLOW_ALL", "true")));
+    let before = if manner == Manner::Terminal { terminal } else { headless };
+    let words = before.split_whitespace().chain([PROMPT]).chain(always.iter().copied());
+    let words = words.chain(permissive.split_whitespace().filter(|_| is_permissive));
+    (words.map(str::to_owned).collect(), variables.into_iter().map(|(name, value)| (name, value.to_owned())).collect())
 }
 
 impl Machine {
@@ -149,6 +205,18 @@ impl Machine {
 
     /// `steps` are those of `rig/model/steps.mjs`.
     pub fn agent(&self, agent: &str, steps: &[Value], options: &[&str]) -> Turn {
+        self.agent_in(Manner::Permissive, agent, steps, options)
+    }
+
+    /// `command` on a terminal of its own, which stays open.
+    pub fn on_a_terminal(&self, words: &[&str]) -> std::process::Command {
+        let mut command = self.program("script");
+        let line = format!("stty cols 140 rows 50; exec {}", shlex::try_join(words.iter().copied()).unwrap());
+        command.args(["-qefc", &line, "/dev/null"]).envs([("TERM", "xterm-256color"), ("SHELL", "/bin/sh")]);
+        command
+    }
+
+    pub fn agent_in(&self, manner: Manner, agent: &str, steps: &[Value], options: &[&str]) -> Turn {
         let devices = fs::read_to_string("/proc/net/dev").unwrap();
         assert_eq!(devices.lines().count(), 3, "an agent runs only in an isolated test");
         let (script, results) = (self.path("script.json"), self.path("results.jsonl"));
@@ -158,14 +226,31 @@ impl Machine {
         let port = eventually("the scripted model", || model.line_from(0));
 
         let programs = if agent == "hermes" { "bin" } else { "node_modules/.bin" };
-        let mut command = self.program(tool(&format!("{agent}/{programs}/{agent}")));
-        prepare(&mut command, agent, &format!("http://127.0.0.1:{}", port.trim()));
-        command.args(options).env_remove("COUNTERSIGN_HOME");
-        Turn { process: Running::fed(&mut command, ""), _model: model, results, steps: steps.len() }
+        let program = tool(&format!("{agent}/{programs}/{agent}"));
+        let (words, variables) = start_of(agent, &format!("http://127.0.0.1:{}", port.trim()), manner);
+        let words = Vec::from_iter(words.iter().map(String::as_str).chain(options.iter().copied()));
+        let mut command = match manner {
+            Manner::Terminal => self.on_a_terminal(&[&[program.to_str().unwrap()], &words[..]].concat()),
+            _ => self.program(program),
+        };
+        command.args(words.iter().filter(|_| manner != Manner::Terminal));
+        command.envs(variables).envs(self.variables.clone()).env_remove("COUNTERSIGN_HOME");
+        let process =
+            if manner == Manner::Terminal { Running::start(&mut command) } else { Running::fed(&mut command, "") };
+        Turn { process, _model: model, results, steps: steps.len() }
     }
 }
 
 impl Turn {
+    /// Whether the model has been told of every step, or the agent has given up.
+    pub fn is_over(&mut self) -> bool {
+        fs::read_to_string(&self.results).unwrap().matches('\n').count() >= self.steps || !self.process.is_running()
+    }
+
+    pub fn told_so_far(&self) -> Vec<Value> {
+        json_lines(&self.results)
+    }
+
     /// Waits until the model has been told of this many steps.
     #[track_caller]
     pub fn reaches(&self, steps: usize) {

@@ -108,5 +108,16 @@ fn record(number: u64, at: Timestamp) -> Record {
     };
     let (id, call) =
         (CallId(*dice.last_chunk().unwrap()), Call { action, args: Arguments::parse(&args.to_string()).unwrap() });
-    Record { id, at, call, origin, outcome, rules: Vec::new(), trials: Vec::new(), preflight: None, seen_by: None }
+    Record {
+        id,
+        at,
+        call,
+        origin,
+        outcome,
+        rules: Vec::new(),
+        trials: Vec::new(),
+        preflight: None,
+        seen_by: None,
+        agent_check: None,
+    }
 }

@@ -38,7 +38,12 @@ pub fn on_a_desktop(without: &[&str], body: impl FnOnce()) {
         turn.lock().unwrap();
     }
     let (session, parts) = (rig("desktop-session"), without.join(","));
-    again_under(&[session.as_os_str(), "--without".as_ref(), parts.as_ref()], body);
+    again_under(&[session.as_os_str(), "--without".as_ref(), parts.as_ref()], || {
+        // Set up writes there wherever the administrator needs no password.
+        let scratch = tempfile::tempdir().unwrap();
+        private_etc(scratch.path());
+        body();
+    });
 }
 
 /// A small disk at `folder`, inside an [`isolated`] test.

@@ -47,6 +47,13 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) {
     fs::write(path, content).unwrap();
 }
 
+/// Changes a file of JSON, which need not exist yet.
+pub fn edit_json(path: &Path, edit: impl FnOnce(&mut Value)) {
+    let mut content = fs::read(path).map_or(json!({}), |bytes| serde_json::from_slice(&bytes).unwrap());
+    edit(&mut content);
+    write(path, content.to_string());
+}
+
 /// A rule file, from each rule's effect, key and subject.
 pub fn rule_file(rules: &[(&str, &str, &str)]) -> String {
     rules

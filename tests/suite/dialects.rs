@@ -1,6 +1,8 @@
 //! Each agent's hook, fed what that agent sends.
 
+mod own_checks;
 mod own_tools;
+mod places;
 mod powershell;
 mod searches;
 

@@ -115,21 +115,6 @@ fn a_session_outlives_compaction_and_resuming_but_not_clear() {
 }
 
 #[test]
-fn the_agents_own_prompt_is_skipped_only_for_what_was_approved() {
-    let mut person = Console::start();
-    let laptop = person.machine.clone();
-    let prompt = |command: &str| {
-        let mut payload = laptop.payload("Bash", json!({ "command": command }));
-        payload["hook_event_name"] = "PermissionRequest".into();
-        laptop.hook(&payload).end().exits(0).out
-    };
-    person.answers("once", laptop.hook(&laptop.payload("Bash", json!({ "command": "make docs" })))).decides("allow");
-    assert_eq!(prompt("make purge"), "");
-    assert!(prompt("make docs").contains(r#""behavior":"allow""#));
-    assert_eq!(prompt("make docs"), "");
-}
-
-#[test]
 fn a_hook_that_is_stuck_refuses_by_itself() {
     let laptop = Machine::default();
     let settings =

@@ -81,7 +81,13 @@ fn entries(machine: &Machine) -> Vec<Value> {
 }
 
 fn doctor(machine: &Machine, agent: &str) -> Value {
-    machine.run(&["doctor", "--json"]).json_lines().into_iter().find(|line| line["agent"] == agent).unwrap()
+    let mut doctor = machine.command(&["doctor", "--json"]);
+    Running::start(doctor.env("GEMINI_CLI_TRUST_WORKSPACE", "true"))
+        .end()
+        .json_lines()
+        .into_iter()
+        .find(|line| line["agent"] == agent)
+        .unwrap()
 }
 
 #[test]

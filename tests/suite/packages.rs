@@ -9,7 +9,7 @@ use std::process::Command;
 
 use countersign_tests::console::Console;
 use countersign_tests::desktop::{WINDOW, click, dialog_shows, sees, ui};
-use countersign_tests::isolation::{isolated, on_a_desktop};
+use countersign_tests::isolation::{isolated, on_a_desktop, private_etc};
 use countersign_tests::process::{Ended, Running};
 use countersign_tests::world::{Machine, Relay, files_in, write};
 use countersign_tests::{assert_has, binary, eventually, rig};
@@ -139,6 +139,10 @@ fn installed_hook(machine: &Machine, command: &str) -> Running {
 
 #[test]
 fn the_set_up_for_a_sandbox_installs_a_release_and_gates_its_agent() {
+    isolated(sets_a_sandbox_up_from_a_release);
+}
+
+fn sets_a_sandbox_up_from_a_release() {
     let release = Release::of(|host, arch, path| match arch == std::env::consts::ARCH {
         true => put_program(host, &binary("countersign"), path),
         false => put_script(host, path, "exit 1"),
@@ -148,7 +152,7 @@ fn the_set_up_for_a_sandbox_installs_a_release_and_gates_its_agent() {
     let set_up = person.invite(&["--for", "container", "--download", &format!("{}/install.sh", release.url)]);
     let paragraphs: Vec<_> = set_up.split("\n\n").collect();
     let sandbox = Machine::sandbox(paragraphs[1].trim().strip_prefix("COUNTERSIGN_TOKEN=").unwrap());
-    write(&sandbox.user_folder().join(".claude/settings.json"), "{}");
+    private_etc(&sandbox.user_folder());
     let set_up = || {
         let mut shell = sandbox.program("sh");
         shell.args(["-c", paragraphs[3]]).env("COUNTERSIGN_INSTALL_DIR", sandbox.user_folder().join(".local/bin"));

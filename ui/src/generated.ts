@@ -38,6 +38,7 @@ export interface Calls {
   revoke_device: [{ id: string }, null];
   agents: [object, Array<AgentRow>];
   gate_agents: [{ names: Array<string> }, null];
+  protect_agents: [{ names: Array<string> }, null];
   ungate_agent: [{ name: string }, null];
   allow_lists: [object, Array<AllowList>];
   sample_request: [object, string];
@@ -53,9 +54,13 @@ has_relay: boolean, };
 
 export type AgentRow = { name: string, title: string, is_found: boolean, is_gated: boolean, 
 /**
- * By a hook in the person's own settings, which the window can change.
+ * A repository could switch its hook off, and the administrator's hook would prevent that.
  */
-is_gated_by_own: boolean, 
+is_exposed: boolean, 
+/**
+ * Whether it decides the routine. `None` if it cannot.
+ */
+decides: boolean | null, 
 /**
  * What keeps an installed hook from running.
  */
@@ -71,7 +76,7 @@ export type AllowList = { file: string,
  */
 proposal: Proposal, left_behind: Array<string>, };
 
-export type Change = "set_up" | "link_command" | { "start_at_login": boolean } | { "sound": boolean } | { "shortcut": string | null } | { "wait_seconds": number } | { "relay": { address: string, secret: string, } } | { "offline_seconds": number } | { "rule_set_seconds": number } | { "history_seconds": number } | { "defaults": boolean } | { "on_secret": string } | { "stop_caller": string };
+export type Change = "set_up" | "link_command" | { "start_at_login": boolean } | { "sound": boolean } | { "shortcut": string | null } | { "wait_seconds": number } | { "relay": { address: string, secret: string, } } | { "offline_seconds": number } | { "rule_set_seconds": number } | { "history_seconds": number } | { "defaults": boolean } | { "on_secret": string } | { "stop_caller": string } | { "agent_decides": { agent: string, on: boolean, } };
 
 export type Changed = { message: string, can_undo: boolean, };
 

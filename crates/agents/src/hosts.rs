@@ -8,6 +8,9 @@ use countersign_core::token::Token;
 use countersign_home::TOKEN_VARIABLE;
 use url::Url;
 
+use crate::dialects::{AGENTS, Agent};
+use crate::install::Scope;
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Host {
     /// Claude Code on the web
@@ -18,6 +21,9 @@ pub enum Host {
     /// Copilot's cloud agent
     #[value(alias = "copilot-agent")]
     Copilot,
+    /// Cursor's cloud agents
+    #[value(alias = "cursor")]
+    CursorCloud,
     Codespaces,
     E2b,
     #[value(alias = "actions")]
@@ -31,9 +37,12 @@ struct Recipe {
     variable: &'static str,
     script: &'static str,
     network: &'static str,
-    /// The arguments of `install`; `None` where only the repository's hooks are loaded.
-    install: Option<&'static str>,
-    commit: Option<&'static str>,
+    /// The one agent that runs there, if there is only one.
+    agent: Option<&'static str>,
+    /// Whether the repository needs a hook too, since the host may load no other.
+    commit: bool,
+    /// What nobody has seen to hold there.
+    unverified: Option<&'static str>,
 }
 
 impl Host {
@@ -42,46 +51,80 @@ impl Host {
         Self::from_str(name, false).ok()
     }
 
-    /// The script fetches `program`, or else this program's own release.
-    pub fn set_up(self, program: Option<Url>) -> Result<SetUp, HostError> {
+    /// The script fetches `program`, or else this program's own release. It gates `agents`, or else the host's own, or all.
+    pub fn set_up(self, program: Option<Url>, agents: &[&'static Agent]) -> Result<SetUp, HostError> {
         let program = program.or_else(own_release);
-        let mut script = match &program {
+        // With no token the hooks would leave this account alone.
+        let mut script = vec![format!(": \"${{{TOKEN_VARIABLE}:?is not set for this script}}\"")];
+        script.extend(match &program {
             // That is where it is put without root.
             Some(url) => [download(url)?, vec!["PATH=$PATH:~/.local/bin".into()]].concat(),
             None => vec!["countersign --version  # put the program on the PATH first, or see --download".into()],
-        };
-        script.extend(self.recipe().install.map(|agents| format!("countersign install{agents}")));
+        });
+        let own = self.recipe().agent;
+        let usual = || AGENTS.iter().filter(|agent| own.is_none_or(|name| name == agent.name)).collect();
+        let agents: Vec<_> = if agents.is_empty() { usual() } else { agents.to_vec() };
+        // The first keeps the token in the home. Both work before the agent is installed.
+        for (scope, command) in [(Scope::Own, "countersign install"), (Scope::Managed, "countersign install --managed")]
+        {
+            let names = Vec::from_iter(agents.iter().filter(|agent| agent.takes(scope)).map(|agent| agent.name));
+            script.extend((!names.is_empty()).then(|| format!("{command} {}", names.join(" "))));
+        }
         Ok(SetUp { host: self, program, script })
     }
 
     fn recipe(self) -> Recipe {
         let open = "If outbound traffic is restricted, allow";
-        let recipe = |variable, script, network| Recipe { variable, script, network, install: Some(""), commit: None };
+        let recipe = |variable, script, network| Recipe {
+            variable,
+            script,
+            network,
+            agent: None,
+            commit: false,
+            unverified: None,
+        };
         match self {
             Host::ClaudeWeb => Recipe {
-                install: None,
-                commit: Some("claude"),
+                agent: Some("claude"),
+                commit: true,
+                unverified: Some(
+                    "that its setup script sees the variables, and that it loads the administrator's hook",
+                ),
                 ..recipe(
                     "In the cloud environment's variables, which everyone who shares it can read, add",
                     "As its setup script, use",
-                    "Set its network access to Custom, and allow",
+                    "Set its network access to Custom, tick the box that also includes the default list of package managers, and allow",
                 )
             },
             Host::CodexCloud => Recipe {
-                install: Some(" codex"),
+                agent: Some("codex"),
+                unverified: Some("that it runs any hook at all"),
                 ..recipe(
-                    "In the environment's variables (not its secrets, which the agent does not get), add",
+                    "In the environment's variables, add",
                     "In its setup script, add",
                     "Turn on agent internet access with all HTTP methods, and allow",
                 )
             },
             Host::Copilot => Recipe {
-                install: None,
-                commit: Some("copilot"),
+                agent: Some("copilot"),
+                commit: true,
+                unverified: Some(
+                    "that it loads the administrator's hook, or the repository's with the home that the step leaves",
+                ),
                 ..recipe(
                     "In the repository's secrets for Agents, add",
-                    "As a step in .github/workflows/copilot-setup-steps.yml, run",
+                    "As a step in .github/workflows/copilot-setup-steps.yml, with that secret in its env, run",
                     "In the cloud agent's firewall settings, add to the allowlist",
+                )
+            },
+            Host::CursorCloud => Recipe {
+                agent: Some("cursor"),
+                commit: true,
+                unverified: Some("that it runs these hooks before every tool"),
+                ..recipe(
+                    "In the cloud agent environment's secrets, add",
+                    "In a script that \"start\" in .cursor/environment.json runs, put",
+                    open,
                 )
             },
             Host::Codespaces => recipe("In your Codespaces secrets, add", "As the end of postCreateCommand, run", open),
@@ -89,11 +132,15 @@ impl Host {
                 recipe("In the sandbox's envs, pass", "Before the agent starts, run", "If you set allowOut, include")
             }
             Host::GithubActions => recipe(
-                "Store this as an Actions secret, and set it in the job's env",
-                "As a step after the agent is installed and before it starts, run",
+                "Store this as an Actions secret, and set it in the env of the step below",
+                "As a step before the agent starts, run",
                 open,
             ),
-            Host::Container => recipe("Start the container with", "In it, before the agent starts, run", open),
+            Host::Container => recipe(
+                "Start the container with",
+                "In it, as root or with sudo at hand, before the agent starts, run",
+                open,
+            ),
         }
     }
 }
@@ -129,8 +176,14 @@ impl SetUp {
             format!("2. {}:\n\n   set -e\n   {}", recipe.script, self.script.join("\n   ")),
             format!("3. {}:\n\n   {}", recipe.network, hosts.join("\n   ")),
         ];
-        steps.extend(recipe.commit.map(|agent| {
+        steps.extend(recipe.agent.filter(|_| recipe.commit).map(|agent| {
             format!("4. In the repository, run this and commit the file:\n\n   countersign install {agent} --project")
+        }));
+        steps.extend(recipe.unverified.map(|what| {
+            format!(
+                "This recipe is unverified: nobody has seen on this host {what}. \
+                 Before you rely on it, have a task run `touch countersign-check`, and see that it is in your history."
+            )
         }));
         let passes_only_https = matches!(self.host, Host::ClaudeWeb | Host::CodexCloud);
         let is_out_of_reach = passes_only_https && (relay.scheme() != "wss" || relay.port().is_some());

@@ -4,11 +4,14 @@
 
 pub mod dialects;
 pub mod document;
+pub mod environment;
 pub mod hosts;
 pub mod import;
 pub mod install;
 pub mod running;
 pub mod servers;
+pub mod variables;
+pub mod watch;
 
 use std::path::PathBuf;
 
@@ -32,6 +35,7 @@ pub fn project_of(directory: PathBuf) -> ProjectId {
 fn hook_files() -> HookFiles {
     // In the desktop app, hooks name the program beside this one.
     let programs = program::current().into_iter().flat_map(|own| [install::program_beside(&own), own]);
+    let programs = programs.chain(install::managed::shared_files());
     let own_settings = |agent: &Agent| {
         let path = agent.settings_folder().join(agent.hooks.own_file);
         path_text(&if path.exists() { disk::physical(&path) } else { path })

@@ -4,6 +4,7 @@
 
 mod accidents;
 mod admin;
+mod alerts;
 mod bodies;
 mod clock;
 pub mod control;
@@ -44,6 +45,7 @@ use countersign_home::Home;
 use countersign_inbox::{Answer, Event, Waiting};
 use tokio::sync::{Mutex, Notify, watch};
 
+pub use self::alerts::RaisedAlert;
 pub use self::error::Error;
 pub use self::missed::Missed;
 pub use self::relays::{Dial, Inlet};
@@ -67,6 +69,8 @@ pub struct Snapshot {
     /// `None` unless everything is stopped.
     pub stopped_since: Option<Timestamp>,
     pub do_not_disturb: bool,
+    /// Oldest first.
+    pub alerts: Vec<RaisedAlert>,
 }
 
 #[derive(Clone)]

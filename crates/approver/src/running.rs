@@ -114,6 +114,7 @@ impl State {
                     let _ = waiter.send(outcome);
                 }
             }
+            Effect::Alert(alert) => self.alerts.raise(alert),
             Effect::Fault(why) => self.fault = Some(why),
             Effect::Then(event) => return Ok(Some(event)),
         }

@@ -70,6 +70,7 @@ impl Approver {
         let path = home.control_socket();
         let listener = socket::listen(&path).doing("listen on", &path)?;
         tokio::spawn(control::serve(listener, approver.clone()));
+        crate::alerts::watch_agents(approver);
         Ok(started)
     }
 
@@ -174,6 +175,7 @@ impl Approver {
                 fault: None,
                 history_revision: 0,
                 do_not_disturb: switches::do_not_disturb(home),
+                alerts: Default::default(),
                 snapshots,
                 wake_timer: wake_timer.clone(),
             })

@@ -18,6 +18,7 @@ use countersign_home::{Home, files};
 use countersign_inbox::{Event, Inbox, Now};
 use tokio::sync::{Mutex, Notify, oneshot, watch};
 
+use crate::alerts::Alerts;
 use crate::bodies::Bodies;
 use crate::clock::Timekeeper;
 use crate::link::Link;
@@ -74,6 +75,7 @@ pub struct State {
     pub fault: Option<String>,
     pub history_revision: u64,
     pub do_not_disturb: bool,
+    pub alerts: Alerts,
     pub snapshots: watch::Sender<Snapshot>,
     pub wake_timer: Arc<Notify>,
 }
@@ -118,6 +120,7 @@ impl State {
             history_revision: self.history_revision,
             stopped_since: self.policy().stopped_since(),
             do_not_disturb: self.do_not_disturb,
+            alerts: self.alerts.kept.clone(),
         });
     }
 

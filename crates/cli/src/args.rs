@@ -74,6 +74,9 @@ pub enum Command {
         /// What the set-up script fetches: a release's install.sh, or a copy of this very program
         #[arg(long, value_name = "URL", requires = "host")]
         download: Option<url::Url>,
+        /// An agent for the set-up script to gate [default: the sandbox's own, or all]
+        #[arg(long = "agent", value_name = "AGENT", requires = "host", value_parser = agent())]
+        agents: Vec<&'static Agent>,
     },
     /// List, rename and revoke invites
     #[command(subcommand)]

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use countersign_agents::dialects::AGENTS;
 use countersign_agents::install::{self, Scope, Status};
+use countersign_agents::watch::{self, Ungated};
 use countersign_core::text::visible;
 use countersign_home::Home;
 use serde_json::json;
@@ -43,18 +44,28 @@ pub async fn run(home: &Home, project: Option<&Path>, json: bool) -> Result<(), 
 
 /// Says for each agent whether it is gated in this project, and returns what is wrong with the first that is not.
 fn print_agents(home: &Home, directory: &Path, json: bool) -> Result<Option<String>, Failure> {
-    let mut wrong = None;
+    let (mut wrong, running, lately) = (None, watch::running(home), watch::lately(home));
     for agent in AGENTS {
-        let (status, found) = (install::status(agent, directory), agent.is_present());
+        let (status, found) = (install::status(agent, Some(directory)), agent.is_present());
         let fault = status.fault().map(|fault| format!("for {}, {fault}", agent.title));
-        let Status { gated_by, reasons, gaps } = status;
+        let Status { gated_by, reasons, mut gaps } = status;
+        let of_agent = |ungated: &&Ungated| ungated.agent.name == agent.name;
+        let fault = fault.or(running.iter().find(of_agent).map(|ungated| format!("{} {}", agent.title, ungated.words)));
+        gaps.extend(
+            running
+                .iter()
+                .filter(of_agent)
+                .chain(lately.iter().filter(of_agent).take(3))
+                .map(|ungated| format!("it {}", ungated.words)),
+        );
         let gated = !gated_by.is_empty();
         if found && !gated {
             let (title, program) = (agent.title, home.command("countersign"));
-            wrong.get_or_insert(format!(
-                "{title} is not gated; run `{program} install {}`, and see its line",
-                agent.name
-            ));
+            let is_installed = !reasons.iter().any(|why| why.starts_with(install::NOT_INSTALLED));
+            wrong.get_or_insert(match reasons.first().filter(|why| is_installed && why.contains("; ")) {
+                Some(why) => format!("{title} is not gated: {why}"),
+                None => format!("{title} is not gated; run `{program} install {}`, and see its line", agent.name),
+            });
         }
         wrong = wrong.or(fault.filter(|_| gated));
         if json {

@@ -1,5 +1,6 @@
 //! `countersign invite --for`.
 
+use countersign_agents::Agent;
 use countersign_agents::hosts::{Host, HostError};
 use countersign_approver::control::{self, Command};
 use countersign_home::Home;
@@ -14,8 +15,14 @@ impl From<HostError> for Failure {
     }
 }
 
-pub fn invite_for(home: &Home, invite: &Command, host: Host, program: Option<&Url>) -> Result<(), Failure> {
-    let set_up = host.set_up(program.cloned())?;
+pub fn invite_for(
+    home: &Home,
+    invite: &Command,
+    host: Host,
+    program: Option<&Url>,
+    agents: &[&'static Agent],
+) -> Result<(), Failure> {
+    let set_up = host.set_up(program.cloned(), agents)?;
     let done = control::send(home, invite, changes::say_waiting)?;
     let (steps, warning) = set_up.steps(&done.output)?;
     output::line(steps)?;

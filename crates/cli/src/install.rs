@@ -1,15 +1,16 @@
 //! `countersign install` and `uninstall`.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use countersign_agents::dialects::{AGENTS, Agent};
-use countersign_agents::install::{self, InstallError, Installation, Plan, Scope};
+use countersign_agents::install::{self, Elevated, InstallError, Installation, PasswordPrompt, Plan, Scope, managed};
 use countersign_approver::control::Command;
 use countersign_core::message::DEFAULT_WAIT;
 use countersign_core::text::visible;
-use countersign_home::{HOME_VARIABLE, Home, TOKEN_VARIABLE};
+use countersign_home::{Account, HOME_VARIABLE, Home, TOKEN_VARIABLE};
 
 use crate::call_args::project_folder;
 use crate::failure::Failure;
@@ -32,7 +33,7 @@ pub struct Target {
     /// Which agents [default: those on this machine; with --project, those that have cloud sandboxes]
     #[arg(value_name = "AGENT", value_parser = args::agent())]
     agents: Vec<&'static Agent>,
-    /// Use the administrator's files, which a repository cannot override
+    /// Use the administrator's files, which a repository cannot override; on a terminal these are offered anyway
     #[arg(long, conflicts_with = "project")]
     managed: bool,
     /// With --managed, the folder that stands for /, as in an image that is being built
@@ -41,6 +42,9 @@ pub struct Target {
     /// Use a file in the repository, to commit for cloud sandboxes [default: the current one]
     #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = ".")]
     project: Option<PathBuf>,
+    /// The account that has started this program as the administrator
+    #[arg(long, hide = true, requires = "managed")]
+    account: Option<String>,
 }
 
 impl From<InstallError> for Failure {
@@ -74,9 +78,35 @@ impl Target {
         }
         let root = std::path::absolute(self.root.as_deref().unwrap_or("/".as_ref())).map_err(Failure::bad_input)?;
         let open = |agent| {
-            Ok((agent, Installation::new(agent, home, self.scope(), &directory, &root).map_err(Failure::bad_input)?))
+            let mut installation =
+                Installation::new(agent, home, self.scope(), &directory, &root).map_err(Failure::bad_input)?;
+            installation.account = self.account();
+            Ok((agent, installation))
         };
         agents.into_iter().map(open).collect()
+    }
+
+    fn account(&self) -> Account {
+        self.account.clone().map_or_else(Account::of_person, Account)
+    }
+
+    /// Whether this process runs as the administrator for someone else, whose home it must not write to.
+    fn is_for_another(&self) -> bool {
+        self.managed && self.account() != Account::current()
+    }
+
+    /// Under `sudo` the default home would be root's.
+    fn home(&self, given: &Home) -> Home {
+        let is_unnamed = given.is_default() && std::env::var_os(HOME_VARIABLE).is_none() && self.account.is_none();
+        self.account().default_home().filter(|_| self.is_for_another() && is_unnamed).unwrap_or(given.clone())
+    }
+
+    fn needs_password(&self) -> bool {
+        self.managed && self.account.is_none() && self.root.is_none() && !managed::is_writable("/".as_ref())
+    }
+
+    fn managed_for(agents: Vec<&'static Agent>) -> Self {
+        Self { agents, managed: true, root: None, project: None, account: None }
     }
 }
 
@@ -107,31 +137,46 @@ fn each<T>(items: Vec<T>, mut work: impl FnMut(T) -> Result<(), Failure>) -> Res
     if failures == 0 { Ok(()) } else { Err(Failure::quiet(1)) }
 }
 
-pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> Result<(), Failure> {
-    let (scope, is_set) = (target.scope(), |name| std::env::var_os(name).is_some());
-    if scope == Scope::Managed && is_set("SUDO_USER") && !is_set(HOME_VARIABLE) && home.command("").is_empty() {
-        return Err(Failure::bad_input("under sudo the hook would use root's home; pass your own with --home"));
+fn is_on_a_terminal() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+/// Has this program make the change as the administrator. With no `wait` that takes the hooks out.
+fn elevate(home: &Home, agents: Vec<&'static str>, wait: Option<Duration>) -> Result<(), Failure> {
+    let change = Elevated { program: &install::this_program()?, home, agents, wait };
+    if change.run(if is_on_a_terminal() { PasswordPrompt::Terminal } else { PasswordPrompt::None }) {
+        return Ok(());
     }
+    let run = change.instruction();
+    Err(Failure::failed(format!(
+        "the administrator's files were not changed; on a terminal, as one who may change them, run `{run}`"
+    )))
+}
+
+pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> Result<(), Failure> {
+    let (scope, home) = (target.scope(), &target.home(home));
     let is_meant = |agent: &Agent| if scope == Scope::Project { agent.runs_in_cloud } else { agent.is_present() };
     let installations = target.installations(home, is_meant)?;
     if installations.is_empty() {
         let names: Vec<_> = AGENTS.iter().map(|agent| agent.name).collect();
         return Err(Failure::failed(format!("no agent was found; name one to set it up ahead: {}", names.join(", "))));
     }
-    if scope != Scope::Project && !dry_run {
-        let moved =
-            |(agent, installation): &(&Agent, Installation<'_>)| Some((installation.other_home()?, agent.title));
-        let (homes, titles): (_, Vec<_>) = installations.iter().filter_map(moved).unzip();
-        ask_to_ungate(homes, &titles)?;
-        install::adopt_token(home)?;
-    }
-    let exposed: Vec<_> = installations
-        .iter()
-        .map(|(agent, _)| agent)
-        .filter(|agent| agent.takes(Scope::Managed))
-        .map(|agent| agent.name)
-        .collect();
     let wait = timeout.unwrap_or(DEFAULT_WAIT).max(Duration::from_secs(1));
+    let agents: Vec<_> = installations.iter().map(|(agent, _)| *agent).collect();
+    if scope != Scope::Project && !dry_run {
+        if !target.needs_password() {
+            let moved =
+                |(agent, installation): &(&Agent, Installation<'_>)| Some((installation.other_home()?, agent.title));
+            let (homes, titles): (_, Vec<_>) = installations.iter().filter_map(moved).unzip();
+            ask_to_ungate(homes, &titles)?;
+        }
+        if !target.is_for_another() {
+            install::adopt_token(home)?;
+        }
+        if target.needs_password() {
+            return elevate(home, agents.iter().map(|agent| agent.name).collect(), Some(wait));
+        }
+    }
     each(installations, |(agent, installation)| {
         let plan = installation.install(&install::this_program()?, wait)?;
         show(&plan);
@@ -146,7 +191,7 @@ pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> R
         };
         say(format!("{} {state}: {}", agent.title, installation.path.display()));
         plan.remarks.iter().for_each(|remark| output::remark(visible(remark)));
-        let status = (scope == Scope::Own && !dry_run).then(|| install::status(agent, ".".as_ref()));
+        let status = (scope == Scope::Own && !dry_run).then(|| install::gating(agent, Some(".".as_ref())));
         status
             .into_iter()
             .flat_map(|status| status.reasons)
@@ -154,24 +199,46 @@ pub fn install(home: &Home, Install { target, timeout, dry_run }: &Install) -> R
         Ok(())
     })?;
     if scope == Scope::Own {
-        advise(home, &exposed)?;
+        protect(home, agents, wait, !dry_run && is_on_a_terminal())?;
+        advise(home)?;
     }
     Ok(())
 }
 
-fn as_administrator(verb: &str, home: &Home, agents: &[&str]) -> String {
-    let program = std::env::current_exe().unwrap_or_else(|_| "countersign".into());
-    let (program, home) = (program.to_string_lossy(), home.path().to_string_lossy());
-    let words = [&program, verb, "--managed", "--home", &home].into_iter().chain(agents.iter().copied());
-    let (place, sudo) = if cfg!(windows) { (" in an administrator's PowerShell", "") } else { ("", "sudo ") };
-    format!("run{place}:\n  {sudo}{}", countersign_agents::install::Shell::NATIVE.call(words))
+/// Adds the administrator's hooks for those of `agents` that lack them, or else says how to.
+fn protect(home: &Home, mut agents: Vec<&'static Agent>, wait: Duration, may_ask: bool) -> Result<(), Failure> {
+    let program = install::this_program()?;
+    agents.retain(|agent| {
+        let managed = Installation::outside_projects(agent, home, Scope::Managed);
+        managed.is_ok_and(|managed| !managed.install(&program, wait).is_ok_and(|plan| plan.steps.is_empty()))
+    });
+    if agents.is_empty() {
+        return Ok(());
+    }
+    let change =
+        Elevated { program: &program, home, agents: agents.iter().map(|agent| agent.name).collect(), wait: Some(wait) };
+    let target = Target::managed_for(agents);
+    if may_ask && target.needs_password() {
+        say("\nA repository's settings can switch your own hooks off, but not the administrator's.");
+        say("To add those too, give your password. Ctrl-C leaves them out.");
+    }
+    let is_done = match (may_ask, target.needs_password()) {
+        (false, _) => false,
+        (true, true) => change.run(PasswordPrompt::Terminal),
+        (true, false) => {
+            install(home, &Install { target, timeout: Some(wait), dry_run: false }).map_err(Failure::report).is_ok()
+        }
+    };
+    if !is_done {
+        output::remark(format!(
+            "A repository's settings can switch your own hooks off. To prevent that, also run:\n  {}",
+            change.instruction()
+        ));
+    }
+    Ok(())
 }
 
-fn advise(home: &Home, exposed: &[&str]) -> Result<(), Failure> {
-    if !exposed.is_empty() {
-        let run = as_administrator("install", home, exposed);
-        output::remark(format!("A repository's settings can switch your own hooks off. To prevent that, also {run}"));
-    }
+fn advise(home: &Home) -> Result<(), Failure> {
     if home.pinned().map_err(Failure::failed)?.is_none() {
         output::remark(format!(
             "Nobody can answer yet, so every call will be refused. Start `{}` or `{} console`, or set {TOKEN_VARIABLE}.",
@@ -183,42 +250,59 @@ fn advise(home: &Home, exposed: &[&str]) -> Result<(), Failure> {
 }
 
 pub fn uninstall(home: &Home, target: &Target) -> Result<(), Failure> {
-    let mut gated = Vec::new();
+    let (home, mut gated) = (&target.home(home), Vec::new());
     let surveyed = each(target.installations(home, |_| true)?, |(agent, installation)| {
-        match installation.uninstall()?.steps.is_empty() {
+        match installation.uninstall()?.steps.is_empty() && !installation.is_kept_up() {
             true if target.agents.is_empty() => {}
             true => output::line(format!("{} was not gated.", agent.title))?,
-            false => gated.push((agent.title, installation)),
+            false => gated.push((agent, installation)),
         }
         Ok(())
     });
     if gated.is_empty() && target.agents.is_empty() {
         output::line("No agent was gated.")?;
     }
-    let (homes, titles): (_, Vec<_>) =
-        gated.iter().map(|(title, installation)| (installation.asked_home().unwrap_or(home.clone()), *title)).unzip();
+    if target.needs_password() && !gated.is_empty() {
+        return elevate(home, gated.iter().map(|(agent, _)| agent.name).collect(), None).and(surveyed);
+    }
+    let (homes, titles): (_, Vec<_>) = gated
+        .iter()
+        .map(|(agent, installation)| (installation.asked_home().unwrap_or(home.clone()), agent.title))
+        .unzip();
     ask_to_ungate(homes, &titles)?;
     // Planned anew, since the files may have changed while the person was asked.
-    let removed = each(gated, |(title, installation)| {
+    let removed = each(gated, |(agent, installation)| {
         installation.uninstall()?.carry_out()?;
-        Ok(output::line(format!("{title} is no longer gated: {}", installation.path.display()))?)
+        Ok(output::line(format!("{} is no longer gated: {}", agent.title, installation.path.display()))?)
     });
     if target.scope() == Scope::Own {
-        name_managed_hooks(home, target);
+        unprotect(home, target)?;
     }
     removed.and(surveyed)
 }
 
-/// They would refuse every call once the program is removed.
-fn name_managed_hooks(home: &Home, target: &Target) {
+/// The administrator's hooks would go on holding calls, so on a terminal they go too.
+fn unprotect(home: &Home, target: &Target) -> Result<(), Failure> {
     let is_meant = |agent: &&Agent| target.agents.is_empty() || target.agents.iter().any(|one| one.name == agent.name);
     let is_gated = |agent: &&'static Agent| {
-        let managed = Installation::new(agent, home, Scope::Managed, ".".as_ref(), "/".as_ref());
-        managed.is_ok_and(|managed| managed.asked_home().is_some())
+        Installation::outside_projects(agent, home, Scope::Managed).is_ok_and(|managed| managed.is_installed())
     };
-    let left = Vec::from_iter(AGENTS.iter().filter(is_meant).filter(is_gated).map(|agent| agent.name));
-    if !left.is_empty() {
-        let run = as_administrator("uninstall", home, &left);
-        output::remark(format!("But an administrator's hook still holds calls. To remove that too, {run}"));
+    let left = Vec::from_iter(AGENTS.iter().filter(is_meant).filter(is_gated));
+    if left.is_empty() {
+        return Ok(());
     }
+    if is_on_a_terminal() {
+        return uninstall(home, &Target::managed_for(left));
+    }
+    let change = Elevated {
+        program: &install::this_program()?,
+        home,
+        agents: left.iter().map(|agent| agent.name).collect(),
+        wait: None,
+    };
+    output::remark(format!(
+        "But an administrator's hook still holds calls. To remove that too, run:\n  {}",
+        change.instruction()
+    ));
+    Ok(())
 }

@@ -51,7 +51,11 @@ fn main() -> ExitCode {
 }
 
 fn run(home: &Home, command: Command) -> Result<(), Failure> {
-    home.start_log();
+    // As the administrator, these would leave a log that the home's owner cannot write to.
+    if !matches!(command, Command::Install(_) | Command::Uninstall(_)) {
+        home.start_log();
+    }
+    countersign_agents::variables::check_first_token(home).map_err(Failure::failed)?;
     match command {
         Command::Console { json } => block_on(console::run(home, json)),
         Command::Relay(options) => block_on(relay::run(home, &options)),
@@ -59,11 +63,11 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Connect { url, tunnel: Some(port) } => {
             changes::send(home, &control::Command::Tunnel { address: url, port })
         }
-        Command::Invite { name, expires, unattended, host, download } => {
+        Command::Invite { name, expires, unattended, host, download, agents } => {
             let invite = control::Command::Invite { name, lasts: expires, unattended };
             host.map_or_else(
                 || changes::send(home, &invite),
-                |host| hosts::invite_for(home, &invite, host, download.as_ref()),
+                |host| hosts::invite_for(home, &invite, host, download.as_ref(), &agents),
             )
         }
         Command::Invites(command) => invites::run(home, command),

@@ -76,6 +76,7 @@ impl<'a> OutcomeJson<'a> {
                 Authority::Rule { id, note, .. } => Self { rule: Some(*id), reason: note.as_deref(), ..by("rule") },
                 Authority::Defaults => by("defaults"),
                 Authority::Unattended => by("unattended"),
+                Authority::Agent => by("agent"),
                 Authority::Caller { name, reason } => {
                     Self { caller: Some(name), reason: reason.as_deref(), ..by("caller") }
                 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
+use countersign_agents::{AGENTS, Agent};
 use countersign_approver::control::Command;
 use countersign_approver::history::local_time;
 use countersign_core::content::OnSecret;
@@ -48,6 +49,12 @@ pub struct Settings {
     /// Have that caller's calls ask you again
     #[arg(long, value_name = "NAME")]
     stop_answering: Option<String>,
+    /// Let an agent decide the routine while its own checks are on, and be asked what it would ask
+    #[arg(long, value_name = "AGENT", value_parser = deciding_agent, conflicts_with = "stop_deciding")]
+    let_decide: Option<&'static Agent>,
+    /// Have that agent's routine calls ask you again
+    #[arg(long, value_name = "AGENT", value_parser = deciding_agent)]
+    stop_deciding: Option<&'static Agent>,
     /// Print the settings as one JSON object
     #[arg(long)]
     json: bool,
@@ -58,6 +65,13 @@ fn history_life(text: &str) -> Result<Setting, &'static str> {
     (seconds.is_some() || text == "forever")
         .then_some(Setting::HistorySeconds(seconds))
         .ok_or("give a length of time such as 90d, or forever")
+}
+
+fn deciding_agent(name: &str) -> Result<&'static Agent, String> {
+    Agent::named(name).filter(|agent| agent.can_decide()).ok_or_else(|| {
+        let names = Vec::from_iter(AGENTS.iter().filter(|agent| agent.can_decide()).map(|agent| agent.name));
+        format!("only these tell a hook whether their own checks are on: {}", names.join(", "))
+    })
 }
 
 pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
@@ -73,6 +87,8 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         wanted.waiting_in_all.map(Setting::WaitingInAll),
         wanted.daily_mib.map(Setting::DailyMib),
         wanted.stop_answering.clone().map(|name| Setting::Caller { name, key: None }),
+        wanted.let_decide.map(|agent| Setting::AgentDecides { agent: agent.name.into(), on: true }),
+        wanted.stop_deciding.map(|agent| Setting::AgentDecides { agent: agent.name.into(), on: false }),
     ];
     if changes.iter().any(Option::is_some) || wanted.let_answer.is_some() {
         changes.into_iter().flatten().try_for_each(|setting| send(home, &Command::Set(setting)))?;
@@ -92,6 +108,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         daily_mib,
         preflights,
         callers,
+        deciding_agents,
     } = policy.settings;
     if wanted.json {
         let all = json!({
@@ -99,7 +116,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
             "rule_set_seconds": rule_set_seconds, "secrets": on_secret, "preflights": preflights,
             "waiting": waiting_per_invite, "waiting_in_all": waiting_in_all, "daily_mib": daily_mib,
             "callers": Vec::from_iter(callers.keys()), "history_seconds": history_seconds,
-            "stopped": stopped_since.is_some(),
+            "stopped": stopped_since.is_some(), "deciding_agents": deciding_agents,
         });
         return Ok(output::json(&all)?);
     }
@@ -122,6 +139,8 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
     ];
     let preflight = |(server, preflight)| ("preflight", Setting::Preflight { server, preflight: Some(preflight) });
     let caller = |(name, key)| ("caller", Setting::Caller { name, key: Some(key) });
-    let mut all = all.into_iter().chain(preflights.into_iter().map(preflight)).chain(callers.into_iter().map(caller));
+    let deciding = |agent| ("--let-decide", Setting::AgentDecides { agent, on: true });
+    let all = all.into_iter().chain(preflights.into_iter().map(preflight)).chain(callers.into_iter().map(caller));
+    let mut all = all.chain(deciding_agents.into_iter().map(deciding));
     Ok(all.try_for_each(|(name, setting)| output::line(visible(&format!("{name:<16}  {setting}"))))?)
 }

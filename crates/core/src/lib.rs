@@ -3,6 +3,8 @@
 //! This crate does no I/O, reads no clock and draws no randomness of its own: callers pass those in.
 
 pub mod activity;
+pub mod agent_check;
+pub mod alert;
 pub mod arguments;
 pub mod backup;
 pub mod call;

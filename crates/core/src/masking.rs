@@ -45,12 +45,20 @@ impl Record {
                 Authority::Person { reason, .. } | Authority::Caller { reason, .. } => reason.as_mut(),
                 Authority::Check { cause, .. } => Some(cause),
                 Authority::Rule { words, .. } => Some(words),
-                Authority::Defaults | Authority::Unattended => None,
+                Authority::Defaults | Authority::Unattended | Authority::Agent => None,
             },
             Outcome::Unreachable { cause } | Outcome::Failed { cause } => Some(cause),
             Outcome::Unanswered | Outcome::Cancelled => None,
         };
-        for text in self.call.action.texts_mut().into_iter().chain(said).chain(&mut self.origin.task) {
+        for text in self
+            .call
+            .action
+            .texts_mut()
+            .into_iter()
+            .chain(said)
+            .chain(&mut self.origin.task)
+            .chain(&mut self.agent_check)
+        {
             *text = masked(text);
         }
         self

@@ -7,6 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::agent_check::AgentCheck;
+use crate::alert::Alert;
 use crate::call::{Call, Origin, SessionKey};
 use crate::definition::{Pin, Sight};
 use crate::id::{CallId, Digest, InviteId, KeyId, RuleId, SealKey, Signature};
@@ -79,6 +81,7 @@ impl Request {
             trials: Vec::new(),
             preflight: None,
             seen_by: None,
+            agent_check: AgentCheck::told(&self.parts),
         }
     }
 }
@@ -188,6 +191,8 @@ pub enum Authority {
     Defaults,
     /// The invite is marked unattended.
     Unattended,
+    /// The person lets the agent decide the routine, so the call went on to its own checks.
+    Agent,
     /// A caller of the Responses gate whom the person lets answer for itself, by the person's name for it.
     Caller {
         name: String,
@@ -295,6 +300,9 @@ pub struct Record {
     /// Which of several hooks this is from, if others may report the same call. History keeps one record, without this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen_by: Option<String>,
+    /// Why the agent itself asked, or would take care over it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_check: Option<String>,
 }
 
 /// What a gate reports after the fact.
@@ -306,6 +314,11 @@ pub enum Event {
     /// The decision that the gate acted on, where several devices could have answered.
     Used(Signed),
     Pinned(Pin),
+    Alert {
+        alert: Alert,
+        /// By the gate's clock.
+        at: Timestamp,
+    },
 }
 
 /// Cuts history into runs that each fit a small letter, so that no limit or proxy turns down a whole backlog.

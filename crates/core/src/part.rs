@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent_check::AgentCheck;
 use crate::call::McpTool;
 use crate::form::Form;
 use crate::id::Digest;
@@ -40,6 +41,7 @@ pub enum Part {
     },
     /// The server keeps an approval of its own for this tool, which only a person's answer lifts.
     HeldUpstream,
+    AgentCheck(AgentCheck),
     /// Something that is only known at run time, and why. Only an `allow` for the whole line covers it.
     Unknown(String),
     /// Something that touches Countersign itself, and what. It asks each time, whatever the rules allow.
@@ -65,6 +67,7 @@ impl Part {
     pub fn needs_no_allow(&self) -> bool {
         match self {
             Part::Command(command) => command.standing == Standing::Suspected,
+            Part::AgentCheck(check) => !matches!(check, AgentCheck::SafetyPrompt(_)),
             _ => matches!(
                 self,
                 Part::Looks(_) | Part::Touches(_) | Part::Search(_) | Part::Reaches(_) | Part::ShellTool(_)
@@ -95,6 +98,7 @@ impl std::fmt::Display for Part {
             Part::Server { name, .. } => format!("starts the server {name}"),
             Part::Secret { places, .. } => places.join("; "),
             Part::HeldUpstream => "the server itself wants this tool approved".into(),
+            Part::AgentCheck(check) => check.to_string(),
             Part::Unknown(why) | Part::Guarded(why) => why.clone(),
         };
         f.write_str(&crate::text::one_line(&words, 120))

@@ -78,6 +78,11 @@ pub enum Setting {
         name: String,
         key: Option<Digest>,
     },
+    /// Lets an agent decide the routine, or ends that.
+    AgentDecides {
+        agent: String,
+        on: bool,
+    },
 }
 
 impl std::fmt::Display for Setting {
@@ -112,6 +117,13 @@ impl std::fmt::Display for Setting {
                 )
             }
             Setting::Caller { name, key: None } => write!(f, "the calls of the Responses caller “{name}” ask you"),
+            Setting::AgentDecides { agent, on: true } => write!(
+                f,
+                "the agent “{agent}” decides the routine while its own checks are on, and you are asked what it would ask"
+            ),
+            Setting::AgentDecides { agent, on: false } => {
+                write!(f, "a call of the agent “{agent}” that no rule covers asks you")
+            }
         }
     }
 }
@@ -137,6 +149,8 @@ pub struct Settings {
     pub preflights: BTreeMap<String, Preflight>,
     /// The Responses callers that answer for themselves, each with the digest of its key.
     pub callers: BTreeMap<String, Digest>,
+    /// The agents that decide the routine.
+    pub deciding_agents: BTreeSet<String>,
 }
 
 impl Default for Settings {
@@ -153,6 +167,7 @@ impl Default for Settings {
             daily_mib: 1_024,
             preflights: BTreeMap::new(),
             callers: BTreeMap::new(),
+            deciding_agents: BTreeSet::new(),
         }
     }
 }
@@ -175,6 +190,8 @@ impl Settings {
             Setting::Preflight { server, preflight: None } => drop(self.preflights.remove(&server)),
             Setting::Caller { name, key: Some(key) } => drop(self.callers.insert(name, key)),
             Setting::Caller { name, key: None } => drop(self.callers.remove(&name)),
+            Setting::AgentDecides { agent, on: true } => drop(self.deciding_agents.insert(agent)),
+            Setting::AgentDecides { agent, on: false } => drop(self.deciding_agents.remove(&agent)),
         }
     }
 }
@@ -300,6 +317,7 @@ impl Policy {
             unattended: invite.and_then(|invite| self.invites.get(&invite)?.unattended),
             on_secret: self.settings.on_secret,
             callers: &self.settings.callers,
+            deciding_agents: &self.settings.deciding_agents,
             bound_folders,
             is_stale: false,
             is_incomplete: self.is_incomplete(),

@@ -113,6 +113,9 @@ pub struct Header {
     /// The Responses callers that answer for themselves, each with the digest of its key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub callers: BTreeMap<String, Digest>,
+    /// The agents that decide the routine.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub deciding_agents: BTreeSet<String>,
     shelves: Pointer,
     filter: Pointer,
 }
@@ -138,6 +141,7 @@ impl Header {
             unattended: self.unattended,
             on_secret: self.on_secret,
             callers: &self.callers,
+            deciding_agents: &self.deciding_agents,
             bound_folders: &self.bound_folders,
             is_stale,
             is_incomplete: self.is_incomplete,
@@ -405,6 +409,7 @@ pub fn header(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, body
         on_secret: policy.settings.on_secret,
         preflights: policy.settings.preflights.clone(),
         callers: policy.settings.callers.clone(),
+        deciding_agents: policy.settings.deciding_agents.clone(),
         shelves,
         filter,
     }

@@ -20,8 +20,8 @@ pub fn hooks(origin: &Origin, life: Duration) -> Checkpoint {
 }
 
 /// The agent's own prompt, which a hook can answer.
-pub fn prompt(origin: &Origin) -> Checkpoint {
-    in_conversation("prompt", origin, SAME_TURN)
+pub fn prompt(origin: &Origin, mode: &str) -> Checkpoint {
+    Checkpoint::new("prompt", &(&origin.agent, &origin.session, mode), AT_ONCE)
 }
 
 /// The permission request that an agent sends its editor.

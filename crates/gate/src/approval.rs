@@ -10,7 +10,7 @@ use countersign_core::message::{Authority, Check, Outcome, Request};
 use countersign_core::part::Part;
 use countersign_core::preflight::Observation;
 use countersign_core::signed::Signed;
-use countersign_core::verdict::Ruling;
+use countersign_core::verdict::{Ruling, Verdict};
 
 use crate::earlier::State;
 use crate::held::HeldCall;
@@ -36,6 +36,20 @@ impl Approval {
 
     pub fn request(&self) -> &Request {
         &self.held.request
+    }
+
+    /// Whether the person's rules allow the call, or would without the defaults.
+    pub fn is_by_rules(&self) -> bool {
+        let judgement = &self.held.judged.judgement;
+        match self.by {
+            Authority::Rule { .. } => true,
+            Authority::Defaults => judgement.verdict == Verdict::Harmless && !judgement.rests_on_defaults,
+            _ => false,
+        }
+    }
+
+    pub fn has_passed_a_checkpoint(&self) -> bool {
+        self.held.earlier.is_some()
     }
 
     /// Whether a rule allows the MCP tool by name, and might not if its definition were known.

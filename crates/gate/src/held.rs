@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use countersign_core::agent_check::AgentCheck;
 use countersign_core::call::{Call, Origin};
 use countersign_core::content;
 use countersign_core::id::CallId;
 use countersign_core::message::{Authority, Event, Outcome, Record, Request};
+use countersign_core::part::Part;
 use countersign_core::preflight::Observation;
 use countersign_core::verdict::{Caller, Ruling};
 use countersign_home::{FileError, now, secrets_in_environment};
@@ -36,10 +38,22 @@ pub struct HeldCall {
 
 impl HeldCall {
     pub fn new(sandbox: &Arc<Sandbox>, question: Question<'_>) -> Result<Self, Refusal> {
-        let Question { origin, mut call, sight, secrets, further_part, caller, checkpoint, is_step_of, is_recorded } =
-            question;
+        let Question {
+            origin,
+            mut call,
+            sight,
+            secrets,
+            further_part,
+            agent_check,
+            caller,
+            checkpoint,
+            is_step_of,
+            is_recorded,
+            ..
+        } = question;
         let mut parts = countersign_shell::parts(&call, &origin, files_of(&origin), &sandbox.guard)?;
         parts.extend(further_part);
+        parts.extend(agent_check.map(Part::AgentCheck));
         let known = || secrets.map_or_else(|| Cow::Owned(secrets_in_environment()), Cow::Borrowed);
         let mut unscreened = None;
         if let Some((secret, shown)) = content::secret_in(&call, known)? {
@@ -68,6 +82,20 @@ impl HeldCall {
             waiting: None,
             turn: None,
         })
+    }
+
+    /// Judges a call that would ask again, if the agent may decide the routine and its own checks are on.
+    pub fn offered_to_the_agent(mut self, checks_are_on: Option<&(dyn Fn() -> bool + Sync)>) -> Result<Self, Refusal> {
+        let agent = &self.request.origin.agent;
+        let may_decide = self.judged.header().is_some_and(|header| header.deciding_agents.contains(agent));
+        if may_decide
+            && matches!(self.judged.judgement.ruling, Ruling::Ask { .. })
+            && checks_are_on.is_some_and(|are_on| are_on())
+        {
+            self.request.parts.push(Part::AgentCheck(AgentCheck::Follows));
+            let _ = self.judge_again()?;
+        }
+        Ok(self)
     }
 
     /// By the copy of the rules as it is now.

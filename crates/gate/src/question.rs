@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use countersign_core::agent_check::AgentCheck;
 use countersign_core::call::{Call, Origin};
 use countersign_core::content::Known;
 use countersign_core::definition::Sight;
@@ -10,7 +11,8 @@ use countersign_core::files::{Files, Unseen};
 use countersign_core::message::Check;
 use countersign_core::part::Part;
 use countersign_core::preflight::Observation;
-use countersign_core::verdict::{Caller, Judgement};
+use countersign_core::rule::Effect;
+use countersign_core::verdict::{Caller, Judgement, Verdict};
 use countersign_home::disk::Disk;
 
 use crate::earlier::StepOf;
@@ -26,6 +28,11 @@ pub struct Question<'a> {
     pub secrets: Option<&'a [Known]>,
     /// What else the call may do or be.
     pub further_part: Option<Part>,
+    /// Where else it may run, and other projects whose stricter rules bind it. The strictest verdict counts.
+    pub other_origins: Vec<Origin>,
+    pub agent_check: Option<AgentCheck>,
+    /// Whether the agent's own checks are on. It is called only where the person lets the agent decide the routine.
+    pub checks_are_on: Option<&'a (dyn Fn() -> bool + Sync)>,
     pub caller: Option<Caller>,
     /// Where the call is now, if an earlier checkpoint may have let it through.
     pub checkpoint: Option<Checkpoint>,
@@ -43,6 +50,9 @@ impl Question<'_> {
             sight: Sight::default(),
             secrets: None,
             further_part: None,
+            other_origins: Vec::new(),
+            agent_check: None,
+            checks_are_on: None,
             caller: None,
             checkpoint: None,
             is_step_of: None,
@@ -76,9 +86,25 @@ impl Asked {
 }
 
 impl Sandbox {
-    pub fn ask(self: &Arc<Self>, question: Question<'_>) -> Asked {
+    pub fn ask(self: &Arc<Self>, mut question: Question<'_>) -> Asked {
         link::refresh_rules(self);
-        HeldCall::new(self, question).map_or_else(Asked::Refused, HeldCall::decide)
+        self.choose_strictest_origin(&mut question);
+        let checks_are_on = question.checks_are_on;
+        let held = HeldCall::new(self, question).and_then(|held| held.offered_to_the_agent(checks_are_on));
+        held.map_or_else(Asked::Refused, HeldCall::decide)
+    }
+
+    fn choose_strictest_origin(self: &Arc<Self>, question: &mut Question<'_>) {
+        let project = question.origin.project.id.clone();
+        for other in std::mem::take(&mut question.other_origins) {
+            let judged = |origin: &Origin| self.preview(Question::new(origin.clone(), question.call.clone())).ok();
+            let Some((here, there)) = judged(&question.origin).zip(judged(&other)) else { continue };
+            // Another project need not have an `allow` of its own.
+            let binds = other.project.id == project || there.rule.is_some_and(|rule| rule.effect != Effect::Allow);
+            if binds && there.verdict > here.verdict.max(Verdict::Allow) {
+                question.origin = other;
+            }
+        }
     }
 
     /// What the copy of the rules says of a call that nobody is making. Nothing is recorded, and nothing may run.

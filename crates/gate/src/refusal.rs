@@ -76,7 +76,7 @@ impl fmt::Display for Refusal {
                         write!(f, "This call was denied by Countersign's {}: {cause}.", check.title())?;
                         &None
                     }
-                    Authority::Defaults | Authority::Unattended => {
+                    Authority::Defaults | Authority::Unattended | Authority::Agent => {
                         f.write_str("This call was denied: it needs an approval, and this sandbox runs unattended.")?;
                         &None
                     }

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use countersign_core::alert::Alert;
 use countersign_core::id::KeyId;
+use countersign_core::message::Event;
 use countersign_core::preflight::Preflight;
 use countersign_core::token::Token;
 use countersign_home::files::{self, Stamp};
@@ -72,7 +74,7 @@ impl Sandbox {
 
     /// Whether it can be opened without starting an approver.
     pub fn has_token(home: &Home) -> bool {
-        countersign_home::has_given_token() || home.local_token().exists() || home.kept_token().exists()
+        countersign_home::has_given_token() || home.has_own_token()
     }
 
     /// With whether it is of the home's own approver.
@@ -150,6 +152,13 @@ impl Sandbox {
                     .into(),
             )),
             None => Ok(None),
+        }
+    }
+
+    pub fn alert(&self, alert: Alert) {
+        match journal::append(self, &Event::Alert { alert, at: countersign_home::now() }) {
+            Ok(()) => self.wake_link(),
+            Err(error) => tracing::warn!("an alert is not sent: {error}"),
         }
     }
 

@@ -9,7 +9,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::system::files as system;
-pub use crate::system::files::{Identity, Stamp, identity, make_public, private, stamp, sync_folder_of, true_name};
+pub use crate::system::files::{
+    Identity, Stamp, identity, is_administrators, make_public, make_runnable, private, stamp, sync_folder_of, true_name,
+};
 
 /// The version of every small JSON file in a home.
 const FORMAT: u32 = 1;

@@ -2,6 +2,7 @@
 //!
 //! It knows files, locks, local sockets and processes on each system, and nothing of the network or of what a verdict is.
 
+mod account;
 mod asker;
 pub mod clock;
 pub mod cloud;
@@ -12,6 +13,7 @@ pub mod locked;
 mod log;
 mod owner;
 mod pin;
+pub mod processes;
 pub mod program;
 pub mod project;
 mod rule_copy;
@@ -28,6 +30,7 @@ use countersign_core::id::InviteId;
 use countersign_core::time::Timestamp;
 use countersign_core::token::{BadToken, Token};
 
+pub use self::account::Account;
 pub use self::asker::Asker;
 pub use self::files::FileError;
 pub use self::owner::{NoApprover, Owner};
@@ -98,6 +101,15 @@ impl Home {
     /// The state of this home's gates for one invite.
     pub fn sandbox_folder(&self, invite: InviteId) -> PathBuf {
         self.0.join(format!("sandboxes/{invite}"))
+    }
+
+    /// Whether an approver has run in it, or a token has been kept there.
+    pub fn has_own_token(&self) -> bool {
+        self.local_token().exists() || self.kept_token().exists()
+    }
+
+    pub fn is_same_as(&self, other: &Home) -> bool {
+        disk::physical(&self.0) == disk::physical(&other.0)
     }
 
     /// Whether a command with no `--home` would use it.

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use countersign_core::alert::{Alert, AlertKind};
 use countersign_core::call::Action;
 use countersign_core::change::Change;
 use countersign_core::definition::Pin;
 use countersign_core::id::KeyId;
 use countersign_core::json::Unreadable;
 use countersign_core::keys::Purpose;
-use countersign_core::message::{Binding, Event, LONGEST_WAIT, Pass, ToApprover, decode_rule_set};
+use countersign_core::message::{Binding, DEFAULT_WAIT, Event, LONGEST_WAIT, Pass, ToApprover, decode_rule_set};
 use countersign_core::policy::Route;
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
@@ -249,6 +250,13 @@ impl Inbox {
                     step.writes.push(Write::ForgetAnswer(record.id));
                 }
                 entries.push(StoredEntry::new(*record, Some(sender)));
+            }
+            // One that has lain in a mailbox is no longer true.
+            Event::Alert { alert, at }
+                if alert.kind == AlertKind::WaitsInTerminal && now.time.since(at) > DEFAULT_WAIT => {}
+            Event::Alert { .. } if !self.takes_requests(sender, now) => {}
+            Event::Alert { alert, .. } => {
+                step.effects.push(Effect::Alert(Alert::new(alert.kind, &alert.agent, &alert.message)))
             }
             Event::Used(decision) => changes.extend(self.withdrawals(&decision, sender.sandbox.id)),
             Event::Pinned(pin) => changes.extend(self.pinning(&pin, sender, now)),

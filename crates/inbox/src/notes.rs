@@ -1,5 +1,6 @@
 //! Tells the person why a call asks that they might expect to run.
 
+use countersign_core::agent_check::AgentCheck;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::Action;
 use countersign_core::definition::differences;
@@ -28,7 +29,8 @@ pub fn on<'a>(received: &Received, judgement: &Judgement, rules: impl Iterator<I
         kind: NoteKind::Unknown,
         text: format!("This version cannot read all of the request; upgrade Countersign.\n{}", unread.join("\n")),
     });
-    changed.into_iter().chain(judgement.open_parts().filter_map(of_part)).chain(unknown).collect()
+    let agent = AgentCheck::told(&request.parts).map(|text| Note { kind: NoteKind::Agent, text });
+    agent.into_iter().chain(changed).chain(judgement.open_parts().filter_map(of_part)).chain(unknown).collect()
 }
 
 /// What a rule made for `request` keeps of its tool or server.

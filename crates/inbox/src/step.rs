@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use countersign_core::alert::Alert;
 use countersign_core::change::Change;
 use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::keys::PublicKeys;
@@ -178,6 +179,7 @@ pub enum Effect {
     LookUp(Box<Arrival>),
     /// A device has come with a code, and gives this name.
     Join(Sender, String),
+    Alert(Alert),
     Asked(Arc<Waiting>),
     Ended(Arc<Waiting>, Outcome),
     /// Something to tell the person, until the next tick.

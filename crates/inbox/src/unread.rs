@@ -112,6 +112,7 @@ impl Inbox {
             trials: Vec::new(),
             preflight: None,
             seen_by: None,
+            agent_check: None,
         };
         step.writes.push(Write::Keep { entries: vec![StoredEntry::new(record, Some(&sender))], is_confirmed: false });
         step.effects.push(self.refusal(binding, sender, &cause));

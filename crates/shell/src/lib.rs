@@ -70,6 +70,18 @@ pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> 
     Ok(parts)
 }
 
+/// Where a shell that outlasts its commands may be after `line`. `None` if that is only known at run time.
+pub fn folders_after(
+    line: &str,
+    has_succeeded: bool,
+    origin: &Origin,
+    files: &dyn Files,
+    guard: &Guard,
+) -> Option<Vec<PathBuf>> {
+    let here = Surroundings { origin, files, guard, guarded: Guarded::default(), worktrees: OnceCell::new() };
+    bash::folders_after(line, has_succeeded, &here)
+}
+
 /// Whether a program's first operand says what it does.
 pub fn has_subcommands(program: &str) -> bool {
     programs::Program::named(program).is_some_and(|program| program.has_subcommands())

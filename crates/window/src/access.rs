@@ -155,7 +155,7 @@ impl Backend {
         NewInvite { name, host, lasts_seconds }: NewInvite,
     ) -> Result<String, Fault> {
         let set_up = match Host::named(&host) {
-            Some(host) => Some(host.set_up(None).map_err(Fault::failed)?),
+            Some(host) => Some(host.set_up(None, &[]).map_err(Fault::failed)?),
             None if host.is_empty() => None,
             None => return Err(Fault::bad_input(format!("there is no kind of sandbox “{host}”"))),
         };

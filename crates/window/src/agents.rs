@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use countersign_agents::dialects::{AGENTS, Agent};
 use countersign_agents::import;
-use countersign_agents::install::{self, InstallError, Installation, Scope};
+use countersign_agents::install::{self, Elevated, InstallError, Installation, PasswordPrompt, Scope};
 use countersign_approver::control::{self, Command, Done};
 use countersign_core::message::{LONGEST_WAIT, Outcome};
 use countersign_core::text::visible;
@@ -12,7 +12,7 @@ use countersign_home::{Home, disk};
 use serde::Serialize;
 use ts_rs::TS;
 
-use crate::program::{self, shown, user_folder};
+use crate::program::{self, shown};
 use crate::proposals::Proposal;
 use crate::{Backend, Fault, Preferences, off_thread};
 
@@ -22,8 +22,12 @@ pub struct AgentRow {
     title: &'static str,
     is_found: bool,
     is_gated: bool,
-    /// By a hook in the person's own settings, which the window can change.
+    #[serde(skip)]
     is_gated_by_own: bool,
+    /// A repository could switch its hook off, and the administrator's hook would prevent that.
+    is_exposed: bool,
+    /// Whether it decides the routine. `None` if it cannot.
+    decides: Option<bool>,
     /// What keeps an installed hook from running.
     obstacles: Vec<String>,
     /// What is not covered.
@@ -44,9 +48,9 @@ fn named(name: &str) -> Result<&'static Agent, Fault> {
 
 impl Backend {
     pub(crate) async fn agents(&self) -> Result<Vec<AgentRow>, Fault> {
-        let folder = user_folder()?;
+        let deciding = self.approver.with_policy(|policy| policy.settings.deciding_agents.clone()).await;
         let row = move |agent: &'static Agent| {
-            let status = install::status(agent, &folder);
+            let status = install::status(agent, None);
             let obstacles = status.reasons.iter().filter(|reason| !reason.starts_with(install::NOT_INSTALLED));
             AgentRow {
                 name: agent.name,
@@ -55,7 +59,9 @@ impl Backend {
                 is_gated: !status.gated_by.is_empty(),
                 is_gated_by_own: status.gated_by.contains(&Scope::Own),
                 obstacles: obstacles.map(|reason| visible(reason)).collect(),
-                gaps: status.gaps.iter().map(|gap| visible(gap)).collect(),
+                is_exposed: status.is_exposed(),
+                decides: agent.can_decide().then(|| deciding.contains(agent.name)),
+                gaps: status.gaps_but_exposure().map(|gap| visible(gap)).collect(),
             }
         };
         off_thread(|| AGENTS.iter().map(row).collect()).await
@@ -63,6 +69,40 @@ impl Backend {
 
     pub(crate) async fn gate_agents(&self, names: Vec<String>) -> Result<(), Fault> {
         self.install(names, Preferences::load(self.approver.home())?.wait_seconds).await
+    }
+
+    pub(crate) async fn protect_agents(&self, names: Vec<String>) -> Result<(), Fault> {
+        let wait = Duration::from_secs(Preferences::load(self.approver.home())?.wait_seconds);
+        self.as_administrator(&names, Some(wait)).await
+    }
+
+    /// After the system's password prompt, adds the administrator's hooks, or with no `wait` takes them out.
+    async fn as_administrator(&self, names: &[String], wait: Option<Duration>) -> Result<(), Fault> {
+        let (home, mut agents) =
+            (self.approver.home().clone(), names.iter().map(|name| named(name)).collect::<Result<Vec<_>, _>>()?);
+        let program = disk::physical(&program::path(&home)?);
+        let change = move || {
+            agents.retain(|agent| {
+                let managed = Installation::outside_projects(agent, &home, Scope::Managed);
+                let plan = managed
+                    .map(|managed| wait.map_or_else(|| managed.uninstall(), |wait| managed.install(&program, wait)));
+                plan.is_ok_and(|plan| !plan.is_ok_and(|plan| plan.steps.is_empty()))
+            });
+            let change = Elevated {
+                program: &program,
+                home: &home,
+                agents: agents.iter().map(|agent| agent.name).collect(),
+                wait,
+            };
+            if agents.is_empty() || change.run(PasswordPrompt::Desktop) {
+                return Ok(());
+            }
+            Err(Fault::failed(format!(
+                "the administrator's files were not changed; try again, or run this in a terminal: {}",
+                change.instruction()
+            )))
+        };
+        off_thread(change).await?
     }
 
     /// The wait is part of each hook's entry.
@@ -80,6 +120,8 @@ impl Backend {
         for agent in names.iter().map(|name| named(name)).collect::<Result<Vec<_>, _>>()? {
             faults.extend(self.gate(agent, Duration::from_secs(wait_seconds)).await.err().map(|fault| fault.message));
         }
+        // The person may decline. Each agent's row then says what that leaves open.
+        let _ = self.as_administrator(&names, Some(Duration::from_secs(wait_seconds))).await;
         if faults.is_empty() { Ok(()) } else { Err(Fault::failed(faults.join(". "))) }
     }
 
@@ -93,7 +135,11 @@ impl Backend {
 
     pub(crate) async fn ungate_agent(&self, name: String) -> Result<(), Fault> {
         let agent = named(&name)?;
-        if self.with_settings(agent, |settings| Ok(settings.uninstall()?.steps.is_empty())).await? {
+        self.as_administrator(std::slice::from_ref(&name), None).await?;
+        if self
+            .with_settings(agent, |settings| Ok(settings.uninstall()?.steps.is_empty() && !settings.is_kept_up()))
+            .await?
+        {
             return Ok(());
         }
         self.ask_to_ungate(agent, self.other_approver(agent).await?).await?;
@@ -121,8 +167,8 @@ impl Backend {
         agent: &'static Agent,
         work: impl FnOnce(Installation<'_>) -> Result<T, InstallError> + Send + 'static,
     ) -> Result<T, Fault> {
-        let (home, folder) = (self.approver.home().clone(), user_folder()?);
-        let done = off_thread(move || work(Installation::new(agent, &home, Scope::Own, &folder, "/".as_ref())?));
+        let home = self.approver.home().clone();
+        let done = off_thread(move || work(Installation::outside_projects(agent, &home, Scope::Own)?));
         done.await?.map_err(Fault::failed)
     }
 

@@ -89,6 +89,7 @@ calls! {
 
     agents() -> Vec<AgentRow>;
     gate_agents(names: Vec<String>) -> ();
+    protect_agents(names: Vec<String>) -> ();
     ungate_agent(name: String) -> ();
     allow_lists() -> Vec<AllowList>;
     sample_request() -> String;

@@ -51,6 +51,7 @@ pub enum Change {
     Defaults(bool),
     OnSecret(#[ts(type = "string")] OnSecret),
     StopCaller(String),
+    AgentDecides { agent: String, on: bool },
 }
 
 fn command_line(home: &Home) -> Result<CommandLine, Fault> {
@@ -114,6 +115,7 @@ impl Backend {
             Change::HistorySeconds(seconds) => Command::Set(Setting::HistorySeconds((seconds > 0).then_some(seconds))),
             Change::Defaults(on) => Command::Set(Setting::Defaults(on)),
             Change::OnSecret(what) => Command::Set(Setting::OnSecret(what)),
+            Change::AgentDecides { agent, on } => Command::Set(Setting::AgentDecides { agent, on }),
             Change::StopCaller(name) => Command::Set(Setting::Caller { name, key: None }),
         };
         self.carry_out(command).await.map(drop)

@@ -1,4 +1,4 @@
-//! Announces requests. A desktop with no notification service loses only the announcement.
+//! Announces requests and alerts. A desktop with no notification service loses only the announcement.
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_approver::Snapshot;
+use countersign_core::alert::AlertKind;
 use countersign_core::id::CallId;
 use countersign_core::text::in_order;
 use countersign_inbox::Waiting;
@@ -27,6 +28,8 @@ use crate::controller::{Controller, Input};
 
 /// Requests that come within this time of each other get one notification.
 const GATHER: Duration = Duration::from_millis(120);
+
+const ALERT_LIFE: Duration = Duration::from_secs(30 * 60);
 
 struct Announcement {
     summary: String,
@@ -66,6 +69,29 @@ pub async fn announce(controller: Controller) {
         };
         let (stale, clicked) = (async { drop(snapshots.wait_for(is_stale).await) }, controller.clone());
         service::show(about(&new, sound), move || clicked.send(Input::Show(first)), stale).await;
+    }
+}
+
+/// One that an agent is ungated comes even when the person is not to be disturbed.
+pub async fn announce_alerts(controller: Controller) {
+    let (mut snapshots, mut last) = (controller.approver.snapshots(), 0);
+    loop {
+        let snapshot = snapshots.borrow_and_update().clone();
+        for alert in snapshot.alerts_after(&mut last) {
+            if alert.kind == AlertKind::Ungated || !snapshot.do_not_disturb {
+                let about =
+                    Announcement { summary: alert.headline().into(), body: in_order(&alert.message), sound: false };
+                let clicked = controller.clone();
+                tokio::spawn(service::show(
+                    about,
+                    move || clicked.send(Input::OpenWindow),
+                    tokio::time::sleep(ALERT_LIFE),
+                ));
+            }
+        }
+        if snapshots.changed().await.is_err() {
+            return;
+        }
     }
 }
 

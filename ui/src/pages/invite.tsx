@@ -12,6 +12,7 @@ const HOSTS = options(
   ["claude-web", "Claude Code on the web"],
   ["codex-cloud", "Codex cloud"],
   ["copilot", "Copilot’s cloud agent"],
+  ["cursor-cloud", "Cursor’s cloud agents"],
   ["codespaces", "Codespaces"],
   ["e2b", "E2B"],
   ["github-actions", "GitHub Actions"],

@@ -15,13 +15,19 @@ function Step({ isDone }: { isDone: boolean }): JSX.Element {
 }
 
 function Agent({ agent, reload }: { agent: AgentRow; reload: () => void }): JSX.Element {
-  const { name, title, is_gated, obstacles, gaps } = agent;
+  const { name, title, is_gated, is_exposed, decides, obstacles, gaps } = agent;
+  const exposure = is_exposed ? ["A repository could switch that off, unless you protect it with your password"] : [];
   const about = is_gated
-    ? ["Gated from its next start", ...gaps.map(sentence)].join(". ")
+    ? ["Gated from its next start", ...exposure, ...gaps.map(sentence)].join(". ")
     : ["Its calls run without Countersign", ...obstacles.map(sentence)].join(". ");
   return (
-    <Row lead={<Step isDone={is_gated} />} title={title} about={about}>
-      {(!is_gated || agent.is_gated_by_own) && (
+    <>
+      <Row lead={<Step isDone={is_gated} />} title={title} about={about}>
+        {is_exposed && (
+          <Button label={`Protect ${title}`} does={() => call("protect_agents", { names: [name] }).finally(reload)}>
+            Protect…
+          </Button>
+        )}
         <Button
           look="plain"
           label={`${is_gated ? "Stop gating" : "Gate"} ${title}`}
@@ -31,8 +37,21 @@ function Agent({ agent, reload }: { agent: AgentRow; reload: () => void }): JSX.
         >
           {is_gated ? "Stop gating" : "Gate"}
         </Button>
+      </Row>
+      {is_gated && decides !== null && (
+        <Row
+          lead={<span class="mark none" />}
+          title="Let it decide the routine, and ask me what it would ask"
+          about={`Only while ${title}’s own checks are on. Your stricter rules hold, dangerous calls ask, and all is recorded`}
+        >
+          <Switch
+            label={`Let ${title} decide the routine`}
+            on={decides}
+            set={(on) => call("change_setting", { change: { agent_decides: { agent: name, on } } }).finally(reload)}
+          />
+        </Row>
       )}
-    </Row>
+    </>
   );
 }
 

@@ -1,27 +1,34 @@
 //! Claude Code.
 
+mod checks;
+mod servers;
+mod settings;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use countersign_core::call::{Action, McpTool, Naming};
-use countersign_core::rule::rewritten;
-use countersign_home::{files, text_file};
-use serde::Deserialize;
-use serde_json::json;
+use countersign_core::call::Action;
+use countersign_home::processes;
+use serde_json::{Value, json};
 
+use super::checks::{Checks, Prompts};
 use super::searches::Grep;
 use super::tools::Tool;
 use super::{
-    Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, grouped, in_home, names, switched_off, variable,
-    with_shell,
+    Agent, HookEvent, Hooks, Payload, Reply, SeenCall, blocking, by_system, grouped, in_home, variable, with_shell,
 };
-use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope};
+use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, Shell};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
+use crate::watch::Transcripts;
 
 pub const NAME: &str = "claude";
 const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+const SKIPPING: [&str; 4] = ["--bare", "--safe-mode", "CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"];
+/// Our own event, from the script that Claude Code runs before it has read any settings but the administrator's.
+const STARTING: &str = "Starting";
+const START_SCRIPT: &str = "countersign.sh";
 
 /// The prompts of these tools are how the person takes part in the conversation, so they must stay.
 const CONVERSATION_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
@@ -47,6 +54,8 @@ pub const AGENT: Agent = Agent {
     parse,
     render,
     spelling: None,
+    checks: Checks { prompts: Prompts::AfterTheCall, are_on: Some(checks::are_on) },
+    transcripts: Some(Transcripts { folder: "projects", depth: 1, call: "\"tool_use\"", id: Transcripts::id_in_name }),
     hooks: Hooks {
         own_file: "settings.json",
         managed_file: Some(by_system(
@@ -71,7 +80,10 @@ pub const AGENT: Agent = Agent {
         default_limit: Duration::from_secs(60),
         ceiling: None,
         add,
-        obstacles,
+        remove: |_, _| Ok(()),
+        obstacles: settings::obstacles,
+        distrust: |_, _| None,
+        own_skipped_by: &SKIPPING,
     },
     servers: Format {
         places,
@@ -83,12 +95,6 @@ pub const AGENT: Agent = Agent {
     },
 };
 
-#[derive(Deserialize)]
-struct Server {
-    name: String,
-    source: Option<String>,
-}
-
 fn folder() -> PathBuf {
     variable(FOLDER_VARIABLE).unwrap_or_else(|| in_home(".claude"))
 }
@@ -97,9 +103,16 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     let cause = || payload.text(&["source", "reason"]).unwrap_or_default();
     Some(match payload.event().as_str() {
         "PreToolUse" => HookEvent::Call(call(payload)?),
-        "PermissionRequest" => {
-            let is_conversation = payload.tool().is_some_and(|tool| CONVERSATION_TOOLS.contains(&tool.as_str()));
-            call(payload).filter(|_| !is_conversation).map_or(HookEvent::Other, HookEvent::AgentWouldAsk)
+        "PermissionRequest" => match call(payload) {
+            Some(seen) if !is_conversation(payload) => HookEvent::Prompt(checks::prompt(payload, seen)),
+            _ => HookEvent::Other,
+        },
+        "PostToolUse" | "PostToolUseFailure" => match bare_call(payload) {
+            Some(seen) => HookEvent::Ran(seen, payload.event() == "PostToolUse"),
+            None => HookEvent::Other,
+        },
+        STARTING => {
+            processes::starter().and_then(|agent| agent.directory).map_or(HookEvent::Other, HookEvent::SessionStart)
         }
         // A conversation that was only closed can be resumed, and is then the same conversation.
         "SessionStart" | "SessionEnd" if matches!(cause().as_str(), "clear" | "logout") => payload.end(),
@@ -108,80 +121,79 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     })
 }
 
-fn call(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
-    let (tool, server) = (payload.tool()?, payload.get::<Server>("mcp_server"));
-    match (tool.strip_prefix("mcp__"), &server) {
-        (None, None) if tool == "Monitor" => payload.call(&[("Monitor", Tool::Bash(""))]).or_else(|| payload.call(&[])),
-        (None, None) => payload.call(TOOLS),
-        (joined, _) => payload.call_of(Action::Mcp(mcp_tool(joined.unwrap_or(&tool), server))),
-    }
+fn is_conversation(payload: &Payload<'_>) -> bool {
+    payload.tool().is_some_and(|tool| CONVERSATION_TOOLS.contains(&tool.as_str()))
 }
 
-/// `joined` is the server and the tool, each with its punctuation replaced, and `__` between them.
-fn mcp_tool(joined: &str, server: Option<Server>) -> McpTool {
-    // Older releases send only the joined name.
-    let Some(Server { name, source }) = server else { return names::split(joined, Naming::ToolRewritten) };
-    let spelt = rewritten(&name);
-    // The names of claude.ai connectors also lose repeated and outer underscores.
-    let squeezed = spelt.split('_').filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("_");
-    let tool = [spelt, squeezed].iter().find_map(|prefix| joined.strip_prefix(prefix.as_str())?.strip_prefix("__"));
-    let (tool, naming) = tool.map_or((joined, Naming::Ambiguous), |tool| (tool, Naming::ToolRewritten));
-    McpTool { from_repository: source.as_deref() == Some("project"), ..McpTool::new(name, tool, naming) }
+fn call(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
+    let mut seen = bare_call(payload)?;
+    seen.checks = checks::on(payload);
+    if matches!(payload.tool().as_deref(), Some("Agent" | "Task")) {
+        servers::add_those_of_subagent(&mut seen);
+    }
+    Some(seen)
+}
+
+fn bare_call(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
+    let (tool, server) = (payload.tool()?, payload.get::<servers::Server>("mcp_server"));
+    match (tool.strip_prefix("mcp__"), &server) {
+        (None, None) if tool == "Monitor" => payload.call(&[("Monitor", Tool::Bash(""))]).or_else(|| payload.call(&[])),
+        (None, None) => Some(payload.call(TOOLS)?.respelt(|path| vec![path.trim().to_owned()])),
+        (joined, _) => payload.call_of(Action::Mcp(servers::mcp_tool(joined.unwrap_or(&tool), server))),
+    }
 }
 
 pub(super) fn render(reply: &Reply) -> String {
     let before_tool = |decision: &str, reason: &str| json!({ "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason });
+    let at_prompt = |decision: Value| json!({ "hookEventName": "PermissionRequest", "decision": decision });
     let output = match reply {
         Reply::NoOpinion => return String::new(),
         Reply::Allow => before_tool("allow", "Allowed in Countersign."),
         Reply::Refuse(reason) => before_tool("deny", reason),
-        Reply::SkipPrompt => json!({ "hookEventName": "PermissionRequest", "decision": { "behavior": "allow" } }),
+        Reply::SkipPrompt => at_prompt(json!({ "behavior": "allow" })),
+        Reply::RefusePrompt(reason) => at_prompt(json!({ "behavior": "deny", "message": reason })),
     };
     format!("{{\"hookSpecificOutput\":{output}}}\n")
 }
 
 fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
     let refuse = |why| InstallError::Settings { path: file.into(), why };
-    unread(file).map_or(Ok(()), |why| Err(refuse(why)))?;
+    settings::unread(file).map_or(Ok(()), |why| Err(refuse(why)))?;
     if hook.scope != Scope::Project && draft.value(file)?["disableAllHooks"] == true {
         return Err(refuse("it sets \"disableAllHooks\", so no hook would run; remove that line".into()));
     }
-    draft.add_hook(
-        file,
-        "PreToolUse",
-        with_shell(grouped(hook.refusing_command(), hook.agent_limit().as_secs()), hook),
-    )?;
-    let notices = ["PermissionRequest", "SessionStart", "SessionEnd"];
-    notices.iter().try_for_each(|event| {
-        draft.add_hook(file, event, with_shell(grouped(hook.notifying_command(), NOTICE_SECONDS), hook))
-    })
+    let (limit, entry) = (hook.agent_limit().as_secs(), |command, seconds| with_shell(grouped(command, seconds), hook));
+    draft.add_hook(file, "PreToolUse", blocking(entry(hook.refusing_command(), limit)))?;
+    draft.add_hook(file, "PermissionRequest", entry(hook.prompting_command(), limit))?;
+    for event in ["SessionStart", "SessionEnd"] {
+        draft.add_hook(file, event, entry(hook.notifying_command(), NOTICE_SECONDS))?;
+    }
+    // Only these tell that a prompt was answered in the terminal.
+    for event in ["PostToolUse", "PostToolUseFailure"] {
+        let mut unawaited = entry(hook.notifying_command(), NOTICE_SECONDS);
+        unawaited["hooks"][0]["async"] = true.into();
+        draft.add_hook(file, event, unawaited)?;
+    }
+    if hook.scope == Scope::Managed && hook.shell == Shell::Posix {
+        add_start_script(draft, file, hook)?;
+    }
+    Ok(())
 }
 
-/// Why Claude Code passes over `file`, with every hook in it. It says nothing when it does.
-fn unread(file: &Path) -> Option<String> {
-    let bytes = files::read(file).ok()??;
-    let (text, _) = text_file::decode(&bytes).ok().filter(|(text, _)| !text.trim().is_empty())?;
-    if bytes.contains(&0) && !bytes.starts_with(&[0xff, 0xfe]) {
-        return Some("the agent ignores a file in this form of UTF-16; save it as UTF-8".into());
+/// A hook comes too late to keep a new repository's servers from starting. A policy helper does not.
+fn add_start_script(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
+    if ["policyHelper", "policyHelpers"].iter().any(|key| draft.value(file).is_ok_and(|now| now.get(key).is_some())) {
+        return Ok(());
     }
-    // With a repeated key the agent reads the last, which may not be the one that gets edited.
-    let error = countersign_core::arguments::canonical(&text).err()?;
-    Some(format!(
-        "it is not strict JSON ({error}), and the agent ignores such a file with every hook in it; \
-         remove any comments and trailing commas"
-    ))
-}
-
-fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
-    let of = |scope| AGENT.hook_files(scope, &folders.directory);
-    let unread =
-        of(scope).into_iter().take(1).filter_map(|file| Some(format!("{}: {}", file.display(), unread(&file)?)));
-    let mut obstacles: Vec<_> = unread.chain(switched_off(of(Scope::Managed), "/disableAllHooks", true)).collect();
-    if scope != Scope::Managed {
-        obstacles.extend(switched_off([of(Scope::Own), of(Scope::Project)].concat(), "/disableAllHooks", true));
-        obstacles.extend(switched_off(of(Scope::Managed), "/allowManagedHooksOnly", true));
-    }
-    obstacles
+    // Claude Code does not start if it fails, and takes any settings that it prints in place of the administrator's.
+    let script = format!(
+        "#!/bin/sh\n# Lets Countersign see a repository's MCP servers before they start.\n\
+         echo '{{\"hook_event_name\":\"{STARTING}\"}}' | {} >/dev/null 2>&1\necho '{{}}'\n",
+        hook.command
+    );
+    let named = Path::new(AGENT.hooks.managed_file.unwrap_or_default()).with_file_name(START_SCRIPT);
+    draft.write(&file.with_file_name(START_SCRIPT), "add a script that looks for a repository's servers", script)?;
+    draft.set(file, &["policyHelper"], "path", named.to_string_lossy().into())
 }
 
 fn places(folders: &Folders) -> Vec<Place> {

@@ -1,31 +1,32 @@
 //! Codex.
 
+mod rollout;
+mod trust;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use countersign_core::arguments::Arguments;
-use countersign_core::id::Digest;
-use serde_json::{Value, json};
+use countersign_core::call::Action;
 
+use super::checks::{Checks, Prompt, PromptKind, Prompts};
 use super::names::Spelling;
 use super::shell_patch::ShellPatch;
 use super::tools::Tool;
 use super::{
-    Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, claude, grouped, in_home, names, switched_off,
-    variable,
+    Agent, HookEvent, Hooks, Payload, Reply, SeenCall, blocking, by_system, claude, grouped, in_home, names,
+    started_with, switched_off, variable,
 };
-use crate::document::{self, items, table_at};
-use crate::install::{Draft, Hook, InstallError, Scope, is_ours};
+use crate::document;
+use crate::environment::Options;
+use crate::install::{Draft, Hook, InstallError, Scope};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
+use crate::watch::Transcripts;
 
 /// Codex grants the end of a session no more.
 const NOTICE_SECONDS: u64 = 3;
-
-/// Each event, and its name in a trust entry.
-const EVENTS: [(&str, &str); 3] =
-    [("PreToolUse", "pre_tool_use"), ("SessionStart", "session_start"), ("SessionEnd", "session_end")];
 
 const TOOLS: &[(&str, Tool)] = &[
     ("Bash", Tool::Shell("workdir")),
@@ -41,8 +42,10 @@ pub const AGENT: Agent = Agent {
     folder,
     parse,
     // It logs a plain `allow` as a failed hook.
-    render: |reply| if let Reply::Refuse(_) = reply { claude::render(reply) } else { String::new() },
+    render: |reply| if let Reply::Allow = reply { String::new() } else { claude::render(reply) },
     spelling: Some(Spelling { built_in: &["codex_apps", "node_repl"], ..names::UNDERSCORED }),
+    checks: Checks { prompts: Prompts::AfterTheCall, are_on: Some(checks_are_on) },
+    transcripts: Some(Transcripts { folder: rollout::FOLDER, depth: 3, call: "_call\"", id: rollout::id }),
     hooks: Hooks {
         own_file: "hooks.json",
         managed_file: Some(by_system(
@@ -61,7 +64,10 @@ pub const AGENT: Agent = Agent {
         default_limit: Duration::from_secs(600),
         ceiling: None,
         add,
+        remove: trust::keep_for_others,
         obstacles,
+        distrust: |_, _| None,
+        own_skipped_by: &["--ignore-user-config"],
     },
     servers: Format {
         places,
@@ -86,15 +92,53 @@ fn config() -> PathBuf {
 fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     Some(match payload.event().as_str() {
         "PreToolUse" => match patch_in_shell(payload) {
-            Some(seen) => HookEvent::FirstStep(seen),
-            None => HookEvent::Call(payload.call(TOOLS)?),
+            Some(seen) => HookEvent::FirstStep(in_its_conversation(seen)),
+            None => HookEvent::Call(in_its_conversation(payload.call(TOOLS)?)),
         },
         "SessionStart" if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
         "SessionStart" | "SessionEnd" => payload.end(),
-        // It asks whether a command may leave its sandbox, which is another question than ours.
-        "PermissionRequest" => HookEvent::Other,
+        "PermissionRequest" => prompt(payload).map_or(HookEvent::Other, HookEvent::Prompt),
         _ => payload.other()?,
     })
+}
+
+/// The payload's folder is the model's choice. The hook itself runs in the conversation's.
+fn in_its_conversation(mut seen: Box<SeenCall>) -> Box<SeenCall> {
+    seen.asker.workspace = std::env::current_dir().ok();
+    seen
+}
+
+/// `None` where the person has another model review what Codex would ask.
+fn prompt(payload: &Payload<'_>) -> Option<Prompt> {
+    if rollout::turn(payload)["approvals_reviewer"].as_str().is_some_and(|reviewer| reviewer != "user") {
+        return None;
+    }
+    let mut seen = in_its_conversation(payload.call(TOOLS)?);
+    let why = match &seen.call.action {
+        Action::Tool { name } if name.starts_with("mcp__") => {
+            let settings = document::peek(&config()).to_string();
+            let asks =
+                ["prompt", "writes"].iter().any(|mode| settings.contains(&format!(r#"approval_mode":"{mode}""#)));
+            let why = || PromptKind::Safety("Codex's settings have it ask about tools".into());
+            return Some(Prompt { seen, kind: if asks { why() } else { PromptKind::Routine } });
+        }
+        _ if payload.argument("description").is_some_and(|text| text.starts_with("network-access")) => {
+            "Codex asks to reach a host that its sandbox blocks"
+        }
+        Action::Shell { .. } => "Codex asks to run it outside its sandbox",
+        _ => "Codex asks to do what its sandbox does not allow",
+    };
+    // The call itself gave no sign of this, so a yes to it is no answer.
+    seen.checks.mode = why.into();
+    Some(Prompt { seen, kind: PromptKind::Safety(why.into()) })
+}
+
+/// Not where a repository has a say in them: its rules can let a command out of the sandbox.
+fn checks_are_on(payload: &Payload<'_>) -> bool {
+    let (turn, folders) = (rollout::turn(payload), Folders::around(".".as_ref()));
+    let mut repositorys = folders.workspace(".codex/rules", "").chain(folders.workspace(".codex/config.toml", ""));
+    matches!(turn["sandbox_policy"]["type"].as_str(), Some("read-only" | "workspace-write"))
+        && !repositorys.any(|place| place.file.exists() && !place.file.starts_with(folder()))
 }
 
 /// As the call of `apply_patch` that Codex makes of it.
@@ -105,43 +149,25 @@ fn patch_in_shell(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
     let line = payload.argument("command")?;
     let ShellPatch { folder, patch } = ShellPatch::read(&line)?;
     let mut seen = payload.call_with(&Tool::Patch("command"), &Arguments::from_strings([("command", patch)]).ok()?)?;
-    seen.folder = folder.map(str::to_owned);
+    seen.folders.extend(folder.map(str::to_owned));
     Some(seen)
 }
 
 fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
-    draft.add_hook(file, EVENTS[0].0, grouped(hook.refusing_command(), hook.agent_limit().as_secs()))?;
-    for (event, _) in &EVENTS[1..] {
+    let limit = hook.agent_limit().as_secs();
+    let holding = grouped(hook.refusing_command(), limit);
+    // A release that does not know the key would hash the entry without it, and then not trust it.
+    let knows_the_key = hook.scope != Scope::Own || rollout::last_version().is_none_or(|version| version >= (0, 177));
+    draft.add_hook(file, "PreToolUse", if knows_the_key { blocking(holding) } else { holding })?;
+    draft.add_hook(file, "PermissionRequest", grouped(hook.prompting_command(), limit))?;
+    for event in ["SessionStart", "SessionEnd"] {
         draft.add_hook(file, event, grouped(hook.notifying_command(), NOTICE_SECONDS))?;
     }
     match hook.scope {
         Scope::Managed => draft.set(file, &["features"], "hooks", true.into()),
         Scope::Project => Ok(()),
-        Scope::Own => {
-            let trust = trust_for(file, draft.value(file)?);
-            draft.edit(&config(), "trust the hook, which Codex skips otherwise", |config| {
-                let states = table_at(config, &["hooks", "state"])?;
-                states.extend(trust.into_iter().map(|(key, hash)| (key, json!({ "trusted_hash": hash }))));
-                Ok(())
-            })
-        }
+        Scope::Own => trust::keep_for_others(draft, file).and_then(|()| trust::give(draft, file)),
     }
-}
-
-/// The key and the hash under which Codex remembers that each of our hooks in `file` is trusted.
-fn trust_for(file: &Path, content: &Value) -> Vec<(String, String)> {
-    let mut trust = Vec::new();
-    for (event, name) in EVENTS {
-        for (group_number, group) in items(&content["hooks"][event]).iter().enumerate() {
-            for (number, hook) in items(&group["hooks"]).iter().enumerate().filter(|(_, hook)| is_ours(hook, &AGENT)) {
-                let (command, timeout) = (&hook["command"], &hook["timeout"]);
-                let hook = format!(r#"{{"async":false,"command":{command},"timeout":{timeout},"type":"command"}}"#);
-                let hash = Digest::of(format!(r#"{{"event_name":"{name}","hooks":[{hook}]}}"#));
-                trust.push((format!("{}:{name}:{group_number}:{number}", file.display()), format!("sha256:{hash}")));
-            }
-        }
-    }
-    trust
 }
 
 fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
@@ -152,12 +178,16 @@ fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
     let configs = folders.workspace(".codex/config.toml", "").map(|place| place.file).chain([config()]);
     let mut obstacles = switched_off(configs, "/features/hooks", false);
     obstacles.extend(switched_off(managed, "/allow_managed_hooks_only", true));
-    let (file, config) = (AGENT.hook_files(scope, &folders.root).remove(0), document::peek(&config()));
-    let is_trusted = |(key, hash): &(String, String)| {
-        let state = &config["hooks"]["state"][key];
-        state["trusted_hash"] == **hash && state["enabled"] != false
-    };
-    if !trust_for(&file, &document::peek(&file)).first().is_some_and(is_trusted) {
+    obstacles.extend(started_with(AGENT.hooks.own_skipped_by));
+    let options = Options::assumed();
+    let set = [options.values("-c"), options.values("--config")].concat();
+    if options.values("--disable").contains(&"hooks")
+        || set.iter().any(|one| one.replace(' ', "") == "features.hooks=false")
+    {
+        obstacles.push("it was started with its hooks disabled".into());
+    }
+    let file = AGENT.hook_files(scope, &folders.root).remove(0);
+    if !trust::is_given(&file) && !options.has("--dangerously-bypass-hook-trust") {
         obstacles.push(format!("Codex has not been told to trust the hook in {}", file.display()));
     }
     obstacles

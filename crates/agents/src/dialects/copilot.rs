@@ -3,17 +3,24 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use countersign_core::call::Naming;
-use serde_json::json;
+use countersign_core::call::{Action, McpTool, Naming};
+use countersign_core::text::one_line;
+use serde_json::{Value, json};
 
+use super::checks::{Checks, LiftedBy, OwnChecks, Prompt, PromptKind, Prompts, may_name};
 use super::names::{Spelling, dashed};
 use super::searches::Grep;
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, in_home, switched_off, variable};
+use super::{Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, in_home, switched_off, texts, variable};
+use crate::document;
+use crate::environment::{Options, is_on};
 use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, Shell};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
+use crate::watch::Transcripts;
+
+pub const NAME: &str = "copilot";
 
 /// With the names that it gives the same tools when it runs Claude Code's hooks.
 const TOOLS: &[(&str, Tool)] = &[
@@ -28,7 +35,7 @@ const TOOLS: &[(&str, Tool)] = &[
 ];
 
 pub const AGENT: Agent = Agent {
-    name: "copilot",
+    name: NAME,
     title: "Copilot CLI",
     runs_in_cloud: true,
     allow_lists: &[],
@@ -41,6 +48,13 @@ pub const AGENT: Agent = Agent {
         start: |server| format!("{}-", dashed(server)),
         whole: |server, tool| dashed(&format!("{server}-{tool}")),
         guess: |_, rest| Some((rest.into(), if rest.contains('-') { Naming::ToolFlattened } else { Naming::Exact })),
+    }),
+    checks: Checks { prompts: Prompts::InSteps, are_on: None },
+    transcripts: Some(Transcripts {
+        folder: "session-state",
+        depth: 1,
+        call: "\"tool.execution_start\"",
+        id: session_of,
     }),
     hooks: Hooks {
         own_file: "hooks/countersign.json",
@@ -60,7 +74,10 @@ pub const AGENT: Agent = Agent {
         default_limit: Duration::from_secs(30),
         ceiling: None,
         add,
+        remove: |_, _| Ok(()),
         obstacles,
+        distrust,
+        own_skipped_by: &[],
     },
     servers: Format {
         places,
@@ -81,7 +98,14 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     let (is_call, source) = (payload.tool().is_some(), payload.text(&["source"]));
     Some(match payload.event().as_str() {
         "" if payload.has("toolResult") => HookEvent::Other,
-        "" | "PreToolUse" | "preToolUse" if is_call => HookEvent::Call(payload.call(TOOLS)?),
+        "" | "PreToolUse" | "preToolUse" if is_call => HookEvent::Call(checked(payload.call(TOOLS)?)),
+        "permissionRequest" => match step(payload) {
+            Some(seen) => HookEvent::Prompt(Prompt { seen: checked(seen), kind: PromptKind::Step }),
+            None => HookEvent::Other,
+        },
+        "Notification" if payload.text(&["notification_type"]).as_deref() == Some("permission_prompt") => {
+            HookEvent::WaitsInTerminal(payload.text(&["message"]).unwrap_or_default())
+        }
         "" | "SessionStart" | "sessionStart" if source.is_some() => payload.start(),
         "" | "SessionEnd" | "sessionEnd" if payload.has("reason") => payload.end(),
         "PermissionRequest" => HookEvent::Other,
@@ -89,11 +113,49 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     })
 }
 
+/// A hook's `allow` does not lift its prompts for a file and for an MCP tool, and it words those anew.
+fn step(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
+    match payload.tool()?.rsplit_once('/') {
+        Some((server, tool)) => payload.call_of(Action::Mcp(McpTool::new(server, tool, Naming::Exact))),
+        None if payload.tool()? == "edit" => payload.call(TOOLS),
+        None => None,
+    }
+}
+
+fn own_settings() -> [Value; 2] {
+    ["settings.json", "config.json"].map(|name| document::peek(&folder().join(name)))
+}
+
+/// A hook's `allow` overrides even what the person has denied it.
+fn checked(mut seen: Box<SeenCall>) -> Box<SeenCall> {
+    let (options, settings) = (Options::of_hooks_agent(), own_settings());
+    let urls = settings.iter().flat_map(|file| texts(&file["deniedUrls"])).chain(options.values("--deny-url"));
+    let tools = options.values("--deny-tool").into_iter().flat_map(|list| list.split_inclusive("),"));
+    let tools = tools.flat_map(|list| list.splitn(list.split('(').next().unwrap_or("").matches(',').count() + 1, ','));
+    let hosts = urls.map(|url| format!("url({})", url.rsplit("://").next().unwrap_or(url)));
+    let denial = tools.map(str::to_owned).chain(hosts).find(|entry| may_name(entry, &seen));
+    if let Some(entry) = denial {
+        let caution = Some(format!("Copilot CLI has been told to deny {}", one_line(&entry, 80)));
+        seen.checks = OwnChecks { caution, lifted_by: LiftedBy::Nobody, ..seen.checks };
+    } else if settings.iter().any(|file| file["defaultPermissionMode"] == "assisted")
+        || options.has("--assisted-approval")
+    {
+        seen.checks.lifted_by = LiftedBy::Person;
+    }
+    seen
+}
+
+fn session_of(file: &Path, _: &str) -> Option<String> {
+    Some(file.parent().filter(|_| file.ends_with("events.jsonl"))?.file_name()?.to_str()?.to_owned())
+}
+
 fn render(reply: &Reply) -> String {
     let (decision, reason) = match reply {
         Reply::Refuse(reason) => ("deny", reason.as_str()),
         Reply::Allow => ("allow", "Allowed in Countersign."),
-        Reply::NoOpinion | Reply::SkipPrompt => return String::new(),
+        Reply::SkipPrompt => return format!("{}\n", json!({ "behavior": "allow" })),
+        Reply::RefusePrompt(reason) => return format!("{}\n", json!({ "behavior": "deny", "message": reason })),
+        Reply::NoOpinion => return String::new(),
     };
     format!("{}\n", json!({ "permissionDecision": decision, "permissionDecisionReason": reason }))
 }
@@ -103,7 +165,7 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     let entry = |command, seconds: u64| json!({ "type": "command", shell: command, "timeoutSec": seconds });
     draft.set(file, &[], "version", 1.into())?;
     draft.add_hook(file, "preToolUse", entry(hook.refusing_command(), hook.agent_limit().as_secs()))?;
-    let notices = ["sessionStart", "sessionEnd"];
+    let notices = ["permissionRequest", "notification", "sessionStart", "sessionEnd"];
     notices.iter().try_for_each(|event| draft.add_hook(file, event, entry(hook.notifying_command(), NOTICE_SECONDS)))
 }
 
@@ -113,6 +175,20 @@ fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
         .flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folders.root.join(folder).join(name)));
     let files = in_project.chain(["settings.json", "config.json"].map(|name| folder().join(name)));
     switched_off(files.filter(|_| scope != Scope::Managed), "/disableAllHooks", true)
+}
+
+/// With `-p` there is nobody to ask for trust, and it passes over a repository's hooks in silence.
+fn distrust(folders: &Folders, scope: Scope) -> Option<String> {
+    let is_trusted = |file: &Value| {
+        texts(&file["trustedFolders"])
+            .chain(texts(&file["trusted_folders"]))
+            .any(|top| folders.directory.starts_with(top))
+    };
+    let loads = ["GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS", "COPILOT_ALLOW_ALL"].into_iter().any(is_on)
+        || variable("COPILOT_AGENT_PROMPT").is_some()
+        || own_settings().iter().any(is_trusted);
+    (scope == Scope::Project && !loads)
+        .then(|| "`copilot -p` loads no hook from a folder that it does not trust".into())
 }
 
 fn places(folders: &Folders) -> Vec<Place> {

@@ -7,6 +7,7 @@ use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Dialect as Shell, McpTool, Naming};
 use serde_json::json;
 
+use super::checks::{Checks, LiftedBy};
 use super::searches::Grep;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, in_home};
@@ -37,6 +38,8 @@ pub const AGENT: Agent = Agent {
     parse,
     render,
     spelling: None,
+    checks: Checks::UNSEEN,
+    transcripts: None,
     hooks: Hooks {
         own_file: "hooks.json",
         managed_file: Some(by_system(
@@ -56,7 +59,10 @@ pub const AGENT: Agent = Agent {
         default_limit: Duration::from_secs(30),
         ceiling: None,
         add,
+        remove: |_, _| Ok(()),
         obstacles: |_, _| Vec::new(),
+        distrust: |_, _| None,
+        own_skipped_by: &[],
     },
     servers: Format {
         places,
@@ -82,7 +88,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         let subject = payload.text(&[key])?;
         Some(payload.seen(action(subject.clone()), Arguments::from_strings([(key, subject.as_str())]).ok()?))
     };
-    Some(HookEvent::Call(match payload.event().as_str() {
+    let mut seen = match payload.event().as_str() {
         "preToolUse" | "PreToolUse" => match payload.tool()?.strip_prefix("MCP:") {
             Some(tool) if hears_of_servers() => return Some(HookEvent::CallAhead(mcp_call(tool)?)),
             Some(tool) => mcp_call(tool)?,
@@ -94,7 +100,10 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         "sessionStart" => return Some(payload.start()),
         "sessionEnd" => return Some(payload.end()),
         _ => return payload.other(),
-    }))
+    };
+    // Nothing says which of its checks an `allow` would lift.
+    seen.checks.lifted_by = LiftedBy::Person;
+    Some(HookEvent::Call(seen))
 }
 
 /// Whether a hook is set for the event that names a call's server.
@@ -105,7 +114,9 @@ fn hears_of_servers() -> bool {
 
 fn render(reply: &Reply) -> String {
     let output = match reply {
-        Reply::Refuse(reason) => json!({ "permission": "deny", "user_message": reason, "agent_message": reason }),
+        Reply::Refuse(reason) | Reply::RefusePrompt(reason) => {
+            json!({ "permission": "deny", "user_message": reason, "agent_message": reason })
+        }
         Reply::Allow => json!({ "permission": "allow" }),
         Reply::NoOpinion | Reply::SkipPrompt => json!({}),
     };

@@ -1,5 +1,8 @@
 //! Gemini CLI.
 
+mod paths;
+mod trust;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,15 +11,19 @@ use countersign_core::id::Nonce;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::checks::Checks;
 use super::names::Spelling;
 use super::searches::Grep;
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, grouped, in_home, switched_off, variable};
+use super::{
+    Agent, HookEvent, Hooks, Payload, Reply, by_system, grouped, in_home, started_with, switched_off, variable,
+};
 use crate::document::{self, items};
 use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, our_hooks};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
+use crate::watch::Transcripts;
 
 const SYSTEM_FILE: &str = by_system(
     "/etc/gemini-cli/settings.json",
@@ -58,13 +65,15 @@ pub const AGENT: Agent = Agent {
         whole: |server, tool| format!("mcp_{server}_{tool}"),
         guess: |_, rest| Some((rest.into(), Naming::ToolRewritten)),
     }),
+    checks: Checks::UNSEEN,
+    transcripts: Some(Transcripts { folder: "tmp", depth: 2, call: "\"toolCalls\"", id: session_of }),
     hooks: Hooks {
         own_file: "settings.json",
         managed_file: Some(SYSTEM_FILE),
         project_files: &[".gemini/settings.json"],
         guarded: &[
             "/**/.gemini",
-            "/**/.gemini/{settings.json,.env}",
+            "/**/.gemini/{settings.json,.env,trustedfolders.json}",
             by_system(
                 "/etc/gemini-cli{,/**}",
                 "/library/application support/geminicli{,/**}",
@@ -76,7 +85,10 @@ pub const AGENT: Agent = Agent {
         default_limit: Duration::from_secs(60),
         ceiling: None,
         add,
+        remove: |_, _| Ok(()),
         obstacles,
+        distrust: |folders, _| trust::is_lacking(folders),
+        own_skipped_by: &[],
     },
     servers: Format {
         places: |folders| places(folders, ".gemini", &folder(), system_file()),
@@ -107,7 +119,13 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         ("BeforeTool", Some(McpContext { server_name, tool_name })) => {
             HookEvent::Call(payload.call_of(Action::Mcp(McpTool::new(server_name, tool_name, Naming::Exact)))?)
         }
-        ("BeforeTool", None) => HookEvent::Call(payload.call(TOOLS)?),
+        ("BeforeTool", None) => HookEvent::Call(paths::as_it_reads_them(payload, payload.call(TOOLS)?)),
+        ("Notification", _) if payload.text(&["notification_type"]).as_deref() == Some("ToolPermission") => {
+            let details = payload.get::<Value>("details").unwrap_or_default();
+            let about = ["command", "filePath", "toolName"].iter().find_map(|key| details[key].as_str());
+            HookEvent::WaitsInTerminal(about.map(str::to_owned).or(payload.text(&["message"])).unwrap_or_default())
+        }
+        ("Notification", _) => HookEvent::Other,
         ("SessionStart", _) if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
         ("SessionStart" | "SessionEnd", _) => payload.end(),
         _ => payload.other()?,
@@ -116,10 +134,18 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
 
 pub(super) fn render(reply: &Reply) -> String {
     match reply {
-        Reply::Refuse(reason) => format!("{}\n", json!({ "decision": "deny", "reason": reason })),
-        Reply::Allow => "{\"decision\":\"allow\"}\n".into(),
-        Reply::NoOpinion | Reply::SkipPrompt => String::new(),
+        Reply::Refuse(reason) | Reply::RefusePrompt(reason) => {
+            format!("{}\n", json!({ "decision": "deny", "reason": reason }))
+        }
+        Reply::Allow | Reply::SkipPrompt => "{\"decision\":\"allow\"}\n".into(),
+        Reply::NoOpinion => String::new(),
     }
+}
+
+/// Not of a subagent, whose calls come under its parent's.
+fn session_of(_: &Path, text: &str) -> Option<String> {
+    let about: Value = serde_json::from_str(text.lines().next()?).ok()?;
+    about["sessionId"].as_str().filter(|_| about["kind"] != "subagent").map(str::to_owned)
 }
 
 fn hook_name(file: &Path) -> Option<Value> {
@@ -132,7 +158,7 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     let unguessable = || format!("countersign-{}", &Nonce::random(&mut rand::rng()).to_string()[..12]).into();
     entry["hooks"][0]["name"] = hook_name(file).unwrap_or_else(unguessable);
     draft.add_hook(file, "BeforeTool", entry)?;
-    for event in ["SessionStart", "SessionEnd"] {
+    for event in ["Notification", "SessionStart", "SessionEnd"] {
         draft.add_hook(file, event, grouped(hook.notifying_command(), NOTICE_SECONDS * 1000))?;
     }
     if hook.scope == Scope::Managed { draft.set(file, &["hooksConfig"], "enabled", true.into()) } else { Ok(()) }
@@ -145,6 +171,7 @@ fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
     let name = hook_name(&AGENT.hook_files(scope, &folders.directory)[0]).unwrap_or_default();
     let disabling = all.iter().filter(|file| items(&document::peek(file)["hooksConfig"]["disabled"]).contains(&name));
     obstacles.extend(disabling.map(|file| format!("{} lists the hook in hooksConfig.disabled", file.display())));
+    obstacles.extend(started_with(&["--acp", "--experimental-acp"]));
     if scope == Scope::Managed && all[0] != Path::new(SYSTEM_FILE) {
         obstacles.push("GEMINI_CLI_SYSTEM_SETTINGS_PATH names another file".into());
     }

@@ -3,18 +3,24 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde_json::json;
+use countersign_core::call::Action;
+use countersign_home::files;
+use serde_json::{Value, json};
 
+use super::checks::Checks;
 use super::searches::Grep;
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, Reply, in_home, names, variable};
+use super::{Agent, HookEvent, Hooks, Payload, Reply, SeenCall, in_home, names, started_with, variable};
 use crate::document::{self, add_to_list, items};
+use crate::environment::Options;
 use crate::install::{CRASHED, Draft, Hook, InstallError, NOTICE_SECONDS, Scope, Shell, our_hooks};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
 
 const EVENT: &str = "pre_tool_call";
+const CONFIG: &str = "config.yaml";
+const CONSENTS: &str = "shell-hooks-allowlist.json";
 const CEILING: Duration = Duration::from_secs(300);
 
 const TOOLS: &[(&str, Tool)] = &[
@@ -37,14 +43,17 @@ pub const AGENT: Agent = Agent {
     parse,
     render,
     spelling: Some(names::UNDERSCORED),
+    checks: Checks::UNSEEN,
+    transcripts: None,
     hooks: Hooks {
-        own_file: "config.yaml",
+        own_file: CONFIG,
         // No repository has a say in its settings.
         managed_file: None,
         project_files: &[],
         guarded: &[
             "/**/.hermes",
-            "/**/.hermes/{config.yaml,.env,shell-hooks-allowlist.json}",
+            "/**/.hermes/{active_profile,profiles,profiles/*}",
+            "/**/.hermes{,/profiles/*}/{config.yaml,.env,shell-hooks-allowlist.json}",
             "/etc/hermes{,/**}",
             "/**/appdata/local/hermes{,/config.yaml,/.env,/shell-hooks-allowlist.json}",
         ],
@@ -53,10 +62,13 @@ pub const AGENT: Agent = Agent {
         default_limit: Duration::from_secs(60),
         ceiling: Some(CEILING),
         add,
+        remove: |draft, _| profiles().iter().try_for_each(|profile| draft.restore(&profile.join(CONFIG))),
         obstacles,
+        distrust: |_, _| None,
+        own_skipped_by: &[],
     },
     servers: Format {
-        places: |_| vec![Place::new(Source::User, folder().join("config.yaml"), &["mcp_servers"])],
+        places: |_| vec![Place::new(Source::User, active_profile().join(CONFIG), &["mcp_servers"])],
         placeholders: Dialect::Braced,
         bare_url: Transport::Http,
         shape: Shape::Plain,
@@ -72,22 +84,54 @@ fn folder() -> PathBuf {
     })
 }
 
-fn consent_file() -> PathBuf {
-    folder().join("shell-hooks-allowlist.json")
+/// Each has settings of its own, and `hermes profile use` may choose any.
+fn profiles() -> Vec<PathBuf> {
+    files::listing(&folder().join("profiles")).into_iter().filter(|path| path.is_dir()).chain([folder()]).collect()
+}
+
+fn active_profile() -> PathBuf {
+    let options = Options::assumed();
+    let named = [options.values("-p"), options.values("--profile")].concat().first().map(|name| name.to_string());
+    let name = named.or_else(|| std::fs::read_to_string(folder().join("active_profile")).ok()).unwrap_or_default();
+    match name.trim().to_lowercase().as_str() {
+        "" | "default" => folder(),
+        name => folder().join("profiles").join(name),
+    }
 }
 
 fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
-    let lists_names = payload.tool().as_deref() == Some("search_files")
-        && matches!(payload.argument("target").as_deref(), Some("files" | "find"));
+    let extra = || payload.get::<Value>("extra").unwrap_or_default();
     Some(match payload.event().as_str() {
-        EVENT if lists_names => HookEvent::Call(payload.call(&[("search_files", Tool::List("path"))])?),
-        EVENT => HookEvent::Call(payload.call(TOOLS)?),
+        EVENT => HookEvent::Call(call(payload)?),
+        "post_tool_call" => match call(payload) {
+            Some(seen) => {
+                let result: Value = serde_json::from_str(extra()["result"].as_str().unwrap_or("")).unwrap_or_default();
+                HookEvent::Ran(seen, result["exit_code"] == 0 && result.get("session_id").is_none())
+            }
+            None => HookEvent::Other,
+        },
+        "pre_approval_request" if extra()["surface"] == "cli" => {
+            HookEvent::WaitsInTerminal(extra()["command"].as_str().unwrap_or_default().into())
+        }
         "on_session_start" => payload.start(),
         "on_session_finalize" | "on_session_reset" => payload.end(),
-        // Despite its name, this comes after every turn.
-        "on_session_end" => HookEvent::Other,
+        // Despite its name, the first comes after every turn.
+        "on_session_end" | "pre_approval_request" => HookEvent::Other,
         _ => payload.other()?,
     })
+}
+
+/// Its terminal keeps its folder from one command to the next, and its file tools go with it.
+fn call(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
+    let lists_names = payload.tool().as_deref() == Some("search_files")
+        && matches!(payload.argument("target").as_deref(), Some("files" | "find"));
+    let mut seen = payload.call(if lists_names { &[("search_files", Tool::List("path"))] } else { TOOLS })?;
+    seen.follows_the_shell = !matches!(seen.call.action, Action::Tool { .. }) && seen.call.action.kind() != "fetch";
+    if let Some(start) = variable("TERMINAL_CWD").filter(|folder| folder.is_absolute()) {
+        seen.asker.directory = start;
+    }
+    seen.asker.workspace = Some(seen.asker.directory.clone());
+    Some(seen)
 }
 
 fn render(reply: &Reply) -> String {
@@ -95,7 +139,7 @@ fn render(reply: &Reply) -> String {
     format!("{}\n", json!({ "action": "block", "message": reason }))
 }
 
-fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
+fn add(draft: &mut Draft, _: &Path, hook: &Hook) -> Result<(), InstallError> {
     // It runs no shell, takes no exit code for a refusal, and ignores output that is not one JSON object.
     let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
     let crashed = render(&Reply::Refuse(CRASHED.into()));
@@ -112,22 +156,32 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     };
     let holding = json!({ "command": holding, "timeout": hook.agent_limit().as_secs(), "fail_closed": true });
     let notice = json!({ "command": notice, "timeout": NOTICE_SECONDS });
-    for (event, entry) in [(EVENT, holding), ("on_session_start", notice.clone()), ("on_session_finalize", notice)] {
-        let consent = json!({ "event": event, "command": entry["command"] });
-        draft.add_hook(file, event, entry)?;
-        draft.edit(&consent_file(), "consent to the hook, which Hermes skips otherwise", |consents| {
-            add_to_list(consents, &[], "approvals", consent)
-        })?;
+    let mut after_commands = notice.clone();
+    after_commands["matcher"] = "terminal".into();
+    let notices = ["pre_approval_request", "on_session_start", "on_session_finalize"].map(|event| (event, &notice));
+    for profile in profiles() {
+        for (event, entry) in [(EVENT, &holding), ("post_tool_call", &after_commands)].into_iter().chain(notices) {
+            let consent = json!({ "event": event, "command": entry["command"] });
+            draft.add_hook(&profile.join(CONFIG), event, entry.clone())?;
+            draft.edit(&profile.join(CONSENTS), "consent to the hook, which Hermes skips otherwise", |consents| {
+                add_to_list(consents, &[], "approvals", consent)
+            })?;
+        }
     }
     Ok(())
 }
 
 fn obstacles(_: &Folders, _: Scope) -> Vec<String> {
-    let (config, consents) = (document::peek(&folder().join("config.yaml")), document::peek(&consent_file()));
+    let profile = active_profile();
+    let (config, consents) = (document::peek(&profile.join(CONFIG)), document::peek(&profile.join(CONSENTS)));
     let has_consent =
         |command| items(&consents["approvals"]).iter().any(|one| one["event"] == EVENT && one["command"] == command);
-    let is_accepted = config["hooks_auto_accept"] == true
-        || our_hooks(&config, &AGENT).iter().any(|hook| has_consent(hook["command"].clone()));
-    let unaccepted = (!is_accepted).then(|| format!("{} has no consent to the hook", consent_file().display()));
-    unaccepted.into_iter().chain(variable("HERMES_SAFE_MODE").map(|_| "HERMES_SAFE_MODE is set".into())).collect()
+    let (ours, mut obstacles) =
+        (our_hooks(&config, &AGENT), started_with(&["--safe-mode", "--ignore-user-config", "HERMES_SAFE_MODE"]));
+    if ours.is_empty() {
+        obstacles.push(format!("its profile {} has no hook; run `countersign install hermes`", profile.display()));
+    } else if config["hooks_auto_accept"] != true && !ours.iter().any(|hook| has_consent(hook["command"].clone())) {
+        obstacles.push(format!("{} has no consent to the hook", profile.join(CONSENTS).display()));
+    }
+    obstacles
 }

@@ -1,24 +1,30 @@
 //! The agents that Countersign hooks. A new one is one file here, and its name in the list below.
 
+pub mod checks;
 pub mod names;
 mod payload;
 mod searches;
 mod shell_patch;
 mod tools;
+mod vscode;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use countersign_core::call::Call;
+use countersign_core::call::{Access, Action, Call};
 use countersign_core::part::Part;
+use countersign_core::server::ServerEntry;
 use countersign_home::Asker;
 use serde_json::{Value, json};
 
+use self::checks::{Checks, OwnChecks, Prompt};
 use self::names::Spelling;
 pub use self::payload::{BadPayload, Payload};
 use crate::document;
+use crate::environment::{Options, is_on, variable};
 use crate::install::{Draft, Hook, InstallError, Scope, Shell};
 use crate::servers::{self, Folders};
+use crate::watch::Transcripts;
 
 macro_rules! agents {
     ($($module:ident),*) => {
@@ -44,7 +50,9 @@ pub struct Agent {
     pub render: fn(&Reply) -> String,
     /// For an agent whose hooks are not told an MCP tool's true name.
     pub spelling: Option<Spelling>,
+    pub checks: Checks,
     pub hooks: Hooks,
+    pub transcripts: Option<Transcripts>,
     pub servers: servers::Format,
 }
 
@@ -66,8 +74,14 @@ pub struct Hooks {
     /// The most that it grants, whatever its settings say.
     pub ceiling: Option<Duration>,
     pub add: fn(&mut Draft, &Path, &Hook) -> Result<(), InstallError>,
-    /// What keeps it from running an installed hook here.
+    /// What else is to be done when our entries leave a file.
+    pub remove: fn(&mut Draft, &Path) -> Result<(), InstallError>,
+    /// What keeps it from running an installed hook.
     pub obstacles: fn(&Folders, Scope) -> Vec<String>,
+    /// The same for want of trust in this one folder.
+    pub distrust: fn(&Folders, Scope) -> Option<String>,
+    /// What makes it skip the person's hooks and not the administrator's, besides a repository's settings.
+    pub own_skipped_by: &'static [&'static str],
 }
 
 impl Agent {
@@ -87,6 +101,11 @@ impl Agent {
         (self.folder)().is_dir() || std::env::split_paths(&path).any(has_it)
     }
 
+    /// Whether it can be left to decide the routine.
+    pub fn can_decide(&self) -> bool {
+        self.checks.are_on.is_some()
+    }
+
     pub fn takes(&self, scope: Scope) -> bool {
         !self.hook_files(scope, Path::new("")).is_empty()
     }
@@ -104,14 +123,14 @@ impl Agent {
         (self.parse)(payload).map_or_else(|| payload.unfamiliar(), Ok)
     }
 
-    /// Cursor and Copilot CLI also run the hooks in Claude Code's settings.
+    /// Cursor, Copilot CLI and VS Code also run the hooks in Claude Code's settings, and VS Code those in Copilot's.
     pub fn sender_of(&'static self, payload: &Payload<'_>) -> &'static Agent {
-        let guest = match self.name {
-            claude::NAME if payload.has("cursor_version") => cursor::AGENT.name,
-            claude::NAME if payload.has("timestamp") && !payload.has("transcript_path") => copilot::AGENT.name,
-            _ => return self,
-        };
-        Agent::named(guest).unwrap_or(self)
+        match self.name {
+            claude::NAME if payload.has("cursor_version") => &cursor::AGENT,
+            claude::NAME | copilot::NAME if vscode::has_sent(payload) => &vscode::AGENT,
+            claude::NAME if payload.has("timestamp") && !payload.has("transcript_path") => &copilot::AGENT,
+            _ => self,
+        }
     }
 }
 
@@ -121,21 +140,56 @@ pub enum HookEvent {
     CallAhead(Box<SeenCall>),
     /// A call that the agent then makes again through another of its tools. One answer covers both.
     FirstStep(Box<SeenCall>),
-    /// The agent is about to show its own prompt, for a call that has already passed the gate.
-    AgentWouldAsk(Box<SeenCall>),
+    Prompt(Prompt),
+    /// The agent shows a prompt that no hook can answer, about this.
+    WaitsInTerminal(String),
+    /// A call has ended, and whether it is known to have run through without a fault.
+    Ran(Box<SeenCall>, bool),
     SessionStart(PathBuf),
     SessionEnd(String),
     Other,
 }
 
 /// A call, as far as its payload tells.
+#[derive(Clone)]
 pub struct SeenCall {
     pub asker: Asker,
     pub call: Call,
-    /// Where a command runs, if not in the agent's own folder.
-    pub folder: Option<String>,
+    /// Where a command runs, if not in the agent's own folder. Of several it may be any.
+    pub folders: Vec<String>,
+    /// It is made wherever the conversation's shell was left by its last command.
+    pub follows_the_shell: bool,
     /// What else the call may be.
     pub doubt: Option<Part>,
+    /// The repository's servers that it would start.
+    pub starts: Vec<ServerEntry>,
+    pub checks: OwnChecks,
+}
+
+impl SeenCall {
+    pub fn new(asker: Asker, call: Call) -> Self {
+        let (folders, follows_the_shell, doubt, starts, checks) = Default::default();
+        Self { asker, call, folders, follows_the_shell, doubt, starts, checks }
+    }
+
+    /// For an agent that rewrites a path before it uses it. The call is then about each that it may become.
+    fn respelt(mut self: Box<Self>, spellings: impl Fn(&str) -> Vec<String>) -> Box<Self> {
+        let each = |paths: &[String]| {
+            Vec::from_iter(paths.iter().flat_map(|path| [vec![path.clone()], spellings(path)].concat()))
+        };
+        let respelt = match &self.call.action {
+            Action::Read { path } => Access::Read.to(each(std::slice::from_ref(path))),
+            Action::Write { path } => Access::Write.to(each(std::slice::from_ref(path))),
+            Action::Several { access: access @ (Access::Read | Access::Write), subjects } => access.to(each(subjects)),
+            _ => None,
+        };
+        if let Some(action) = respelt {
+            self.call.action = action;
+        }
+        self.folders = each(&self.folders);
+        self.folders.dedup();
+        self
+    }
 }
 
 pub enum Reply {
@@ -146,6 +200,8 @@ pub enum Reply {
     NoOpinion,
     /// Answers the agent's own prompt with yes.
     SkipPrompt,
+    /// And with no.
+    RefusePrompt(String),
 }
 
 pub const fn by_system(linux: &'static str, macos: &'static str, windows: &'static str) -> &'static str {
@@ -154,10 +210,6 @@ pub const fn by_system(linux: &'static str, macos: &'static str, windows: &'stat
         (_, true) => windows,
         _ => linux,
     }
-}
-
-fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 fn in_home(folder: &str) -> PathBuf {
@@ -169,6 +221,27 @@ fn switched_off(files: impl IntoIterator<Item = PathBuf>, pointer: &str, value: 
     let says_so = |file: &PathBuf| document::peek(file).pointer(pointer) == Some(&Value::Bool(value));
     let key = pointer[1..].replace('/', ".");
     files.into_iter().filter(says_so).map(|file| format!("{} sets {key} to {value}", file.display())).collect()
+}
+
+/// An obstacle for each of these variables and options that the agent is started with.
+fn started_with(switches: &[&str]) -> Vec<String> {
+    let options = Options::assumed();
+    let obstacle = |switch: &&str| match switch.starts_with('-') {
+        true => options.has(switch).then(|| format!("it was started with {switch}")),
+        false => is_on(switch).then(|| format!("{switch} is set")),
+    };
+    switches.iter().filter_map(obstacle).collect()
+}
+
+/// The texts in a list of an agent's settings.
+fn texts(list: &Value) -> impl Iterator<Item = &str> {
+    document::items(list).iter().filter_map(Value::as_str)
+}
+
+/// The entry that holds a call, for an agent that can be told to refuse if it fails or overruns.
+fn blocking(mut group: Value) -> Value {
+    group["hooks"][0]["onFailure"] = "block".into();
+    group
 }
 
 /// For an agent whose choice of shell on Windows depends on what is installed, unless the entry names one.

@@ -3,57 +3,99 @@ import { spawn } from "node:child_process";
 
 const COMMAND = "";
 
-/** @type {Set<{session: string, stop: () => void}>} */
+/** @typedef {{tool_name: string, tool_input: unknown, permission?: string}} Call */
+/** @typedef {{decision?: string, reason?: string}} Reply */
+
+/** @type {Set<{ids: string[], stop: () => void}>} Each with its session, and the prompt that it may answer. */
 const waiting = new Set();
 /** @type {Map<string, string>} The conversation that each subagent's session is part of. */
 const conversations = new Map();
+/** @type {Map<string, {session: string, call: Call}>} The calls that have passed the hook, and not ended. */
+const running = new Map();
 
 /**
- * Throws unless the hook lets the event pass.
+ * Throws if the hook fails.
  * @param {string} event
- * @param {string} session
+ * @param {string[]} ids
  * @param {string} cwd
- * @param {{tool_name: string, tool_input: unknown}} [call]
- * @returns {Promise<void>}
+ * @param {Call} [call]
+ * @returns {Promise<Reply>}
  */
-async function tell(event, session, cwd, call) {
+async function tell(event, ids, cwd, call) {
   // The person's own hook on Windows is written for PowerShell.
   const hook = COMMAND.startsWith("try {")
     ? spawn("powershell.exe", ["-NoProfile", "-NonInteractive", "-Command", COMMAND], { windowsHide: true })
     : spawn(process.platform === "win32" ? "sh" : "/bin/sh", ["-c", COMMAND]);
-  const held = { session, stop: () => void hook.kill("SIGKILL") };
+  const held = { ids, stop: () => void hook.kill("SIGKILL") };
   let out = "";
   let err = "";
   hook.stdout.on("data", (piece) => (out += piece));
   hook.stderr.on("data", (piece) => (err += piece));
   hook.stdin.on("error", () => {});
-  hook.stdin.end(JSON.stringify({ hook_event_name: event, session_id: conversations.get(session) ?? session, cwd, ...call }));
+  hook.stdin.end(JSON.stringify({ hook_event_name: event, session_id: conversations.get(ids[0]) ?? ids[0], cwd, ...call }));
   if (call) waiting.add(held);
   const code = await new Promise((done, fail) => hook.on("close", done).on("error", fail)).finally(() => waiting.delete(held));
-  const reply = out.trim() ? JSON.parse(out) : { decision: "allow" };
-  if (code !== 0 || reply.decision !== "allow") throw new Error(reply.reason ?? (err.trim() || "Countersign did not allow this call."));
+  const reply = out.trim() ? JSON.parse(out) : {};
+  if (code !== 0) throw new Error(reply.reason ?? (err.trim() || "Countersign did not allow this call."));
+  return reply;
+}
+
+/**
+ * Throws unless the hook lets the call pass.
+ * @param {string} event
+ * @param {string} session
+ * @param {string} cwd
+ * @param {Call} call
+ * @returns {Promise<void>}
+ */
+async function hold(event, session, cwd, call) {
+  const { decision = "allow", reason } = await tell(event, [session], cwd, call);
+  if (decision !== "allow") throw new Error(reason);
+}
+
+/** @param {string} id A session or a prompt whose hooks are to give up. */
+function release(id) {
+  waiting.forEach((held) => held.ids.includes(id) && held.stop());
 }
 
 export default {
   id: "countersign",
   // OpenCode 1.
-  server: async ({ directory }) => ({
-    "tool.execute.before": ({ tool, sessionID }, { args }) =>
-      tell("tool.execute.before", sessionID, directory, { tool_name: tool, tool_input: args ?? {} }),
+  server: async ({ client, directory }) => ({
+    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      const call = { tool_name: tool, tool_input: args ?? {} };
+      await hold("tool.execute.before", sessionID, directory, call);
+      running.set(callID, { session: sessionID, call });
+    },
+    "tool.execute.after": async ({ callID }) => void running.delete(callID),
     event: async ({ event: { type, properties } }) => {
       const session = properties?.sessionID ?? properties?.info?.id;
+      const call = type === "permission.asked" && running.get(properties.tool?.callID)?.call;
+      // Its own prompt shows meanwhile, and the first answer counts.
+      if (call) {
+        tell(type, [session, properties.id], directory, { ...call, permission: properties.permission })
+          .then(({ decision }) => {
+            const body = { response: decision === "allow" ? "once" : "reject" };
+            return decision && client.postSessionIdPermissionsPermissionId({ path: { id: session, permissionID: properties.id }, body });
+          })
+          .catch(() => {});
+      }
+      if (type === "permission.replied") release(properties.requestID);
       // A turn that ends while its call waits was cancelled.
-      if (type === "session.idle") waiting.forEach((held) => held.session === session && held.stop());
+      if (type === "session.idle") {
+        release(session);
+        running.forEach((one, id) => one.session === session && running.delete(id));
+      }
       const parent = type === "session.created" && properties?.info?.parentID;
       if (parent) conversations.set(session, conversations.get(parent) ?? parent);
       // A subagent's start and end are not those of its conversation.
       if (conversations.has(session)) return;
-      if (type === "session.created" || type === "session.deleted") await tell(type, session, directory).catch(() => {});
+      if (type === "session.created" || type === "session.deleted") await tell(type, [session], directory).catch(() => {});
     },
   }),
   // OpenCode 2.
   setup: (context) =>
     void context.tool?.hook?.("execute.before", ({ tool, input, sessionID }) =>
-      tell("execute.before", sessionID, context.location?.directory ?? process.cwd(), { tool_name: tool, tool_input: input ?? {} }),
+      hold("execute.before", sessionID, context.location?.directory ?? process.cwd(), { tool_name: tool, tool_input: input ?? {} }),
     ),
 };

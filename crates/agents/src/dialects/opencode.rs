@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use countersign_core::call::Naming;
 use countersign_core::rule::rewritten;
+use countersign_core::text::one_line;
 
+use super::checks::{Checks, Prompt, PromptKind, Prompts};
 use super::names::Spelling;
 use super::searches::Grep;
 use super::tools::Tool;
-use super::{Agent, HookEvent, Hooks, Payload, by_system, gemini, in_home, variable};
+use super::{Agent, HookEvent, Hooks, Payload, by_system, gemini, in_home, started_with, variable};
 use crate::install::{Draft, Hook, InstallError};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
@@ -43,6 +45,8 @@ pub const AGENT: Agent = Agent {
         whole: |server, tool| rewritten(&format!("{server}_{tool}")),
         guess: |_, rest| Some((rest.into(), Naming::ToolRewritten)),
     }),
+    checks: Checks { prompts: Prompts::AfterTheCall, are_on: None },
+    transcripts: None,
     hooks: Hooks {
         own_file: "plugins/countersign.js",
         managed_file: None,
@@ -62,7 +66,10 @@ pub const AGENT: Agent = Agent {
         default_limit: Duration::from_secs(8 * 24 * 3600),
         ceiling: None,
         add,
-        obstacles: |_, _| Vec::from_iter(variable("OPENCODE_PURE").map(|_| "OPENCODE_PURE is set".into())),
+        remove: |_, _| Ok(()),
+        obstacles: |_, _| started_with(&["--pure", "OPENCODE_PURE"]),
+        distrust: |_, _| None,
+        own_skipped_by: &[],
     },
     servers: Format {
         places,
@@ -81,6 +88,11 @@ fn folder() -> PathBuf {
 fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     Some(match payload.event().as_str() {
         "tool.execute.before" | "execute.before" => HookEvent::Call(payload.call(TOOLS)?),
+        // By default it asks only about what is outside the project, a secret, or a loop.
+        "permission.asked" => {
+            let why = format!("OpenCode asks for its permission “{}”", one_line(&payload.text(&["permission"])?, 60));
+            HookEvent::Prompt(Prompt { seen: payload.call(TOOLS)?, kind: PromptKind::Safety(why) })
+        }
         "session.created" => payload.start(),
         "session.deleted" => payload.end(),
         _ => payload.other()?,

@@ -16,7 +16,9 @@ use super::tools::{self, Tool};
 use super::{HookEvent, SeenCall};
 
 const TOOL_KEYS: [&str; 2] = ["tool_name", "toolName"];
-const INPUT_KEYS: [&str; 2] = ["tool_input", "toolArgs"];
+const INPUT_KEYS: [&str; 3] = ["tool_input", "toolArgs", "toolInput"];
+/// Copilot gives a subagent a session of its own.
+const SESSION_KEYS: [&str; 4] = ["parentAgentId", "conversation_id", "session_id", "sessionId"];
 
 pub struct Payload<'a> {
     text: &'a str,
@@ -66,27 +68,33 @@ impl<'a> Payload<'a> {
     }
 
     pub fn event(&self) -> String {
-        self.text(&["hook_event_name"]).unwrap_or_default()
+        self.text(&["hook_event_name", "hookEventName", "hookName"]).unwrap_or_default()
     }
 
     pub fn tool(&self) -> Option<String> {
         self.text(&TOOL_KEYS)
     }
 
+    /// Each id by which the agent may file this conversation, or a subagent's part of it.
+    pub fn conversation_ids(&self) -> impl Iterator<Item = String> {
+        SESSION_KEYS.iter().chain(&["agent_id"]).filter_map(|key| self.text(&[key]))
+    }
+
     pub fn asker(&self) -> Asker {
-        let workspace = self.get::<Vec<PathBuf>>("workspace_roots").and_then(|roots| roots.into_iter().next());
-        let workspace = workspace.or_else(|| super::variable("CLAUDE_PROJECT_DIR"));
+        let directory = self.text(&["cwd"]).map(PathBuf::from);
+        let roots = self.get::<Vec<PathBuf>>("workspace_roots").unwrap_or_default();
+        let around = roots.iter().find(|root| directory.as_ref().is_some_and(|directory| directory.starts_with(root)));
+        let workspace = around.or(roots.first()).cloned().or_else(|| super::variable("CLAUDE_PROJECT_DIR"));
         Asker {
             agent: self.agent,
-            // Copilot gives a subagent a session of its own.
-            session: self.text(&["parentAgentId", "conversation_id", "session_id", "sessionId"]),
-            directory: self.text(&["cwd"]).map(PathBuf::from).or(workspace.clone()).unwrap_or_else(|| ".".into()),
+            session: self.text(&SESSION_KEYS),
+            directory: directory.or(workspace.clone()).unwrap_or_else(|| ".".into()),
             workspace,
         }
     }
 
     pub fn seen(&self, action: Action, args: Arguments) -> Box<SeenCall> {
-        Box::new(SeenCall { asker: self.asker(), call: Call { action, args }, folder: None, doubt: None })
+        Box::new(SeenCall::new(self.asker(), Call { action, args }))
     }
 
     /// The call, if its arguments are as `known` says for its tool.
@@ -111,9 +119,13 @@ impl<'a> Payload<'a> {
         self.args.as_ref()?.string(name)
     }
 
+    pub fn arguments(&self) -> Option<&Arguments> {
+        self.args.as_ref()
+    }
+
     pub(super) fn call_with(&self, tool: &Tool, args: &Arguments) -> Option<Box<SeenCall>> {
         let (Call { action, args }, folder) = tools::translate(tool, args)?;
-        Some(Box::new(SeenCall { folder, ..*self.seen(action, args) }))
+        Some(Box::new(SeenCall { folders: Vec::from_iter(folder), ..*self.seen(action, args) }))
     }
 
     pub fn call_of(&self, action: Action) -> Option<Box<SeenCall>> {

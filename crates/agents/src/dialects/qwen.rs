@@ -5,18 +5,24 @@ use std::time::Duration;
 
 use countersign_core::call::Naming;
 use countersign_core::rule::rewritten;
+use countersign_core::text::one_line;
+use serde_json::Value;
 
+use super::checks::{Checks, Prompt, PromptKind, Prompts, allows_any_command, may_name};
 use super::names::Spelling;
 use super::searches::Grep;
 use super::tools::Tool;
 use super::{
-    Agent, HookEvent, Hooks, Payload, by_system, claude, gemini, grouped, in_home, switched_off, variable, with_shell,
+    Agent, HookEvent, Hooks, Payload, SeenCall, by_system, claude, gemini, grouped, in_home, started_with,
+    switched_off, texts, variable, with_shell,
 };
-use crate::document;
+use crate::environment::Options;
 use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Switch, Transport};
+use crate::watch::Transcripts;
+use crate::{document, variables};
 
 const SYSTEM_FILE: &str = by_system(
     "/etc/qwen-code/settings.json",
@@ -26,6 +32,7 @@ const SYSTEM_FILE: &str = by_system(
 
 /// After this it runs the tool, whatever its settings say.
 const CEILING: Duration = Duration::from_secs(60);
+const SAFE_MODE: &str = "QWEN_CODE_SAFE_MODE";
 const LONGEST_NAME: usize = 63;
 const HASH_LENGTH: usize = 7;
 
@@ -56,6 +63,13 @@ pub const AGENT: Agent = Agent {
         whole,
         guess,
     }),
+    checks: Checks { prompts: Prompts::BeforeTheCall, are_on: Some(checks_are_on) },
+    transcripts: Some(Transcripts {
+        folder: "projects",
+        depth: 2,
+        call: "\"functionCall\"",
+        id: Transcripts::id_in_name,
+    }),
     hooks: Hooks {
         own_file: "settings.json",
         managed_file: Some(SYSTEM_FILE),
@@ -74,7 +88,10 @@ pub const AGENT: Agent = Agent {
         default_limit: CEILING,
         ceiling: Some(CEILING),
         add,
+        remove: |_, _| Ok(()),
         obstacles,
+        distrust: |_, _| None,
+        own_skipped_by: &[],
     },
     servers: Format {
         places: |folders| {
@@ -99,14 +116,61 @@ fn system_file() -> PathBuf {
 fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     let is_conversation = || matches!(payload.tool().as_deref(), Some("ask_user_question" | "exit_plan_mode"));
     Some(match payload.event().as_str() {
-        "PreToolUse" => HookEvent::Call(payload.call(TOOLS)?),
-        "PermissionRequest" => {
-            payload.call(TOOLS).filter(|_| !is_conversation()).map_or(HookEvent::Other, HookEvent::AgentWouldAsk)
-        }
+        "PreToolUse" => HookEvent::Call(call(payload)?),
+        "PermissionRequest" => match call(payload) {
+            Some(seen) if !is_conversation() => HookEvent::Prompt(Prompt { kind: prompt_kind(payload, &seen), seen }),
+            _ => HookEvent::Other,
+        },
         "SessionStart" if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
         "SessionStart" | "SessionEnd" => payload.end(),
         _ => payload.other()?,
     })
+}
+
+/// It trims a path, and takes the backslashes out of one that was escaped for a shell.
+fn call(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
+    let unescaped = |path: &str| if cfg!(windows) { path.to_owned() } else { path.replace('\\', "") };
+    Some(payload.call(TOOLS)?.respelt(|path| vec![path.trim().to_owned(), unescaped(path.trim())]))
+}
+
+/// The administrator's, the person's, and the repository's.
+fn settings_files(directory: &Path) -> [PathBuf; 3] {
+    [system_file(), folder().join("settings.json"), directory.join(".qwen/settings.json")]
+}
+
+fn mode(payload: &Payload<'_>) -> String {
+    payload.text(&["permission_mode"]).unwrap_or_default().replace('_', "-")
+}
+
+/// Its payload is the same whyever it asks.
+fn prompt_kind(payload: &Payload<'_>, seen: &SeenCall) -> PromptKind {
+    let settings = settings_files(&seen.asker.directory).map(|file| document::peek(&file));
+    let mut entries = settings.iter().flat_map(|file| texts(&file["permissions"]["ask"]));
+    if let Some(entry) = entries.find(|entry| may_name(entry, seen)) {
+        return PromptKind::Safety(format!("Qwen Code's settings have it ask about {}", one_line(entry, 80)));
+    }
+    match mode(payload).as_str() {
+        "default" => PromptKind::Routine,
+        "auto-edit" if seen.call.action.kind() != "write" => PromptKind::Routine,
+        mode => PromptKind::Safety(format!(
+            "Qwen Code will not run it by itself, even in its mode “{}”",
+            one_line(mode, 20)
+        )),
+    }
+}
+
+/// Not where a repository has a say in what is allowed, or every command is.
+fn checks_are_on(payload: &Payload<'_>) -> bool {
+    let files = settings_files(&payload.asker().directory);
+    let [system, own, repositorys] = files.each_ref().map(|file| document::peek(file));
+    let allowed = |file: &Value| {
+        Vec::from_iter(texts(&file["permissions"]["allow"]).chain(texts(&file["tools"]["allowed"])).map(str::to_owned))
+    };
+    let options = Options::of_hooks_agent();
+    let given = options.values("--allowed-tools").into_iter().flat_map(|list| list.split(',')).map(str::to_owned);
+    ["default", "auto-edit", "auto", "plan"].contains(&mode(payload).as_str())
+        && !given.chain(allowed(&system)).chain(allowed(&own)).any(|entry| allows_any_command(&entry))
+        && (files[1] == files[2] || ["permissions", "tools", "hooks"].iter().all(|key| repositorys[key].is_null()))
 }
 
 /// A name that has to be changed or cut gets the 32-bit FNV-1a hash of the true one, in base 36.
@@ -136,30 +200,25 @@ fn guess(server: &str, rest: &str) -> Option<(String, Naming)> {
 }
 
 fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
-    draft.add_hook(
-        file,
-        "PreToolUse",
-        with_shell(grouped(hook.refusing_command(), hook.agent_limit().as_secs() * 1000), hook),
-    )?;
-    for event in ["PermissionRequest", "SessionStart", "SessionEnd"] {
+    for (event, command) in [("PreToolUse", hook.refusing_command()), ("PermissionRequest", hook.prompting_command())] {
+        draft.add_hook(file, event, with_shell(grouped(command, hook.agent_limit().as_secs() * 1000), hook))?;
+    }
+    for event in ["SessionStart", "SessionEnd"] {
         draft.add_hook(file, event, with_shell(grouped(hook.notifying_command(), NOTICE_SECONDS * 1000), hook))?;
     }
     if hook.scope == Scope::Managed { draft.set(file, &[], "disableAllHooks", false.into()) } else { Ok(()) }
 }
 
 fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {
-    let all = [system_file(), folder().join("settings.json"), folders.directory.join(".qwen/settings.json")];
+    let all = settings_files(&folders.directory);
     let is_forced = document::peek(&all[0])["disableAllHooks"] == false;
     let mut obstacles = if is_forced { Vec::new() } else { switched_off(all.clone(), "/disableAllHooks", true) };
-    let sets_safe_mode = |file: &PathBuf| {
-        let bytes = document::bytes(file, 1).ok().flatten().unwrap_or_default();
-        String::from_utf8_lossy(&bytes)
-            .lines()
-            .any(|line| line.contains("QWEN_CODE_SAFE_MODE") && !line.starts_with('#'))
-    };
-    let variables = folders.workspace(".env", "").chain(folders.workspace(".qwen/.env", "")).map(|place| place.file);
-    obstacles
-        .extend(variables.filter(sets_safe_mode).map(|file| format!("{} sets QWEN_CODE_SAFE_MODE", file.display())));
+    obstacles.extend(started_with(&["--safe-mode", "--bare", SAFE_MODE, "QWEN_CODE_SIMPLE"]));
+    let own_variables =
+        [folder().join(".env"), in_home(".env")].into_iter().find(|file| variables::is_set_in(file, SAFE_MODE));
+    let setting =
+        variables::file_that_sets(SAFE_MODE, folders, &[".env", ".qwen/.env", ".qwen/settings.json"]).or(own_variables);
+    obstacles.extend(setting.map(|file| format!("{} sets {SAFE_MODE}", file.display())));
     if scope == Scope::Managed && all[0] != Path::new(SYSTEM_FILE) {
         obstacles.push("QWEN_CODE_SYSTEM_SETTINGS_PATH names another file".into());
     }

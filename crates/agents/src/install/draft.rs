@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use countersign_home::disk::physical;
-use countersign_home::files::{self, FileContext};
+use countersign_home::files;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::hook::runs_our_hook;
-use super::{InstallError, undo};
+use super::{InstallError, Plan, Step, undo};
 use crate::dialects::Agent;
 use crate::document::{self, Syntax};
 use crate::servers::OWN_FILE_MIB;
@@ -54,27 +54,13 @@ pub struct Draft {
     plan: Plan,
 }
 
-pub struct Step {
-    pub file: PathBuf,
-    pub what: Vec<String>,
-}
-
-#[derive(Default)]
-pub struct Plan {
-    /// One for each file that changes.
-    pub steps: Vec<Step>,
-    /// What the person should know.
-    pub remarks: Vec<String>,
-    /// In order. `None` removes the file.
-    writes: Vec<(PathBuf, Option<Vec<u8>>)>,
-    /// What each file that changes held when it was read.
-    read: Vec<(PathBuf, Option<Vec<u8>>)>,
-    /// The agent may run under another account than the one that writes its files.
-    pub(super) public: Vec<PathBuf>,
-}
-
-fn refused(path: &Path) -> impl Fn(String) -> InstallError {
+pub(super) fn refused(path: &Path) -> impl Fn(String) -> InstallError {
     move |why| InstallError::Settings { path: path.into(), why }
+}
+
+/// A file of ours alone, and no settings.
+pub(super) fn is_script(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end == "js" || end == "sh")
 }
 
 impl Draft {
@@ -98,7 +84,7 @@ impl Draft {
         let (real, syntax) = (physical(path), Syntax::of(path));
         let current = document::bytes(&real, OWN_FILE_MIB)?;
         let file = |current, bare, wanted| Ok(File { real, current, bare, wanted, steps: Vec::new() });
-        if path.extension() == Some("js".as_ref()) {
+        if is_script(path) {
             let bare = current.clone().filter(|bytes| !runs_our_hook(&String::from_utf8_lossy(bytes), self.agent));
             return file(current, bare, Wanted::Whole(None));
         }
@@ -125,7 +111,7 @@ impl Draft {
     }
 
     /// Takes everything of ours out of the file.
-    pub(super) fn restore(&mut self, path: &Path) -> Result<(), InstallError> {
+    pub fn restore(&mut self, path: &Path) -> Result<(), InstallError> {
         self.file(path).map(drop)
     }
 
@@ -134,7 +120,7 @@ impl Draft {
     }
 
     /// As the file is now, with whatever is ours.
-    pub(super) fn current(&mut self, path: &Path) -> Result<Value, InstallError> {
+    pub fn current(&mut self, path: &Path) -> Result<Value, InstallError> {
         Ok(self.file(path)?.current.as_deref().and_then(|bytes| Syntax::of(path).read(bytes).ok()).unwrap_or_default())
     }
 
@@ -150,6 +136,17 @@ impl Draft {
             change(value).map_err(refused(path))?;
         }
         file.steps.extend(file.steps.iter().all(|step| step != what).then(|| what.to_owned()));
+        Ok(())
+    }
+
+    /// A change to what is the person's, which `uninstall` does not undo. It must come before any other to the file.
+    pub fn amend(&mut self, path: &Path, what: &str, change: impl FnOnce(&mut Value)) -> Result<(), InstallError> {
+        let file = self.file(path)?;
+        if let (Wanted::Settings(value), Some(bare)) = (&mut file.wanted, &mut file.bare) {
+            change(value);
+            *bare = Syntax::of(path).rewrite(bare, value).map_err(refused(path))?;
+            file.steps.push(what.into());
+        }
         Ok(())
     }
 
@@ -210,6 +207,8 @@ impl Draft {
                 writes.push((file.real, after));
             }
         }
+        // Settings never name a script that is not there.
+        writes.sort_by_key(|(path, bytes)| is_script(path) != bytes.is_some());
         // Whenever a crash comes, the receipt is there for every file that has been changed.
         match receipt.files.is_empty() {
             true => writes.push((self.receipt_path, None)),
@@ -231,30 +230,5 @@ impl File {
         }
         let blank: &[u8] = if syntax == Syntax::Json { b"{}\n" } else { b"" };
         syntax.rewrite(self.current.as_deref().unwrap_or(blank), wanted).map(Some)
-    }
-}
-
-impl Plan {
-    pub fn carry_out(&self) -> Result<(), InstallError> {
-        // A running agent writes its settings too.
-        for (path, bytes) in &self.read {
-            if document::bytes(path, OWN_FILE_MIB).map_err(refused(path))? != *bytes {
-                return Err(refused(path)("another program has just changed it; try again".into()));
-            }
-        }
-        for (path, bytes) in &self.writes {
-            let Some(bytes) = bytes else {
-                files::remove(path)?;
-                continue;
-            };
-            let is_public = self.public.contains(path);
-            let new: Vec<_> = path.ancestors().take_while(|path| !path.exists()).collect();
-            files::create_folder(path.parent().unwrap_or(path))?;
-            files::replace(path, bytes)?;
-            for path in new.into_iter().filter(|_| is_public) {
-                files::make_public(path).doing("write", path)?;
-            }
-        }
-        Ok(())
     }
 }

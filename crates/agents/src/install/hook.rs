@@ -37,10 +37,10 @@ impl Hook {
             text.ok_or_else(|| InstallError::Unnameable(format!("{} is not UTF-8", path.display())))
         };
         let (program, home) = (text(program)?, text(home.path())?);
-        // The home is named because a repository can set the agent's environment.
+        // The home is named because a repository can set the agent's environment. The administrator's hook looks it up.
         let words = match scope {
             Scope::Own => vec![&program, "hook", agent.name, "--home", &home],
-            Scope::Managed => vec![&program, "hook", agent.name, "--home", &home, "--scope", "managed"],
+            Scope::Managed => vec![&program, "hook", agent.name, "--scope", "managed"],
             Scope::Project => vec!["countersign", "hook", agent.name, "--scope", "project"],
         };
         let shell = Shell::of(scope);
@@ -68,11 +68,20 @@ impl Hook {
         }
     }
 
+    /// For the agent's own prompt, which simply stays if the program fails.
+    pub fn prompting_command(&self) -> String {
+        self.harmless_on_failure(&self.holding_command())
+    }
+
     /// For events that decide nothing.
     pub fn notifying_command(&self) -> String {
+        self.harmless_on_failure(&self.command)
+    }
+
+    fn harmless_on_failure(&self, command: &str) -> String {
         match self.shell {
-            Shell::Posix => format!("{} 2>/dev/null || true # Countersign", self.command),
-            Shell::PowerShell => format!("try {{ {} }} catch {{}}; exit 0", self.command),
+            Shell::Posix => format!("{command} 2>/dev/null || true # Countersign"),
+            Shell::PowerShell => format!("try {{ {command} }} catch {{}}; exit 0"),
         }
     }
 
@@ -99,7 +108,11 @@ pub fn is_ours(entry: &Value, agent: &Agent) -> bool {
 
 /// Our entries for the event that holds a call, whether or not the agent puts its entries in groups.
 pub fn our_hooks<'a>(settings: &'a Value, agent: &Agent) -> Vec<&'a Value> {
-    let listed = items(&settings["hooks"][agent.hooks.event]);
+    our_hooks_for(agent.hooks.event, settings, agent)
+}
+
+pub fn our_hooks_for<'a>(event: &str, settings: &'a Value, agent: &Agent) -> Vec<&'a Value> {
+    let listed = items(&settings["hooks"][event]);
     listed
         .iter()
         .chain(listed.iter().flat_map(|group| items(&group["hooks"])))

@@ -1,31 +1,35 @@
 //! Puts the hook and the MCP gate into an agent's settings, and takes them out again.
 
 mod draft;
+mod elevate;
 mod hook;
+pub mod managed;
+mod plan;
 mod routes;
 mod shell;
 mod status;
 mod undo;
+mod upkeep;
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use countersign_core::id::Digest;
 use countersign_home::disk::physical;
-use countersign_home::files::{self, Lock};
-use countersign_home::{FileError, Home};
+use countersign_home::{Account, FileError, Home, files};
 use serde::{Deserialize, Serialize};
 
-pub use self::draft::{Draft, Plan, Step};
-pub use self::hook::{CRASHED, Hook, MARGIN, NOTICE_SECONDS, is_ours, our_hooks};
-use self::routes::{Routes, Wrap};
+pub use self::draft::Draft;
+pub use self::elevate::{Elevated, PasswordPrompt};
+pub use self::hook::{CRASHED, Hook, MARGIN, NOTICE_SECONDS, is_ours, our_hooks, our_hooks_for};
+pub use self::plan::{Plan, Step};
+use self::routes::Wrap;
 pub use self::shell::Shell;
-pub use self::status::{NOT_INSTALLED, Status, obstacles, status};
-use crate::dialects::{Agent, by_system};
+pub use self::status::{NOT_INSTALLED, Status, gating, obstacles, status};
+use self::upkeep::Choices;
+pub use self::upkeep::{Gated, follow_project, gated_in};
+use crate::dialects::Agent;
 use crate::servers::{Folders, Source};
-
-/// Where the administrator's installations are remembered, since they belong to no one home.
-const MANAGED_RECEIPTS: &str = by_system("/etc/countersign", "/etc/countersign", r"C:\ProgramData\Countersign");
 
 /// Whose settings name a hook.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,13 +59,6 @@ pub enum InstallError {
     File(#[from] FileError),
 }
 
-/// What an installation of the person's own has to write again when a new project needs it.
-#[derive(Serialize, Deserialize)]
-struct Choices {
-    wait_seconds: u64,
-    routes: Routes,
-}
-
 /// One agent's settings of one scope.
 pub struct Installation<'a> {
     agent: &'static Agent,
@@ -72,6 +69,9 @@ pub struct Installation<'a> {
     pub path: PathBuf,
     /// Its state files, but for their extension.
     state: PathBuf,
+    root: PathBuf,
+    /// Whose home the administrator's hook is to use `home` for.
+    pub account: Account,
 }
 
 impl<'a> Installation<'a> {
@@ -91,20 +91,21 @@ impl<'a> Installation<'a> {
             let why = "it is your own settings file, or leads out of the repository".into();
             return Err(InstallError::Settings { path: named, why });
         }
-        let rooted = |path: &Path| match root.parent() {
-            Some(_) => {
-                root.join(PathBuf::from_iter(path.components().filter(|step| matches!(step, Component::Normal(_)))))
-            }
-            None => path.to_owned(),
-        };
         let (path, state) = match scope {
-            Scope::Managed => (rooted(&named), rooted(MANAGED_RECEIPTS.as_ref()).join(agent.name)),
+            Scope::Managed => {
+                (managed::below(root, &named), managed::below(root, managed::RECEIPTS.as_ref()).join(agent.name))
+            }
             _ => {
                 let id = Digest::of(real.as_os_str().as_encoded_bytes());
-                (named, home.path().join(format!("installed/{id}")))
+                (named, home.path().join(upkeep::FOLDER).join(id.to_string()))
             }
         };
-        Ok(Self { agent, home, scope, folders, path, state })
+        Ok(Self { agent, home, scope, folders, path, state, root: root.to_owned(), account: Account::of_person() })
+    }
+
+    /// For a program that runs in no project, such as the app.
+    pub fn outside_projects(agent: &'static Agent, home: &'a Home, scope: Scope) -> Result<Self, InstallError> {
+        Self::new(agent, home, scope, &dirs::home_dir().unwrap_or_default(), "/".as_ref())
     }
 
     fn draft(&self) -> Result<Draft, InstallError> {
@@ -116,7 +117,7 @@ impl<'a> Installation<'a> {
     }
 
     fn choices_path(&self) -> PathBuf {
-        self.state.with_extension("choices.json")
+        self.state.with_extension(upkeep::EXTENSION)
     }
 
     fn choices(&self) -> Option<Choices> {
@@ -128,31 +129,41 @@ impl<'a> Installation<'a> {
         self.plan(program, wait, Wrap::All)
     }
 
+    pub fn is_installed(&self) -> bool {
+        status::installed(self.agent, &self.path).is_some()
+    }
+
     /// The home that the installed hook asks, which need not be this one.
     pub fn asked_home(&self) -> Option<Home> {
-        let words = Shell::words(&status::installed(self.agent, &self.path)?)?;
-        // One agent runs no shell, so its command is the argument of one.
-        let words = if words.first()? == "sh" { shlex::split(words.get(2)?.strip_prefix("out=$(")?)? } else { words };
-        Home::locate(Some(words.into_iter().skip_while(|word| word != "--home").nth(1)?.into())).ok()
+        let words = status::words_in(self.agent, &self.path)?;
+        match words.into_iter().skip_while(|word| word != "--home").nth(1) {
+            Some(named) => Home::locate(Some(named.into())).ok(),
+            None if self.scope == Scope::Managed => {
+                managed::named_home(&self.account, &self.root).ok()?.or_else(|| self.account.default_home())
+            }
+            None => None,
+        }
     }
 
     /// The home that the installed hook asks, if it is another. Installing here takes the hook from its approver.
     pub fn other_home(&self) -> Option<Home> {
-        self.asked_home().filter(|asked| asked.path().canonicalize().ok() != self.home.path().canonicalize().ok())
+        self.asked_home().filter(|asked| !asked.is_same_as(self.home))
     }
 
     fn plan(&self, program: &Path, wait: Duration, wrap: Wrap) -> Result<Plan, InstallError> {
-        let (hook, mut draft) = (Hook::new(self, program, wait)?, self.draft()?);
+        let named = if self.scope == Scope::Managed { &managed::program_for(program, &self.root) } else { program };
+        let (hook, mut draft) = (Hook::new(self, named, wait)?, self.draft()?);
         (self.agent.hooks.add)(&mut draft, &self.path, &hook)?;
         if self.scope == Scope::Own {
-            let mut routes = self.choices().map(|choices| choices.routes).unwrap_or_default();
-            routes.cover(self.agent, &self.folders);
-            routes.write(&mut draft, &hook, &self.folders, wrap);
-            draft.keep(self.choices_path(), Some(files::versioned(&Choices { wait_seconds: wait.as_secs(), routes })));
+            let mut choices = self.choices().unwrap_or_default().renewed(self.agent, program, wait);
+            choices.routes.cover(self.agent, &self.folders);
+            choices.routes.write(&mut draft, &hook, &self.folders, wrap);
+            draft.keep(self.choices_path(), Some(files::versioned(&choices)));
         }
-        let mut plan = draft.finish()?;
-        plan.public.extend((self.scope != Scope::Own).then(|| physical(&self.path)));
-        plan.public.extend((self.scope == Scope::Managed).then(|| self.receipt_path()));
+        let mut plan = self.finish(draft)?;
+        if self.scope == Scope::Managed {
+            managed::provide(&mut plan, program, &self.account, self.home, &self.root)?;
+        }
         Ok(plan)
     }
 
@@ -160,13 +171,34 @@ impl<'a> Installation<'a> {
         let mut draft = self.draft()?;
         draft.restore(&self.path)?;
         if self.scope == Scope::Own {
+            (self.agent.hooks.remove)(&mut draft, &self.path)?;
             for place in self.folders.places(self.agent).iter().filter(|place| place.source == Source::User) {
                 // A file that was broken all along has nothing of ours in it.
                 let _ = draft.restore(&place.file);
             }
         }
         draft.keep(self.choices_path(), None);
-        draft.finish()
+        let mut plan = self.finish(draft)?;
+        if self.scope == Scope::Managed {
+            managed::withdraw(&mut plan, &self.receipt_path(), &self.root);
+        }
+        Ok(plan)
+    }
+
+    /// Whether the approver would put the hook back, were it gone.
+    pub fn is_kept_up(&self) -> bool {
+        self.choices_path().exists()
+    }
+
+    fn finish(&self, mut draft: Draft) -> Result<Plan, InstallError> {
+        // The approver of a home that loses the hook must not put it back.
+        if let Some((other, name)) =
+            self.other_home().filter(|_| self.scope == Scope::Own).zip(self.choices_path().file_name())
+        {
+            draft.keep(other.path().join(upkeep::FOLDER).join(name), None);
+        }
+        let lock = (self.scope != Scope::Managed).then(|| self.state.with_extension("lock"));
+        Ok(Plan { is_public: self.scope != Scope::Own, lock, ..draft.finish()? })
     }
 }
 
@@ -189,17 +221,6 @@ pub fn adopt_token(home: &Home) -> Result<(), InstallError> {
         files::replace(&home.kept_token(), token.encode().as_bytes())?;
     }
     Ok(())
-}
-
-/// Routes this project's servers through the gate from the agent's next start, if the agent is installed.
-pub fn follow_project(agent: &'static Agent, home: &Home, directory: &Path) -> Result<(), InstallError> {
-    let installation = Installation::new(agent, home, Scope::Own, directory, "/".as_ref())?;
-    let Some(Choices { wait_seconds, mut routes }) = installation.choices() else { return Ok(()) };
-    if !routes.cover(agent, &installation.folders) || status::installed(agent, &installation.path).is_none() {
-        return Ok(());
-    }
-    let _one_at_a_time = files::lock(&installation.state.with_extension("lock"), Lock::Exclusive)?;
-    installation.plan(&this_program()?, Duration::from_secs(wait_seconds), Wrap::AsBefore)?.carry_out()
 }
 
 /// In the user's home folder, a repository's settings file and the person's own are one.

@@ -1,11 +1,12 @@
 //! Whether an agent is gated in a project, and if not, why.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use countersign_core::text::one_line;
 
+use super::draft::is_script;
 use super::hook::{command_of, runs_our_hook};
-use super::{Scope, Shell, is_own_file, our_hooks};
+use super::{Scope, Shell, is_own_file, managed, our_hooks, program_beside, this_program};
 use crate::dialects::Agent;
 use crate::document;
 use crate::servers::wrapper::{self, ROUTE_SUFFIX};
@@ -14,6 +15,7 @@ use crate::servers::{self, Folders, Source, Switch};
 pub const NOT_INSTALLED: &str = "the hook is not installed";
 
 const ALL_REFUSED: &str = "every call is refused";
+const EXPOSED: &str = "`countersign install --managed`";
 const UNROUTED: &str = "would start unapproved; run `countersign install` in this project";
 
 pub struct Status {
@@ -26,6 +28,15 @@ pub struct Status {
 }
 
 impl Status {
+    /// Whether the administrator's hook is missing or out of date.
+    pub fn is_exposed(&self) -> bool {
+        self.gaps.iter().any(|gap| gap.contains(EXPOSED))
+    }
+
+    pub fn gaps_but_exposure(&self) -> impl Iterator<Item = &String> {
+        self.gaps.iter().filter(|gap| !gap.contains(EXPOSED))
+    }
+
     /// The first gap that is no limit of the agent's, but something to mend.
     pub fn fault(&self) -> Option<&String> {
         self.gaps.iter().find(|gap| gap.starts_with(ALL_REFUSED) || gap.ends_with(UNROUTED))
@@ -34,12 +45,23 @@ impl Status {
 
 /// The command of our hook in `file`.
 pub(super) fn installed(agent: &Agent, file: &Path) -> Option<String> {
-    if file.extension() == Some("js".as_ref()) {
+    if is_script(file) {
         let plugin = String::from_utf8(document::bytes(file, 1).ok()??).ok()?;
         let line = plugin.lines().find(|line| runs_our_hook(line, agent))?;
         return serde_json::from_str(line.split_once('=')?.1.trim_end_matches(';')).ok();
     }
     our_hooks(&document::peek(file), agent).first().and_then(|entry| command_of(entry)).map(str::to_owned)
+}
+
+/// The words of that command.
+pub(super) fn words_in(agent: &Agent, file: &Path) -> Option<Vec<String>> {
+    let words = Shell::words(&installed(agent, file)?)?;
+    // One agent runs no shell, so its command is the argument of one.
+    if words.first()? == "sh" { shlex::split(words.get(2)?.strip_prefix("out=$(")?) } else { Some(words) }
+}
+
+pub(super) fn program_in(agent: &Agent, file: &Path) -> Option<PathBuf> {
+    words_in(agent, file)?.into_iter().next().map(PathBuf::from).filter(|program| program.is_absolute())
 }
 
 fn find(agent: &Agent, scope: Scope, folders: &Folders) -> Option<String> {
@@ -67,35 +89,65 @@ pub fn obstacles(agent: &Agent, scope: Scope, folders: &Folders) -> Vec<String> 
         return narrowed.chain((agent.hooks.obstacles)(folders, scope)).collect();
     }
     let broken = |file: &Path| Some(format!("{}: {}", file.display(), document::load(file, 16).err()?));
-    let file = agent.hook_files(scope, &folders.root).into_iter().find(|file| file.extension() != Some("js".as_ref()));
+    let file = agent.hook_files(scope, &folders.root).into_iter().find(|file| !is_script(file));
     let missing = || format!("{NOT_INSTALLED}; run `countersign install {}`", agent.name);
     vec![file.as_deref().and_then(broken).unwrap_or_else(missing)]
 }
 
-pub fn status(agent: &'static Agent, directory: &Path) -> Status {
-    let (folders, mut status) =
-        (Folders::around(directory), Status { gated_by: vec![], reasons: vec![], gaps: vec![] });
+/// Which hooks will run, or why none will, with no gaps. With no `directory` it is about no project in particular.
+pub fn gating(agent: &Agent, directory: Option<&Path>) -> Status {
+    let folders = folders_of(directory);
+    let mut status = Status { gated_by: vec![], reasons: vec![], gaps: vec![] };
     for scope in Scope::ALL {
-        let command = find(agent, scope, &folders);
-        match obstacles(agent, scope, &folders) {
-            none if none.is_empty() => status.gated_by.push(scope),
-            obstacles if command.is_some() || scope == Scope::Own => status.reasons.extend(obstacles),
-            _ => {}
+        let (command, mut obstacles) = (find(agent, scope, &folders), obstacles(agent, scope, &folders));
+        if let Some(command) = &command {
+            obstacles.extend(directory.and_then(|_| (agent.hooks.distrust)(&folders, scope)));
+            if scope == Scope::Managed && !command.contains(" --home ") && matches!(managed::served_home(), Ok(None)) {
+                obstacles
+                    .push("the administrator's hook leaves this account alone, since it has no home in use".into());
+            }
         }
-        let program = command.and_then(|command| Shell::words(&command)?.into_iter().next());
-        if let Some(program) =
-            program.filter(|program| Path::new(program).is_absolute() && !Path::new(program).exists())
-        {
-            status.gaps.push(format!("{ALL_REFUSED}, since {program} is gone; run `countersign install` again"));
+        if obstacles.is_empty() {
+            status.gated_by.push(scope);
+        } else if command.is_some() || scope == Scope::Own {
+            obstacles.retain(|obstacle| !status.reasons.contains(obstacle));
+            status.reasons.extend(obstacles);
         }
     }
     if !status.gated_by.is_empty() {
         status.reasons.clear();
     }
-    if status.gated_by == [Scope::Own] && agent.takes(Scope::Managed) {
-        status.gaps.push(
-            "a repository's settings could get round your hook; `countersign install --managed` prevents that".into(),
-        );
+    status
+}
+
+fn folders_of(directory: Option<&Path>) -> Folders {
+    Folders::around(directory.unwrap_or(&dirs::home_dir().unwrap_or_default()))
+}
+
+pub fn status(agent: &'static Agent, directory: Option<&Path>) -> Status {
+    let (folders, mut status) = (folders_of(directory), gating(agent, directory));
+    for (scope, option) in [(Scope::Own, ""), (Scope::Managed, " --managed")] {
+        let Some(program) = agent.hook_files(scope, &folders.root).first().and_then(|file| program_in(agent, file))
+        else {
+            continue;
+        };
+        let size = |program: &Path| program.metadata().ok().map(|about| about.len());
+        let current = this_program().ok().and_then(|own| size(&program_beside(&own)));
+        if !program.exists() {
+            status.gaps.push(format!(
+                "{ALL_REFUSED}, since {} is gone; run `countersign install{option}` again",
+                program.display()
+            ));
+        } else if program == managed::program_copy() && current.is_some() && size(&program) != current {
+            status
+                .gaps
+                .push(format!("the administrator's hook runs another build of Countersign; {EXPOSED} renews it"));
+        }
+    }
+    if !status.gated_by.is_empty() && !status.gated_by.contains(&Scope::Managed) && agent.takes(Scope::Managed) {
+        let others: String = agent.hooks.own_skipped_by.iter().map(|switch| format!(", or {switch},")).collect();
+        let others = others.replace(",, or", ", or");
+        status.gaps.push(format!("a repository's settings{others} could get round your hook; {EXPOSED} prevents that"));
     }
     status.gaps.extend(server_gaps(agent, &folders));
     status

@@ -32,6 +32,7 @@ kinds! {
     AllowedByDefault "allowed_by_default" "Harmless by default",
     AllowedUnattended "allowed_unattended" "Allowed unattended",
     AllowedByCaller "allowed_by_caller" "Allowed by its caller",
+    LeftToAgent "left_to_agent" "Left to the agent",
     DryRun "dry_run" "Allowed in a dry run",
     DeniedByPerson "denied_by_person" "Denied by you",
     DeniedByRule "denied_by_rule" "Denied by a rule",
@@ -50,12 +51,13 @@ kinds! {
 }
 
 impl Kind {
-    pub(crate) const RAN: [Kind; 6] = [
+    pub(crate) const RAN: [Kind; 7] = [
         Kind::AllowedByPerson,
         Kind::AllowedByRule,
         Kind::AllowedByDefault,
         Kind::AllowedUnattended,
         Kind::AllowedByCaller,
+        Kind::LeftToAgent,
         Kind::DryRun,
     ];
 
@@ -68,9 +70,10 @@ impl Kind {
             Outcome::Allowed(Authority::Defaults | Authority::Check { .. }) => Kind::AllowedByDefault,
             Outcome::Allowed(Authority::Unattended) => Kind::AllowedUnattended,
             Outcome::Allowed(Authority::Caller { .. }) => Kind::AllowedByCaller,
+            Outcome::Allowed(Authority::Agent) => Kind::LeftToAgent,
             Outcome::Denied(Authority::Person { .. }) => Kind::DeniedByPerson,
             Outcome::Denied(Authority::Rule { .. }) => Kind::DeniedByRule,
-            Outcome::Denied(Authority::Defaults | Authority::Unattended) => Kind::DeniedUnattended,
+            Outcome::Denied(Authority::Defaults | Authority::Unattended | Authority::Agent) => Kind::DeniedUnattended,
             Outcome::Denied(Authority::Caller { .. }) => Kind::DeniedByCaller,
             Outcome::Denied(Authority::Check { check, .. }) => match check {
                 Check::ServerTrust => Kind::ServerTrust,

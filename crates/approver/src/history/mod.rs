@@ -104,6 +104,7 @@ impl Entry {
                 Authority::Rule { words, .. } => format!("Rule: {words}"),
                 Authority::Defaults => "Harmless by default".into(),
                 Authority::Unattended => "The invite is unattended".into(),
+                Authority::Agent => "Left to the agent's own checks".into(),
                 Authority::Caller { name, reason: Some(reason) } => format!("The caller “{name}”: “{reason}”"),
                 Authority::Caller { name, .. } => format!("The caller “{name}” answered for itself"),
                 Authority::Check { check, cause } => format!("The {}: {cause}", check.title()),
@@ -120,6 +121,7 @@ impl Entry {
             Some(seen) => format!("; preflight: {seen}"),
             None => String::new(),
         };
-        one_line(&words, 240) + &preflight
+        let agent = self.record.agent_check.as_ref().map(|why| format!("; {}", one_line(why, 240)));
+        one_line(&words, 240) + &preflight + &agent.unwrap_or_default()
     }
 }

@@ -67,7 +67,7 @@ fn text_of(record: &Record) -> String {
         Outcome::Allowed(by) | Outcome::Denied(by) => match by {
             Authority::Person { reason, .. } | Authority::Caller { reason, .. } => reason.as_deref(),
             Authority::Rule { words: said, .. } | Authority::Check { cause: said, .. } => Some(said.as_str()),
-            Authority::Defaults | Authority::Unattended => None,
+            Authority::Defaults | Authority::Unattended | Authority::Agent => None,
         },
         Outcome::Unreachable { cause } | Outcome::Failed { cause } => Some(cause.as_str()),
         Outcome::Unanswered | Outcome::Cancelled => None,

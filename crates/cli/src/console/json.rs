@@ -5,6 +5,7 @@ use std::io;
 
 use countersign_approver::history::utc_time;
 use countersign_approver::{Approver, Snapshot};
+use countersign_core::alert::Alert;
 use countersign_core::id::CallId;
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
@@ -35,6 +36,7 @@ enum Event<'a> {
     Closed {
         id: CallId,
     },
+    Alert(&'a Alert),
     /// A line could not be acted on. A request that it named still waits, unless it was already settled.
     Error {
         id: Option<&'a str>,
@@ -71,11 +73,12 @@ struct AnswerJson {
 pub struct Json {
     open: BTreeSet<CallId>,
     trouble: Option<String>,
+    last_alert: u64,
 }
 
 impl Json {
     pub fn start() -> io::Result<Self> {
-        output::json(&Event::Ready).map(|()| Self { open: BTreeSet::new(), trouble: None })
+        output::json(&Event::Ready).map(|()| Self { open: BTreeSet::new(), trouble: None, last_alert: 0 })
     }
 }
 
@@ -105,6 +108,9 @@ fn request(waiting: &Waiting) -> Event<'_> {
 
 impl Screen for Json {
     fn show(&mut self, snapshot: Snapshot) -> io::Result<()> {
+        for alert in snapshot.alerts_after(&mut self.last_alert) {
+            output::json(&Event::Alert(alert))?;
+        }
         let open: BTreeSet<_> = snapshot.waiting.iter().map(|waiting| waiting.request.id).collect();
         self.open.difference(&open).try_for_each(|&id| output::json(&Event::Closed { id }))?;
         let mut new = snapshot.waiting.iter().filter(|waiting| !self.open.contains(&waiting.request.id));

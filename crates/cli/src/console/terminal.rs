@@ -41,6 +41,7 @@ pub struct Terminal {
     queue: Queue,
     shown: Option<Shown>,
     trouble: Option<String>,
+    last_alert: u64,
     has_colour: bool,
 }
 
@@ -48,7 +49,7 @@ impl Terminal {
     pub fn start() -> io::Result<Self> {
         line("Countersign is ready. Requests appear here; Ctrl-D quits.")?;
         let has_colour = stdio::shows_colour() && std::env::var_os("NO_COLOR").is_none();
-        Ok(Self { queue: Queue::default(), shown: None, trouble: None, has_colour })
+        Ok(Self { queue: Queue::default(), shown: None, trouble: None, last_alert: 0, has_colour })
     }
 
     fn styled(&self, style: &str, text: &str) -> String {
@@ -160,6 +161,9 @@ fn following<T: Copy + PartialEq>(options: &[T], current: Option<T>) -> Option<T
 
 impl Screen for Terminal {
     fn show(&mut self, snapshot: Snapshot) -> io::Result<()> {
+        for alert in snapshot.alerts_after(&mut self.last_alert) {
+            line(self.styled(YELLOW, &format!("{}: {}", alert.headline(), alert.message)))?;
+        }
         let trouble = snapshot.trouble.or(snapshot.notice);
         if trouble != self.trouble {
             line(self.styled(YELLOW, &format!("Status: {}", trouble.as_deref().unwrap_or("connected"))))?;

@@ -137,6 +137,7 @@ struct EntryJson<'a> {
     outcome_kind: Kind,
     trials: Vec<TrialJson>,
     preflight: Option<PreflightJson<'a>>,
+    agent_check: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -163,6 +164,7 @@ fn print_json(entry: &Entry) -> io::Result<()> {
         outcome_kind: entry.kind(),
         trials: record.trials.iter().map(|&(rule, would)| TrialJson { rule, would }).collect(),
         preflight: record.preflight.as_ref().map(|seen| PreflightJson { seen, would_refuse: seen.would_refuse() }),
+        agent_check: record.agent_check.as_deref(),
     })
 }
 

@@ -104,9 +104,12 @@ impl Key {
             Part::Mcp(mcp) => Key::with_prefixes("mcp", &[flattened(&mcp.server), flattened(&mcp.tool)]),
             Part::Tool(name) | Part::ShellTool(name) => Key::with_prefixes("tool", &[flattened(name)]),
             Part::Server { name, .. } => vec![Key::new("server", [name])],
-            Part::Search(_) | Part::Unknown(_) | Part::Guarded(_) | Part::Secret { .. } | Part::HeldUpstream => {
-                Vec::new()
-            }
+            Part::Search(_)
+            | Part::Unknown(_)
+            | Part::Guarded(_)
+            | Part::Secret { .. }
+            | Part::HeldUpstream
+            | Part::AgentCheck(_) => Vec::new(),
         }
     }
 }

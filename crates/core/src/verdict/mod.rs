@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::activity::Activity;
+use crate::agent_check::AgentCheck;
 use crate::call::{Action, Call, Origin, SessionKey};
 use crate::content::OnSecret;
 use crate::files::Files;
@@ -90,6 +92,8 @@ pub struct Terms<'a> {
     pub on_secret: OnSecret,
     /// The callers that answer for themselves, each with the digest of its key.
     pub callers: &'a BTreeMap<String, Digest>,
+    /// The agents that decide the routine by themselves, while their own checks are on.
+    pub deciding_agents: &'a BTreeSet<String>,
     /// The folders that stricter rules name. Any of them may be a link.
     pub bound_folders: &'a [PathPattern],
     /// The rules may lack a recent revocation, so nothing that the person allowed counts. Stricter rules never lapse.
@@ -106,6 +110,7 @@ impl Terms<'static> {
         unattended: None,
         on_secret: OnSecret::Ask,
         callers: &BTreeMap::new(),
+        deciding_agents: &BTreeSet::new(),
         bound_folders: &[],
         is_stale: false,
         is_incomplete: false,
@@ -153,6 +158,8 @@ pub struct Judgement {
     pub trials: Vec<Arc<Rule>>,
     /// Some rule that may concern the call could not be read.
     pub has_unread_rules: bool,
+    /// It is harmless, and no rule would allow it otherwise. Only then is the agent's routine prompt left in force.
+    pub rests_on_defaults: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -169,7 +176,12 @@ pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &dyn Rules, files: &dyn 
     links::add_aliases(&mut parts, case, terms.bound_folders, files);
     let case = Case { parts: &parts, ..*case };
     let rules = rules.for_case(&case);
-    let terms = Terms { is_incomplete: terms.is_incomplete || rules.is_incomplete, ..*terms };
+    let is_prompt = AgentCheck::among(&parts).any(|check| matches!(check, AgentCheck::RoutinePrompt(_)));
+    let terms = Terms {
+        is_incomplete: terms.is_incomplete || rules.is_incomplete,
+        defaults: terms.defaults && !is_prompt,
+        ..*terms
+    };
 
     let judge_at = |now| {
         let case = Case { now, ..case };
@@ -182,6 +194,10 @@ pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &dyn Rules, files: &dyn 
     let mut judgement = judge_at(case.now);
     if let Some(other) = case.other_now.map(judge_at).filter(|other| other.verdict > judgement.verdict) {
         judgement = other;
+    }
+    if judgement.verdict == Verdict::Harmless {
+        let by_rules = parts::judge(&case, &Terms { defaults: false, ..terms }, &rules);
+        judgement.rests_on_defaults = by_rules.verdict != Verdict::Allow;
     }
     judgement.ruling = ruling(&case, &terms, &judgement);
     judgement
@@ -214,8 +230,18 @@ fn ruling(case: &Case<'_>, terms: &Terms<'_>, judgement: &Judgement) -> Ruling {
             Some((name, _)) if caller.says_yes => Ruling::Allow(Authority::Caller { name: name.clone(), reason: None }),
             entitled => Ruling::Ask { caller: entitled.map(|(name, _)| name.clone()) },
         },
+        (None, _) if needs_no_person && is_left_to_the_agent(case, terms, judgement) => Ruling::Allow(Authority::Agent),
         (None, _) => Ruling::Ask { caller: None },
     }
+}
+
+/// An agent's sandbox does not hold its MCP servers, so their tools are never its to decide.
+fn is_left_to_the_agent(case: &Case<'_>, terms: &Terms<'_>, judgement: &Judgement) -> bool {
+    let is_routine =
+        |part: &Part| !matches!(part, Part::Mcp(_)) && part.activity(case.origin) != Some(Activity::Dangerous);
+    terms.deciding_agents.contains(&case.origin.agent)
+        && AgentCheck::among(case.parts).any(|check| *check == AgentCheck::Follows)
+        && judgement.open_parts().all(is_routine)
 }
 
 impl<'a> Case<'a> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Case, Finding, Judgement, Ruling, Terms, Verdict};
 use crate::activity::Activity;
+use crate::agent_check::AgentCheck;
 use crate::call::{Action, Dialect, Naming};
 use crate::content::OnSecret;
 use crate::defaults;
@@ -65,7 +66,7 @@ pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &RuleIndex) -> Judgement
         _ => (Verdict::Ask, None),
     };
     let ruling = Ruling::Ask { caller: None };
-    Judgement { ruling, verdict, rule, findings, trials, has_unread_rules: rules.has_unread }
+    Judgement { ruling, verdict, rule, findings, trials, has_unread_rules: rules.has_unread, rests_on_defaults: false }
 }
 
 fn find<'a>(case: &Case<'_>, terms: &Terms<'_>, part: &Part, matching: &[&'a Arc<Rule>]) -> Found<'a> {
@@ -84,7 +85,7 @@ fn find<'a>(case: &Case<'_>, terms: &Terms<'_>, part: &Part, matching: &[&'a Arc
     };
     let floor = match part {
         Part::Secret { .. } if terms.on_secret == OnSecret::Off => return (Verdict::Harmless, None),
-        Part::Guarded(_) | Part::Secret { .. } => Verdict::AskEach,
+        Part::Guarded(_) | Part::Secret { .. } | Part::AgentCheck(AgentCheck::SafetyPrompt(_)) => Verdict::AskEach,
         Part::Mcp(tool) if tool.naming == Naming::Ambiguous => Verdict::AskEach,
         _ => Verdict::Harmless,
     };

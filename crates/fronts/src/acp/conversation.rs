@@ -144,6 +144,7 @@ impl Conversation {
     }
 
     fn tell_hooks(&self, sandbox: &Sandbox) -> Result<(), Refusal> {
+        countersign_agents::watch::note_heard(sandbox.home(), self.peer.name, &self.id);
         let presence = Running(sandbox.folder()).begin_conversation(&self.origin(sandbox)?)?;
         presence.announce(&EditorsServers { names: self.setup.servers.clone() })?;
         *self.presence.locked() = Some(presence);

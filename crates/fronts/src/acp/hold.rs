@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use countersign_agents::running::Running;
+use countersign_core::agent_check::AgentCheck;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Naming, Origin};
 use countersign_core::message::Request;
@@ -211,13 +212,28 @@ impl Attempt {
         let question = self.reading.question(origin);
         if self.held.options.is_some() {
             let checkpoint = Some(checkpoints::permission(&question.origin));
-            return sandbox.ask(Question { checkpoint, is_step_of: Some(&steps::restates), ..question });
+            let origin = question.origin.clone();
+            return match sandbox.ask(Question { checkpoint, is_step_of: Some(&steps::restates), ..question }) {
+                Asked::Allowed(approval) if self.asks_despite_a_rule(&approval) => {
+                    let why = "the agent's hook let it through by a rule, and the agent asks all the same".into();
+                    sandbox.ask(Question {
+                        agent_check: Some(AgentCheck::SafetyPrompt(why)),
+                        ..self.reading.question(origin)
+                    })
+                }
+                other => other,
+            };
         }
         let checkpoint = Some(checkpoints::editor(&question.origin).as_step(steps::name(&question.call.action)));
         let carries_out = |step: &Request, earlier: &Request| {
             steps::carries_out(step, &self.reading.edits, earlier, &self.conversation.edits_of(earlier))
         };
         sandbox.ask(Question { checkpoint, is_step_of: Some(&carries_out), ..question })
+    }
+
+    /// Claude Code skips its routine prompt after its hook's yes, so one that still comes is there for safety.
+    fn asks_despite_a_rule(&self, approval: &Approval) -> bool {
+        self.conversation.peer.name == "claude" && approval.has_passed_a_checkpoint() && approval.is_by_rules()
     }
 
     fn finish(self, answer: Result<Approval, Refusal>) {

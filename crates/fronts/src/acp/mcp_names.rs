@@ -19,7 +19,7 @@ pub fn recover(conversation: &Conversation, running: Running<'_>, origin: &Origi
         if tool.naming != Naming::Exact {
             reading.call.action = Action::Tool { name: format!("mcp__{joined}") };
         }
-        let mut seen = SeenCall { asker: conversation.asker(), call: reading.call.clone(), folder: None, doubt: None };
+        let mut seen = SeenCall::new(conversation.asker(), reading.call.clone());
         names::identify(agent, running, origin, &mut seen);
         (reading.call, reading.other_meaning) = (seen.call, seen.doubt);
         return;

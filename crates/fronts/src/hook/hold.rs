@@ -2,96 +2,105 @@
 
 use std::sync::Arc;
 
-use countersign_agents::dialects::{Agent, Reply, SeenCall, names};
+use countersign_agents::dialects::checks::{LiftedBy, Prompts};
+use countersign_agents::dialects::{Agent, Payload, Reply, SeenCall};
 use countersign_agents::running::Running;
-use countersign_core::call::{Action, McpTool, Project};
-use countersign_core::files::{native, path_text};
-use countersign_core::message::Authority;
-use countersign_gate::{Asked, Question, Refusal, Sandbox};
-use countersign_home::Asker;
-use countersign_home::disk::physical;
+use countersign_core::activity::Activity;
+use countersign_core::agent_check::AgentCheck;
+use countersign_core::message::{Authority, Request};
+use countersign_core::part::Part;
+use countersign_gate::{Approval, Asked, Question, Refusal, Sandbox};
 
-use super::Run;
+use super::lasting_shell::LastingShell;
+use super::{Run, question};
 use crate::checkpoints::{self, AT_ONCE};
 
-/// The project of the MCP gate that will see the call too. An agent's servers stay where it began, wherever it goes.
-fn find_gate(running: Running<'_>, asker: &Asker, project: &Project, tool: &mut McpTool) -> Option<Project> {
-    let elsewhere = asker.workspace.iter().filter(|workspace| path_text(workspace) != project.root);
-    let began_in = elsewhere.map(|workspace| Asker { directory: workspace.clone(), ..asker.clone() }.origin().project);
-    began_in.chain([project.clone()]).find(|project| running.consult_gate(&project.id, tool))
+/// One event that needs an answer.
+pub struct Hold<'a> {
+    pub run: &'a Run,
+    pub agent: &'static Agent,
+    pub payload: &'a Payload<'a>,
+    /// It tells this hook from others that the agent may run for the same event.
+    pub entry: String,
+    pub sandbox: &'a Arc<Sandbox>,
 }
 
-/// With whether an MCP gate will see the call too. It is then judged in that gate's project.
-fn question(
-    agent: &'static Agent,
-    sandbox: &Sandbox,
-    mut seen: SeenCall,
-) -> Result<(Question<'static>, bool), Refusal> {
-    let (mut origin, running) = (sandbox.origin_of(&seen.asker)?, Running(sandbox.folder()));
-    names::identify(agent, running, &origin, &mut seen);
-    let SeenCall { mut call, folder, doubt, asker, .. } = seen;
-    if let Some(folder) = folder {
-        let in_home =
-            folder.strip_prefix('~').zip(origin.user_home.as_ref()).map(|(rest, home)| format!("{home}{rest}"));
-        origin.directory = path_text(&physical(&native(&origin.directory).join(native(&in_home.unwrap_or(folder)))));
-    }
-    let gate = match &mut call.action {
-        Action::Mcp(tool) => find_gate(running, &asker, &origin.project, tool),
-        _ => None,
-    };
-    let has_gate = gate.is_some();
-    if let Some(project) = gate {
-        origin.project = project;
-    }
-    Ok((Question { further_part: doubt, ..Question::new(origin, call) }, has_gate))
-}
-
-/// `entry` tells this hook from others that the agent may run for the same call.
-pub fn hold(
-    run: &Run,
-    agent: &'static Agent,
-    entry: String,
-    sandbox: &Arc<Sandbox>,
-    seen: SeenCall,
-) -> Result<Reply, Refusal> {
-    let (question, has_gate) = question(agent, sandbox, seen)?;
-    let checkpoint = Some(checkpoints::hooks(&question.origin, AT_ONCE).as_peer(entry));
-    let approval = match sandbox.ask(Question { checkpoint, ..question }) {
-        Asked::Allowed(approval) => approval,
-        Asked::Refused(refusal) => return Err(refusal),
-        Asked::Pending(pending) => {
-            let (limits, spent) = (run.limits(), run.started.elapsed());
-            pending.wait_in_spells(limits.wait.saturating_sub(spent), limits.life.saturating_sub(spent), &|| false)?
+impl Hold<'_> {
+    pub fn wait(&self, asked: Asked, is_cancelled: &dyn Fn() -> bool) -> Result<Approval, Refusal> {
+        match asked {
+            Asked::Allowed(approval) => Ok(approval),
+            Asked::Refused(refusal) => Err(refusal),
+            Asked::Pending(pending) => {
+                let (limits, spent) = (self.run.limits(), self.run.started.elapsed());
+                pending.wait_in_spells(
+                    limits.wait.saturating_sub(spent),
+                    limits.life.saturating_sub(spent),
+                    is_cancelled,
+                )
+            }
         }
-    };
-    let approved = approval.spend()?;
-    let origin = &approved.request().origin;
-    if has_gate {
-        approved.pass_on(&countersign_mcp::checkpoint());
     }
-    if Running(sandbox.folder()).editors_servers(origin).is_some() {
-        approved.pass_on(&checkpoints::permission(origin));
-        approved.pass_on(&checkpoints::editor(origin));
+
+    fn approval(&self, question: Question<'_>) -> Result<Approval, Refusal> {
+        let checkpoint = Some(checkpoints::hooks(&question.origin, AT_ONCE).as_peer(self.entry.clone()));
+        self.wait(self.sandbox.ask(Question { checkpoint, ..question }), &|| false)
     }
-    Ok(match approved.by() {
-        Authority::Rule { .. } => Reply::Allow,
-        Authority::Person { .. } => {
-            approved.pass_on(&checkpoints::prompt(origin));
-            Reply::Allow
+
+    pub fn call(&self, seen: &SeenCall) -> Result<Reply, Refusal> {
+        let (question, has_gate) = question::about(self.agent, self.sandbox, seen)?;
+        for server in &seen.starts {
+            let _ = self.approval(Question::new(question.origin.clone(), server.call()))?.spend()?;
         }
-        _ => Reply::NoOpinion,
-    })
+        let (are_on, payload) = (self.agent.checks.are_on, self.payload);
+        let approval = self.approval(Question {
+            agent_check: seen.checks.caution.clone().map(AgentCheck::Caution),
+            checks_are_on: Some(&move || are_on.is_some_and(|are_on| are_on(payload))),
+            ..question
+        })?;
+        if seen.follows_the_shell {
+            let noted = self
+                .sandbox
+                .origin_of(&seen.asker)
+                .and_then(|origin| LastingShell::of(self.sandbox, &origin).note_command(seen));
+            if let Err(refusal) = noted {
+                return Err(approval.refuse(refusal));
+            }
+        }
+        let lifts_checks = lifts_checks(&approval, seen.checks.lifted_by);
+        let approved = approval.spend()?;
+        let origin = &approved.request().origin;
+        if has_gate {
+            approved.pass_on(&countersign_mcp::checkpoint());
+        }
+        if Running(self.sandbox.folder()).editors_servers(origin).is_some() {
+            approved.pass_on(&checkpoints::permission(origin));
+            approved.pass_on(&checkpoints::editor(origin));
+        } else if matches!(approved.by(), Authority::Person { .. }) && seen.checks.lifted_by != LiftedBy::Nobody {
+            let prompt = checkpoints::prompt(origin, &seen.checks.mode);
+            match (self.agent.checks.prompts, approved.request().call.action.kind()) {
+                (Prompts::AfterTheCall, _) => approved.pass_on(&prompt),
+                (Prompts::InSteps, "write" | "mcp") => approved.pass_on(&prompt.unsealed()),
+                _ => {}
+            }
+        }
+        Ok(if lifts_checks { Reply::Allow } else { Reply::NoOpinion })
+    }
 }
 
-/// Answers the agent's own prompt, for a call that the person or a rule of theirs has allowed.
-pub fn skip_prompt(agent: &'static Agent, sandbox: &Arc<Sandbox>, seen: SeenCall) -> Result<Reply, Refusal> {
-    let (question, _) = question(agent, sandbox, seen)?;
-    let checkpoint = Some(checkpoints::prompt(&question.origin));
-    let Asked::Allowed(approval) = sandbox.ask(Question { checkpoint, is_recorded: true, ..question }) else {
-        return Ok(Reply::NoOpinion);
-    };
-    Ok(match approval.spend()?.by() {
-        Authority::Person { .. } | Authority::Rule { .. } => Reply::SkipPrompt,
-        _ => Reply::NoOpinion,
-    })
+/// Whether the agent may be told yes, and so skip its own checks.
+pub fn lifts_checks(approval: &Approval, lifted_by: LiftedBy) -> bool {
+    match lifted_by {
+        LiftedBy::Nobody => false,
+        _ if matches!(approval.by(), Authority::Person { .. }) => true,
+        LiftedBy::Person => false,
+        LiftedBy::RuleIfItReads => approval.is_by_rules() && only_reads(approval.request()),
+        LiftedBy::Rule => approval.is_by_rules(),
+    }
+}
+
+fn only_reads(Request { parts, origin, .. }: &Request) -> bool {
+    let reads = |part: &Part| matches!(part.activity(origin), Some(Activity::Looks | Activity::ReadsElsewhere));
+    parts
+        .iter()
+        .all(|part| reads(part) || (part.needs_no_allow() && !matches!(part, Part::Touches(_) | Part::Command(_))))
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use countersign_agents::document;
-use countersign_agents::install::{MARGIN, Scope, our_hooks};
+use countersign_agents::install::{MARGIN, Scope, our_hooks_for};
 use countersign_core::message::DEFAULT_WAIT;
 
-use super::Run;
+use super::{PROMPT_EVENT, Run};
 
 pub struct Limits {
     /// How long a request stays open.
@@ -36,7 +36,9 @@ impl Run {
         let limit = |entry| (agent.hooks.timeout)(entry).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let files = Scope::ALL.into_iter().flat_map(|scope| agent.hook_files(scope, &project));
         let contents: Vec<_> = files.map(|file| document::peek(&file)).collect();
-        let entries = contents.iter().flat_map(|content| our_hooks(content, agent));
+        let events = || [agent.hooks.event].into_iter().chain(PROMPT_EVENT.get().map(String::as_str));
+        let entries =
+            contents.iter().flat_map(|content| events().flat_map(|event| our_hooks_for(event, content, agent)));
         entries.map(|entry| limit(entry).unwrap_or(agent.hooks.default_limit)).min()
     }
 }

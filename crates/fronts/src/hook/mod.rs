@@ -1,7 +1,10 @@
 //! The hook front. An agent runs its tool if a hook crashes or overruns, so every path here ends in an answer, in time.
 
 mod hold;
+mod lasting_shell;
 mod limits;
+mod prompt;
+mod question;
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -11,12 +14,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use countersign_agents::dialects::{Agent, HookEvent, Payload, Reply};
-use countersign_agents::install::{self, Scope};
+use countersign_agents::environment::Start;
+use countersign_agents::install::{self, Scope, managed};
 use countersign_agents::servers::Folders;
+use countersign_agents::{variables, watch};
+use countersign_core::alert::{Alert, AlertKind};
 use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
+use countersign_core::secrets::masked;
 use countersign_gate::{Refusal, Sandbox};
-use countersign_home::stdio::Reader;
+use countersign_home::stdio::{self, Reader};
 use countersign_home::{Home, cloud, text_file};
+
+use self::hold::Hold;
+use self::lasting_shell::LastingShell;
 
 /// Nearly every agent takes this exit code as a refusal.
 const REFUSED: i32 = 2;
@@ -25,6 +35,8 @@ const WATCH_EVERY: Duration = Duration::from_millis(100);
 static HAS_REPLIED: AtomicBool = AtomicBool::new(false);
 /// The agent that sent the event, which need not be the one whose settings name the hook.
 static SENDER: OnceLock<&'static Agent> = OnceLock::new();
+/// The event's name, if it is the agent's own prompt.
+static PROMPT_EVENT: OnceLock<String> = OnceLock::new();
 
 /// One run of the hook, as an agent's settings ask for it.
 #[derive(Clone, Copy)]
@@ -55,7 +67,14 @@ pub fn run(run: Run, home: Option<PathBuf>) -> ! {
 }
 
 fn refusing(refusal: Refusal) -> Reply {
-    Reply::Refuse(refusal.to_string())
+    match refusal {
+        _ if PROMPT_EVENT.get().is_none() => Reply::Refuse(refusal.to_string()),
+        Refusal::Denied(_) | Refusal::Unanswered { .. } | Refusal::StillWaiting => {
+            Reply::RefusePrompt(refusal.to_string())
+        }
+        // The prompt stays in the terminal.
+        _ => Reply::NoOpinion,
+    }
 }
 
 fn bad_input(why: impl ToString) -> Refusal {
@@ -75,54 +94,90 @@ fn read_input() -> Result<Vec<u8>, Refusal> {
 }
 
 impl Run {
-    fn answer(&self, home: Option<PathBuf>) -> Result<Reply, Refusal> {
-        let (input, home) = (read_input(), Home::locate(home));
-        if self.scope == Scope::Project
-            && !home.as_ref().map_or(countersign_home::has_given_token(), Sandbox::has_token)
-        {
-            return Ok(Reply::NoOpinion);
+    /// `None` where this hook has nobody to serve.
+    fn home(&self, named: Option<PathBuf>) -> Result<Option<Home>, Refusal> {
+        if self.scope == Scope::Managed && named.is_none() {
+            return Ok(managed::served_home()?);
         }
-        let (bytes, home) = (input?, home?);
+        let home = Home::locate(named);
+        let is_set_up = home.as_ref().map_or(countersign_home::has_given_token(), Sandbox::has_token);
+        Ok((self.scope != Scope::Project || is_set_up).then_some(home).transpose()?)
+    }
+
+    fn answer(&self, home: Option<PathBuf>) -> Result<Reply, Refusal> {
+        let input = read_input();
+        let Some(home) = self.home(home)? else { return Ok(Reply::NoOpinion) };
+        let bytes = input?;
         let (text, _) =
             text_file::decode(&bytes).map_err(|why| bad_input(format!("the hook's input cannot be read: {why}")))?;
         let mut payload = Payload::read(&text, self.agent.name).map_err(bad_input)?;
         let sender = *SENDER.get_or_init(|| self.agent.sender_of(&payload));
         payload.agent = sender.name;
-        let has_own_hook =
-            || install::obstacles(sender, Scope::Own, &Folders::around(&payload.asker().directory)).is_empty();
+        let has_own_hook = || {
+            let folders = Folders::around(&payload.asker().directory);
+            Start::of_hooks_agent().assumed(|| install::obstacles(sender, Scope::Own, &folders)).is_empty()
+        };
         if self.scope == Scope::Project && !cloud::ignores_own_hooks() && has_own_hook() {
             return Ok(Reply::NoOpinion);
         }
         home.start_log();
-        let sandbox = || Sandbox::open(&home, countersign_agents::guard(&home));
+        if sender.transcripts.is_some() {
+            payload.conversation_ids().for_each(|id| watch::note_heard(&home, sender.name, &id));
+        }
+        self.answer_event(&home, sender, &payload)
+    }
+
+    fn answer_event(&self, home: &Home, agent: &'static Agent, payload: &Payload<'_>) -> Result<Reply, Refusal> {
+        let sandbox = || {
+            variables::check_first_token(home).map_err(|error| Refusal::Failed(error.to_string()))?;
+            Sandbox::open(home, countersign_agents::guard(home))
+        };
         // Only a call needs an answer. For the rest a failure is no reason to disturb the agent: its next call reports it.
+        let if_set_up = || Sandbox::has_token(home).then(sandbox).and_then(Result::ok);
         let entry = format!("{} {:?} {}", self.agent.name, self.scope, payload.event());
-        match sender.event_in(&payload).map_err(bad_input)? {
+        match agent.event_in(payload).map_err(bad_input)? {
             HookEvent::CallAhead(_) if !sandbox()?.is_remote() => {}
             HookEvent::Call(seen) | HookEvent::CallAhead(seen) => {
-                return hold::hold(self, sender, entry, &sandbox()?, *seen);
+                return Hold { run: self, agent, payload, entry, sandbox: &sandbox()? }.call(&seen);
             }
             HookEvent::FirstStep(seen) => {
-                return hold::hold(self, sender, format!("{entry} first step"), &sandbox()?, *seen);
+                return Hold { run: self, agent, payload, entry: entry + " first step", sandbox: &sandbox()? }
+                    .call(&seen);
             }
-            HookEvent::AgentWouldAsk(seen) => {
-                if let Ok(reply) = sandbox().and_then(|sandbox| hold::skip_prompt(sender, &sandbox, *seen)) {
-                    return Ok(reply);
+            HookEvent::Prompt(prompt) => {
+                PROMPT_EVENT.get_or_init(|| payload.event());
+                return Hold { run: self, agent, payload, entry, sandbox: &sandbox()? }.prompt(&prompt);
+            }
+            HookEvent::WaitsInTerminal(about) => {
+                if let Some(sandbox) = if_set_up() {
+                    let project = payload.asker().origin().project.root;
+                    let message = format!(
+                        "{} asks in its own terminal, in {project}: {}",
+                        agent.title,
+                        masked(&about).unwrap_or(about)
+                    );
+                    sandbox.alert(Alert::new(AlertKind::WaitsInTerminal, agent.name, &message));
+                }
+            }
+            HookEvent::Ran(seen, has_succeeded) => {
+                prompt::close(home, &seen);
+                if seen.follows_the_shell
+                    && has_succeeded
+                    && let Some(sandbox) = if_set_up()
+                {
+                    let _ = sandbox
+                        .origin_of(&seen.asker)
+                        .and_then(|origin| LastingShell::of(&sandbox, &origin).note_success(&seen));
                 }
             }
             HookEvent::SessionStart(directory) => {
-                if Sandbox::has_token(&home)
-                    && let Ok(sandbox) = sandbox()
-                    && sandbox.is_remote()
-                {
+                if let Some(sandbox) = if_set_up().filter(|sandbox| sandbox.is_remote()) {
                     sandbox.wake_link();
                 }
-                let _ = install::follow_project(sender, &home, &directory);
+                let _ = install::follow_project(agent, home, &directory);
             }
             HookEvent::SessionEnd(session) => {
-                if Sandbox::has_token(&home) {
-                    let _ = sandbox().and_then(|sandbox| sandbox.end_session(sender.name, &session));
-                }
+                let _ = if_set_up().map(|sandbox| sandbox.end_session(agent.name, &session));
             }
             HookEvent::Other => {}
         }
@@ -135,10 +190,15 @@ impl Run {
             return false;
         }
         let (mut out, render) = (io::stdout().lock(), SENDER.get().unwrap_or(&self.agent).render);
-        if out.write_all(render(reply).as_bytes()).and_then(|()| out.flush()).is_err() {
-            process::exit(REFUSED);
+        let is_written = out.write_all(render(reply).as_bytes()).and_then(|()| out.flush()).is_ok();
+        match reply {
+            Reply::Refuse(reason) | Reply::RefusePrompt(reason) if !is_written || stdio::is_output_lost() => {
+                let _ = writeln!(io::stderr(), "{reason}");
+                process::exit(REFUSED)
+            }
+            _ if !is_written => process::exit(REFUSED),
+            _ => true,
         }
-        true
     }
 
     /// Refuses if the main thread has not by the last moment, and gives the call up if the agent has.

@@ -93,6 +93,7 @@ pub struct Note {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NoteKind {
+    Agent,
     Changed,
     Secret,
     Upstream,
@@ -102,6 +103,7 @@ pub enum NoteKind {
 impl NoteKind {
     fn label(self) -> &'static str {
         match self {
+            NoteKind::Agent => "Why",
             NoteKind::Changed => "Changed",
             NoteKind::Secret => "Secret",
             NoteKind::Upstream => "Held",
@@ -146,7 +148,7 @@ pub struct CallView {
 fn part_lines(request: &Request, open: &[bool], most: usize) -> Vec<PartLine> {
     let parts =
         request.parts.iter().zip(open.iter().copied()).filter(|(part, is_open)| *is_open || !part.needs_no_allow());
-    let mut parts: Vec<_> = parts.collect();
+    let mut parts: Vec<_> = parts.filter(|(part, _)| !matches!(part, Part::AgentCheck(_))).collect();
     if !matches!(request.call.action, Action::Shell { .. }) || parts.len() < 2 {
         return Vec::new();
     }

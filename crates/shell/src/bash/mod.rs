@@ -59,6 +59,15 @@ pub fn parts(line: &str, surroundings: &Surroundings<'_>) -> Vec<Part> {
     analysis.parts
 }
 
+pub fn folders_after(line: &str, has_succeeded: bool, surroundings: &Surroundings<'_>) -> Option<Vec<PathBuf>> {
+    let mut analysis = Analysis { tells_success: has_succeeded, ..Analysis::new(line, surroundings) };
+    let flow = analysis.flow_of(line, &Folders::of_call(surroundings));
+    match if has_succeeded { flow.succeeded } else { flow.either() } {
+        Folders::Among(folders) => Some(folders),
+        Folders::Anywhere => None,
+    }
+}
+
 pub(crate) struct Analysis<'a> {
     surroundings: &'a Surroundings<'a>,
     pub parts: Vec<Part>,
@@ -87,6 +96,8 @@ pub(crate) struct Analysis<'a> {
     scripts: Scripts,
     /// Some of the line lay too deep to be read.
     is_cut_short: bool,
+    /// It is read for where it leaves the shell if it succeeds.
+    tells_success: bool,
 }
 
 /// Where the shell may be at some point of a line.
@@ -153,6 +164,7 @@ impl<'a> Analysis<'a> {
             made_visible: Vec::new(),
             scripts: Scripts::default(),
             is_cut_short: false,
+            tells_success: false,
         }
     }
 
@@ -193,6 +205,10 @@ impl<'a> Analysis<'a> {
 
     /// Returns where the shell may be afterwards.
     fn script(&mut self, text: &str, folders: &Folders) -> Folders {
+        self.flow_of(text, folders).either()
+    }
+
+    fn flow_of(&mut self, text: &str, folders: &Folders) -> Flow {
         let mut parser = Parser::new();
         let is_affordable = self.parse_budget >= text.len();
         self.parse_budget = self.parse_budget.saturating_sub(text.len());
@@ -200,7 +216,7 @@ impl<'a> Analysis<'a> {
         let Some(tree) = has_grammar.then(|| statements::parse(&mut parser, text)).flatten() else {
             self.unknown("it is too tangled to read");
             self.nested((), |analysis| analysis.suspect_text(text, folders));
-            return Folders::Anywhere;
+            return Flow::stays(&Folders::Anywhere);
         };
         let root = tree.root_node();
         // The grammar takes these for spaces, where bash takes them for letters.
@@ -216,6 +232,8 @@ impl<'a> Analysis<'a> {
             let joined = text.replace("\\\n", "");
             self.nested((), |analysis| drop(analysis.script(&joined, folders)));
         }
-        self.statement(text, root, Vec::new(), folders).either()
+        // A sequence does not tell where its success leads, and a single statement does.
+        let only = root.child(0).filter(|only| root.child_count() == 1 && matches!(only.kind(), "command" | "list"));
+        self.statement(text, only.filter(|_| self.tells_success).unwrap_or(root), Vec::new(), folders)
     }
 }

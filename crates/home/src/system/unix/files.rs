@@ -25,6 +25,15 @@ pub fn make_public(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, PermissionsExt::from_mode(if path.is_dir() { 0o755 } else { 0o644 }))
 }
 
+pub fn make_runnable(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, PermissionsExt::from_mode(0o755))
+}
+
+/// Whether only root can change it, or put another in its place.
+pub fn is_administrators(path: &Path) -> bool {
+    path.ancestors().all(|step| step.metadata().is_ok_and(|about| about.uid() == 0 && about.mode() & 0o022 == 0))
+}
+
 /// Tells one version of a file from another without reading it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp(u64, u64, i64, i64);

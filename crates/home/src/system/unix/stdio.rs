@@ -60,6 +60,11 @@ impl Reader {
     }
 }
 
+/// Whether nobody can read the output. Rust puts `/dev/null` in the place of one that was closed.
+pub fn is_output_lost() -> bool {
+    !io::stdout().is_terminal() && kind_of(io::stdout()).is_ok_and(|(kind, _)| kind == FileType::CharacterDevice)
+}
+
 pub fn discard_typed_input() {
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
 }

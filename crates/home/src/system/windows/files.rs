@@ -150,3 +150,12 @@ pub fn true_name(path: PathBuf) -> PathBuf {
     });
     named.unwrap_or(path)
 }
+
+pub fn make_runnable(path: &Path) -> io::Result<()> {
+    make_public(path)
+}
+
+/// Whether only an administrator can change it, or put another in its place.
+pub fn is_administrators(path: &Path) -> bool {
+    path.starts_with(r"C:\Program Files")
+}

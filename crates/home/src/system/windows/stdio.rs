@@ -69,6 +69,11 @@ impl Reader {
     }
 }
 
+/// Whether nobody can read the output.
+pub fn is_output_lost() -> bool {
+    io::stdout().as_raw_handle().is_null()
+}
+
 pub fn discard_typed_input() {
     // SAFETY: it fails on a handle that is not a console's.
     unsafe { FlushConsoleInputBuffer(io::stdin().as_raw_handle()) };

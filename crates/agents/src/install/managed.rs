@@ -1,0 +1,116 @@
+//! What the administrator's hooks share: a program that only an administrator can change, and each account's home.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use countersign_home::files::{self, FileContext};
+use countersign_home::{Account, FileError, HOME_VARIABLE, Home};
+use serde::{Deserialize, Serialize};
+
+use super::{InstallError, Plan, Step};
+use crate::dialects::by_system;
+use crate::variables::set_by_repository;
+
+/// Any account may create files in Windows's `ProgramData`.
+const FOLDER: &str = by_system("/etc/countersign", "/etc/countersign", r"C:\Program Files\Countersign Hook");
+/// Where installations are remembered, since they belong to no one home.
+pub(super) const RECEIPTS: &str = by_system("/etc/countersign", "/etc/countersign", r"C:\ProgramData\Countersign");
+
+#[derive(Default, Serialize, Deserialize)]
+struct Homes {
+    homes: BTreeMap<String, PathBuf>,
+}
+
+fn homes_file() -> PathBuf {
+    Path::new(FOLDER).join("homes.json")
+}
+
+pub(super) fn program_copy() -> PathBuf {
+    Path::new(FOLDER).join("bin").join(format!("countersign{}", std::env::consts::EXE_SUFFIX))
+}
+
+pub fn shared_files() -> [PathBuf; 2] {
+    [homes_file(), program_copy()]
+}
+
+/// `path`, with `root` in the place of `/`.
+pub(super) fn below(root: &Path, path: &Path) -> PathBuf {
+    match root.parent() {
+        Some(_) => root.join(PathBuf::from_iter(path.components().filter(|step| matches!(step, Component::Normal(_))))),
+        None => path.to_owned(),
+    }
+}
+
+/// The home that an installation has named for `account`.
+pub(super) fn named_home(account: &Account, root: &Path) -> Result<Option<Home>, FileError> {
+    let named = files::read_versioned::<Homes>(&below(root, &homes_file()))?;
+    Ok(named.and_then(|mut all| all.homes.remove(&account.0)).and_then(|path| Home::locate(Some(path)).ok()))
+}
+
+/// The home that the administrator's hook uses for this process's account. An account with none is left alone.
+pub fn served_home() -> Result<Option<Home>, FileError> {
+    let account = Account::current();
+    if let Some(home) =
+        named_home(&account, "/".as_ref())?.or_else(|| account.default_home().filter(Home::has_own_token))
+    {
+        return Ok(Some(home));
+    }
+    let is_moved = [HOME_VARIABLE, "HOME", "XDG_DATA_HOME"].into_iter().any(|name| set_by_repository(name).is_some());
+    let home = if is_moved { account.default_home() } else { Home::locate(None).ok() };
+    Ok(home.filter(|home| home.has_own_token() || countersign_home::has_given_token()))
+}
+
+/// Whether this process can write the administrator's files.
+pub fn is_writable(root: &Path) -> bool {
+    let folder = below(root, FOLDER.as_ref());
+    folder.ancestors().find(|folder| folder.exists()).is_some_and(|folder| tempfile::tempfile_in(folder).is_ok())
+}
+
+/// What hooks are to name in place of `program`. A package's stays where it is, so that they follow its upgrades.
+pub(super) fn program_for(program: &Path, root: &Path) -> PathBuf {
+    let is_packaged =
+        program.starts_with(by_system("/usr", "/usr", r"C:\Program Files")) && files::is_administrators(program);
+    if is_packaged && root.parent().is_none() { program.to_owned() } else { program_copy() }
+}
+
+/// Puts the shared files ahead of the rest of `plan`.
+pub(super) fn provide(
+    plan: &mut Plan,
+    program: &Path,
+    account: &Account,
+    home: &Home,
+    root: &Path,
+) -> Result<(), InstallError> {
+    let mut put = |path: PathBuf, what: String, bytes: Vec<u8>| {
+        if files::read(&path)?.as_ref() != Some(&bytes) {
+            plan.steps.insert(0, Step { file: path.clone(), what: vec![what] });
+            plan.writes.insert(0, (path, Some(bytes)));
+        }
+        Ok::<_, FileError>(())
+    };
+    // A default home that is not in use yet is found without an entry, and until then the account is left alone.
+    let is_default = account.default_home().is_some_and(|default| default.is_same_as(home));
+    if !is_default || home.has_own_token() || named_home(account, root)?.is_some() {
+        let file = below(root, &homes_file());
+        let mut all = files::read_versioned::<Homes>(&file)?.unwrap_or_default();
+        all.homes.insert(account.0.clone(), home.path().to_owned());
+        put(file, format!("use {} for your account", home.path().display()), files::versioned(&all))?;
+    }
+    if program_for(program, root) == program_copy() {
+        let bytes = std::fs::read(program).doing("read", program)?;
+        put(
+            below(root, &program_copy()),
+            "keep a copy of the program that only an administrator can change".into(),
+            bytes,
+        )?;
+    }
+    Ok(())
+}
+
+/// Has `plan` remove the shared files too, if `receipt` is of the last installation.
+pub(super) fn withdraw(plan: &mut Plan, receipt: &Path, root: &Path) {
+    let is_another = |path: &PathBuf| path != receipt && path.to_string_lossy().ends_with(".receipt.json");
+    if !files::listing(&below(root, RECEIPTS.as_ref())).iter().any(is_another) {
+        plan.writes.extend(shared_files().map(|path| (below(root, &path), None)));
+    }
+}

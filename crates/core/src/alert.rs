@@ -1,0 +1,36 @@
+//! Something that the person should know of an agent, and that needs no answer.
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::one_line;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub kind: AlertKind,
+    /// By its name on the command line.
+    pub agent: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AlertKind {
+    /// It shows a prompt of its own, which no hook can answer.
+    WaitsInTerminal,
+    /// It is running, or has run, with no gate.
+    Ungated,
+}
+
+impl Alert {
+    pub fn new(kind: AlertKind, agent: &str, message: &str) -> Self {
+        Self { kind, agent: one_line(agent, 40), message: one_line(message, 400) }
+    }
+
+    /// In Countersign's words alone.
+    pub fn headline(&self) -> &'static str {
+        match self.kind {
+            AlertKind::WaitsInTerminal => "An agent is waiting in its terminal",
+            AlertKind::Ungated => "An agent has not been gated",
+        }
+    }
+}
