@@ -139,14 +139,15 @@ struct Status {
     /// Each request's id and words.
     listed: Vec<(String, String)>,
     trusted: Vec<Trusted>,
-    /// What is said of each agent that has run ungated.
-    ungated: Vec<String>,
+    /// The alerts that stay until they are dismissed.
+    warnings: Vec<String>,
+    has_ungated: bool,
 }
 
 impl Status {
     fn of(snapshot: &Snapshot, trusted: Vec<Trusted>) -> Self {
-        let ungated =
-            snapshot.alerts.iter().map(|raised| &raised.alert).filter(|alert| alert.kind == AlertKind::Ungated);
+        let warnings =
+            snapshot.alerts.iter().map(|raised| &raised.alert).filter(|alert| alert.kind != AlertKind::WaitsInTerminal);
         let listed = snapshot.waiting.iter().take(LISTED).map(|waiting| &waiting.request);
         Self {
             connection: one_line(&connection_words(snapshot), 90),
@@ -156,7 +157,8 @@ impl Status {
             count: snapshot.waiting.len(),
             listed: listed.map(|request| (request.id.to_string(), in_order(&request.call.action.summary()))).collect(),
             trusted,
-            ungated: ungated.map(|alert| in_order(&one_line(&alert.message, 110))).collect(),
+            has_ungated: warnings.clone().any(|alert| alert.kind == AlertKind::Ungated),
+            warnings: warnings.map(|alert| in_order(&one_line(&alert.message, 110))).collect(),
         }
     }
 
@@ -181,9 +183,9 @@ impl Status {
         if self.count > LISTED {
             menu = menu.item(&note(&format!("and {} more", self.count - LISTED))?);
         }
-        if !self.ungated.is_empty() {
+        if !self.warnings.is_empty() {
             menu = menu.separator();
-            for words in &self.ungated {
+            for words in &self.warnings {
                 menu = menu.item(&note(words)?);
             }
             menu = menu.text(DISMISS, "Dismiss these warnings");
@@ -204,19 +206,19 @@ impl Status {
         tray.set_menu(Some(self.menu(tray.app_handle())?))?;
         tray.set_icon_templated(Some(match (self.count, self.is_connected) {
             _ if self.is_stopped => STOPPED,
-            (0, true) if self.ungated.is_empty() => IDLE,
+            (0, true) if self.warnings.is_empty() => IDLE,
             (0, _) => OFFLINE,
             _ => WAITING,
         }))?;
         let is_trusting = !self.trusted.is_empty();
         tray.set_title(Some(match self.count {
-            0 if !self.ungated.is_empty() => "Ungated".into(),
+            0 if self.has_ungated => "Ungated".into(),
             0 if is_trusting => "Trusting".into(),
             0 => String::new(),
             count => count.to_string(),
         }))?;
         let trust = if is_trusting { ". A conversation is trusted" } else { "" };
-        let ungated = if self.ungated.is_empty() { "" } else { ". An agent has not been gated" };
+        let ungated = if self.has_ungated { ". An agent has not been gated" } else { "" };
         tray.set_tooltip(Some(format!("Countersign: {}{trust}{ungated}", self.count_words())))
     }
 }

@@ -61,6 +61,7 @@ fn put_back(person: Console, copy: &Path) -> Machine {
 
 #[track_caller]
 fn is_told(person: &mut Console) {
+    assert_eq!(person.next("alert")["kind"], "put_back");
     let told = || person.machine.run(&["history", "--search", "older copy"]).exits(0).out;
     eventually("the news", || told().contains("put back").then_some(()));
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use countersign_core::alert::{Alert, AlertKind};
 use countersign_core::change::Change;
 use countersign_core::policy::Route;
 use countersign_home::{RuleCopy, files};
@@ -72,6 +73,7 @@ impl State {
     pub fn tell_of_recovery(&mut self, words: String) -> Result<Event, Error> {
         tracing::warn!("this home was put back from an older copy, and has caught up");
 
+        self.alerts.raise(Alert::new(AlertKind::PutBack, "", &words));
         Ok(Event::Record(admin_request(words, "Countersign")?))
     }
 }

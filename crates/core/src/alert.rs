@@ -1,4 +1,4 @@
-//! Something that the person should know of an agent, and that needs no answer.
+//! Something that the person should know, and that needs no answer.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +7,7 @@ use crate::text::one_line;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     pub kind: AlertKind,
-    /// By its name on the command line.
+    /// By its name on the command line. Empty if it is not about an agent.
     pub agent: String,
     pub message: String,
 }
@@ -19,6 +19,8 @@ pub enum AlertKind {
     WaitsInTerminal,
     /// It is running, or has run, with no gate.
     Ungated,
+    /// The home was put back from an older copy, and has caught up. No gate may say this.
+    PutBack,
 }
 
 impl Alert {
@@ -31,6 +33,7 @@ impl Alert {
         match self.kind {
             AlertKind::WaitsInTerminal => "An agent is waiting in its terminal",
             AlertKind::Ungated => "An agent has not been gated",
+            AlertKind::PutBack => "Countersign's data was put back from an older copy",
         }
     }
 }

@@ -254,7 +254,7 @@ impl Inbox {
             // One that has lain in a mailbox is no longer true.
             Event::Alert { alert, at }
                 if alert.kind == AlertKind::WaitsInTerminal && now.time.since(at) > DEFAULT_WAIT => {}
-            Event::Alert { .. } if !self.takes_requests(sender, now) => {}
+            Event::Alert { alert, .. } if alert.kind == AlertKind::PutBack || !self.takes_requests(sender, now) => {}
             Event::Alert { alert, .. } => {
                 step.effects.push(Effect::Alert(Alert::new(alert.kind, &alert.agent, &alert.message)))
             }

@@ -154,6 +154,9 @@ impl Inbox {
         {
             settings.push(Setting::Preflight { server: server.clone(), preflight: Some(preflight.clone()) });
         }
+        for agent in ours.deciding_agents.difference(&header.deciding_agents) {
+            settings.push(Setting::AgentDecides { agent: agent.clone(), on: false });
+        }
         let mut changes = Vec::from_iter(settings.into_iter().map(Change::Set));
         if invite.unattended == Some(Unattended::Allow) && header.unattended != invite.unattended {
             changes.push(Change::SetUnattended { invite: invite.id, unattended: header.unattended });

@@ -78,7 +78,7 @@ pub async fn announce_alerts(controller: Controller) {
     loop {
         let snapshot = snapshots.borrow_and_update().clone();
         for alert in snapshot.alerts_after(&mut last) {
-            if alert.kind == AlertKind::Ungated || !snapshot.do_not_disturb {
+            if alert.kind != AlertKind::WaitsInTerminal || !snapshot.do_not_disturb {
                 let about =
                     Announcement { summary: alert.headline().into(), body: in_order(&alert.message), sound: false };
                 let clicked = controller.clone();
