@@ -4,7 +4,7 @@
 // {"answer": PARAMS, "resolved": BOOLEAN} for each permission_response. Each line of its input is one of:
 //   {"event": DATA}       adds an event to the stream; with "cut": true, connections break in the middle of it
 //   {"drop": true}        breaks the connections
-//   {"fail": COUNT}       the next commands get a 502
+//   {"fail": COUNT}       the next commands get a 502, or the status in "with"
 //   {"status": STATUS}    sets the run's status, and ends the connections
 import { createServer } from "node:http";
 import { createInterface } from "node:readline";
@@ -17,6 +17,7 @@ const pending = new Set();
 const streams = new Set();
 let status = "in_progress";
 let failures = 0;
+let failure = 502;
 const print = (value) => console.log(JSON.stringify(value));
 
 function stream(request, response) {
@@ -45,7 +46,7 @@ const server = createServer(async (request, response) => {
     case `GET ${RUN}stream/`:
       return stream(request, response);
     case `POST ${RUN}command/`:
-      if (failures-- > 0) return reply(502, { error: "Failed to connect to agent server" });
+      if (failures-- > 0) return reply(failure, { error: "Failed to connect to agent server" });
       return reply(200, command(JSON.parse(await text(request))));
     default:
       return reply(404, { detail: "Not found." });
@@ -67,6 +68,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   }
   if (order.drop) streams.forEach((response) => response.destroy());
   failures = order.fail ?? failures;
+  failure = order.with ?? failure;
   if (order.status) {
     status = order.status;
     streams.forEach((response) => response.end());

@@ -70,6 +70,8 @@ async function serveMcp(transport, server, request, response, raw) {
 }
 
 const stored = new Map();
+/** The id of the item that followed each reasoning item. */
+const followers = new Map();
 
 /** What the real API says to a context in which some call and its answer are not both there. */
 function complaint(kind, body, context) {
@@ -82,6 +84,9 @@ function complaint(kind, body, context) {
     return "An approval request and its response differ.";
   }
   if (context.some((item) => item.approve === true && "reason" in item)) return "A reason goes only with a denial.";
+  if (context.some((item, at) => item.type === "reasoning" && followers.get(item.id) !== context[at + 1]?.id)) {
+    return "An item of type 'reasoning' was provided without its required following item.";
+  }
 }
 
 function itemFor(kind, body, call) {
@@ -96,6 +101,13 @@ function itemFor(kind, body, call) {
   return kind === "careless" || entry?.require_approval === "never"
     ? { ...item, type: "mcp_call", id: newId("mcp"), output: run(call.server, call.name, args) }
     : { ...item, type: "mcp_approval_request", id: newId("mcpr") };
+}
+
+function reasoned(body, items) {
+  if (!body.reasoning) return items;
+  const id = newId("rs");
+  followers.set(id, items[0].id);
+  return [{ type: "reasoning", id, summary: [] }, ...items];
 }
 
 function think(kind, body, context) {
@@ -115,7 +127,7 @@ function think(kind, body, context) {
     type === "function_call" || type === "mcp_approval_request" || (type === "mcp_call" && !approval_request_id);
   let made = context.slice(start).filter(isCall).length;
   const step = JSON.parse(context[start].content).find((calls) => (made -= calls.length) < 0);
-  if (step) return [...output, ...step.slice(step.length + made).map((call) => itemFor(kind, body, call))];
+  if (step) return [...output, ...reasoned(body, step.slice(step.length + made).map((call) => itemFor(kind, body, call)))];
   const results = [...context, ...output].map((item) => item.output ?? item.reason).filter(Boolean);
   const content = [{ type: "output_text", text: `Saw: ${results.join(" | ")}`, annotations: [] }];
   return [...output, { type: "message", id: newId("msg"), role: "assistant", status: "completed", content }];

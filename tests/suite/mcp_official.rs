@@ -113,6 +113,9 @@ fn a_task_is_gated_when_it_is_made_and_then_relayed() {
         let mut gate = person.machine.command(&["mcp", "--name", "crm", "--", "node", &script("server-everything")]);
         let mut client = Client::of(&mut gate, Front::Stdio, GREETING).greeted();
         let params = json!({ "name": "simulate-research-query", "arguments": { "topic": "otters" }, "task": {} });
+        let (id, request) = (client.request("tools/call", params.clone()), person.request());
+        person.answer_with(&request, json!({ "answer": "deny", "reason": "not otters again" }));
+        assert_has(client.response(id)["error"]["message"].as_str().unwrap(), "not otters again");
         let (id, request) = (client.request("tools/call", params), person.request());
         person.answer(&request, "once");
         let task = client.response(id)["result"]["task"]["taskId"].take();
@@ -173,5 +176,31 @@ fn the_conformance_suite_gives_the_same_results_through_the_gate() {
             }
             assert!(differing.is_empty(), "{revision}: {differing:#?}");
         }
+    });
+}
+
+#[test]
+fn the_gate_passes_the_conformance_suites_scenarios_for_a_client_that_signs_in() {
+    isolated(|| {
+        let mut person = Console::start();
+        person.import(&tool_rules(&[("allow", "*")]));
+        let client =
+            format!("node {} {}", rig("mcp/conformance-client.mjs").display(), binary("countersign").display());
+        let scenarios = "initialize tools_call auth/metadata-default auth/metadata-var1 auth/metadata-var2 auth/metadata-var3 \
+                         auth/basic-cimd auth/scope-from-www-authenticate auth/scope-from-scopes-supported \
+                         auth/scope-omitted-when-undefined auth/scope-step-up auth/token-endpoint-auth-basic \
+                         auth/token-endpoint-auth-post auth/token-endpoint-auth-none auth/pre-registration \
+                         auth/2025-03-26-oauth-metadata-backcompat auth/2025-03-26-oauth-endpoint-fallback";
+        let failure = |scenario: &str| {
+            let mut suite = person.machine.program("node");
+            suite.args([&script("conformance"), "client", "--command", &client, "--scenario", scenario]);
+            let ended = Running::start(&mut suite).end();
+            let said = ended.out + &ended.err;
+            let telling = said
+                .lines()
+                .filter(|line| ["FAILURE", "WARNING", "countersign:", "Error"].iter().any(|mark| line.contains(mark)));
+            (ended.code != Some(0)).then(|| format!("{scenario}: {:?}", Vec::from_iter(telling)))
+        };
+        assert_eq!(Vec::from_iter(scenarios.split(' ').filter_map(failure)), [""; 0]);
     });
 }

@@ -307,3 +307,18 @@ fn a_bad_command_line_is_refused_with_its_fix() {
         assert!(!ended.err.contains("FAKE"), "{}", ended.err);
     }
 }
+
+#[test]
+fn a_server_that_answers_400_gets_the_legacy_transport_or_a_new_session_and_no_call_twice() {
+    let (person, legacy, server) = (allowing_all(), Server::start(Upstream::Sse), Server::start(Upstream::Http));
+    [&legacy, &server].iter().for_each(|server| server.set("badRequests", json!(true)));
+    let mut gate = person.machine.command(&["mcp", "--name", "crm", "--url", &legacy.url()]);
+    Client::of(&mut gate, Front::Stdio, GREETING).greeted().runs("echo", json!({}));
+
+    let mut client = Client::ready(&person.machine, &server);
+    server.set("epoch", json!(1));
+    assert_has(&client.runs("delete", json!({})), "ran delete");
+    let (id, before) = (client.call("delete", json!({ "failLate": true })), server.messages("initialize").len());
+    assert_has(&client.response(id)["error"].to_string(), "The database session ended");
+    assert_eq!((before, server.messages("initialize").len()), (2, 2));
+}

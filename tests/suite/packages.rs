@@ -306,9 +306,9 @@ fn the_manual_has_a_page_for_every_command_in_the_help() {
     machine.run(&["manual", "man/man1"]).exits(0);
     let page = |name: &str| fs::read_to_string(machine.project.join(format!("man/man1/{name}.1"))).expect(name);
     let help = machine.run(&["--help"]).exits(0).out;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let listed = help.lines().take_while(|line| *line != "Options:").filter(|line| line.starts_with("  "));
     let commands: Vec<_> = listed.filter_map(|line| line.split_whitespace().next()).collect();
-    assert!(commands.contains(&"ask"));
+    assert!(commands[0] == "install" && commands.contains(&"ask") && commands.contains(&"completions"));
     for command in commands.into_iter().filter(|command| *command != "help") {
         assert_has(&page("countersign"), &format!(r"countersign\-{command}(1)"));
         assert_has(&page(&format!("countersign-{command}")), ".SH SYNOPSIS");

@@ -237,3 +237,18 @@ fn nothing_is_taken_for_granted_of_files_in_the_runs_sandbox() {
         assert_eq!(posthog.answer_to(line)["optionId"], "reject");
     }
 }
+
+#[test]
+fn an_answer_that_posthog_turns_down_for_good_is_not_posted_again() {
+    let mut console = Console::start();
+    console.import("[[rule]]\neffect = 'allow'\nshell = 'make'");
+    let mut posthog = Posthog::start(&console.machine);
+    let attached = posthog.attach(&[]);
+    for (turned_down, status) in [(1, 400), (2, 409)] {
+        posthog.order(json!({ "event": bash(&format!("late {status}"), "make a"), "fail": 1, "with": status }));
+        eventually("the answer's end", || {
+            (attached.err().matches("did not take an answer").count() == turned_down).then_some(())
+        });
+    }
+    assert!(posthog.answered().is_empty() && !attached.err().contains("trying again"), "{}", attached.err());
+}

@@ -256,3 +256,15 @@ fn an_error_that_is_too_late_for_a_status_arrives_as_a_failed_response() {
     let answer = read_all(stream);
     assert!(["200 OK", r#""status":"failed""#, "Outage."].iter().all(|words| answer.contains(words)), "{answer}");
 }
+
+#[test]
+fn a_conversation_that_is_sent_again_has_no_reasoning_without_what_followed_it() {
+    let mut scene = Scene::before("hosted");
+    for answer in ["deny", "once"] {
+        let mut request = scene.request(json!([[call("drop")]]));
+        (request["store"], request["reasoning"]) = (json!(false), json!({ "effort": "low" }));
+        let response = scene.answered(&request, answer);
+        assert_has(&response["output"].to_string(), r#""type":"reasoning""#);
+        assert_has(text(&scene.unasked(&continued(&request, &response, &[script(json!([]))]))), "Saw");
+    }
+}

@@ -248,3 +248,44 @@ fn a_running_gates_own_server_displaces_the_repositorys_in_the_listing() {
         assert_eq!(listed()["source"], "repository");
     }
 }
+
+#[test]
+fn a_remote_server_with_no_credentials_is_left_to_its_agent_unless_the_person_wraps_it() {
+    let laptop = Machine::default();
+    let remote = |url: &str| json!({ "type": "http", "url": url });
+    let servers = json!({ "design": remote("https://design.example/mcp?team=4"), "keyed": remote("https://a.example/mcp?api_key=FAKE") });
+    let file = laptop.user_folder().join(".claude.json");
+    write(&file, json!({ "mcpServers": servers }).to_string());
+    let is_wrapped = |name: &str| {
+        serde_json::from_slice::<Value>(&std::fs::read(&file).unwrap()).unwrap()["mcpServers"][name] != servers[name]
+    };
+    let after = |args: &[&str]| (laptop.run(args).exits(0), ["design", "keyed"].map(is_wrapped)).1;
+    assert_eq!(after(&["install", "claude"]), [false, true]);
+    assert!(!laptop.run(&["doctor"]).out.contains("design"));
+    assert_eq!(after(&["servers", "wrap", "design"]), [true, true]);
+    assert_eq!(after(&["servers", "unwrap", "keyed"]), [true, false]);
+    assert_eq!(after(&["install", "claude"]), [true, false]);
+    laptop.run(&["servers", "wrap", "nothing"]).exits(2).says("nothing");
+}
+
+#[test]
+fn an_entry_that_an_earlier_release_wrapped_is_given_back_unless_it_signed_in() {
+    let laptop = Machine::default();
+    let wrapped = |name: &str| {
+        let words = format!(
+            "mcp --agent claude --home {} --timeout 1800s --name {name} --url https://{name}.example/mcp --transport http",
+            laptop.home.display()
+        );
+        json!({ "type": "stdio", "command": "/usr/bin/countersign", "args": Vec::from_iter(words.split(' ')) })
+    };
+    let file = laptop.user_folder().join(".claude.json");
+    write(&file, json!({ "mcpServers": { "design": wrapped("design"), "crm": wrapped("crm") } }).to_string());
+    write(
+        &laptop.home.join(format!("logins/{}.json", countersign_core::id::Digest::of("https://crm.example/mcp"))),
+        r#"{"format":1}"#,
+    );
+    laptop.run(&["install", "claude"]).exits(0);
+    let servers = serde_json::from_slice::<Value>(&std::fs::read(&file).unwrap()).unwrap()["mcpServers"].take();
+    assert_eq!(servers["design"], json!({ "type": "http", "url": "https://design.example/mcp" }));
+    assert_eq!(servers["crm"]["args"][0], "mcp");
+}

@@ -23,6 +23,9 @@ pub enum Credentials {
         /// For an authorization server that does not register clients by itself
         #[arg(long, value_name = "ID")]
         client_id: Option<String>,
+        /// The https address of a Client ID Metadata Document of yours, for an authorization server that takes one
+        #[arg(long, value_name = "URL", conflicts_with = "client_id")]
+        client_metadata: Option<String>,
         /// The OAuth scopes to ask for [default: what the server asks for]
         #[arg(long)]
         scope: Option<String>,
@@ -75,10 +78,15 @@ impl Remote {
 
 pub fn run(home: &Home, command: Credentials) -> Result<(), Failure> {
     let said = match command {
-        Credentials::Login { server, client_id, scope, port, no_browser } => {
+        Credentials::Login { server, client_id, client_metadata, scope, port, no_browser } => {
             let client_secret = std::env::var(CLIENT_SECRET_VARIABLE).ok();
-            let wanted = oauth::SignIn { url: server.url()?, client_id, client_secret, scope, port };
-            match block_on(async { Ok(oauth::sign_in(home, wanted, |page| visit(page, no_browser)).await?) })? {
+            let name = server.server_name.clone().or(server.name.clone());
+            let wanted = oauth::SignIn { url: server.url()?, client_id, client_secret, client_metadata, scope, port };
+            let file = block_on(async { Ok(oauth::sign_in(home, wanted, |page| visit(page, no_browser)).await?) })?;
+            if let Some(name) = name {
+                crate::servers::choose_wrapping(home, &name, true)?;
+            }
+            match file {
                 Some(file) => format!(
                     "Signed in. There is no keyring that can hold the tokens, so they are in {}.",
                     file.display()

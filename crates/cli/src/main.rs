@@ -40,7 +40,10 @@ use crate::args::{Cli, Command};
 use crate::failure::Failure;
 
 fn main() -> ExitCode {
-    let Cli { home, command } = Cli::parse();
+    let Cli { home, command } = Cli::try_parse().unwrap_or_else(|error| {
+        // Only now, since a hook has no time to spare for the help.
+        help::grouped().try_get_matches().err().unwrap_or(error).exit()
+    });
     if let Command::Hook { agent, timeout, scope } = command {
         hook::run(hook::Run { agent, scope, wait: timeout, started: std::time::Instant::now() }, home);
     }

@@ -39,6 +39,10 @@ pub enum ServersCommand {
     Approve(Choice),
     /// Keep a repository's server from starting, until it is approved
     Reject(Choice),
+    /// Put the gate before a server of your own, in each gated agent that has it
+    Wrap { name: String },
+    /// Leave a server of your own to its agent, so that only the hook holds its calls
+    Unwrap { name: String },
     /// Have a provider check a remote server's URL before it is used
     Preflight(PreflightArgs),
 }
@@ -168,6 +172,15 @@ impl Survey {
     }
 }
 
+/// Returns whether any gated agent has the server.
+pub fn choose_wrapping(home: &Home, name: &str, is_wrapped: bool) -> Result<bool, Failure> {
+    let agents = install::choose_wrapping(home, name, is_wrapped)?;
+    let how =
+        if is_wrapped { "reaches it through the gate" } else { "reaches it directly, and its hook holds the calls" };
+    agents.iter().for_each(|agent| output::remark(format!("From its next start, {} {how}.", agent.title)));
+    Ok(!agents.is_empty())
+}
+
 pub fn run(home: &Home, command: ServersCommand) -> Result<(), Failure> {
     let survey = |place: &Where| Survey::of(home, place, false);
     if let ServersCommand::Approve(Choice { place, .. }) | ServersCommand::Reject(Choice { place, .. }) = &command {
@@ -179,6 +192,14 @@ pub fn run(home: &Home, command: ServersCommand) -> Result<(), Failure> {
         ServersCommand::List { place, json } => list(&Survey::of(home, &place, true)?, json),
         ServersCommand::Approve(choice) => approve(home, &survey(&choice.place)?, &choice),
         ServersCommand::Reject(choice) => reject(home, &survey(&choice.place)?, &choice),
+        ServersCommand::Wrap { ref name } | ServersCommand::Unwrap { ref name } => {
+            match choose_wrapping(home, name, matches!(command, ServersCommand::Wrap { .. }))? {
+                true => Ok(()),
+                false => Err(Failure::bad_input(format!(
+                    "no gated agent has a server of yours named “{name}”; see `countersign servers list`"
+                ))),
+            }
+        }
         ServersCommand::Preflight(PreflightArgs { name, provider, disclose, enforce, timeout, .. }) => {
             let mode = match (disclose, enforce) {
                 (true, true) => Mode::Enforce,

@@ -103,6 +103,11 @@ impl Home {
         self.0.join(format!("sandboxes/{invite}"))
     }
 
+    /// It exists while the MCP gate is signed in to the server at `url`.
+    pub fn login_file(&self, url: &str) -> PathBuf {
+        self.0.join(format!("logins/{}.json", countersign_core::id::Digest::of(url)))
+    }
+
     /// Whether an approver has run in it, or a token has been kept there.
     pub fn has_own_token(&self) -> bool {
         self.local_token().exists() || self.kept_token().exists()

@@ -32,6 +32,7 @@ pub struct Server {
     /// It has turned out to speak the legacy SSE transport.
     pub is_legacy: AtomicBool,
     login_command: String,
+    home: Home,
     /// One that follows redirects, and one for a URL that a preflight has checked.
     clients: [OnceLock<Client>; 2],
 }
@@ -62,6 +63,7 @@ impl Server {
             way,
             place,
             credentials,
+            home: home.clone(),
             spool: home.path().into(),
             preflight: preflight::Memory::default(),
             clients: Default::default(),
@@ -91,7 +93,8 @@ impl Server {
         let send = async |credentials: &HeaderMap| {
             let request =
                 client.request(method.clone(), to.clone()).headers(headers.clone()).headers(credentials.clone());
-            request.body(body.clone()).send().await.map_err(|error| Refusal::Failed(http::cause(error)))
+            let response = request.body(body.clone()).send().await.map_err(|error| Refusal::Failed(http::cause(error)));
+            response.inspect(|response| crate::oauth::scopes::note_lacking(&self.home, url, response))
         };
         let credentials = self.credentials.headers(url, None).await?;
         let response = send(&credentials).await?;
@@ -109,6 +112,9 @@ impl Server {
         match status {
             StatusCode::UNAUTHORIZED => {
                 format!("it answered {status}; check its credentials, or run `{}`", self.login_command)
+            }
+            StatusCode::FORBIDDEN => {
+                format!("it answered {status}; if it wants a wider scope, run `{}` again", self.login_command)
             }
             _ if status.is_success() => format!("it answered {status} with no response in it"),
             _ if status.is_redirection() => format!("it answered {status}; give the address that it has moved to"),

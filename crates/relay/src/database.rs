@@ -57,6 +57,8 @@ impl Database {
             Survives::ProcessCrash => SqliteSynchronous::Normal,
         };
         let options = SqliteConnectOptions::new().journal_mode(SqliteJournalMode::Wal).synchronous(synchronous);
+        // On macOS a plain sync stops at the drive's cache.
+        let options = options.pragma("fullfsync", "ON");
         let database = Self::connect(path, options).await?;
         let prepared = database.prepare(migrations, survives).await;
         if prepared.is_err() {

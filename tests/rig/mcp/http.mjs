@@ -45,7 +45,7 @@ function serve(exchange) {
     sessions.set(id, new Connection(events(response)));
     return response.write(`event: endpoint\ndata: /messages?id=${id}\n\n`);
   }
-  if (url.pathname === "/sse") return reply(405);
+  if (url.pathname === "/sse") return setup().badRequests ? reply(400, { error: "sessionId is required" }) : reply(405);
   if (url.pathname === "/messages") {
     const connection = sessions.get(url.searchParams.get("id"));
     const handled = connection.receive(JSON.parse(body), connection.unasked);
@@ -63,7 +63,11 @@ function serve(exchange) {
   }
   const id = headers["mcp-session-id"];
   if (!id) return refuse(400, -32600, "No session");
-  if (!sessions.has(id) || !id.startsWith(`${epoch}-`)) return refuse(404, -32001, "Session not found");
+  if (!sessions.has(id) || !id.startsWith(`${epoch}-`)) {
+    const error = { code: -32000, message: "Bad Request: No valid session ID provided" };
+    return setup().badRequests ? reply(400, { jsonrpc: "2.0", id: null, error }) : refuse(404, -32001, "Session not found");
+  }
+  if (message.params?.arguments?.failLate) return refuse(400, -32603, "The database session ended");
   if (method === "DELETE") return reply(sessions.delete(id) && 200);
   if (method === "POST") return answer(exchange, sessions.get(id), message);
   const [send, missed] = [events(response), unfetched.get(headers["last-event-id"])];

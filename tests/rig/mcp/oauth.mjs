@@ -23,6 +23,7 @@ export function authorize({ url, headers, body, reply }) {
         ...oauth.metadata,
       });
     case "/auth/register":
+      if (JSON.parse(body).scope !== "tools") return reply(400, { error: "invalid_client_metadata" });
       redirects.add(JSON.parse(body).redirect_uris[0]);
       return reply(201, { client_id: "registered" });
     case "/auth/authorize": {

@@ -76,3 +76,13 @@ fn the_front_ends_with_either_side_and_withdraws_what_waits() {
     machine.run(&["acp", "--", "./no-such-agent"]).exits(2).says("cannot start the agent ./no-such-agent");
     machine.run(&["acp"]).exits(2).says("COMMAND");
 }
+
+#[test]
+fn on_a_terminal_the_agent_runs_by_itself_so_that_it_can_sign_in() {
+    let (machine, program) = (Machine::default(), countersign_tests::binary("countersign"));
+    let sign_in = "[ -t 1 ] && echo 'Open https://example.com/login'; read -r code; exit \"$code\"";
+    let mut terminal = machine.on_a_terminal(&[program.to_str().unwrap(), "acp", "--", "sh", "-c", sign_in]);
+    let mut agent = countersign_tests::process::Running::start(&mut terminal);
+    agent.type_line("7");
+    agent.end().exits(7).says("Open https://example.com/login");
+}

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use countersign_home::TOKEN_VARIABLE;
+use countersign_home::{Home, TOKEN_VARIABLE};
 use serde_json::Value;
 
 use super::{InstallError, Installation, Scope, Shell};
@@ -87,6 +87,10 @@ impl Hook {
 
     pub fn agent_limit(&self) -> Duration {
         self.agent.hooks.ceiling.unwrap_or(self.wait + MARGIN)
+    }
+
+    pub(super) fn has_login_for(&self, url: &url::Url) -> bool {
+        Home::locate(Some(self.home.clone().into())).is_ok_and(|home| home.login_file(url.as_str()).exists())
     }
 
     pub(super) fn gate(&self) -> wrapper::Gate<'_> {

@@ -27,7 +27,7 @@ use self::routes::Wrap;
 pub use self::shell::Shell;
 pub use self::status::{NOT_INSTALLED, Status, gating, obstacles, status};
 use self::upkeep::Choices;
-pub use self::upkeep::{Gated, follow_project, gated_in};
+pub use self::upkeep::{Gated, choose_wrapping, follow_project, gated_in};
 use crate::dialects::Agent;
 use crate::servers::{Folders, Source};
 
@@ -126,7 +126,7 @@ impl<'a> Installation<'a> {
 
     /// The hook is to run `program`. Nothing is written until the plan is carried out.
     pub fn install(&self, program: &Path, wait: Duration) -> Result<Plan, InstallError> {
-        self.plan(program, wait, Wrap::All)
+        self.plan(program, wait, Wrap::All, self.choices().unwrap_or_default())
     }
 
     pub fn is_installed(&self) -> bool {
@@ -150,12 +150,12 @@ impl<'a> Installation<'a> {
         self.asked_home().filter(|asked| !asked.is_same_as(self.home))
     }
 
-    fn plan(&self, program: &Path, wait: Duration, wrap: Wrap) -> Result<Plan, InstallError> {
+    fn plan(&self, program: &Path, wait: Duration, wrap: Wrap, choices: Choices) -> Result<Plan, InstallError> {
         let named = if self.scope == Scope::Managed { &managed::program_for(program, &self.root) } else { program };
         let (hook, mut draft) = (Hook::new(self, named, wait)?, self.draft()?);
         (self.agent.hooks.add)(&mut draft, &self.path, &hook)?;
         if self.scope == Scope::Own {
-            let mut choices = self.choices().unwrap_or_default().renewed(self.agent, program, wait);
+            let mut choices = choices.renewed(self.agent, program, wait);
             choices.routes.cover(self.agent, &self.folders);
             choices.routes.write(&mut draft, &hook, &self.folders, wrap);
             draft.keep(self.choices_path(), Some(files::versioned(&choices)));

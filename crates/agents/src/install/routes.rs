@@ -23,6 +23,9 @@ pub struct Routes {
     folders: BTreeMap<PathBuf, Project>,
     /// It only grows, so that a server which a branch brings back is not started meanwhile.
     switched_off: BTreeSet<String>,
+    /// The person's own servers for which they have chosen whether the gate stands before them.
+    #[serde(default)]
+    pub chosen: BTreeMap<String, bool>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -68,7 +71,7 @@ impl Routes {
         let files: BTreeMap<_, _> = places.filter_map(|mut place| Some((place.file, place.table.pop()?))).collect();
         for (file, table) in &files {
             own.extend(draft.value(file).ok().map(|settings| settings[table].clone()));
-            let wrapped = wrap_own(draft, hook, file, table, wrap);
+            let wrapped = self.wrap_own(draft, hook, file, table, wrap);
             if let Err(error) = wrapped.and_then(|()| self.route(draft, hook, file, table, &own)) {
                 draft.remark(format!("Its MCP servers are not behind the gate, since {error}"));
             }
@@ -116,38 +119,44 @@ impl Routes {
         }
         Ok(())
     }
-}
 
-fn wrap_own(draft: &mut Draft, hook: &Hook, file: &Path, table: &str, wrap: Wrap) -> Result<(), InstallError> {
-    let (settings, current) = (draft.value(file)?.clone(), draft.current(file)?);
-    let projects = settings["projects"].as_object().into_iter().flat_map(|projects| projects.keys());
-    let tables = projects.map(|project| vec!["projects", project, table]).chain([vec![table]]);
-    for table in tables {
-        let entries = table.iter().fold(&settings, |value, key| &value[key]).as_object().into_iter().flatten();
-        let is_a_server = |entry: &Value| ["command", "url", "httpUrl"].iter().any(|key| entry.get(key).is_some());
-        for (name, entry) in entries.filter(|(_, entry)| is_a_server(entry) && !wrapper::is_gated(entry)) {
-            if wrap == Wrap::AsBefore
-                && !wrapper::is_gated(&table.iter().fold(&current, |value, key| &value[key])[name])
-            {
-                continue;
-            }
-            let wrapped = match hook.gate().wrap(name, entry, &hook.agent.servers) {
-                Ok(wrapped) => wrapped,
-                Err(why) => {
-                    draft.remark(format!("Only the hook holds calls to {}, since {why}.", quoted(name)));
+    fn wrap_own(
+        &self,
+        draft: &mut Draft,
+        hook: &Hook,
+        file: &Path,
+        table: &str,
+        wrap: Wrap,
+    ) -> Result<(), InstallError> {
+        let (settings, current) = (draft.value(file)?.clone(), draft.current(file)?);
+        let projects = settings["projects"].as_object().into_iter().flat_map(|projects| projects.keys());
+        let tables = projects.map(|project| vec!["projects", project, table]).chain([vec![table]]);
+        for table in tables {
+            let entries = table.iter().fold(&settings, |value, key| &value[key]).as_object().into_iter().flatten();
+            let is_a_server = |entry: &Value| ["command", "url", "httpUrl"].iter().any(|key| entry.get(key).is_some());
+            for (name, entry) in entries.filter(|(_, entry)| is_a_server(entry) && !wrapper::is_gated(entry)) {
+                let was_wrapped = wrapper::is_gated(&table.iter().fold(&current, |value, key| &value[key])[name]);
+                let open = wrapper::open_address(entry, &hook.agent.servers);
+                let needs_login = open.is_some_and(|url| !hook.has_login_for(&url));
+                if !self.chosen.get(name).copied().unwrap_or(!needs_login && (wrap == Wrap::All || was_wrapped)) {
                     continue;
                 }
-            };
-            if entry.get("command").is_none()
-                && wrapped.get("env").or(wrapped.get("environment")).or(wrapped.get("env_vars")).is_none()
-            {
-                let name = quoted(name);
-                draft.remark(format!("If {name} needs you to sign in, run `countersign mcp login` with its name."));
+                let wrapped = match hook.gate().wrap(name, entry, &hook.agent.servers) {
+                    Ok(wrapped) => wrapped,
+                    Err(why) => {
+                        draft.remark(format!("Only the hook holds calls to {}, since {why}.", quoted(name)));
+                        continue;
+                    }
+                };
+                if needs_login {
+                    let name = quoted(name);
+                    draft.remark(format!("If {name} needs you to sign in, run `countersign mcp login` with its name."));
+                }
+                draft.edit(file, &format!("put the gate before the server {}", quoted(name)), |settings| {
+                    table_at(settings, &table).map(|servers| _ = servers.insert(name.clone(), wrapped))
+                })?;
             }
-            draft.edit(file, &format!("put the gate before the server {}", quoted(name)), |settings| {
-                table_at(settings, &table).map(|servers| _ = servers.insert(name.clone(), wrapped))
-            })?;
         }
+        Ok(())
     }
-    Ok(())
 }

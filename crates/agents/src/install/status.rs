@@ -145,8 +145,10 @@ pub fn status(agent: &'static Agent, directory: Option<&Path>) -> Status {
         }
     }
     if !status.gated_by.is_empty() && !status.gated_by.contains(&Scope::Managed) && agent.takes(Scope::Managed) {
-        let others: String = agent.hooks.own_skipped_by.iter().map(|switch| format!(", or {switch},")).collect();
-        let others = others.replace(",, or", ", or");
+        let others = match agent.hooks.own_skipped_by {
+            [] => String::new(),
+            switches => format!(", or starting it with {},", switches[..switches.len().min(2)].join(" or ")),
+        };
         status.gaps.push(format!("a repository's settings{others} could get round your hook; {EXPOSED} prevents that"));
     }
     status.gaps.extend(server_gaps(agent, &folders));
@@ -166,9 +168,14 @@ fn server_gaps(agent: &'static Agent, folders: &Folders) -> Vec<String> {
         let has_gate = |key: &str| {
             tables.iter().map(|table| &table[key]).find(|entry| !entry.is_null()).is_some_and(wrapper::is_gated)
         };
+        let is_open = || {
+            serde_json::from_str(found.server.entry.as_str())
+                .is_ok_and(|entry| wrapper::open_address(&entry, &agent.servers).is_some())
+        };
         let fix = match (found.source, switch) {
+            (Source::User, _) if is_open() => return None,
             (Source::User, _) if !has_gate(name) => {
-                "is held only by the hook; `countersign install` puts the gate before it"
+                "is held only by the hook; `countersign servers wrap` puts the gate before it"
             }
             (source, _) if !source.needs_approval() => return None,
             (_, Switch::EntryPerProject) if has_gate(name) => return None,

@@ -12,6 +12,7 @@ use super::routes::{Routes, Wrap};
 use super::{InstallError, Installation, Scope, program_beside, status, this_program};
 use crate::dialects::{AGENTS, Agent};
 use crate::environment::{self, Start};
+use crate::servers::{self, Source};
 
 /// It rises whenever a release needs other entries in the agents' settings.
 const EDITION: u32 = 1;
@@ -85,11 +86,11 @@ impl Installation<'_> {
             return Ok(());
         }
         let named = || status::program_in(self.agent, &self.path).filter(|program| program.exists());
-        let program = match choices.program.filter(|program| program.exists()).or_else(named) {
+        let program = match choices.program.take().filter(|program| program.exists()).or_else(named) {
             Some(program) => program,
             None => program_beside(&this_program()?),
         };
-        let mut plan = self.plan(&program, Duration::from_secs(choices.wait_seconds), Wrap::AsBefore)?;
+        let mut plan = self.plan(&program, Duration::from_secs(choices.wait_seconds), Wrap::AsBefore, choices)?;
         // `uninstall` may have come between.
         plan.read.push((self.choices_path(), read));
         plan.carry_out()
@@ -110,4 +111,24 @@ pub fn follow_project(agent: &'static Agent, home: &Home, directory: &Path) -> R
     };
     // Two agents that start together each find that the other has changed the files.
     follow().or_else(|_| follow())
+}
+
+/// Puts the gate before the person's own server `name`, or takes it away, in each gated agent that has it. Returns those.
+pub fn choose_wrapping(home: &Home, name: &str, is_wrapped: bool) -> Result<Vec<&'static Agent>, InstallError> {
+    let mut changed = Vec::new();
+    for Gated { agent, start, .. } in gated_in(home) {
+        start.assumed(|| {
+            let installation = Installation::new(agent, home, Scope::Own, ".".as_ref(), "/".as_ref())?;
+            let servers = servers::assemble(&installation.folders.directory, Some(agent), &[]).servers;
+            if servers.iter().any(|found| found.server.name == name && found.source == Source::User) {
+                changed.push(agent);
+                installation.renew(|routes| {
+                    routes.chosen.insert(name.into(), is_wrapped);
+                    true
+                })?;
+            }
+            Ok::<_, InstallError>(())
+        })?;
+    }
+    Ok(changed)
 }

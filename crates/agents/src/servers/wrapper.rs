@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use countersign_core::secrets::is_secret_name;
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -80,6 +81,17 @@ pub fn is_gated(entry: &Value) -> bool {
     let is_ours =
         |program: &str| program.rsplit(['/', '\\']).next().is_some_and(|name| name.starts_with("countersign"));
     words.first().and_then(Value::as_str).is_some_and(is_ours) && words.iter().take(4).any(|word| word == "mcp")
+}
+
+/// The address of a remote server whose entry has no credentials. Its agent may sign in to it, as no other client can.
+pub fn open_address(entry: &Value, format: &Format) -> Option<Url> {
+    let Ok(Launch::Url { url, headers, .. }) = launch::read(entry, format, &str::to_owned) else { return None };
+    let has_none = headers.is_empty() && launch::named_headers(entry).next().is_none() && !url.contains(['$', '{']);
+    // A query may be only an option, and then the agent still signs in.
+    let is_key = |url: &Url| {
+        url.query().is_some_and(|_| url.query_pairs().any(|(name, _)| is_secret_name(&name) || name == "key"))
+    };
+    Url::parse(&url).ok().filter(|url| has_none && place::of_url(url) == url.as_str() && !is_key(url))
 }
 
 impl Gate<'_> {

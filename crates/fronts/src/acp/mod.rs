@@ -21,8 +21,8 @@ pub(crate) mod tool_call;
 pub mod wire;
 
 use std::ffi::OsString;
-use std::io::{self, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::io::{self, BufReader, IsTerminal, Write};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -40,12 +40,16 @@ const TICK: Duration = Duration::from_millis(50);
 
 /// Runs until the editor leaves or the agent ends, and returns the exit code. A call waits for `timeout`.
 pub fn run(home: &Home, program: &OsString, args: &[OsString], timeout: Duration) -> Result<u8, Refusal> {
-    countersign_home::socket::allow_many_connections();
-    let spawned =
-        Command::new(process::runnable(program)).args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-    let mut agent = spawned.map_err(|error| {
+    let mut command = Command::new(process::runnable(program));
+    let unstarted = |error: io::Error| {
         Refusal::BadInput(format!("cannot start the agent {}: {error}", one_line(&program.to_string_lossy(), 200)))
-    })?;
+    };
+    // An editor signs an agent in by running the same command on a terminal, where no ACP is spoken.
+    if io::stdin().is_terminal() {
+        return command.args(args).status().map(exit_code).map_err(unstarted);
+    }
+    countersign_home::socket::allow_many_connections();
+    let mut agent = command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(unstarted)?;
     let (input, output) = agent.stdin.take().zip(agent.stdout.take()).expect("both are piped");
     let proxy = Arc::new(Proxy::new(home, timeout, ToAgent::start(input)));
 
@@ -71,7 +75,11 @@ pub fn run(home: &Home, program: &OsString, args: &[OsString], timeout: Duration
     }
     // Something that the agent started may keep its output open.
     happens_in_grace(|| relaying.is_finished());
-    Ok(agent.wait().ok().and_then(|status| u8::try_from(status.code()?).ok()).unwrap_or(1))
+    Ok(agent.wait().map_or(1, exit_code))
+}
+
+fn exit_code(status: ExitStatus) -> u8 {
+    status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
 }
 
 fn happens_in_grace(mut has_happened: impl FnMut() -> bool) -> bool {

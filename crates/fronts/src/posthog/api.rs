@@ -135,7 +135,10 @@ impl Api {
             |error: &Value| one_line(error["message"].as_str().or(error.as_str()).unwrap_or(status.as_str()), 200);
         match reply {
             Ok(reply) if status.is_success() => Ok(reply.get("error").filter(|error| !error.is_null()).map(words)),
-            // As while the sandbox is starting again.
+            // PostHog gives these for an answer that the run will never take.
+            reply if matches!(status, StatusCode::BAD_REQUEST | StatusCode::CONFLICT) => {
+                Ok(Some(words(&reply.unwrap_or_default()["error"])))
+            }
             Ok(reply) => {
                 Err(Trouble::Passing(format!("PostHog did not pass an answer on: {}", words(&reply["error"]))))
             }

@@ -13,6 +13,7 @@ mod calls;
 mod fault;
 mod front;
 mod object;
+mod reasoning;
 mod reply;
 mod request;
 mod resume;

@@ -111,6 +111,19 @@ impl Store {
         }
     }
 
+    fn follower_path(&self, reasoning: &str) -> PathBuf {
+        self.0.join(format!("follower-{}", Digest::of(reasoning)))
+    }
+
+    /// The id of the item that followed a reasoning item, if the caller was not shown it.
+    pub fn hidden_follower(&self, reasoning: &str) -> Option<String> {
+        std::fs::read_to_string(self.follower_path(reasoning)).ok()
+    }
+
+    pub fn keep_hidden_follower(&self, reasoning: &str, follower: &str) -> Result<(), FileError> {
+        files::replace(&self.follower_path(reasoning), follower.as_bytes())
+    }
+
     pub fn keep_pause(&self, id: Nonce, pause: &Pause) -> Result<(), FileError> {
         files::replace(&self.pause_path(id), &files::versioned(pause))
     }

@@ -18,7 +18,7 @@ use super::resume::{self, Resumption};
 use super::settle::{Next, Settler};
 use super::store::Thread;
 use super::upstream::Arrival;
-use super::{Runner, Service, servers, tools};
+use super::{Runner, Service, reasoning, servers, tools};
 
 const MOST_ROUNDS: usize = 100;
 /// Without it, a model that reasons cannot go on from items that the upstream has not stored.
@@ -127,7 +127,9 @@ impl Turn {
             tools::free_the_choice(&mut self.body);
         }
         if self.body.text("input").is_none() || !answers.is_empty() {
-            self.body.set("input", &self.request.input_for(self.runner(), place, &answers));
+            let (store, input) =
+                (&self.settler.asking.gate.store, self.request.input_for(self.runner(), place, &answers));
+            self.body.set("input", &block_in_place(|| reasoning::without_orphans(store, input)));
         }
         self.ask_upstream(reply, |_| false).await
     }
@@ -193,6 +195,7 @@ impl Turn {
             let why = format!("ran “{name}” without approval, so it cannot be trusted to ask; use --run-tools gate");
             return Err(Fault::bad_upstream(why).never_retried());
         }
+        block_in_place(|| reasoning::note_followers(&self.settler.asking.gate.store, &round.output))?;
         reply.take(&round.response, shown).await;
         Ok(round)
     }

@@ -8,7 +8,7 @@ use super::TIMEOUT;
 use crate::upstream::http;
 use crate::wire::headers::{self, JSON};
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Metadata {
     pub issuer: String,
     pub authorization_endpoint: String,
@@ -20,6 +20,24 @@ pub struct Metadata {
     pub token_endpoint_auth_methods_supported: Vec<String>,
     #[serde(default)]
     pub authorization_response_iss_parameter_supported: bool,
+    #[serde(default)]
+    pub client_id_metadata_document_supported: bool,
+    #[serde(default)]
+    pub scopes_supported: Vec<String>,
+}
+
+impl Metadata {
+    /// Where a server of 2025-03-26 has its endpoints, if it does not say.
+    fn usual_at(origin: &str) -> Self {
+        Self {
+            issuer: origin.into(),
+            authorization_endpoint: format!("{origin}/authorize"),
+            token_endpoint: format!("{origin}/token"),
+            registration_endpoint: Some(format!("{origin}/register")),
+            code_challenge_methods_supported: vec!["S256".into()],
+            ..Self::default()
+        }
+    }
 }
 
 pub struct Discovered {
@@ -57,7 +75,7 @@ async fn first_document(addresses: impl IntoIterator<Item = String>) -> Option<V
 }
 
 /// A parameter of a `WWW-Authenticate` challenge.
-fn parameter(challenge: &str, name: &str) -> Option<String> {
+pub fn parameter(challenge: &str, name: &str) -> Option<String> {
     let value = challenge.split_once(&format!("{name}="))?.1;
     let value =
         value.strip_prefix('"').map_or_else(|| value.split([',', ' ']).next(), |quoted| quoted.split('"').next());
@@ -96,9 +114,13 @@ pub async fn discover(server: &Url) -> Result<Discovered, String> {
     ];
     let metadata =
         first_document(addresses).await.and_then(|document| serde_json::from_value::<Metadata>(document).ok());
+    let wants_a_token = refused.status() == reqwest::StatusCode::UNAUTHORIZED;
+    let metadata = metadata.or_else(|| (protected.is_null() && wants_a_token).then(|| Metadata::usual_at(&origin)));
     let metadata =
         metadata.ok_or("the server names no authorization server; if it takes a key, pass that with --header")?;
-    if metadata.issuer.trim_end_matches('/') != issuer.trim_end_matches('/') {
+    // A server that is its own authorization server has named no issuer, and may have one below its origin.
+    let is_its_own = protected.is_null() && safe_url(&metadata.issuer).is_ok_and(|own| own.origin() == server.origin());
+    if metadata.issuer.trim_end_matches('/') != issuer.trim_end_matches('/') && !is_its_own {
         return Err("the authorization server's metadata is for another issuer".into());
     }
     if !metadata.code_challenge_methods_supported.iter().any(|method| method == "S256") {

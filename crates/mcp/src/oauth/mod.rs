@@ -1,6 +1,7 @@
 //! The gate as an OAuth client. It signs in itself, since a token for the gate's address would not fit the server.
 
 mod discovery;
+pub(crate) mod scopes;
 mod sign_in;
 
 use std::path::PathBuf;
@@ -51,7 +52,7 @@ struct LoginFile {
 
 /// A login is for one URL, so its token can be sent nowhere else.
 fn file(home: &Home, url: &Url) -> PathBuf {
-    home.path().join(format!("logins/{}.json", Digest::of(url.as_str())))
+    home.login_file(url.as_str())
 }
 
 fn entry(home: &Home, url: &Url) -> String {
@@ -70,6 +71,7 @@ pub fn sign_out(home: &Home, url: &str) -> Result<bool, Refusal> {
         keyring::remove(&entry(home, &url)).map_err(keyring_failed)?;
     }
     files::remove(&file(home, &url))?;
+    scopes::forget(home, &url)?;
     Ok(stored.is_some())
 }
 

@@ -16,13 +16,14 @@ use countersign_home::Home;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
-use url::{Url, form_urlencoded};
+use url::form_urlencoded;
 
 use super::discovery::{self, Discovered, Metadata, safe_url};
-use super::{Grant, Login};
+use super::{Grant, Login, scopes};
 use crate::server::parse_url;
 use crate::upstream::http;
 
+const LASTING: &str = "offline_access";
 const BROWSER_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 pub struct SignIn {
@@ -30,6 +31,8 @@ pub struct SignIn {
     /// For an authorization server that registers no clients by itself.
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
+    /// The address of a document that describes the client, for an authorization server that takes one as its id.
+    pub client_metadata: Option<String>,
     pub scope: Option<String>,
     /// Of the redirect; 0 for any.
     pub port: u16,
@@ -38,19 +41,32 @@ pub struct SignIn {
 /// `visit` gets the page that the person must open. Returns the file with the tokens, if there is no keyring.
 pub async fn sign_in(home: &Home, wanted: SignIn, visit: impl FnOnce(&str)) -> Result<Option<PathBuf>, Refusal> {
     let url = parse_url(&wanted.url, false)?;
-    let login =
-        authorize(&url, wanted, visit).await.map_err(|why| Refusal::Failed(format!("cannot sign in: {why}")))?;
-    login.save(home, &url)
+    let failed = |why| Refusal::Failed(format!("cannot sign in: {why}"));
+    let mut found = discovery::discover(&url).await.map_err(failed)?;
+    let scope = wanted.scope.clone().unwrap_or_else(|| {
+        // Without this scope, some give no refresh token.
+        let lasting = found.scope.is_some() && found.metadata.scopes_supported.iter().any(|scope| scope == LASTING);
+        scopes::with_kept(
+            home,
+            &url,
+            &[found.scope.as_deref(), lasting.then_some(LASTING)].map(Option::unwrap_or_default).join(" "),
+        )
+    });
+    found.scope = Some(scope.clone()).filter(|scope| !scope.is_empty());
+    let file = authorize(found, wanted, visit).await.map_err(failed)?.save(home, &url)?;
+    scopes::keep(home, &url, &scope)?;
+    Ok(file)
 }
 
-async fn authorize(url: &Url, wanted: SignIn, visit: impl FnOnce(&str)) -> Result<Login, String> {
-    let Discovered { resource, scope, metadata } = discovery::discover(url).await?;
+async fn authorize(found: Discovered, wanted: SignIn, visit: impl FnOnce(&str)) -> Result<Login, String> {
+    let Discovered { resource, scope, metadata } = found;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted.port)).await.map_err(|error| error.to_string())?;
     let redirect = format!("http://{}/callback", listener.local_addr().map_err(|error| error.to_string())?);
-    let (client_id, client_secret, method) = match wanted.client_id {
-        Some(id) => (id, wanted.client_secret, None),
-        None => register(&metadata, &redirect).await?,
-    };
+    let (client_id, client_secret, method) =
+        match wanted.client_id.or(wanted.client_metadata.filter(|_| metadata.client_id_metadata_document_supported)) {
+            Some(id) => (id, wanted.client_secret, None),
+            None => register(&metadata, &redirect, scope.as_deref()).await?,
+        };
     let methods = method.map_or(metadata.token_endpoint_auth_methods_supported.clone(), |method| vec![method]);
     let posts_secret = !methods.is_empty() && !methods.iter().any(|method| method == "client_secret_basic");
     let grant =
@@ -62,7 +78,7 @@ async fn authorize(url: &Url, wanted: SignIn, visit: impl FnOnce(&str)) -> Resul
         .extend_pairs([("response_type", "code"), ("client_id", &grant.client_id), ("redirect_uri", &redirect)])
         .extend_pairs([("state", state.as_str()), ("resource", &grant.resource), ("code_challenge_method", "S256")])
         .append_pair("code_challenge", &URL_SAFE_NO_PAD.encode(Digest::of(&verifier).0))
-        .extend_pairs(wanted.scope.or(scope).map(|scope| ("scope", scope)));
+        .extend_pairs(scope.map(|scope| ("scope", scope)));
     visit(page.as_str());
     let answer = tokio::time::timeout(BROWSER_TIMEOUT, callback(listener, state)).await.ok().flatten();
     let answer = answer.ok_or("the browser did not come back in 10 minutes")?;
@@ -86,16 +102,22 @@ async fn authorize(url: &Url, wanted: SignIn, visit: impl FnOnce(&str)) -> Resul
 }
 
 /// Returns the client's id and secret, and how the secret is to be sent.
-async fn register(metadata: &Metadata, redirect: &str) -> Result<(String, Option<String>, Option<String>), String> {
+async fn register(
+    metadata: &Metadata,
+    redirect: &str,
+    scope: Option<&str>,
+) -> Result<(String, Option<String>, Option<String>), String> {
     let by_hand = "register one yourself, and pass it with --client-id and its redirect's port with --port";
     let endpoint = metadata
         .registration_endpoint
         .as_ref()
         .ok_or(format!("the authorization server registers no clients; {by_hand}"))?;
-    let client = json!({
+    let mut client = json!({
         "client_name": "Countersign", "application_type": "native", "redirect_uris": [redirect],
         "grant_types": ["authorization_code", "refresh_token"], "response_types": ["code"], "token_endpoint_auth_method": "none",
     });
+    // Some give a client only the scopes that it has registered for.
+    scope.inspect(|scope| client["scope"] = (*scope).into());
     let answer = http::document(discovery::send(safe_url(endpoint)?, Some(client)).await?).await?;
     let text = |key: &str| answer[key].as_str().map(str::to_owned);
     let id = text("client_id").ok_or(format!("the authorization server would not register a client; {by_hand}"))?;

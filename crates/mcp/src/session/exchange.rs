@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, StatusCode};
+use bytes::Bytes;
 use countersign_agents::servers::Transport;
 use countersign_gate::Refusal;
 use countersign_home::locked::Locked;
@@ -11,6 +12,7 @@ use super::{Route, Session, Turn};
 use crate::server::Way;
 use crate::sink::{Head, Sink};
 use crate::switchboard::Reply;
+use crate::upstream::http;
 use crate::wire::message::{CALL, CANCELLED, INITIALIZE, INITIALIZED, Message, Passing};
 use crate::wire::reply;
 use crate::{Server, fault_words, log};
@@ -125,24 +127,29 @@ impl Session {
             _ = &mut replied => return Ok(None),
             () = sink.closed(), if message.is_stateless() => Err(Refusal::Cancelled),
         };
-        let is_undecided = matches!(server.way, Way::Url(_, Transport::Either)) && message.is_greeting();
-        let response = match response.map(|response| (response.status(), response)) {
-            Ok((StatusCode::NOT_FOUND, _))
-                if had_session && !message.is_stateless() && message.method != INITIALIZE =>
-            {
-                give_up();
-                return Err(Setback::SessionExpired(sink));
-            }
-            Ok((StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED, _)) if is_undecided => {
-                give_up();
-                return Err(Setback::NotStreamable(sink));
-            }
-            Ok((_, response)) => response,
+        let response = match response {
+            Ok(response) => response,
             Err(refusal) => {
                 give_up();
                 return Ok(failure(message, sink, &refusal));
             }
         };
+        let is_undecided = matches!(server.way, Way::Url(_, Transport::Either)) && message.is_greeting();
+        let is_in_session = had_session && !message.is_stateless() && message.method != INITIALIZE;
+        let (status, (body, response)) = match response.status() {
+            status @ StatusCode::BAD_REQUEST if is_undecided || is_in_session => {
+                (status, Box::pin(http::peek(response)).await)
+            }
+            status => (status, (Bytes::new(), response)),
+        };
+        if is_in_session && has_lost_the_session(status, &body, message) {
+            give_up();
+            return Err(Setback::SessionExpired(sink));
+        }
+        if is_undecided && is_not_streamable(status, &body) {
+            give_up();
+            return Err(Setback::NotStreamable(sink));
+        }
         let relaying = tokio::spawn(remote.clone().relay(response, message.id.clone(), sink));
         let reply = replied.await.inspect_err(|_| relaying.abort()).ok();
         let greeting =
@@ -168,6 +175,20 @@ impl Session {
         }
         reply.deliver().await;
     }
+}
+
+/// Many servers answer 400 where 404 is due. An error under the request's own id is no such thing: the tool may have run.
+fn has_lost_the_session(status: StatusCode, body: &[u8], request: &Message) -> bool {
+    let answers_it = serde_json::from_slice::<reply::Envelope>(body).is_ok_and(|answer| answer.id() == request.id);
+    let words = String::from_utf8_lossy(body).to_lowercase();
+    let is_about_it = words.contains("session") || words.contains("not initialized");
+    status == StatusCode::NOT_FOUND || (status == StatusCode::BAD_REQUEST && is_about_it && !answers_it)
+}
+
+/// A server that turns a greeting down in JSON-RPC does speak this transport.
+fn is_not_streamable(status: StatusCode, body: &[u8]) -> bool {
+    matches!(status, StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED)
+        || (status == StatusCode::BAD_REQUEST && reply::raw_at(body, &["error", "code"]).is_none())
 }
 
 /// `None` for a message that gets no response.

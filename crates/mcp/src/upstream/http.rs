@@ -90,6 +90,20 @@ pub async fn document(mut response: Response) -> Result<serde_json::Value, Strin
     serde_json::from_slice(&bytes).map_err(|_| format!("it answered {} with no JSON", response.status()))
 }
 
+/// The start of a body, with a response from which that can be read again.
+pub async fn peek(mut response: Response) -> (Bytes, Response) {
+    let mut bytes = Vec::new();
+    while bytes.len() < LONGEST_DOCUMENT
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        bytes.extend(chunk);
+    }
+    let bytes = Bytes::from(bytes);
+    let mut again = axum::http::Response::new(bytes.clone());
+    (*again.status_mut(), *again.headers_mut()) = (response.status(), response.headers().clone());
+    (bytes, again.into())
+}
+
 pub struct Events {
     response: Response,
     parser: Parser,

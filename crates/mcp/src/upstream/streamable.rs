@@ -140,7 +140,7 @@ impl Remote {
     }
 
     async fn read_whole(&self, response: Response, id: Option<&Id>, sink: &Sink) {
-        let status = response.status();
+        let (status, is_challenge) = (response.status(), response.headers().contains_key("www-authenticate"));
         // A redirect would take the client around the gate.
         let head = Some(head(&response)).filter(|_| self.is_mirrored && !status.is_redirection());
         if status == StatusCode::UNAUTHORIZED && self.is_mirrored {
@@ -167,7 +167,7 @@ impl Remote {
             self.board.route(body.into(), Some(sink), head).await;
         } else if is_verbatim {
             self.board.settle(id, Reply { sink: sink.clone(), head, event: body.into() });
-        } else if error["code"].is_i64() && status != StatusCode::UNAUTHORIZED {
+        } else if error["code"].is_i64() && status != StatusCode::UNAUTHORIZED && !is_challenge {
             let event = format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#).into();
             self.board.settle(id, Reply { sink: sink.clone(), head: None, event });
         }

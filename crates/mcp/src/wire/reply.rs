@@ -83,6 +83,10 @@ pub fn result(to: &Message, mut result: Value) -> String {
 
 /// A result that the model reads, and that no client counts against the server.
 pub fn tool_error(to: &Message, text: &str) -> String {
+    // A client that has asked for a task takes any result for one, and would drop the reason.
+    if !to.is_stateless() && to.params()["task"].is_object() {
+        return error(to.id.as_ref(), INTERNAL, text);
+    }
     result(to, json!({ "isError": true, "content": [{ "type": "text", "text": text }] }))
 }
 
