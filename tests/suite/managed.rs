@@ -200,3 +200,22 @@ fn set_up_asks_for_the_password_and_lets_an_agent_decide_the_routine() {
         eventually("the setting", || laptop.run(&["settings"]).out.contains("--let-decide").then_some(()));
     });
 }
+
+#[test]
+fn one_accounts_uninstall_leaves_anothers_hook_and_no_receipt_is_public() {
+    isolated(|| {
+        let machines = [Console::start().kill(), Console::start().kill()];
+        private_etc(&machines[0].user_folder());
+        let for_account = |verb, number: usize| {
+            machines[number].run(&[verb, "--managed", "claude", "--account", ["4001", "4002"][number]]).exits(0)
+        };
+        for_account("install", 0);
+        for_account("install", 1);
+        assert_eq!(fs::metadata("/etc/countersign/claude.receipt.json").unwrap().permissions().mode() & 0o077, 0);
+        for_account("uninstall", 1);
+        entry(&machines[0], Some(4001)).end().decides("deny");
+        assert_eq!(entry(&machines[1], Some(4002)).end().exits(0).out, "");
+        for_account("uninstall", 0);
+        assert!(!Path::new(SETTINGS).exists() && !Path::new(COPY).exists());
+    });
+}

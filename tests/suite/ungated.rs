@@ -53,6 +53,9 @@ fn the_approver_puts_a_removed_hook_back_and_says_so() {
     let mended = fs::read_to_string(&settings).unwrap();
     assert!(mended.contains("dark") && mended.contains("--timeout 7200s"), "{mended}");
 
+    edit_json(&settings, |settings| settings["hooks"]["PreToolUse"][0]["hooks"][0]["async"] = true.into());
+    is_told(&mut person, "claude", "is again from its next start");
+
     edit_json(&settings, |settings| settings["disableAllHooks"] = true.into());
     is_told(&mut person, "claude", "is not gated");
     assert_has(&fs::read_to_string(&settings).unwrap(), "disableAllHooks");

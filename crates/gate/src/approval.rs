@@ -167,6 +167,11 @@ impl ApprovedCall {
         self.unscreened.as_ref().unwrap_or(&self.request.call.args)
     }
 
+    /// Withdraws what any earlier call just like this one has left for `later`.
+    pub fn withdraw_earlier(&self, later: &Checkpoint) {
+        later.withdraw(&self.sandbox, &self.request);
+    }
+
     /// Lets the call pass `later` once, without a second question or a second entry in history.
     pub fn pass_on(&self, later: &Checkpoint) {
         let request = self.first_request();

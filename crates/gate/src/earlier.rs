@@ -211,6 +211,14 @@ impl Checkpoint {
         written.doing("write", &path)
     }
 
+    pub(crate) fn withdraw(&self, sandbox: &Sandbox, request: &Request) {
+        for filed in entries_in(&self.folder(sandbox)) {
+            if filed.call == name_of(&CallIdentity::of(request)) {
+                let _ = fs::remove_file(filed.path);
+            }
+        }
+    }
+
     pub(crate) fn has_entry_for(&self, sandbox: &Sandbox, request: &Request) -> bool {
         entries_in(&self.folder(sandbox)).iter().any(|filed| filed.call == name_of(&CallIdentity::of(request)))
     }

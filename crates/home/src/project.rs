@@ -34,6 +34,11 @@ pub fn main_checkout(root: &Path) -> PathBuf {
     git_folder(root).and_then(|(git, _)| shared_folder(&git)).as_deref().map_or(root, checkout_of).to_owned()
 }
 
+/// Where git lists the files that it tracks, in the checkout around `directory`.
+pub fn index_file(directory: &Path) -> Option<PathBuf> {
+    directory.ancestors().find_map(git_folder).map(|(git, _)| git.join("index"))
+}
+
 /// A worktree keeps its own HEAD, and shares everything else with the main checkout.
 fn shared_folder(git: &Path) -> Option<PathBuf> {
     git.join(read(&git.join("commondir"))?.trim()).canonicalize().ok().map(true_name)

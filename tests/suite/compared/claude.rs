@@ -96,6 +96,12 @@ fn when_it_decides_the_routine() {
             Runs,
             Refused(""),
         )]);
+        let given = ["--permission-mode", "default", "--settings", r#"{"permissions":{"allow":["Bash"]}}"#];
+        Setting { rules: &[], lets_decide: true, ..Setting::of("claude", &given) }.gated(&[touch(
+            "given",
+            Runs,
+            Refused(""),
+        )]);
     });
 }
 

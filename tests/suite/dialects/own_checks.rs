@@ -102,3 +102,55 @@ fn a_refusal_that_nobody_can_read_is_an_exit_code() {
             .says("denied");
     }
 }
+
+#[test]
+fn a_yes_for_which_no_prompt_came_does_not_answer_the_next_calls() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let send = |event| laptop.hook(&in_mode(&laptop, "auto", event, "make docs"));
+    person.answers("session", send("PreToolUse")).decides("allow");
+    assert_eq!(person.is_not_asked(send("PreToolUse")).out, "");
+    person.answers("deny", send("PermissionRequest")).says(r#""behavior":"deny""#);
+}
+
+#[test]
+fn an_agents_entry_names_words_and_not_their_letters() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    person.import(&rule_file(&[("allow", "shell", "touch")]));
+    write(
+        &laptop.user_folder().join(".qwen/settings.json"),
+        r#"{"permissions":{"ask":["Bash(rm *)","Bash(touch lock*)"]}}"#,
+    );
+    for (command, expected) in [("touch format", "runs"), ("touch lockfile", "asks"), ("t'ou'ch lock", "asks")] {
+        let mut payload = laptop.shell_event("qwen", json!({ "command": command }));
+        (payload["permission_mode"], payload["hook_event_name"]) = ("default".into(), "PermissionRequest".into());
+        assert_eq!(outcome(&mut person, "qwen", &payload), expected, "{command}");
+    }
+}
+
+#[test]
+fn an_agent_does_not_decide_by_local_settings_that_came_with_the_repository() {
+    let mut person = Console::start();
+    let mut laptop = person.machine.clone();
+    person.approve(&["settings", "--let-decide", "claude"]).exits(0);
+    laptop.project = laptop.path("clone");
+    write(&laptop.project.join(".claude/settings.local.json"), r#"{"permissions":{"allow":["Bash(make *)"]}}"#);
+    let git = |line: &str| drop(Running::start(laptop.program("git").args(line.split(' '))).end().exits(0));
+    let mut fate_in = |folder: &str| {
+        let mut payload = in_mode(&laptop, "default", "PreToolUse", "make test");
+        payload["cwd"] = json!(laptop.path(folder));
+        outcome(&mut person, "claude", &payload)
+    };
+    git("init -q");
+    assert_eq!(fate_in("clone"), "runs");
+    for line in [
+        "add -f .",
+        "-c user.name=a -c user.email=a@example.com commit -qm a",
+        "worktree add -q ../tree",
+        "update-index --index-version 4",
+    ] {
+        git(line);
+    }
+    assert_eq!([fate_in("clone"), fate_in("tree")], ["asks"; 2]);
+}

@@ -31,6 +31,11 @@ fn a_conversation_in_a_folder_of_clones_works_in_each() {
     let payload = laptop.payload("Bash", json!({ "command": "make" })).to_string();
     let hook = Running::fed(laptop.command(&["hook", "claude"]).env("CLAUDE_PROJECT_DIR", laptop.path("")), payload);
     assert_eq!(person.answers_with(json!({ "answer": "deny" }), hook)["project"], "example.com/acme/shop");
+
+    let above = laptop.path("");
+    laptop.run(&["rules", "add", "deny", "--shell", "cat", "--project", above.to_str().unwrap()]).exits(0);
+    let payload = laptop.shell_event("codex", json!({ "command": "cat notes" })).to_string();
+    person.is_not_asked(Running::fed(laptop.command(&["hook", "codex"]).current_dir(above), payload)).decides("deny");
 }
 
 #[test]

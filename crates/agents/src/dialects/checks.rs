@@ -77,8 +77,14 @@ pub fn may_name(entry: &str, seen: &SeenCall) -> bool {
     let kind = kinds.iter().find(|(_, names)| !tool.starts_with("mcp") && names.iter().any(|name| tool.contains(name)));
     let has_all = |text: &str, pattern: &str| {
         let text = plain(text);
-        let mut words = pattern.split(|c: char| !c.is_alphanumeric());
-        pattern.contains(['{', '[', '?']) || words.all(|word| ["domain", "mcp"].contains(&word) || text.contains(word))
+        let is_there = |word: &str| match word.contains('*') {
+            true => word.split('*').all(|piece| text.contains(piece)),
+            false => {
+                ["", "domain", "mcp"].contains(&word)
+                    || text.split(|c: char| !c.is_alphanumeric()).any(|own| own == word)
+            }
+        };
+        pattern.contains(['{', '[', '?']) || pattern.split(|c: char| !c.is_alphanumeric() && c != '*').all(is_there)
     };
     match (kind.map(|(kind, _)| *kind), action) {
         (_, Action::Mcp(mcp)) => has_all(&format!("{} {}", mcp.server, mcp.tool), &entry),
@@ -86,7 +92,7 @@ pub fn may_name(entry: &str, seen: &SeenCall) -> bool {
         (Some("shell"), Action::Shell { command, .. }) => has_all(command, pattern),
         // Agents apply their entries for files and hosts to commands too.
         (Some(kind), _) if kind == action.kind() || (action.kind() == "shell" && !pattern.is_empty()) => {
-            has_all(&format!("{} {}", seen.asker.directory.display(), args.as_str()), pattern)
+            has_all(&format!("{} {} {}", seen.asker.directory.display(), action.subject(), args.as_str()), pattern)
         }
         (None, _) => tool.contains('*') && has_all("", tool),
         _ => false,

@@ -125,7 +125,8 @@ fn prompt(payload: &Payload<'_>) -> Option<Prompt> {
         _ if payload.argument("description").is_some_and(|text| text.starts_with("network-access")) => {
             "Codex asks to reach a host that its sandbox blocks"
         }
-        Action::Shell { .. } => "Codex asks to run it outside its sandbox",
+        Action::Shell { .. } if payload.argument("description").is_some() => "Codex asks to run it outside its sandbox",
+        Action::Shell { .. } => "Codex asks by a rule of its own, or because it may run outside its sandbox",
         _ => "Codex asks to do what its sandbox does not allow",
     };
     // The call itself gave no sign of this, so a yes to it is no answer.

@@ -104,7 +104,12 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
             None => HookEvent::Other,
         },
         "Notification" if payload.text(&["notification_type"]).as_deref() == Some("permission_prompt") => {
-            HookEvent::WaitsInTerminal(payload.text(&["message"]).unwrap_or_default())
+            // With no terminal it has refused the call already.
+            let options = Options::of_hooks_agent();
+            match options.has("-p") || options.has("--prompt") {
+                true => HookEvent::Other,
+                false => HookEvent::WaitsInTerminal(payload.text(&["message"]).unwrap_or_default()),
+            }
         }
         "" | "SessionStart" | "sessionStart" if source.is_some() => payload.start(),
         "" | "SessionEnd" | "sessionEnd" if payload.has("reason") => payload.end(),

@@ -1,14 +1,14 @@
 //! What the administrator's hooks share: a program that only an administrator can change, and each account's home.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use countersign_home::files::{self, FileContext};
 use countersign_home::{Account, FileError, HOME_VARIABLE, Home};
 use serde::{Deserialize, Serialize};
 
-use super::{InstallError, Plan, Step};
-use crate::dialects::by_system;
+use super::{InstallError, Installation, Plan, RECEIPT, Step};
+use crate::dialects::{Agent, by_system};
 use crate::variables::set_by_repository;
 
 /// Any account may create files in Windows's `ProgramData`.
@@ -19,6 +19,23 @@ pub(super) const RECEIPTS: &str = by_system("/etc/countersign", "/etc/countersig
 #[derive(Default, Serialize, Deserialize)]
 struct Homes {
     homes: BTreeMap<String, PathBuf>,
+    /// Each account and agent whose hook was uninstalled, and stays for other accounts.
+    #[serde(default)]
+    spared: BTreeSet<(String, String)>,
+}
+
+impl Homes {
+    fn below(root: &Path) -> Result<Self, FileError> {
+        Ok(files::read_versioned(&below(root, &homes_file()))?.unwrap_or_default())
+    }
+
+    fn spares(&self, account: &str, agent: &Agent) -> bool {
+        self.spared.contains(&(account.into(), agent.name.into()))
+    }
+
+    fn home_of(&self, account: &Account) -> Option<Home> {
+        Home::locate(Some(self.homes.get(&account.0)?.clone())).ok()
+    }
 }
 
 fn homes_file() -> PathBuf {
@@ -43,16 +60,37 @@ pub(super) fn below(root: &Path, path: &Path) -> PathBuf {
 
 /// The home that an installation has named for `account`.
 pub(super) fn named_home(account: &Account, root: &Path) -> Result<Option<Home>, FileError> {
-    let named = files::read_versioned::<Homes>(&below(root, &homes_file()))?;
-    Ok(named.and_then(|mut all| all.homes.remove(&account.0)).and_then(|path| Home::locate(Some(path)).ok()))
+    Ok(Homes::below(root)?.home_of(account))
+}
+
+pub(super) fn is_spared(installation: &Installation<'_>) -> bool {
+    Homes::below(&installation.root).is_ok_and(|all| all.spares(&installation.account.0, installation.agent))
+}
+
+/// While other accounts use the hook, it only lets go of this one. Root, if it is not among them, removes it for all.
+pub(super) fn spare(installation: &Installation<'_>) -> Result<Option<Plan>, FileError> {
+    let (Installation { agent, account, root, .. }, mut all) = (installation, Homes::below(&installation.root)?);
+    let users = Vec::from_iter(all.homes.keys().filter(|user| !all.spares(user, agent)));
+    let is_for_all = account.0 == "0" && !users.contains(&&account.0);
+    if is_for_all || users.iter().all(|user| **user == account.0) {
+        return Ok(None);
+    }
+    let (mut plan, file) = (Plan { is_public: true, ..Plan::default() }, below(root, &homes_file()));
+    if installation.is_installed() {
+        all.spared.insert((account.0.clone(), agent.name.into()));
+        plan.steps.push(Step { file: file.clone(), what: vec!["leave your account alone".into()] });
+        plan.writes.push((file, Some(files::versioned(&all))));
+    }
+    Ok(Some(plan))
 }
 
 /// The home that the administrator's hook uses for this process's account. An account with none is left alone.
-pub fn served_home() -> Result<Option<Home>, FileError> {
-    let account = Account::current();
-    if let Some(home) =
-        named_home(&account, "/".as_ref())?.or_else(|| account.default_home().filter(Home::has_own_token))
-    {
+pub fn served_home(agent: &Agent) -> Result<Option<Home>, FileError> {
+    let (account, all) = (Account::current(), Homes::below("/".as_ref())?);
+    if all.spares(&account.0, agent) {
+        return Ok(None);
+    }
+    if let Some(home) = all.home_of(&account).or_else(|| account.default_home().filter(Home::has_own_token)) {
         return Ok(Some(home));
     }
     let is_moved = [HOME_VARIABLE, "HOME", "XDG_DATA_HOME"].into_iter().any(|name| set_by_repository(name).is_some());
@@ -74,13 +112,8 @@ pub(super) fn program_for(program: &Path, root: &Path) -> PathBuf {
 }
 
 /// Puts the shared files ahead of the rest of `plan`.
-pub(super) fn provide(
-    plan: &mut Plan,
-    program: &Path,
-    account: &Account,
-    home: &Home,
-    root: &Path,
-) -> Result<(), InstallError> {
+pub(super) fn provide(plan: &mut Plan, program: &Path, installation: &Installation<'_>) -> Result<(), InstallError> {
+    let Installation { agent, account, home, root, .. } = installation;
     let mut put = |path: PathBuf, what: String, bytes: Vec<u8>| {
         if files::read(&path)?.as_ref() != Some(&bytes) {
             plan.steps.insert(0, Step { file: path.clone(), what: vec![what] });
@@ -90,9 +123,10 @@ pub(super) fn provide(
     };
     // A default home that is not in use yet is found without an entry, and until then the account is left alone.
     let is_default = account.default_home().is_some_and(|default| default.is_same_as(home));
-    if !is_default || home.has_own_token() || named_home(account, root)?.is_some() {
+    let mut all = Homes::below(root)?;
+    let was_spared = all.spared.remove(&(account.0.clone(), agent.name.into()));
+    if !is_default || home.has_own_token() || was_spared || all.home_of(account).is_some() {
         let file = below(root, &homes_file());
-        let mut all = files::read_versioned::<Homes>(&file)?.unwrap_or_default();
         all.homes.insert(account.0.clone(), home.path().to_owned());
         put(file, format!("use {} for your account", home.path().display()), files::versioned(&all))?;
     }
@@ -109,7 +143,7 @@ pub(super) fn provide(
 
 /// Has `plan` remove the shared files too, if `receipt` is of the last installation.
 pub(super) fn withdraw(plan: &mut Plan, receipt: &Path, root: &Path) {
-    let is_another = |path: &PathBuf| path != receipt && path.to_string_lossy().ends_with(".receipt.json");
+    let is_another = |path: &PathBuf| path != receipt && path.to_string_lossy().ends_with(RECEIPT);
     if !files::listing(&below(root, RECEIPTS.as_ref())).iter().any(is_another) {
         plan.writes.extend(shared_files().map(|path| (below(root, &path), None)));
     }

@@ -31,6 +31,8 @@ pub use self::upkeep::{Gated, choose_wrapping, follow_project, gated_in};
 use crate::dialects::Agent;
 use crate::servers::{Folders, Source};
 
+const RECEIPT: &str = "receipt.json";
+
 /// Whose settings name a hook.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -113,7 +115,7 @@ impl<'a> Installation<'a> {
     }
 
     fn receipt_path(&self) -> PathBuf {
-        self.state.with_extension("receipt.json")
+        self.state.with_extension(RECEIPT)
     }
 
     fn choices_path(&self) -> PathBuf {
@@ -129,8 +131,23 @@ impl<'a> Installation<'a> {
         self.plan(program, wait, Wrap::All, self.choices().unwrap_or_default())
     }
 
+    /// For the administrator's hook, as far as this account goes.
     pub fn is_installed(&self) -> bool {
-        status::installed(self.agent, &self.path).is_some()
+        status::installed(self.agent, &self.path).is_some() && !self.is_spared()
+    }
+
+    fn is_spared(&self) -> bool {
+        self.scope == Scope::Managed && managed::is_spared(self)
+    }
+
+    /// Whether the administrator's hook was put there for this home, and `uninstall` has not taken it out.
+    pub fn is_meant_to_serve(&self) -> bool {
+        let home = self.asked_home().or_else(|| self.receipt_path().exists().then(|| self.accounts_home())?);
+        !self.is_spared() && home.is_some_and(|home| home.is_same_as(self.home))
+    }
+
+    fn accounts_home(&self) -> Option<Home> {
+        managed::named_home(&self.account, &self.root).ok()?.or_else(|| self.account.default_home())
     }
 
     /// The home that the installed hook asks, which need not be this one.
@@ -138,9 +155,7 @@ impl<'a> Installation<'a> {
         let words = status::words_in(self.agent, &self.path)?;
         match words.into_iter().skip_while(|word| word != "--home").nth(1) {
             Some(named) => Home::locate(Some(named.into())).ok(),
-            None if self.scope == Scope::Managed => {
-                managed::named_home(&self.account, &self.root).ok()?.or_else(|| self.account.default_home())
-            }
+            None if self.scope == Scope::Managed => self.accounts_home(),
             None => None,
         }
     }
@@ -162,12 +177,19 @@ impl<'a> Installation<'a> {
         }
         let mut plan = self.finish(draft)?;
         if self.scope == Scope::Managed {
-            managed::provide(&mut plan, program, &self.account, self.home, &self.root)?;
+            // It is made anew, since an earlier release let everyone read it.
+            plan.writes.insert(0, (self.receipt_path(), None));
+            managed::provide(&mut plan, program, self)?;
         }
         Ok(plan)
     }
 
     pub fn uninstall(&self) -> Result<Plan, InstallError> {
+        if self.scope == Scope::Managed
+            && let Some(plan) = managed::spare(self)?
+        {
+            return Ok(plan);
+        }
         let mut draft = self.draft()?;
         draft.restore(&self.path)?;
         if self.scope == Scope::Own {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use countersign_home::files::{self, FileContext, Lock};
 
-use super::InstallError;
 use super::draft::refused;
+use super::{InstallError, RECEIPT};
 use crate::document;
 use crate::servers::OWN_FILE_MIB;
 
@@ -49,7 +49,9 @@ impl Plan {
             files::create_folder(path.parent().unwrap_or(path))?;
             files::replace(path, bytes)?;
             let is_kept_in_a_home = self.lock.as_ref().is_some_and(|lock| lock.parent() == path.parent());
-            for path in new.into_iter().filter(|_| self.is_public && !is_kept_in_a_home) {
+            // A receipt holds a copy of settings that others may not be meant to read.
+            let is_receipt = |path: &&Path| path.to_string_lossy().ends_with(RECEIPT);
+            for path in new.into_iter().filter(|path| self.is_public && !is_kept_in_a_home && !is_receipt(path)) {
                 files::make_public(path).doing("write", path)?;
             }
             if self.is_public

@@ -72,12 +72,19 @@ fn find(agent: &Agent, scope: Scope, folders: &Folders) -> Option<String> {
     files.iter().find_map(|file| installed(agent, file).filter(is_of_scope))
 }
 
-/// If our entry in `file` has been limited to some tools.
+/// If our entry in `file` has been limited to some calls, or is not waited for.
 fn narrowed(agent: &Agent, file: &Path) -> Option<String> {
     let settings = document::peek(file);
     let is_ours = |entry| super::is_ours(entry, agent);
     let mut entries = document::items(&settings["hooks"][agent.hooks.event]).iter();
     let ours = entries.find(|entry| is_ours(*entry) || document::items(&entry["hooks"]).iter().any(is_ours))?;
+    let hook = our_hooks(&settings, agent).into_iter().next()?;
+    if let Some(key) = ["async", "asyncRewake", "once", "if"]
+        .into_iter()
+        .find(|key| hook.get(key).is_some_and(|value| *value != false))
+    {
+        return Some(format!("{} sets “{key}” on the hook, so that it cannot hold every call", file.display()));
+    }
     let matcher = ours["matcher"].as_str().filter(|matcher| !["", "*", ".*"].contains(matcher))?;
     Some(format!("{} limits the hook to the tools that match “{}”", file.display(), one_line(matcher, 60)))
 }
@@ -102,9 +109,11 @@ pub fn gating(agent: &Agent, directory: Option<&Path>) -> Status {
         let (command, mut obstacles) = (find(agent, scope, &folders), obstacles(agent, scope, &folders));
         if let Some(command) = &command {
             obstacles.extend(directory.and_then(|_| (agent.hooks.distrust)(&folders, scope)));
-            if scope == Scope::Managed && !command.contains(" --home ") && matches!(managed::served_home(), Ok(None)) {
-                obstacles
-                    .push("the administrator's hook leaves this account alone, since it has no home in use".into());
+            if scope == Scope::Managed
+                && !command.contains(" --home ")
+                && matches!(managed::served_home(agent), Ok(None))
+            {
+                obstacles.push("the administrator's hook leaves this account alone".into());
             }
         }
         if obstacles.is_empty() {

@@ -84,11 +84,14 @@ pub fn lately(home: &Home) -> Vec<Ungated> {
 /// Adds the agents that only the administrator's hook gates in this home.
 fn with_managed(mut gated: Vec<Gated>, home: &Home) -> Vec<Gated> {
     for agent in AGENTS {
-        let has_file = agent.hooks.managed_file.is_some_and(|file| std::path::Path::new(file).exists());
-        if has_file
+        let has_folder = agent
+            .hooks
+            .managed_file
+            .is_some_and(|file| std::path::Path::new(file).parent().is_some_and(|folder| folder.exists()));
+        if has_folder
             && !gated.iter().any(|own| own.agent.name == agent.name)
             && let Ok(managed) = Installation::outside_projects(agent, home, Scope::Managed)
-            && managed.asked_home().is_some_and(|asked| asked.is_same_as(home))
+            && managed.is_meant_to_serve()
         {
             let since = managed.path.metadata().and_then(|about| about.modified()).ok().map(Into::into);
             gated.push(Gated {

@@ -41,9 +41,12 @@ impl ProcessWatch {
             let Some(gated) = gated.iter().find(|gated| gated.agent.name == process.program()) else { continue };
             self.settled.insert(*id);
             // The outermost speaks for a launcher's children, and the ACP front is a gate too.
-            let is_covered = |parent: Process| [gated.agent.name, "countersign"].contains(&parent.program());
+            let is_covered = |(steps, above): (usize, Process)| match above.program() {
+                "countersign" => above.words.iter().any(|word| word == "acp"),
+                program => steps == 0 && program == gated.agent.name,
+            };
             if let Some(words) = why_ungated(gated, &process)
-                && !self.table.ancestors(*id).take(1).any(is_covered)
+                && !self.table.ancestors(*id).enumerate().any(is_covered)
                 && !found.iter().any(|known| known.words == words)
             {
                 found.push(Ungated { agent: gated.agent, words });

@@ -82,6 +82,9 @@ impl Hold<'_> {
                 (Prompts::InSteps, "write" | "mcp") => approved.pass_on(&prompt.unsealed()),
                 _ => {}
             }
+        } else if self.agent.checks.prompts == Prompts::AfterTheCall {
+            // The person's yes to an earlier call, for which no prompt came, is no answer for this one.
+            approved.withdraw_earlier(&checkpoints::prompt(origin, &seen.checks.mode));
         }
         Ok(if lifts_checks { Reply::Allow } else { Reply::NoOpinion })
     }

@@ -97,7 +97,7 @@ impl Run {
     /// `None` where this hook has nobody to serve.
     fn home(&self, named: Option<PathBuf>) -> Result<Option<Home>, Refusal> {
         if self.scope == Scope::Managed && named.is_none() {
-            return Ok(managed::served_home()?);
+            return Ok(managed::served_home(self.agent)?);
         }
         let home = Home::locate(named);
         let is_set_up = home.as_ref().map_or(countersign_home::has_given_token(), Sandbox::has_token);

@@ -18,7 +18,8 @@ pub fn about(agent: &'static Agent, sandbox: &Sandbox, seen: &SeenCall) -> Resul
     let (mut seen, running) = (seen.clone(), Running(sandbox.folder()));
     let mut origin = sandbox.origin_of(&seen.asker)?;
     let around = origin.project.clone();
-    origin.project = conversations_project(&seen.asker, &origin);
+    let (project, above) = conversations_project(&seen.asker, &origin);
+    origin.project = project;
     names::identify(agent, running, &origin, &mut seen);
     let gate = match &mut seen.call.action {
         Action::Mcp(tool) => find_gate(running, &seen.asker, &around, tool),
@@ -46,6 +47,7 @@ pub fn about(agent: &'static Agent, sandbox: &Sandbox, seen: &SeenCall) -> Resul
         }
         let is_another = other.id != origin.project.id && is_repository(&other) && !has_gate;
         origins.push(Origin { directory: text.clone(), ..origin.clone() });
+        origins.extend(above.clone().map(|project| Origin { directory: text.clone(), project, ..origin.clone() }));
         origins.extend(is_another.then(|| Origin { directory: text, project: other, ..origin.clone() }));
     }
     let first = if origins.is_empty() { origin } else { origins.remove(0) };
@@ -90,16 +92,21 @@ fn is_repository(project: &Project) -> bool {
     native(&project.root).join(".git").exists()
 }
 
-/// The model chooses where a call is made, so the project is the one that the conversation began in.
-fn conversations_project(asker: &Asker, here: &Origin) -> Project {
+/// The model chooses where a call is made, so the project is the one that the conversation began in. Where it is
+/// a clone below that, the one above comes with it, for its stricter rules.
+fn conversations_project(asker: &Asker, here: &Origin) -> (Project, Option<Project>) {
     let is_elsewhere = |workspace: &&PathBuf| ![&here.project.root, &here.directory].contains(&&path_text(workspace));
-    let Some(workspace) = asker.workspace.as_ref().filter(is_elsewhere) else { return here.project.clone() };
+    let Some(workspace) = asker.workspace.as_ref().filter(is_elsewhere) else { return (here.project.clone(), None) };
     let began_in = Asker { directory: workspace.clone(), ..asker.clone() }.origin().project;
     // A conversation in a folder of clones works in each. A hidden one, such as a tool's own, is no such clone.
     let is_shown = |path: &str| !path.split('/').any(|step| step.starts_with('.'));
     let is_a_clone_below =
         !is_repository(&began_in) && inside(&began_in.root, &here.project.root).is_some_and(is_shown);
-    if began_in.id == here.project.id || is_a_clone_below { here.project.clone() } else { began_in }
+    match (began_in.id == here.project.id, is_a_clone_below) {
+        (true, _) => (here.project.clone(), None),
+        (_, true) => (here.project.clone(), Some(began_in)),
+        _ => (began_in, None),
+    }
 }
 
 /// The project of the MCP gate that will see the call too. An agent's servers stay where it began, wherever it goes.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use countersign_core::text::one_line;
+use countersign_home::{files, project};
 use serde_json::Value;
 
 use super::{AGENT, is_conversation};
@@ -12,6 +13,7 @@ use crate::document;
 use crate::environment::Options;
 use crate::install::{Scope, is_ours};
 
+const LOCAL: &str = ".claude/settings.local.json";
 const CHECKED_MODES: [&str; 6] = ["default", "manual", "acceptEdits", "plan", "auto", "dontAsk"];
 
 fn mode(payload: &Payload<'_>) -> String {
@@ -67,6 +69,7 @@ pub fn are_on(payload: &Payload<'_>) -> bool {
     let options = Options::of_hooks_agent();
     let given = [options.values("--allowedTools"), options.values("--allowed-tools")].concat();
     CHECKED_MODES.contains(&mode(payload).as_str())
+        && !options.has("--settings")
         && !own.any(|file| loosens(&file, true))
         && !settings_files(payload, Scope::Project).iter().any(|file| loosens(file, is_local(file)))
         && !given.iter().flat_map(|list| list.split([',', ' '])).any(allows_any_command)
@@ -85,7 +88,10 @@ fn has_a_say(settings: &Value) -> bool {
 
 /// Whether it is the file of the person's own answers, and git does not track it.
 fn is_local(file: &Path) -> bool {
-    const NAME: &str = ".claude/settings.local.json";
-    let index = file.ancestors().find_map(|folder| std::fs::read(folder.join(".git/index")).ok());
-    file.ends_with(NAME) && !index.is_some_and(|index| String::from_utf8_lossy(&index).contains(NAME))
+    // A compressed index keeps only the end of a name.
+    let is_named = |index: &[u8]| {
+        String::from_utf8_lossy(index).contains(if index.get(7) == Some(&4) { "local.json" } else { LOCAL })
+    };
+    let index = file.parent().and_then(project::index_file).map(|index| files::read(&index));
+    file.ends_with(LOCAL) && index.is_none_or(|index| index.is_ok_and(|index| !index.as_deref().is_some_and(is_named)))
 }
