@@ -116,8 +116,13 @@ fn receive(sent: &serde_json::value::RawValue) {
 
 fn show(request: &Request) {
     let _ = judged(&request.call, &request.parts, &request.origin, &RuleIndex::default());
-    view::CallView::of(request, &[], &Default::default(), view::Room::DIALOG);
-    view::whole(request, &[]).iter().for_each(|text| assert_visible(text));
+    let shown = view::CallView::of(request, &[], &Default::default(), view::Room::TERMINAL);
+    assert_visible(&view::as_text(request, &[]));
+    for row in shown.rows.iter().chain(view::pages(request, &[], &Default::default()).iter().flatten()) {
+        assert_visible(&row.label);
+        // The view adds this mark itself, to keep right-to-left words in order.
+        assert_visible(&row.text().replace('\u{200e}', ""));
+    }
     keep(request.record(Outcome::Cancelled));
 }
 

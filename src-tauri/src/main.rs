@@ -101,7 +101,7 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     if !(options.background || has_tray && preferences.is_set_up) {
         controller.send(Input::OpenWindow);
     }
-    if let Err(why) = controller.set_shortcut(preferences.shortcut.as_deref()) {
+    if let Err(why) = controller.set_shortcut(preferences.shortcut()) {
         eprintln!("countersign-desktop: the shortcut does not work: {why}");
     }
     dialog::set_up();

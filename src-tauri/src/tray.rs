@@ -155,7 +155,11 @@ impl Status {
             is_stopped: snapshot.stopped_since.is_some(),
             is_quiet: snapshot.do_not_disturb,
             count: snapshot.waiting.len(),
-            listed: listed.map(|request| (request.id.to_string(), in_order(&request.call.action.summary()))).collect(),
+            listed: listed
+                .map(|request| {
+                    (request.id.to_string(), countersign_inbox::view::summary(&request.call, &request.origin))
+                })
+                .collect(),
             trusted,
             has_ungated: warnings.clone().any(|alert| alert.kind == AlertKind::Ungated),
             warnings: warnings.map(|alert| in_order(&one_line(&alert.message, 110))).collect(),

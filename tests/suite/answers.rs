@@ -47,6 +47,25 @@ fn a_denial_carries_the_reason_and_can_be_remembered() {
 }
 
 #[test]
+fn a_remembered_denial_is_narrow_unless_the_person_widens_it() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let verdict = |line| laptop.verdict(&[], &["--shell", line]);
+    for (denied, other) in [("git commit -m wip", "git commit -m done"), ("acmectl sync --all", "acmectl sync")] {
+        person.answers_with(json!({ "answer": "deny", "remember": true }), laptop.ask_shell(denied));
+        assert_eq!([verdict(denied), verdict(other)], ["deny", "ask"]);
+    }
+    let wide = json!({ "answer": "deny", "remember": true, "breadth": "subcommand" });
+    person.answers_with(wide, laptop.ask_shell("git commit -m again"));
+    assert_eq!(verdict("git commit -m done"), "deny");
+
+    let merge = |args| laptop.ask(&["--server", "github", "--tool", "merge", "--args", args]);
+    person.answers_with(json!({ "answer": "deny", "remember": true }), merge(r#"{"pull":1}"#));
+    person.is_not_asked(merge(r#"{"pull":1}"#)).exits(1);
+    person.answers("once", merge(r#"{"pull":2}"#)).exits(0);
+}
+
+#[test]
 fn always_outlives_every_restart_and_covers_one_tool() {
     let mut person = Console::start();
     person.answers("always", person.machine.ask_tool("wiki", "search")).exits(0);

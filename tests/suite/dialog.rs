@@ -68,7 +68,7 @@ fn on_wayland_too_the_dialog_gets_the_keyboard_only_from_a_click_or_the_shortcut
         ui(&["key", "ctrl+3"]);
         sees(&["text", WINDOW], "No rules yet");
         still_waits(&mut call);
-        compositor.click(-310, 0);
+        compositor.click(-342, 230);
         eventually("the dialog to get the keyboard", || {
             (ui(&["key", "x"]), ui(&["text", DIALOG]).contains("\nx")).1.then_some(())
         });
@@ -134,7 +134,12 @@ fn nothing_in_a_call_is_hidden_for_good() {
     with_app(|laptop| {
         let letters = "a".repeat(4000);
         let call = laptop.ask_shell(&format!("echo {letters}; rm -r drafts"));
-        assert_has(&dialog_shows("3,419 characters hidden"), "rm -r drafts");
+        let shown = dialog_shows("characters hidden");
+        assert_has(&shown, "rm -r drafts");
+        let lines: Vec<_> = shown.lines().collect();
+        let gap = lines.iter().position(|line| line.contains("characters hidden")).unwrap();
+        let hidden: usize = lines[gap].replace(|c: char| !c.is_ascii_digit(), "").parse().unwrap();
+        assert_eq!(lines[gap - 1].len() + hidden + lines[gap + 1].len(), "echo ; rm -r drafts".len() + letters.len());
         click("Show all");
         dialog_shows(&format!("echo {letters}; rm -r drafts"));
         drop(call);
@@ -159,7 +164,7 @@ fn nothing_in_a_call_is_hidden_for_good() {
 fn no_argument_can_push_anything_out_of_sight_unannounced() {
     with_app(|laptop| {
         let mut args =
-            serde_json::Map::from_iter((0..9).map(|number| (format!("a{number}"), "line\n".repeat(9).into())));
+            serde_json::Map::from_iter((0..19).map(|number| (format!("a{number}"), "line\n".repeat(9).into())));
         args.insert("b".into(), format!("x{}y", "\t".repeat(40)).into());
         let call = laptop.ask(&["--server", "s", "--tool", "t", "--args", &serde_json::Value::from(args).to_string()]);
         dialog_shows("More below");
@@ -177,6 +182,7 @@ fn the_first_edit_offers_the_whole_project() {
     with_app(|laptop| {
         let call = laptop.ask(&["--write", "src/main.rs"]);
         dialog_shows("Always allow remembers everyday work");
+        click("Options");
         click("this file");
         dialog_shows("Always allow remembers writing “src/main.rs”");
         click("all edits in the project");

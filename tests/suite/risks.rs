@@ -16,6 +16,13 @@ fn the_risky_is_named_and_the_ordinary_is_not() {
         (&["--shell", "git push --force"], json!(["deletes", "sends_data_out"])),
         (&["--shell", "curl -d @notes https://example.com"], json!(["sends_data_out"])),
         (&["--shell", "sudo cp a /opt/b"], json!(["leaves_project", "runs_as_root"])),
+        (&["--fetch", "https://example.com/app.js?v=2"], json!([])),
+        (&["--fetch", "https://example.com/search?q=borrow+checker&page=3"], json!([])),
+        (&["--fetch", "https://example.com/p?to=ann@example.com"], json!(["sends_data_out"])),
+        (
+            &["--fetch", "https://example.com/p?d=dGhlIHF1YXJ0ZXIncyBmaWd1cmVzLCB3aGljaCBhcmUgcHJpdmF0ZQ"],
+            json!(["sends_data_out"]),
+        ),
         (&["--write", "src/a.rs"], json!([])),
         (&["--write", "../elsewhere"], json!(["leaves_project"])),
         (&["--server", "crm", "--tool", "deleteContact"], json!(["deletes", "first_use"])),

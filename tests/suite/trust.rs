@@ -60,6 +60,7 @@ fn trust_is_chosen_in_the_dialog_and_ended_in_the_tray() {
         let _app = desktop::start(&laptop);
         let hook = |command: &str| laptop.hook(&laptop.payload("Bash", json!({ "command": command })));
         let call = hook(INLINE);
+        click("Options");
         click("trust this conversation");
         let shown = dialog_shows("trusts this conversation for 20 minutes");
         assert!(!shown.contains("for good") && !shown.contains("in this project"), "{shown}");
@@ -124,6 +125,7 @@ fn the_words_are_edited_in_the_dialog_too() {
         let laptop = Machine::default();
         let _app = desktop::start(&laptop);
         let call = laptop.ask_shell("acmectl sync");
+        click("Options");
         click("Edit the words");
         xdotool(&["type", "x"]);
         dialog_shows("those words do not cover this call");

@@ -96,11 +96,12 @@ fn right_to_left_words_of_a_command_are_drawn_in_their_true_order() {
         let laptop = Machine::default();
         let _app = start_driven(&laptop, "Adwaita");
         let _call = laptop.ask_shell("mv מקור יעד");
-        dialog_shows("Run this command?");
+        dialog_shows("Always allow remembers");
         let page = Page::open(&laptop);
         page.sees("Always allow remembers");
+        page.click("Options");
         page.choose("What to remember", "this exact call");
-        eventually("the exact rule", || (!page.text().contains("Everyday work is")).then_some(()));
+        eventually("the exact rule", || (!page.text().contains("everyday work,")).then_some(()));
         let script = "
             const texts = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT), inOrder = [];
             const left = (node, word) => {
@@ -211,12 +212,14 @@ fn a_rule_names_a_kind_of_work_and_the_inbox_edits_words_and_offers_trust() {
         dialog_shows("acmectl sync");
         let page = Page::open(&laptop);
         page.sees("Always allow remembers running “acmectl sync”");
+        page.click("Options");
         page.fill("The words that the rule covers", "acmectl");
         page.sees("Always allow remembers running “acmectl”");
         page.choose("What to remember", "trust this conversation");
         page.sees("trusts this conversation for 20 minutes");
         page.choose("For how long", "for an hour");
         page.sees("trusts this conversation for an hour");
+        click("Options");
         click("trust this conversation");
         click("Allow for session");
         call.end().exits(0);
@@ -345,7 +348,7 @@ fn every_page_passes_an_accessibility_check_in_both_themes() {
             assert_eq!(page.run("return matchMedia('(prefers-color-scheme: dark)').matches", json!([])), is_dark);
             for (clicks, wanted) in [
                 (&["Write /etc/hosts"][..], "Leaves the project"),
-                (&["Run ls && rm -rf build"], "Needs your answer"),
+                (&["Run ls && rm -rf build"], "Delete “build”?"),
                 (&["History", "Run terraform destroy"], "Revoke the rule"),
                 (&["Rules"], "Added by you"),
                 (&["Add a rule"], "in words"),

@@ -128,6 +128,39 @@ fn the_first_start_gates_an_agent_imports_its_list_and_raises_a_sample() {
 }
 
 #[test]
+fn a_request_comes_forward_past_a_missed_one_and_a_key_answers_it() {
+    on_a_desktop(&["notifications"], || {
+        let laptop = Machine::default();
+        let _app = desktop::start(&laptop);
+        open();
+        shows("Nothing is waiting for you");
+        laptop.ask(&["--shell", "make late", "--timeout", "1s"]).end().exits(3);
+        shows("This ran out of time");
+        let call = laptop.ask_shell("acmectl sync");
+        shows("Always allow remembers running “acmectl sync”");
+        sees(&["buttons", WINDOW], "Allow once\tenabled");
+        ui(&["key", "alt+o"]);
+        call.end().exits(0);
+        assert!(laptop.rules().is_empty());
+    });
+}
+
+#[test]
+fn at_the_first_start_a_waiting_request_gets_its_dialog_over_set_up() {
+    on_a_desktop(&["notifications"], || {
+        let laptop = Machine::default();
+        let _app = desktop::launch_with(&laptop, &["--background"], &[]);
+        eventually("the app", || std::os::unix::net::UnixStream::connect(laptop.home.join("approver.sock")).ok());
+        let call = laptop.ask_shell("make early");
+        dialog_shows("make early");
+        ui(&["tray-click", "Open Countersign"]);
+        shows("Welcome to Countersign");
+        click("Allow once");
+        call.end().exits(0);
+    });
+}
+
+#[test]
 fn an_agent_is_ungated_and_an_invite_is_made_only_through_the_dialog() {
     on_a_desktop(&["notifications"], || {
         let laptop = Machine::default();
@@ -195,7 +228,7 @@ fn settings_take_effect_and_the_shortcut_outlasts_a_restart() {
         ui(&["type", WINDOW, &relay.url]);
         press("Connect");
         shows(&format!("Connected to {}", relay.url));
-        press("Choose a shortcut");
+        press("Ctrl+Alt+J");
         shows("Press the keys");
         ui(&["key", "ctrl+alt+k"]);
         shows("Ctrl+Alt+K");

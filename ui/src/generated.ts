@@ -9,7 +9,7 @@ export interface Calls {
   inbox: [object, Inbox];
   watch: [{ on: boolean }, null];
   request: [{ id: string }, RequestDetail];
-  request_page: [{ id: string, page: number }, string];
+  request_page: [{ id: string, page: number }, CallPage];
   remembers: [{ id: string, memory: Remembering, denial: boolean }, Remembered];
   shown: [{ id: string, version: string }, null];
   answer: [{ ids: Array<string>, reply: Reply }, null];
@@ -76,6 +76,18 @@ export type AllowList = { file: string,
  */
 proposal: Proposal, left_behind: Array<string>, };
 
+export type AnswerButton = { choice: string, label: string, key: string, is_offered: boolean, 
+/**
+ * It can be given while a denial is to be remembered.
+ */
+suits_a_denial: boolean, };
+
+export type CallPage = { rows: Array<ShownRow>, 
+/**
+ * How many pages the whole call has.
+ */
+pages: number, };
+
 export type Change = "set_up" | "link_command" | { "start_at_login": boolean } | { "sound": boolean } | { "shortcut": string | null } | { "wait_seconds": number } | { "relay": { address: string, secret: string, } } | { "offline_seconds": number } | { "rule_set_seconds": number } | { "history_seconds": number } | { "defaults": boolean } | { "on_secret": string } | { "stop_caller": string } | { "agent_decides": { agent: string, on: boolean, } };
 
 export type Changed = { message: string, can_undo: boolean, };
@@ -90,13 +102,11 @@ export type Day = { date: string, allowed: number, asked: number, denied: number
 
 export type DeviceRow = { id: string, name: string, fingerprint: string, is_this: boolean, last_heard: number | null, };
 
-export type DiffLine = { kind: string, mark: string, text: string, };
-
 export type EntryDetail = { explanation: string, call: ShownCall, 
 /**
  * All that history has of the call, if `call` is shortened.
  */
-whole: string | null, facts: Array<Fact>, 
+whole: Array<ShownRow> | null, facts: Array<Fact>, 
 /**
  * Those in force that decided it, or that its answer made.
  */
@@ -123,12 +133,6 @@ export type Facets = { projects: Array<Named>, agents: Array<Named>, servers: Ar
 export type Fact = { label: string, value: string, };
 
 export type Fault = { code: Code, message: string, };
-
-export type Field = { name: string, head: string, 
-/**
- * For a shortened value: a note of how much is hidden, and the value's end.
- */
-gap: [string, string] | null, };
 
 export type Group = { sandbox: string, project: string, 
 /**
@@ -160,8 +164,6 @@ lasts_seconds: number, };
 
 export type OwnServer = { name: string, agent: string, file: string, };
 
-export type Part = { text: string, needs_answer: boolean, };
-
 export type Proposal = { title: string, 
 /**
  * Each rule, in words.
@@ -186,7 +188,7 @@ export type Remembered = {
 /**
  * Exactly what the buttons that remember would remember.
  */
-words: string, reaches: Chooser, lives: Chooser, 
+words: string, small_print: string, breadths: Chooser, reaches: Chooser, lives: Chooser, 
 /**
  * What is proposed for an unknown program, which the person may change.
  */
@@ -196,15 +198,11 @@ export type Remembering = { breadth: string | null, reach: string | null, life: 
 
 export type Reply = { choice: string, reason: string, remember_denial: boolean, memory: Remembering, };
 
-export type RequestDetail = { id: string, version: string, call: ShownCall, asker: Array<Fact>, choices: Array<Named>, 
+export type RequestDetail = { id: string, version: string, call: ShownCall, asker: string, 
 /**
- * Empty if no answer can be remembered.
+ * All four, so that each has its place.
  */
-breadths: Array<Named>, words_prompt: string, reason_prompt: string, 
-/**
- * How many pages the whole call has.
- */
-pages: number, };
+answers: Array<AnswerButton>, can_remember: boolean, words_prompt: string, reason_prompt: string, };
 
 export type RequestRow = { id: string, version: string, summary: string, agent: string, deadline: number, state: State, };
 
@@ -246,7 +244,13 @@ export type Settings = { version: string, start_at_login: boolean, sound: boolea
  */
 history_seconds: number, defaults: boolean, on_secret: string, callers: Array<string>, };
 
-export type ShownCall = { question: string, risks: Array<string>, subject: Array<Field>, parts: Array<Part>, diff: Array<DiffLine>, diff_name: string, arguments: Array<Field>, shortened: boolean, };
+export type ShownCall = { headline: string, risks: Array<string>, rows: Array<ShownRow>, shortened: boolean, };
+
+export type ShownRow = { kind: string, label: string, 
+/**
+ * Each piece of text, and whether it is marked as changed.
+ */
+spans: Array<[string, boolean]>, };
 
 export type State = "waiting" | "admin" | "missed" | "allowed_on_retry";
 

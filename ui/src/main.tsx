@@ -22,7 +22,7 @@ const VIEWS: Record<PageName, () => JSX.Element> = {
 };
 
 function Frame({ status }: { status: Status }): JSX.Element {
-  const [place, setPlace] = useState<Place>({ page: status.is_set_up || status.waiting > 0 ? "inbox" : "start" });
+  const [place, setPlace] = useState<Place>({ page: status.is_set_up ? "inbox" : "start" });
   const [notice, tell] = useState<Notice>();
   const main = useRef<HTMLElement>(null);
   const go = (page: PageName, rule?: Place["rule"]): void => {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::arguments::Arguments;
+use crate::edit::BeforeEdit;
 use crate::id::{Digest, RuleId};
 use crate::text::one_line;
 
@@ -41,6 +42,8 @@ pub struct Sight {
     /// Its sandbox answers a roll call, so silence means that it has gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub answers_roll_call: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_edit: Option<BeforeEdit>,
 }
 
 /// One line for each value that differs, safe to show.

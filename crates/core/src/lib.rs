@@ -13,6 +13,7 @@ pub mod content;
 pub mod defaults;
 pub mod definition;
 pub mod device;
+pub mod edit;
 pub mod files;
 pub mod form;
 pub mod id;

@@ -5,6 +5,7 @@
 //! On the way to an allowed call there is no async runtime, database or network: those live in the [`link`].
 
 mod approval;
+mod before_edit;
 mod earlier;
 mod held;
 mod identity;

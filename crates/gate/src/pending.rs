@@ -8,7 +8,7 @@ use countersign_home::now;
 use crate::earlier::State;
 use crate::held::HeldCall;
 use crate::wait::{self, Answered};
-use crate::{Approval, Asked, Refusal};
+use crate::{Approval, Asked, Refusal, before_edit};
 
 /// Nobody hears of it until it is waited on.
 #[must_use]
@@ -59,7 +59,10 @@ impl PendingCall {
         let is_sent = open.is_some();
         match open {
             Some(open) => held.request = open,
-            None => held.request.expires = now() + life.saturating_sub(started.elapsed()),
+            None => {
+                held.request.expires = now() + life.saturating_sub(started.elapsed());
+                held.request.sight.before_edit = before_edit::look(&held.request);
+            }
         }
         let answered = wait::for_answer(&mut held, is_sent, (started, spell), is_cancelled);
         match (answered, resumption) {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use countersign_core::call::Origin;
-use countersign_core::spelling::Spelling;
+use countersign_core::message::Choice;
 use countersign_core::text::one_line;
 use countersign_core::time::Timestamp;
 
 use crate::Waiting;
-use crate::view::{self, CallView};
+use crate::view::{self, CallView, Row};
 
 /// No other window's title begins with this.
 pub const TITLE: &str = "Countersign request";
@@ -30,35 +30,72 @@ pub fn not_sent(why: &str) -> String {
     format!("Your answer was not sent: {why}.")
 }
 
-const NAME_CHARACTERS: usize = 48;
+pub const SHOW_ALL: &str = "Show all";
 
-pub fn asker_line(invite: Option<&str>, origin: &Origin) -> String {
-    asker(invite, origin).into_iter().map(|(_, value)| value).collect::<Vec<_>>().join(" · ")
+/// From the left. One that is not offered leaves its place empty, so that no other moves into it.
+pub const ANSWERS: [Choice; 4] = [Choice::Deny, Choice::Once, Choice::Session, Choice::Always];
+
+/// It gives the answer with Alt, or on macOS with Option and Command, and never alone: a reason is typed there.
+pub fn key_of(choice: Choice) -> char {
+    match choice {
+        Choice::Deny => 'D',
+        Choice::Once => 'O',
+        Choice::Session => 'S',
+        Choice::Always => 'A',
+    }
 }
 
-fn asker(invite: Option<&str>, origin: &Origin) -> Vec<(&'static str, String)> {
-    let Some(invite) = invite else { return vec![("From", origin.agent.clone())] };
-    let facts = [
-        ("Invite", Some(invite)),
-        ("Agent", Some(&origin.agent)),
-        ("Project", Some(Spelling::Windows.native(&origin.project.id.0))),
-        ("Branch", origin.project.branch.as_deref()),
-    ];
-    facts.into_iter().filter_map(|(label, value)| Some((label, one_line(value?, NAME_CHARACTERS)))).collect()
+/// How far the dialog's foot is above that of the work area. It grows upwards, so its answers are always in one place.
+pub fn foot_margin(work_area_height: i32) -> i32 {
+    ((work_area_height - 720) / 2).max(16)
+}
+
+const NAME_CHARACTERS: usize = 48;
+/// What `countersign ask` calls itself.
+const SCRIPT: &str = "ask";
+
+pub fn agent_name(origin: &Origin) -> String {
+    if origin.agent == SCRIPT { "a script".into() } else { one_line(&origin.agent, NAME_CHARACTERS) }
+}
+
+/// A remote, or else a folder.
+pub fn project_name(origin: &Origin) -> String {
+    let project = view::paths::from_home(&origin.project.id.0, origin);
+    one_line(&view::paths::within(&project, NAME_CHARACTERS), 2 * NAME_CHARACTERS)
+}
+
+/// Who asks. The invite's name comes first, since only that is the person's word; the rest is the sandbox's.
+pub fn asker_line(invite: Option<&str>, origin: &Origin) -> String {
+    let Some(invite) = invite else { return origin.agent.clone() };
+    let branch = origin.project.branch.as_deref().map(|branch| one_line(branch, NAME_CHARACTERS));
+    let names = [one_line(invite, NAME_CHARACTERS), agent_name(origin), project_name(origin)];
+    names.into_iter().chain(branch).collect::<Vec<_>>().join(" · ")
 }
 
 impl Waiting {
-    /// Who asks. Only the invite's name is the person's word; the rest is the sandbox's.
-    pub fn asker(&self) -> Vec<(&'static str, String)> {
-        asker(self.invite_name.as_deref(), &self.request.origin)
-    }
-
     pub fn asker_line(&self) -> String {
         asker_line(self.invite_name.as_deref(), &self.request.origin)
     }
 
+    /// The key of each answer that is offered. `held` is how the platform writes the modifier.
+    pub fn keys_line(&self, held: &str) -> String {
+        let word = |choice| match choice {
+            Choice::Deny => "deny",
+            Choice::Once => "once",
+            Choice::Session => "session",
+            Choice::Always => "always",
+        };
+        let keys = self.choices().iter().map(|&choice| format!("{held}{} {}", key_of(choice), word(choice)));
+        keys.collect::<Vec<_>>().join("  ·  ")
+    }
+
+    /// One line for a list.
+    pub fn summary(&self) -> String {
+        view::summary(&self.request.call, &self.request.origin)
+    }
+
     pub fn call_view(&self) -> CallView {
-        self.call_view_in(view::Room::DIALOG)
+        self.call_view_in(view::Room::TERMINAL)
     }
 
     pub fn call_view_in(&self, room: view::Room) -> CallView {
@@ -70,9 +107,13 @@ impl Waiting {
         &self.background.open
     }
 
-    /// All of the call, in pages.
-    pub fn whole(&self) -> Vec<String> {
-        view::whole(&self.request, &self.notes)
+    /// All of the call.
+    pub fn pages(&self) -> Vec<Vec<Row>> {
+        view::pages(&self.request, &self.notes, &self.background)
+    }
+
+    pub fn as_text(&self) -> String {
+        view::as_text(&self.request, &self.notes)
     }
 
     pub fn time_left(&self, now: Timestamp) -> String {

@@ -2,6 +2,7 @@
 
 use countersign_core::memory::{Breadth, Life, Offer, Reach};
 use countersign_core::message::Choice;
+use countersign_core::rule::{SitePattern, Subject};
 use countersign_core::text::{in_order, one_line};
 
 use crate::{Memory, Waiting};
@@ -9,7 +10,12 @@ use crate::{Memory, Waiting};
 pub const EDIT_WORDS: &str = "Edit the words";
 pub const WORDS_PROMPT: &str = "The words that the rule covers";
 
-const EVERYDAY: &str = "Everyday work is edits, builds and tests: it lets the agent run code that it wrote.";
+/// The disclosure that holds the lists.
+pub const OPTIONS: &str = "Options";
+pub const REMEMBER_DENIAL: &str = "Remember the denial";
+
+const EVERYDAY: &str = "It lets the agent run code that it wrote.";
+const LONGEST_REPEATED: usize = 48;
 
 /// A list to choose from. It is to be drawn again after each change, since it depends on the breadth.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +31,10 @@ impl<T: Copy + PartialEq> Menu<T> {
 
     pub fn at(&self, position: usize) -> Option<T> {
         self.options.get(position).map(|(option, _)| *option)
+    }
+
+    pub fn offers(&self, wanted: T) -> bool {
+        self.options.iter().any(|(option, _)| *option == wanted)
     }
 
     /// The option after the chosen one, and after the last the first.
@@ -69,25 +79,58 @@ impl Waiting {
         self.offer(memory)?.editable_words(&self.request.parts)
     }
 
-    /// Exactly what the Allow buttons would remember, and with `remember_denial` what Deny would, a line for each.
+    /// The ways to remember the answer. A denial has fewer, and starts from the narrowest.
+    pub fn breadths(&self, memory: &Memory, remember_denial: bool) -> Menu<Breadth> {
+        let offers =
+            self.offers.iter().filter(|offer| self.can_remember() && (!remember_denial || offer.suits_a_denial()));
+        let chosen = match remember_denial {
+            true => self.to_deny(memory).ok().map(|offer| offer.breadth),
+            false => None,
+        };
+        Menu {
+            options: offers.map(|offer| (offer.breadth, offer.label().into())).collect(),
+            chosen: chosen.or(self.offer(memory).map(|offer| offer.breadth)).unwrap_or(Breadth::Exact),
+        }
+    }
+
+    /// While a denial is spelt out, no answer may store a rule that is not.
+    pub fn takes(&self, choice: Choice, remember_denial: bool) -> bool {
+        self.choices().contains(&choice) && !(remember_denial && matches!(choice, Choice::Session | Choice::Always))
+    }
+
+    /// Exactly what the widest Allow button would remember, or with `remember_denial` what Deny would.
     pub fn remembers(&self, memory: &Memory, remember_denial: bool) -> String {
         if !self.can_remember() {
             return "This is asked each time: no answer is remembered.".into();
         }
-        let mut lines = match self.to_allow(memory) {
-            Ok(offer) if offer.breadth == Breadth::Routine => vec![self.allow_words(&offer, memory), EVERYDAY.into()],
-            Ok(offer) => vec![self.allow_words(&offer, memory)],
-            Err(why) => vec![format!("Nothing can be remembered, since {why}.")],
-        };
         if remember_denial {
-            lines.push(self.denial_remembers(memory));
+            return self.denial_remembers(memory);
         }
-        lines.join("\n")
+        match self.to_allow(memory) {
+            Ok(offer) if offer.breadth == Breadth::Routine => {
+                format!("{} {EVERYDAY}", self.allow_words(&offer, memory))
+            }
+            Ok(offer) => self.allow_words(&offer, memory),
+            Err(why) => format!("Nothing can be remembered, since {why}."),
+        }
+    }
+
+    /// The small print to [`remembers`](Self::remembers), which goes with the lists. It may be empty.
+    pub fn remembers_further(&self, memory: &Memory, remember_denial: bool) -> String {
+        if remember_denial || !self.can_remember() || self.trusts(memory) {
+            String::new()
+        } else if self.choices().contains(&Choice::Always) {
+            let is_everyday = self.offer(memory).is_some_and(|offer| offer.breadth == Breadth::Routine);
+            let meaning = if is_everyday { "Everyday work is edits, builds, tests and local git. " } else { "" };
+            format!("{meaning}Allow for session remembers the same {}.", self.session_limits(memory))
+        } else {
+            "A rule of yours asks again in each session.".into()
+        }
     }
 
     pub fn denial_remembers(&self, memory: &Memory) -> String {
         match self.to_deny(memory) {
-            Ok(offer) => format!("A remembered denial refuses {}, {}.", in_order(&offer.words()), self.limits(memory)),
+            Ok(offer) => format!("A remembered denial refuses {}, {}.", covered(&offer), self.limits(memory)),
             Err(why) => format!("No denial can be remembered, since {why}."),
         }
     }
@@ -96,25 +139,49 @@ impl Waiting {
         format!("{}, {}", self.reaches(memory).chosen_words(), self.lives(memory).chosen_words())
     }
 
-    fn allow_words(&self, offer: &Offer, memory: &Memory) -> String {
-        let (what, lives) = (in_order(&offer.words()), self.lives(memory));
-        let (life, has_always) = (lives.chosen_words(), self.choices().contains(&Choice::Always));
-        if offer.breadth == Breadth::Conversation {
-            let buttons = if has_always { "Allow for session or Always allow" } else { "Allow for session" };
-            return format!(
-                "{buttons} trusts this conversation {life}, and no longer.\n\
-                 It may then run any code, and do {what}."
-            );
-        }
-        let session = match (&self.request.origin.session, lives.chosen) {
+    fn session_limits(&self, memory: &Memory) -> String {
+        let lives = self.lives(memory);
+        match (&self.request.origin.session, lives.chosen) {
             (None, _) => "for this call only, since it names no session".into(),
             (Some(_), Life::Forever) => "until this conversation ends".into(),
-            (Some(_), _) => format!("in this conversation, {life}"),
-        };
-        if has_always {
-            format!("Always allow remembers {what}, {}. Allow for session does so {session}.", self.limits(memory))
-        } else {
-            format!("Allow for session remembers {what}, {session}. A rule of yours asks again in each session.")
+            (Some(_), _) => format!("in this conversation, {}", lives.chosen_words()),
         }
     }
+
+    fn allow_words(&self, offer: &Offer, memory: &Memory) -> String {
+        let (what, has_always) = (covered(offer), self.choices().contains(&Choice::Always));
+        if offer.breadth == Breadth::Conversation {
+            let buttons = if has_always { "Allow for session or Always allow" } else { "Allow for session" };
+            let lives = self.lives(memory);
+            let life = lives.chosen_words();
+            format!(
+                "{buttons} trusts this conversation {life}, and no longer. It may then run any code, and do {what}."
+            )
+        } else if has_always {
+            format!("Always allow remembers {what}, {}.", self.limits(memory))
+        } else {
+            format!("Allow for session remembers {what}, {}.", self.session_limits(memory))
+        }
+    }
+}
+
+/// What an offer's rules cover. Anything long that they take exactly from the call is on show already, and is not repeated.
+fn covered(offer: &Offer) -> String {
+    let is_long = |text: &str| text.chars().count() > LONGEST_REPEATED || text.contains('\n');
+    let words = |subject: &Subject| match subject {
+        Subject::Line(line) if is_long(&line.text) => "running exactly this command".to_owned(),
+        Subject::Command(command) if command.exact && is_long(&command.source()) => {
+            let program = one_line(command.words.first().map_or("", String::as_str), LONGEST_REPEATED);
+            let place = command.place.as_ref().map(|place| format!(" at {}", one_line(place, 2 * LONGEST_REPEATED)));
+            format!("running “{program}” exactly as above{}", place.unwrap_or_default())
+        }
+        Subject::Fetch(SitePattern::Exact(url)) if is_long(url) => "fetching exactly this address".to_owned(),
+        Subject::Mcp(mcp) if mcp.args.get("").is_some_and(|all| is_long(all)) => {
+            "this tool with exactly these arguments".to_owned()
+        }
+        other => other.to_string(),
+    };
+    let mut all: Vec<_> = offer.subjects.iter().map(words).collect();
+    all.dedup();
+    in_order(&all.join(", and "))
 }

@@ -181,12 +181,16 @@ impl Waiting {
         offer.with_words(words, &Case::new(call, parts, origin, self.deadline))
     }
 
-    /// The same for a denial, which takes the narrowest offer in place of one that does not suit it.
+    /// The same for a denial, which takes the narrowest offer unless the person has chosen another that suits it.
     pub(crate) fn to_deny(&self, memory: &Memory) -> Result<Offer, &'static str> {
-        let offer = if self.offer(memory).is_none_or(Offer::suits_a_denial) {
+        let is_chosen = memory.breadth.is_some() || memory.words.is_some();
+        let offer = if is_chosen && self.offer(memory).is_none_or(Offer::suits_a_denial) {
             self.to_allow(memory)?
         } else {
-            self.offers.iter().rfind(|offer| offer.suits_a_denial()).ok_or(NOT_OFFERED)?.clone()
+            let suiting = self.offers.iter().rev().filter(|offer| offer.suits_a_denial() && self.can_remember());
+            let narrowest =
+                suiting.min_by_key(|offer| (offer.breadth != Breadth::Exact, offer.breadth == Breadth::Server));
+            narrowest.ok_or(NOT_OFFERED)?.clone()
         };
         Ok(Offer { subjects: offer.subjects.iter().map(Subject::by_name).collect(), ..offer })
     }

@@ -1,42 +1,24 @@
 //! The dialog's view of a call, in the page's types.
 
-use countersign_core::text::in_order;
-use countersign_inbox::view::{self, CallView, LineKind};
+use countersign_inbox::view::{CallView, Row, RowKind};
 use serde::Serialize;
 use ts_rs::TS;
 
 #[derive(Serialize, TS)]
 pub struct ShownCall {
-    question: &'static str,
+    headline: String,
     risks: Vec<&'static str>,
-    subject: Vec<Field>,
-    parts: Vec<Part>,
-    diff: Vec<DiffLine>,
-    diff_name: &'static str,
-    arguments: Vec<Field>,
+    rows: Vec<ShownRow>,
     shortened: bool,
 }
 
 #[derive(Serialize, TS)]
-struct Field {
-    name: String,
-    head: String,
-    /// For a shortened value: a note of how much is hidden, and the value's end.
-    gap: Option<(String, String)>,
-}
-
-#[derive(Serialize, TS)]
-struct Part {
-    text: String,
-    needs_answer: bool,
-}
-
-#[derive(Serialize, TS)]
-struct DiffLine {
+pub struct ShownRow {
     #[ts(type = "string")]
-    kind: LineKind,
-    mark: &'static str,
-    text: String,
+    kind: RowKind,
+    label: String,
+    /// Each piece of text, and whether it is marked as changed.
+    spans: Vec<(String, bool)>,
 }
 
 #[derive(Serialize, TS)]
@@ -49,30 +31,21 @@ pub(crate) fn facts(pairs: Vec<(&'static str, String)>) -> Vec<Fact> {
     pairs.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| Fact { label, value }).collect()
 }
 
+pub(crate) fn shown_rows(rows: Vec<Row>) -> Vec<ShownRow> {
+    let shown = |row: Row| ShownRow {
+        kind: row.kind,
+        label: row.label,
+        spans: row.spans.into_iter().map(|span| (span.text, span.is_marked)).collect(),
+    };
+    rows.into_iter().map(shown).collect()
+}
+
 impl ShownCall {
     pub(crate) fn new(view: CallView) -> Self {
-        let field = |view::Field { name, head, gap }| Field { name, head, gap };
-        let exact = |view::Field { name, head, gap }| Field {
-            name,
-            head: in_order(&head),
-            gap: gap.map(|(note, tail)| (note, in_order(&tail))),
-        };
         Self {
-            question: view.question,
+            headline: view.headline,
             risks: view.risks.into_iter().map(|risk| risk.label()).collect(),
-            subject: view.subject.into_iter().map(exact).collect(),
-            parts: view
-                .parts
-                .into_iter()
-                .map(|part| Part { text: in_order(&part.text), needs_answer: part.needs_answer })
-                .collect(),
-            diff: view
-                .diff
-                .into_iter()
-                .map(|line| DiffLine { kind: line.kind, mark: line.kind.mark(), text: in_order(&line.text) })
-                .collect(),
-            diff_name: view.diff_name,
-            arguments: view.arguments.into_iter().map(field).collect(),
+            rows: shown_rows(view.rows),
             shortened: view.shortened,
         }
     }

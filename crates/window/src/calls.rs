@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::access::{Access, NewInvite, OwnServer};
 use crate::agents::{AgentRow, AllowList};
 use crate::history::{Day, EntryDetail, EntryPage, Facets, Query};
-use crate::inbox::{Inbox, Remembered, Remembering, Reply, RequestDetail};
+use crate::inbox::{CallPage, Inbox, Remembered, Remembering, Reply, RequestDetail};
 use crate::proposals::{Proposal, Tried};
 use crate::rule_form::{Kind, RuleForm};
 use crate::rules::{Changed, RuleList};
@@ -56,7 +56,7 @@ calls! {
     inbox() -> Inbox;
     watch(on: bool) -> ();
     request(id: String) -> RequestDetail;
-    request_page(id: String, page: usize) -> String;
+    request_page(id: String, page: usize) -> CallPage;
     remembers(id: String, memory: Remembering, denial: bool) -> Remembered;
     shown(id: String, version: String) -> ();
     answer(ids: Vec<String>, reply: Reply) -> ();

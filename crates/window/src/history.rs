@@ -4,11 +4,12 @@ use countersign_approver::history::{Entry, Facet, Filter, Item, Kind, Position, 
 use countersign_core::id::RuleId;
 use countersign_core::message::{Authority, Outcome, Request};
 use countersign_core::text::{in_order, one_line};
+use countersign_inbox::dialog::agent_name;
 use countersign_inbox::view::{self, Background, CallView};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use crate::call::{Fact, Named, ShownCall, facts, named};
+use crate::call::{Fact, Named, ShownCall, ShownRow, facts, named, shown_rows};
 use crate::fault::parsed;
 use crate::proposals::Proposal;
 use crate::{Backend, Fault};
@@ -84,7 +85,7 @@ pub struct EntryDetail {
     explanation: String,
     call: ShownCall,
     /// All that history has of the call, if `call` is shortened.
-    whole: Option<String>,
+    whole: Option<Vec<ShownRow>>,
     facts: Vec<Fact>,
     /// Those in force that decided it, or that its answer made.
     rules: Vec<Named>,
@@ -105,7 +106,7 @@ fn row(item: &Item) -> EntryRow {
         position,
         id: Some(entry.record.id.to_string()),
         at,
-        summary: in_order(&entry.record.call.action.summary()),
+        summary: view::summary(&entry.record.call, &entry.record.origin),
         asker: entry.asker(),
         outcome: entry.kind().label(),
         tone: match entry.record.outcome {
@@ -184,12 +185,12 @@ impl Backend {
         let short = |text: Option<&String>| one_line(text.map_or("", String::as_str), 120);
         Ok(EntryDetail {
             explanation: entry.explanation(),
-            whole: view.shortened.then(|| view::whole(&request, &[]).concat()),
+            whole: view.shortened.then(|| shown_rows(view::pages(&request, &[], &Background::default()).concat())),
             call: ShownCall::new(view),
             facts: facts(vec![
                 ("When", local_time(record.at)),
-                ("Invite", short(entry.invite.as_ref().map(|invite| &invite.name))),
-                ("Agent", short(Some(&origin.agent))),
+                ("From", short(entry.invite.as_ref().map(|invite| &invite.name))),
+                ("Agent", agent_name(origin)),
                 ("Project", short(Some(&origin.project.id.0))),
                 ("Branch", short(origin.project.branch.as_ref())),
                 ("Answered on", short(device.filter(|_| policy.devices.len() > 1).map(|device| &device.name))),

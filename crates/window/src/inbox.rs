@@ -9,16 +9,15 @@ use countersign_approver::{Error, Missed};
 use countersign_core::id::{CallId, Digest};
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
-use countersign_core::text::{in_order, one_line};
 use countersign_home::locked::Locked;
-use countersign_inbox::dialog::{ARMING_DELAY, REASON_PROMPT};
+use countersign_inbox::dialog::{ANSWERS, ARMING_DELAY, REASON_PROMPT, agent_name, key_of, project_name};
 use countersign_inbox::remembering::{Menu, WORDS_PROMPT};
 use countersign_inbox::view::Room;
 use countersign_inbox::{Answer, Memory, Waiting};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use crate::call::{Fact, Named, ShownCall, facts, named};
+use crate::call::{Named, ShownCall, ShownRow, named, shown_rows};
 use crate::fault::parsed;
 use crate::{Backend, Code, Fault};
 
@@ -66,12 +65,28 @@ pub struct RequestDetail {
     id: String,
     version: String,
     call: ShownCall,
-    asker: Vec<Fact>,
-    choices: Vec<Named>,
-    /// Empty if no answer can be remembered.
-    breadths: Vec<Named>,
+    asker: String,
+    /// All four, so that each has its place.
+    answers: Vec<AnswerButton>,
+    can_remember: bool,
     words_prompt: &'static str,
     reason_prompt: &'static str,
+}
+
+#[derive(Serialize, TS)]
+struct AnswerButton {
+    #[ts(type = "string")]
+    choice: Choice,
+    label: &'static str,
+    key: char,
+    is_offered: bool,
+    /// It can be given while a denial is to be remembered.
+    suits_a_denial: bool,
+}
+
+#[derive(Serialize, TS)]
+pub struct CallPage {
+    rows: Vec<ShownRow>,
     /// How many pages the whole call has.
     pages: usize,
 }
@@ -80,6 +95,8 @@ pub struct RequestDetail {
 pub struct Remembered {
     /// Exactly what the buttons that remember would remember.
     words: String,
+    small_print: String,
+    breadths: Chooser,
     reaches: Chooser,
     lives: Chooser,
     /// What is proposed for an unknown program, which the person may change.
@@ -136,8 +153,8 @@ fn row(waiting: &Waiting, state: State) -> RequestRow {
     RequestRow {
         id: waiting.request.id.to_string(),
         version: version(waiting),
-        summary: in_order(&waiting.request.call.action.summary()),
-        agent: one_line(&waiting.request.origin.agent, 40),
+        summary: waiting.summary(),
+        agent: agent_name(&waiting.request.origin),
         deadline: waiting.deadline.0,
         state,
     }
@@ -168,7 +185,12 @@ impl Backend {
             let place = *places.entry((waiting.sandbox(), project)).or_insert(groups.len());
             if place == groups.len() {
                 let sandbox = waiting.invite_name.clone().unwrap_or_else(|| "Countersign itself".into());
-                groups.push(Group { sandbox, project: one_line(project, 60), key: None, requests: Vec::new() });
+                groups.push(Group {
+                    sandbox,
+                    project: project_name(&waiting.request.origin),
+                    key: None,
+                    requests: Vec::new(),
+                });
             }
             groups[place]
                 .requests
@@ -194,36 +216,42 @@ impl Backend {
 
     pub(crate) async fn request(&self, id: String) -> Result<RequestDetail, Fault> {
         let waiting = self.waiting_or_missed(&id).await?;
-        let offers = waiting.offers.iter().filter(|_| waiting.can_remember());
+        let button = |choice: Choice| AnswerButton {
+            choice,
+            label: choice.label(),
+            key: key_of(choice),
+            is_offered: waiting.takes(choice, false),
+            suits_a_denial: waiting.takes(choice, true),
+        };
         Ok(RequestDetail {
             id,
             version: version(&waiting),
             call: ShownCall::new(waiting.call_view_in(Room::WINDOW)),
-            asker: facts(waiting.asker()),
-            choices: waiting.choices().iter().map(|choice| named(choice, choice.label())).collect(),
-            breadths: offers.map(|offer| named(offer.breadth, offer.label())).collect(),
+            asker: waiting.asker_line(),
+            answers: ANSWERS.map(button).into(),
+            can_remember: waiting.can_remember(),
             words_prompt: WORDS_PROMPT,
             reason_prompt: REASON_PROMPT,
-            pages: waiting.whole().len(),
         })
     }
 
-    pub(crate) async fn request_page(&self, id: String, page: usize) -> Result<String, Fault> {
-        self.waiting_or_missed(&id)
-            .await?
-            .whole()
-            .into_iter()
-            .nth(page)
-            .ok_or_else(|| Fault::bad_input("there is no such page"))
+    pub(crate) async fn request_page(&self, id: String, page: usize) -> Result<CallPage, Fault> {
+        let all = self.waiting_or_missed(&id).await?.pages();
+        let pages = all.len();
+        let rows = all.into_iter().nth(page).ok_or_else(|| Fault::bad_input("there is no such page"))?;
+        Ok(CallPage { rows: shown_rows(rows), pages })
     }
 
     pub(crate) async fn remembers(&self, id: String, memory: Remembering, denial: bool) -> Result<Remembered, Fault> {
         let (waiting, memory) = (self.waiting(&id)?, Memory::from(memory));
+        let breadths = waiting.breadths(&memory, denial);
         Ok(Remembered {
             words: waiting.remembers(&memory, denial),
             reaches: waiting.reaches(&memory).into(),
             lives: waiting.lives(&memory).into(),
-            editable_words: waiting.editable_words(&memory),
+            small_print: waiting.remembers_further(&memory, denial),
+            editable_words: waiting.editable_words(&Memory { breadth: Some(breadths.chosen), ..memory }),
+            breadths: breadths.into(),
         })
     }
 

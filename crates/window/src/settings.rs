@@ -73,17 +73,17 @@ fn command_line(home: &Home) -> Result<CommandLine, Fault> {
 
 impl Backend {
     pub(crate) async fn settings(&self) -> Result<Settings, Fault> {
-        let Preferences { sound, shortcut, wait_seconds, .. } = Preferences::load(self.approver.home())?;
+        let preferences = Preferences::load(self.approver.home())?;
         let shared = self.approver.with_policy(|policy| policy.settings.clone()).await;
         Ok(Settings {
             version: env!("CARGO_PKG_VERSION"),
             start_at_login: platform::starts_at_login(),
-            sound,
-            shortcut,
+            sound: preferences.sound,
+            shortcut: preferences.shortcut().map(str::to_owned),
             command: command_line(self.approver.home())
                 .unwrap_or_else(|fault| CommandLine { is_linked: false, words: fault.message }),
             relay: shared.relay.as_deref().map(visible),
-            wait_seconds,
+            wait_seconds: preferences.wait_seconds,
             offline_seconds: shared.offline_seconds,
             rule_set_seconds: shared.rule_set_seconds,
             history_seconds: shared.history_seconds.unwrap_or(0),
@@ -103,7 +103,7 @@ impl Backend {
             Change::Sound(on) => return Ok(Preferences::change(home, |all| all.sound = on)?),
             Change::Shortcut(keys) => {
                 self.host.set_shortcut(keys.as_deref()).map_err(Fault::bad_input)?;
-                return Ok(Preferences::change(home, |all| all.shortcut = keys)?);
+                return Ok(Preferences::change(home, |all| all.set_shortcut(keys))?);
             }
             Change::WaitSeconds(seconds) => {
                 self.set_wait(seconds).await?;

@@ -101,6 +101,6 @@ fn about(new: &[Arc<Waiting>], sound: bool) -> Announcement {
         1 => "An agent is waiting for you".to_owned(),
         count => format!("{count} calls are waiting for you"),
     };
-    let body = format!("{}\n{}", in_order(&new[0].request.call.action.summary()), new[0].asker_line());
+    let body = format!("{}\n{}", new[0].summary(), new[0].asker_line());
     Announcement { summary, body, sound }
 }

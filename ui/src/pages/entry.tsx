@@ -4,10 +4,10 @@ import type { JSX } from "preact";
 
 import { call, useApp, useLoad } from "../api";
 import type { EntryRow } from "../generated";
-import { Call, Facts } from "../parts/call";
+import { Call, Facts, Rows } from "../parts/call";
 import { AllowButton } from "../parts/controls";
 import { Icon } from "../parts/icons";
-import { Await, Row } from "../parts/layout";
+import { Await, Prose, Row } from "../parts/layout";
 
 interface Props {
   id: string;
@@ -31,12 +31,14 @@ export function EntryPane({ id, row, close, follow }: Props): JSX.Element {
           const content = JSON.stringify([rules, proposals]);
           return (
             <>
-              <p>{explanation}</p>
+              <p>
+                <Prose text={explanation} />
+              </p>
               <Call shown={shown} />
               {whole !== null && (
                 <details>
                   <summary>All of it</summary>
-                  <pre class="whole">{whole}</pre>
+                  <Rows rows={whole} />
                 </details>
               )}
               <Facts facts={facts} />

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { call, useApp, useLoad } from "../api";
 import type { Inbox, RequestRow } from "../generated";
@@ -76,11 +76,22 @@ function Requests({ inbox }: { inbox: Inbox }): JSX.Element {
   const ticked = rows.filter((row) => row.state === "waiting" && ticks.includes(row.id));
   const focus = (id: string): void => list.current?.querySelector<HTMLElement>(`[data-request="${id}"]`)?.focus();
 
-  // A new request never displaces the one on show. After an answer, the keyboard goes to the list, not to a button.
+  // A new request never displaces a waiting one on show. After an answer, the keyboard goes to the list, not to a button.
   useEffect(() => {
     setWanted((latest) => (rows.some((row) => row.id === latest) ? latest : open?.id));
     if (open && document.activeElement === document.body) focus(open.id);
   }, [open?.id, ticked.length]);
+
+  // The dialog keeps out of the way here, so a request that arrives must not wait unseen behind one that is over.
+  const waiting = inbox.groups.flatMap((group) => group.requests);
+  const known = useRef<string[]>([]);
+  useLayoutEffect(() => {
+    const arrived = waiting.find((row) => !known.current.includes(row.id));
+    known.current = waiting.map((row) => row.id);
+    if (!arrived || !open || waiting.includes(open)) return;
+    setWanted(arrived.id);
+    focus(arrived.id);
+  }, [inbox]);
 
   const tick = (row: RequestRow): void => {
     setWanted(row.id);

@@ -5,7 +5,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 
 import { call, useApp, useLoad } from "../api";
 import type { Chooser, Remembering, RequestDetail, RequestRow } from "../generated";
-import { Call, Facts } from "../parts/call";
+import { Call, Rows } from "../parts/call";
 import { AllowButton, Button, Check, Input, Select } from "../parts/controls";
 import { Await, Modal } from "../parts/layout";
 import { count } from "../words";
@@ -18,18 +18,19 @@ function chosen(chooser: Chooser | undefined): string | null {
 
 function Whole({ request, close }: { request: RequestDetail; close: () => void }): JSX.Element {
   const [page, setPage] = useState(0);
-  const text = useLoad(() => call("request_page", { id: request.id, page }), [page]);
+  const loaded = useLoad(() => call("request_page", { id: request.id, page }), [page]);
+  const pages = loaded.value?.pages ?? 1;
   return (
     <Modal title="The whole call" close={close}>
-      <pre key={page} class="block whole" tabIndex={0} role="group" aria-label="The whole call">
-        <Await loaded={text}>{(value) => value}</Await>
-      </pre>
+      <div key={page} class="whole" tabIndex={0} role="group" aria-label="The whole call">
+        <Await loaded={loaded}>{({ rows }) => <Rows rows={rows} />}</Await>
+      </div>
       <div class="buttons">
-        {request.pages > 1 && (
+        {pages > 1 && (
           <>
-            <p class="grow quiet">{`Page ${page + 1} of ${request.pages}`}</p>
-            <button onClick={() => setPage((page + request.pages - 1) % request.pages)}>Previous</button>
-            <button onClick={() => setPage((page + 1) % request.pages)}>Next</button>
+            <p class="grow quiet">{`Page ${page + 1} of ${pages}`}</p>
+            <button onClick={() => setPage((page + pages - 1) % pages)}>Previous</button>
+            <button onClick={() => setPage((page + 1) % pages)}>Next</button>
           </>
         )}
         <button onClick={close}>Close</button>
@@ -52,8 +53,8 @@ function Reading({ request, shown }: { request: RequestDetail; shown: () => void
   }, []);
   return (
     <article>
-      <h2 class="question">{request.call.question}</h2>
-      <Facts facts={request.asker} />
+      <h2 class="question">{request.call.headline}</h2>
+      <p class="asker quiet">{request.asker}</p>
       <Call shown={request.call} />
       <div ref={end} class="end" />
       {request.call.shortened && <button onClick={() => setWhole(true)}>Show all of it</button>}
@@ -72,23 +73,30 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
     () => call("remembers", { id: request.id, memory, denial: rememberDenial }),
     [memory, rememberDenial],
   ).value;
-  const canRemember = request.breadths.length > 0;
+  const [hasOptions, setHasOptions] = useState(false);
   const answer = (choice: string) => () =>
     call("answer", { ids: [request.id], reply: { choice, reason, memory, remember_denial: rememberDenial } });
-  const content = JSON.stringify([remembered, status.is_stopped, status.is_connected]);
+  const content = JSON.stringify([remembered, rememberDenial, status.is_stopped, status.is_connected]);
   return (
     <>
       <div class="scroll padded" tabIndex={0} role="group" aria-label="The request">
         <Reading request={request} shown={() => setShown(true)} />
       </div>
       <div class="answer">
-        {canRemember && (
+        <div class="line">
+          <p class="grow">{remembered?.words}</p>
+          {request.can_remember && (
+            <button class="plain" aria-expanded={hasOptions} onClick={() => setHasOptions(!hasOptions)}>
+              Options
+            </button>
+          )}
+        </div>
+        {hasOptions && (
           <div class="line wrap">
-            <span class="quiet">Remember</span>
             <Select
               label="What to remember"
-              value={memory.breadth}
-              among={request.breadths}
+              value={chosen(remembered?.breadths)}
+              among={remembered?.breadths.options ?? []}
               set={(breadth) => setMemory({ ...memory, breadth, words: null })}
             />
             <Select
@@ -114,30 +122,28 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
             )}
           </div>
         )}
-        {remembered?.words.split("\n").map((line) => (
-          <p key={line} class="quiet">
-            {line}
-          </p>
-        ))}
+        {hasOptions && remembered?.small_print && <p class="quiet">{remembered.small_print}</p>}
         <div class="line">
           <Input label={request.reason_prompt} hint={request.reason_prompt} value={reason} set={setReason} />
-          {canRemember && <Check label="Remember the denial" on={rememberDenial} set={setRememberDenial} />}
+          {request.can_remember && <Check label="Remember the denial" on={rememberDenial} set={setRememberDenial} />}
         </div>
         <div class="buttons">
-          <Button look="danger" does={answer("deny")}>
+          <Button look="danger" altKey={request.answers[0]?.key} does={answer("deny")}>
             Deny
           </Button>
           <p class="grow quiet late">{!isShown && "Scroll to the end to allow it"}</p>
-          {request.choices.slice(1).map(({ value, label }) => (
-            <AllowButton
-              key={value}
-              content={content}
-              isHeld={!isShown || !remembered}
-              look={value === "once" ? "primary" : undefined}
-              does={answer(value)}
-            >
-              {label}
-            </AllowButton>
+          {request.answers.slice(1).map(({ choice, label, key, is_offered, suits_a_denial }) => (
+            <span key={choice} class={is_offered ? undefined : "absent"}>
+              <AllowButton
+                content={content}
+                isHeld={!isShown || !remembered || !is_offered || (rememberDenial && !suits_a_denial)}
+                look={choice === "once" ? "primary" : undefined}
+                altKey={key}
+                does={answer(choice)}
+              >
+                {label}
+              </AllowButton>
+            </span>
           ))}
         </div>
       </div>

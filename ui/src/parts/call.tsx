@@ -2,24 +2,21 @@
 
 import type { JSX } from "preact";
 
-import type { Fact, Field, ShownCall } from "../generated";
+import type { Fact, ShownCall, ShownRow } from "../generated";
 import { Icon } from "./icons";
 
-function Fields({ fields, look }: { fields: Field[]; look: string }): JSX.Element | null {
-  if (fields.length === 0) return null;
+export function Rows({ rows }: { rows: ShownRow[] }): JSX.Element {
   return (
-    <dl class={`fields ${look}`}>
-      {fields.map((field, at) => (
-        <div key={at}>
-          <dt>{field.name}</dt>
-          <dd>
-            {field.head}
-            {field.gap && <span class="gap">{field.gap[0]}</span>}
-            {field.gap?.[1]}
-          </dd>
-        </div>
+    <div class="card call">
+      {rows.map(({ kind, label, spans }, at) => (
+        <p key={at} data-kind={kind}>
+          <span class="name">{label}</span>
+          <span class="text">
+            {spans.map(([text, isMarked], at) => (isMarked ? <mark key={at}>{text}</mark> : text))}
+          </span>
+        </p>
       ))}
-    </dl>
+    </div>
   );
 }
 
@@ -49,32 +46,7 @@ export function Call({ shown }: { shown: ShownCall }): JSX.Element {
           ))}
         </ul>
       )}
-      <div class="card call">
-        <Fields fields={shown.subject} look="subject" />
-        {shown.parts.length > 0 && (
-          <ol class="parts" aria-label="Parts of the command">
-            {shown.parts.map((part, at) => (
-              <li key={at}>
-                <code class="grow">{part.text}</code>
-                <span class={part.needs_answer ? "tag asked" : "tag"}>
-                  {part.needs_answer ? "Needs your answer" : "Allowed"}
-                </span>
-              </li>
-            ))}
-          </ol>
-        )}
-        {shown.diff.length > 0 && (
-          <div class="diff" role="group" aria-label={shown.diff_name}>
-            {shown.diff.map((line, at) => (
-              <p key={at} data-kind={line.kind}>
-                <span class="sign">{line.mark}</span>
-                <span>{line.text}</span>
-              </p>
-            ))}
-          </div>
-        )}
-        <Fields fields={shown.arguments} look="arguments" />
-      </div>
+      <Rows rows={shown.rows} />
     </>
   );
 }

@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { useAction, useApp, type Notice } from "../api";
 import { Modal } from "./layout";
@@ -34,10 +34,14 @@ interface ButtonProps {
   label?: string;
   look?: "primary" | "danger" | "plain";
   isHeld?: boolean;
+  /** The letter that presses it with Alt, or on macOS with Option and Command. */
+  altKey?: string;
 }
 
+const IS_MAC = navigator.userAgent.includes("Macintosh");
+
 /** It stays in the tab order while it is inert, so that the keyboard is not lost. */
-export function Button({ children, does, label, look, isHeld }: ButtonProps): JSX.Element {
+export function Button({ children, does, label, look, isHeld, altKey }: ButtonProps): JSX.Element {
   const [run, isBusy] = useAction();
   const isInert = isBusy || isHeld === true;
   const wasInertAtPress = useRef(false);
@@ -58,9 +62,24 @@ export function Button({ children, does, label, look, isHeld }: ButtonProps): JS
     if (!isInert && !wasInertAtPress.current && event.detail < 2) run(does);
     wasInertAtPress.current = false;
   };
+  useLayoutEffect(() => {
+    if (altKey === undefined) return;
+    const onKey = (event: KeyboardEvent): void => {
+      const hasModifier = event.altKey && event.metaKey === IS_MAC && !event.ctrlKey && !event.shiftKey;
+      const isKey = IS_MAC ? event.code === `Key${altKey}` : event.key.toUpperCase() === altKey;
+      if (!hasModifier || !isKey || document.querySelector("dialog[open]")) return;
+      event.preventDefault();
+      // A key that is held would answer each request in turn.
+      if (!isInert && !event.repeat) run(does);
+    };
+    addEventListener("keydown", onKey);
+    return () => removeEventListener("keydown", onKey);
+  });
   return (
     <button
       type="button"
+      title={altKey && `${IS_MAC ? "⌥⌘" : "Alt+"}${altKey}`}
+      aria-keyshortcuts={altKey && `${IS_MAC ? "Alt+Meta" : "Alt"}+${altKey}`}
       class={look}
       aria-label={label}
       aria-disabled={isInert}

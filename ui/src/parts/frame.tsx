@@ -7,6 +7,7 @@ import { call, useApp, type Notice, type PageName } from "../api";
 import { count, sentence } from "../words";
 import { AllowButton, Button, Switch } from "./controls";
 import { Icon, Logo } from "./icons";
+import { Prose } from "./layout";
 
 const NOTICE_MS = 8000;
 
@@ -78,7 +79,9 @@ export function Banners(): JSX.Element {
       {!status.is_connected && (
         <div class="banner asked">
           <Icon name="warning" />
-          <p class="grow">{status.connection}</p>
+          <p class="grow">
+            <Prose text={status.connection} />
+          </p>
         </div>
       )}
       {status.is_driven && (
@@ -107,7 +110,9 @@ export function Toast({ notice, dismiss }: { notice?: Notice; dismiss: () => voi
       {notice && (
         <div class={notice.isFault ? "toast fault" : "toast"}>
           <Icon name={notice.isFault ? "warning" : "check"} />
-          <p class="grow">{sentence(notice.message)}</p>
+          <p class="grow">
+            <Prose text={sentence(notice.message)} />
+          </p>
           {notice.can_undo && (
             <AllowButton content={String(serial)} look="plain" does={undo}>
               Undo

@@ -11,6 +11,12 @@ interface Holding {
   children?: ComponentChildren;
 }
 
+/** The app's messages are worded for a terminal too, where a command to type is between backticks. */
+export function Prose({ text }: { text: string }): JSX.Element {
+  const pieces = text.split(/`(countersign[^`]*|[\w.]+)`/);
+  return <>{pieces.map((piece, at) => (at % 2 === 1 ? <code key={at}>{piece}</code> : piece))}</>;
+}
+
 export function Header({ title, children }: Holding & { title: string }): JSX.Element {
   return (
     <header class="page-header">
@@ -53,7 +59,9 @@ export function Row(
       {props.lead}
       <div class="grow">
         <div class="row-title">{props.title}</div>
-        {props.about && <div class="quiet">{props.about}</div>}
+        {props.about && (
+          <div class="quiet">{typeof props.about === "string" ? <Prose text={props.about} /> : props.about}</div>
+        )}
       </div>
       {props.children}
     </li>
@@ -82,7 +90,9 @@ export function Await<T>({
     return (
       <div class="problem" role="alert">
         <Icon name="warning" />
-        <p class="grow">{sentence(loaded.fault.message)}</p>
+        <p class="grow">
+          <Prose text={sentence(loaded.fault.message)} />
+        </p>
         <button onClick={loaded.retry}>Try again</button>
       </div>
     );

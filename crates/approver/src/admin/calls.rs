@@ -50,12 +50,8 @@ impl AdminCommand<'_> {
     pub(super) async fn allow_on_retry(&mut self, id: CallId) -> Result<Done, Error> {
         let missed = self.approver.state.lock().await.one_missed(id).await?.waiting;
         let summary = missed.request.call.action.summary();
-        self.confirm(format!(
-            "Allow once, on retry: {summary}\n{}\n\n{}",
-            missed.asker_line(),
-            missed.whole().concat()
-        ))
-        .await?;
+        self.confirm(format!("Allow once, on retry: {summary}\n{}\n\n{}", missed.asker_line(), missed.as_text()))
+            .await?;
         self.approver.allow_on_retry(id).await?;
         Ok(Done { output: format!("Allowed once, for the agent's next try: {summary}"), ..Done::default() })
     }

@@ -7,16 +7,18 @@ use std::time::Instant;
 use countersign_approver::{Approver, Snapshot};
 use countersign_core::message::Choice;
 use countersign_home::{now, stdio};
-use countersign_inbox::dialog::ARMING_DELAY;
+use countersign_inbox::dialog::{ARMING_DELAY, key_of};
 use countersign_inbox::queue::{Position, Queue};
-use countersign_inbox::view::{DiffLine, Field, LineKind};
+use countersign_inbox::view::{Row, RowKind};
 use countersign_inbox::{Answer, Memory, Waiting};
 
 use super::Screen;
 use crate::output::line;
 
+const PLAIN: &str = "0";
 const BOLD: &str = "1";
 const DIM: &str = "2";
+const REVERSED: &str = "7";
 const RED: &str = "31";
 const GREEN: &str = "32";
 const YELLOW: &str = "33";
@@ -73,47 +75,45 @@ impl Terminal {
         let view = waiting.call_view();
         let bell = if self.has_colour { "\x07" } else { "" };
         let place = format!("{number} of {total} · {}", waiting.time_left(now()));
-        line(format!("\n{bell}{}  {}", self.styled(BOLD, view.question), self.styled(DIM, &place)))?;
-        let asker: Vec<_> =
-            waiting.asker().iter().map(|(label, value)| format!("{} {value}", self.styled(DIM, label))).collect();
+        line(format!("\n{bell}{}  {}", self.styled(BOLD, &view.headline), self.styled(DIM, &place)))?;
         let task = waiting.request.origin.task_link().map(|(url, _)| format!("\n{} {url}", self.styled(DIM, "Task")));
-        line(format!("{}{}\n", asker.join("   "), task.unwrap_or_default()))?;
-        let fields = || view.subject.iter().chain(&view.arguments);
-        let width = fields().map(|field| field.name.chars().count()).max().unwrap_or(0);
+        line(format!("{}{}\n", waiting.asker_line(), task.unwrap_or_default()))?;
         if !view.risks.is_empty() {
             let risks: Vec<_> = view.risks.iter().map(|risk| risk.label()).collect();
             line(format!("  {}\n", self.styled(RED, &risks.join(" · "))))?;
         }
-        view.subject.iter().try_for_each(|field| self.draw_field(field, width))?;
-        let row = |name: &str, style, text: &str| {
-            line(format!("  {name:>width$} {} {}", self.styled(DIM, "│"), self.styled(style, text)))
-        };
-        for part in &view.parts {
-            if part.needs_answer { row("asks", BOLD, &part.text) } else { row("allowed", DIM, &part.text) }?;
+        self.draw(&view.rows)?;
+        if view.shortened {
+            line(self.styled(DIM, "\n  v shows all of it"))?;
         }
-        for DiffLine { kind, text } in &view.diff {
-            let style = match kind {
-                LineKind::Added => GREEN,
-                LineKind::Removed => RED,
-                LineKind::Gap => YELLOW,
-                LineKind::Heading => BOLD,
-                LineKind::Same => DIM,
-            };
-            row(kind.mark(), style, text)?;
-        }
-        view.arguments.iter().try_for_each(|field| self.draw_field(field, width))?;
         self.shown = Some(Shown { waiting, since: Instant::now(), memory: Memory::default() });
         self.prompt(true)
     }
 
     /// The bar down the side marks every line that is the agent's text.
-    fn draw_field(&self, field: &Field, width: usize) -> io::Result<()> {
-        let bar = self.styled(DIM, "│");
-        let indented = |text: &str| text.replace('\n', &format!("\n  {:width$} {bar} ", ""));
-        line(format!("  {} {bar} {}", self.styled(DIM, &format!("{:>width$}", field.name)), indented(&field.head)))?;
-        let Some((note, tail)) = &field.gap else { return Ok(()) };
-        line(format!("  {:width$}   {}", "", self.styled(YELLOW, &format!("{note} (v shows all)"))))?;
-        line(format!("  {:width$} {bar} {}", "", indented(tail)))
+    fn draw(&self, rows: &[Row]) -> io::Result<()> {
+        let width = rows.iter().map(|row| row.label.chars().count()).max().unwrap_or(0);
+        for row in rows {
+            let (bar, style) = match row.kind {
+                RowKind::Divider => ("├──", PLAIN),
+                RowKind::Subject | RowKind::Heading => ("│", BOLD),
+                RowKind::Fact | RowKind::Argument => ("│", PLAIN),
+                RowKind::Same => ("│", DIM),
+                RowKind::Added => ("│", GREEN),
+                RowKind::Removed => ("│", RED),
+                RowKind::Aside => (" ", DIM),
+                RowKind::Gap => (" ", YELLOW),
+            };
+            let (label, bar) = (self.styled(DIM, &format!("{:>width$}", row.label)), self.styled(DIM, bar));
+            let mut text = String::new();
+            for span in &row.spans {
+                let style = if span.is_marked { format!("{style};{REVERSED}") } else { style.to_owned() };
+                let lines: Vec<_> = span.text.split('\n').map(|line| self.styled(&style, line)).collect();
+                text.push_str(&lines.join(&format!("\n  {:width$} {bar} ", "")));
+            }
+            line(format!("  {label} {bar} {text}"))?;
+        }
+        Ok(())
     }
 
     fn prompt(&self, with_memory: bool) -> io::Result<()> {
@@ -121,7 +121,9 @@ impl Terminal {
         if with_memory {
             line(format!("\n{}", self.styled(DIM, &waiting.remembers(memory, false))))?;
         }
-        let key = |choice: &Choice| format!("{} {}", self.styled(BOLD, key_of(*choice)), choice.label());
+        let key = |choice: &Choice| {
+            format!("{} {}", self.styled(BOLD, &key_of(*choice).to_lowercase().to_string()), choice.label())
+        };
         let keys: Vec<_> = waiting.choices().iter().map(key).collect();
         write!(io::stdout(), "{} · {} more\n> ", keys.join(" · "), self.styled(BOLD, "?"))?;
         io::stdout().flush()
@@ -143,20 +145,6 @@ impl Terminal {
             Err(error) => line(format!("Not answered: {error}.")).and_then(|()| self.prompt(false)),
         }
     }
-}
-
-fn key_of(choice: Choice) -> &'static str {
-    match choice {
-        Choice::Deny => "d",
-        Choice::Once => "o",
-        Choice::Session => "s",
-        Choice::Always => "a",
-    }
-}
-
-fn following<T: Copy + PartialEq>(options: &[T], current: Option<T>) -> Option<T> {
-    let index = options.iter().position(|option| Some(*option) == current).unwrap_or(0);
-    options.get((index + 1) % options.len().max(1)).copied()
 }
 
 impl Screen for Terminal {
@@ -184,8 +172,7 @@ impl Screen for Terminal {
             ("s" | "session", "") => answer(Choice::Session),
             ("a" | "always", "") => answer(Choice::Always),
             ("b", "") => {
-                let breadths: Vec<_> = waiting.offers.iter().map(|offer| offer.breadth).collect();
-                memory.breadth = following(&breadths, memory.breadth);
+                memory.breadth = Some(waiting.breadths(memory, false).following());
                 memory.words = None;
                 return self.prompt(true);
             }
@@ -201,7 +188,10 @@ impl Screen for Terminal {
                 memory.words = (!rest.is_empty()).then(|| rest.to_owned());
                 return self.prompt(true);
             }
-            ("v", "") => return line(waiting.whole().concat()).and_then(|()| self.prompt(false)),
+            ("v", "") => {
+                let rows = waiting.pages().concat();
+                return self.draw(&rows).and_then(|()| self.prompt(false));
+            }
             ("n", "") => {
                 self.queue.step(true);
                 self.shown = None;
@@ -211,7 +201,7 @@ impl Screen for Terminal {
             _ => {
                 line(HELP)?;
                 if waiting.can_remember() {
-                    line(waiting.denial_remembers(memory))?;
+                    line(format!("{} {}", waiting.denial_remembers(memory), waiting.remembers_further(memory, false)))?;
                 }
                 return self.prompt(false);
             }

@@ -18,6 +18,8 @@ impl CommandPattern {
                 || unsure.iter().any(|given| self.is(wanted, given) || may_give(given, wanted))
         };
         let has = |word: &String| match word.strip_prefix('-').filter(|rest| !matches!(*rest, "" | "-")) {
+            // An exact rule names every word, a message too.
+            _ if self.exact && typed.contains(&word.as_str()) => true,
             None => (self.wildcards && word == "*") || word == "--" || has_value(word),
             Some(_) if has_option(word) => true,
             Some(rest) => match word.split_once('=') {

@@ -1,173 +1,145 @@
-//! The part of the dialog that shows the call: shortened, or whole a page at a time.
+//! The part of the dialog that shows the call: what fits, or all of it a page at a time.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
-use countersign_core::text::in_order;
-use countersign_inbox::dialog::{MORE_BELOW, PAGE_TURNS};
-use countersign_inbox::view::{CallView, DiffLine, Field, LineKind, PartLine};
-use gtk::gdk;
+use countersign_inbox::Waiting;
+use countersign_inbox::dialog::{MORE_BELOW, PAGE_TURNS, SHOW_ALL};
+use countersign_inbox::view::{CallView, Room, Row};
 use gtk::prelude::*;
 
-use super::{label, wrapping};
+use super::{CONTENT_WIDTH, label, place, rows};
 
-/// The dialog's other rows, and the desktop's panels.
-const HEIGHT_AROUND: i32 = 500;
+/// About what the dialog's other rows take, with its lists closed.
+const HEIGHT_AROUND: i32 = 290;
+const LEAST_HEIGHT: i32 = 36;
+const BORDERS: i32 = 2;
+/// On both sides of a row together.
+const PADDING: i32 = 24;
 /// The blank space under the last row.
-const MARGIN: f64 = 12.0;
+const MARGIN: f64 = 8.0;
 
-pub struct Shortened {
-    pub root: gtk::Overlay,
+pub struct CallPane {
+    pub root: gtk::Box,
     scroller: gtk::ScrolledWindow,
-    grid: gtk::Grid,
+    holder: gtk::Box,
+    /// Under the call, so that nothing in it covers any of the call.
+    footer: gtk::Box,
+    show_all: gtk::ToggleButton,
+    turner: gtk::Box,
+    place: gtk::Label,
+    pages: OnceCell<Vec<Vec<Row>>>,
+    page: Cell<usize>,
 }
 
-impl Shortened {
-    pub fn new() -> Self {
-        let grid = gtk::Grid::builder().column_spacing(14).row_spacing(5).margin(12).build();
-        let scroller = scroller();
-        scroller.add(&grid);
-        let (root, more) = (gtk::Overlay::new(), label(MORE_BELOW, &["gap", "more"]));
-        more.set_halign(gtk::Align::Center);
-        more.set_valign(gtk::Align::End);
-        more.set_no_show_all(true);
-        root.add(&scroller);
-        root.add_overlay(&more);
+impl CallPane {
+    pub fn new() -> Rc<Self> {
+        let scroller =
+            gtk::ScrolledWindow::builder().hscrollbar_policy(gtk::PolicyType::Never).overlay_scrolling(false);
+        let pane = Self {
+            root: gtk::Box::new(gtk::Orientation::Vertical, 4),
+            scroller: scroller.build(),
+            holder: gtk::Box::new(gtk::Orientation::Vertical, 0),
+            footer: gtk::Box::builder().spacing(8).build(),
+            show_all: gtk::ToggleButton::with_label(SHOW_ALL),
+            turner: gtk::Box::builder().spacing(4).build(),
+            place: gtk::Label::new(None),
+            pages: OnceCell::new(),
+            page: Cell::new(0),
+        };
+        let more = label(MORE_BELOW, &["more"]);
+        more.set_valign(gtk::Align::Center);
+        more.set_ellipsize(pango::EllipsizeMode::End);
+        pane.scroller.style_context().add_class("call");
+        pane.footer.style_context().add_class("compact");
+        pane.scroller.add(&pane.holder);
+        pane.turner.add(&pane.place);
+        pane.footer.add(&pane.show_all);
+        pane.footer.add(&more);
+        pane.footer.pack_end(&pane.turner, false, false, 0);
+        pane.root.add(&pane.scroller);
+        pane.root.add(&pane.footer);
+        // It keeps its room, so that scrolling moves nothing.
+        more.set_child_visible(false);
         let follow = move |scroll: &gtk::Adjustment| {
-            more.set_visible(scroll.value() + scroll.page_size() + MARGIN < scroll.upper())
+            more.set_child_visible(scroll.value() + scroll.page_size() + MARGIN < scroll.upper());
         };
-        scroller.vadjustment().connect_changed(follow.clone());
-        scroller.vadjustment().connect_value_changed(follow);
-        Self { root, scroller, grid }
+        pane.scroller.vadjustment().connect_changed(follow.clone());
+        pane.scroller.vadjustment().connect_value_changed(follow);
+        Rc::new(pane)
     }
 
-    pub fn fill(&self, view: &CallView) {
-        let grid = &self.grid;
-        let rows = Cell::new(0);
-        let add = |name: &str, name_classes: &[&str], value: gtk::Box| {
-            let name = label(name, name_classes);
-            name.set_xalign(1.0);
-            grid.attach(&name, 0, rows.get(), 1, 1);
-            grid.attach(&value, 1, rows.replace(rows.get() + 1), 1, 1);
-        };
-        view.subject.iter().for_each(|field| add(&field.name, &["dim-label"], value_of(field, &["value", "subject"])));
-        if !view.parts.is_empty() {
-            add("Parts", &["dim-label"], column(view.parts.iter().map(part_row)));
-        }
-        // The line keeps an argument that is named “Tool” from passing for the tool.
-        if !view.arguments.is_empty() || !view.diff.is_empty() {
-            let line = gtk::Separator::builder().margin_top(3).margin_bottom(3).build();
-            grid.attach(&line, 0, rows.replace(rows.get() + 1), 2, 1);
-        }
-        if !view.diff.is_empty() {
-            add(view.diff_name, &["dim-label"], column(view.diff.iter().map(diff_row)));
-        }
-        view.arguments.iter().for_each(|field| add(&field.name, &["dim-label", "value"], value_of(field, &["value"])));
-        grid.show_all();
-        self.scroller.set_max_content_height(tallest());
+    /// What the screen has room for, in the person's own font.
+    pub fn room(&self) -> Room {
+        const SAMPLE: &str = "0123456789";
+        let sample = label(SAMPLE, &["value"]);
+        self.holder.add(&sample);
+        let (width, height) = sample.create_pango_layout(Some(SAMPLE)).pixel_size();
+        self.holder.remove(&sample);
+        let columns = (CONTENT_WIDTH - BORDERS - PADDING) * SAMPLE.len() as i32 / width.max(1);
+        // Lines break between words, a little before their end.
+        Room::new((place::tallest() - HEIGHT_AROUND) / height.max(1), columns - 4)
     }
-}
 
-fn column(rows: impl Iterator<Item = impl IsA<gtk::Widget>>) -> gtk::Box {
-    let column = gtk::Box::builder().orientation(gtk::Orientation::Vertical).hexpand(true).build();
-    rows.for_each(|row| column.add(&row));
-    column
-}
-
-fn value_of(field: &Field, classes: &[&str]) -> gtk::Box {
-    let (note, tail) = field.gap.clone().unwrap_or_default();
-    let pieces =
-        [(&field.head, classes), (&note, &["gap"]), (&tail, classes)].into_iter().filter(|(text, _)| !text.is_empty());
-    let is_exact = classes.contains(&"subject");
-    let value = column(
-        pieces.map(|(text, classes)| exact_label(&if is_exact { in_order(text) } else { text.clone() }, classes)),
-    );
-    value.set_spacing(2);
-    value
-}
-
-/// The mark has a label of its own, so that no text can imitate it.
-fn marked(mark: &str, text: &str, class: &str) -> gtk::Box {
-    let (row, mark, text) =
-        (gtk::Box::builder().spacing(8).build(), label(mark, &["value"]), exact_label(&in_order(text), &["value"]));
-    text.set_width_chars(48);
-    row.style_context().add_class(class);
-    row.add(&mark);
-    row.pack_start(&text, true, true, 0);
-    row
-}
-
-fn part_row(part: &PartLine) -> gtk::Box {
-    let (mark, class) = if part.needs_answer { ("asks   ", "open") } else { ("allowed", "dim-label") };
-    marked(mark, &part.text, class)
-}
-
-fn diff_row(line: &DiffLine) -> gtk::Box {
-    let class = match line.kind {
-        LineKind::Same => "same",
-        LineKind::Removed => "removed",
-        LineKind::Added => "added",
-        LineKind::Heading => "subject",
-        LineKind::Gap => "skipped",
-    };
-    marked(line.kind.mark(), &line.text, class)
-}
-
-/// A hyphen that Pango adds where it breaks a word would read as part of a command.
-fn exact_label(text: &str, classes: &[&str]) -> gtk::Label {
-    // The scroller asks for its height at the narrowest width, so a wide one keeps it from leaving a gap.
-    let (label, attributes) = (wrapping(label(text, classes), 56), pango::AttrList::new());
-    attributes.insert(pango::AttrInt::new_insert_hyphens(false));
-    label.set_attributes(Some(&attributes));
-    label.set_selectable(true);
-    label.set_can_focus(false);
-    label
-}
-
-pub fn whole(pages: Vec<String>, turned: impl Fn() + 'static) -> gtk::Widget {
-    let text = gtk::TextView::builder().editable(false).monospace(true).wrap_mode(gtk::WrapMode::Char);
-    let text = text.left_margin(12).right_margin(12).top_margin(8).bottom_margin(8).build();
-    let scroller = scroller();
-    scroller.set_max_content_height(tallest());
-    scroller.set_min_content_height(tallest());
-    scroller.add(&text);
-
-    let (place, last) = (label("", &["dim-label"]), pages.len() - 1);
-    let turner = gtk::Box::builder().spacing(6).build();
-    turner.pack_start(&place, true, true, 0);
-    let show = Rc::new(move |page: usize| {
-        text.buffer().inspect(|buffer| buffer.set_text(&pages[page]));
-        place.set_text(&format!("Page {} of {}", page + 1, last + 1));
-        turned();
-    });
-    show(0);
-    let current = Rc::new(Cell::new(0));
-    for (name, step) in PAGE_TURNS {
-        let (button, show, current) = (gtk::Button::with_label(name), show.clone(), current.clone());
-        button.connect_clicked(move |_| {
-            current.set(usize::saturating_add_signed(current.get(), step).min(last));
-            show(current.get());
+    /// `on_change` runs whenever something else is on show.
+    pub fn fill(self: &Rc<Self>, waiting: &Arc<Waiting>, view: CallView, on_change: impl Fn() + 'static) {
+        self.show_all.set_visible(view.shortened);
+        self.draw(waiting, &view);
+        let (this, waiting) = (Rc::downgrade(self), waiting.clone());
+        let turn = Rc::new(move |step: isize| {
+            let Some(pane) = this.upgrade() else { return };
+            pane.page.set(pane.page.get().saturating_add_signed(step));
+            pane.draw(&waiting, &view);
+            on_change();
         });
-        turner.add(&button);
+        for (name, step) in PAGE_TURNS {
+            let (button, turn) = (gtk::Button::with_label(name), turn.clone());
+            button.connect_clicked(move |_| turn(step));
+            button.show();
+            self.turner.add(&button);
+        }
+        self.show_all.connect_toggled(move |_| turn(0));
     }
-    let column = gtk::Box::new(gtk::Orientation::Vertical, 6);
-    column.pack_start(&scroller, true, true, 0);
-    if last > 0 {
-        column.add(&turner);
+
+    fn draw(&self, waiting: &Waiting, view: &CallView) {
+        let pages = match self.show_all.is_active() {
+            true => &self.pages.get_or_init(|| waiting.pages())[..],
+            false => std::slice::from_ref(&view.rows),
+        };
+        self.page.set(self.page.get().min(pages.len() - 1));
+        self.place.set_text(&format!("Page {} of {}", self.page.get() + 1, pages.len()));
+        self.turner.set_visible(pages.len() > 1);
+        for earlier in self.holder.children() {
+            self.holder.remove(&earlier);
+        }
+        self.holder.add(&rows::column(&pages[self.page.get()]));
+        self.scroller.vadjustment().set_value(0.0);
     }
-    column.upcast()
-}
 
-/// What the screen has room for.
-fn tallest() -> i32 {
-    let monitor = gdk::Display::default().and_then(|display| display.primary_monitor().or_else(|| display.monitor(0)));
-    monitor.map_or(360, |monitor| (monitor.workarea().height() - HEIGHT_AROUND).clamp(120, 480))
-}
+    /// Takes the height that its rows need, or else what the screen has left beside the rest of `dialog`.
+    ///
+    /// The height is requested outright, since a window gives a scroller only its least when its content changes.
+    pub fn fit(&self, dialog: &gtk::Widget) {
+        let needed = self.holder.preferred_height_for_width(CONTENT_WIDTH - BORDERS).0 + BORDERS;
+        let room = || {
+            let around = place::height_of(dialog) - self.scroller.preferred_height().0;
+            (place::tallest() - around).max(2 * LEAST_HEIGHT)
+        };
+        self.footer.set_visible(self.show_all.get_visible());
+        let overflows = needed > room();
+        self.footer.set_visible(self.show_all.get_visible() || overflows);
+        self.scroller.set_height_request(needed.min(room()).max(LEAST_HEIGHT));
+        self.scroller.set_vscrollbar_policy(if overflows {
+            gtk::PolicyType::Always
+        } else {
+            gtk::PolicyType::External
+        });
+    }
 
-/// Grows with its content. Its bar is always drawn when there is more to see.
-fn scroller() -> gtk::ScrolledWindow {
-    let scroller = gtk::ScrolledWindow::builder().hscrollbar_policy(gtk::PolicyType::Never).overlay_scrolling(false);
-    let scroller = scroller.propagate_natural_height(true).build();
-    scroller.style_context().add_class("call");
-    scroller
+    /// By a little less than the part in sight.
+    pub fn scroll(&self, forward: bool) {
+        let scroll = self.scroller.vadjustment();
+        scroll.set_value(scroll.value() + scroll.page_size() * if forward { 0.85 } else { -0.85 });
+    }
 }

@@ -14,7 +14,7 @@ use gtk::glib;
 use gtk::prelude::*;
 
 use super::form::Form;
-use super::{call, label, wrapping};
+use super::{label, wrapping};
 use crate::controller::{Controller, Input};
 
 pub struct Card {
@@ -23,22 +23,35 @@ pub struct Card {
     controller: Controller,
     /// Counts the times that the delay has restarted, so that only the latest timer arms the buttons.
     arming: Cell<u64>,
+    can_allow: Cell<bool>,
+    can_deny: Cell<bool>,
 }
 
 impl Card {
     pub fn new(form: Form, waiting: Arc<Waiting>, controller: &Controller, replaces_another: bool) -> Rc<Self> {
-        let card = Rc::new(Self { waiting, form, controller: controller.clone(), arming: Cell::new(0) });
-        let view = card.waiting.call_view();
+        let card = Rc::new(Self {
+            waiting,
+            form,
+            controller: controller.clone(),
+            arming: Cell::new(0),
+            can_allow: Cell::new(false),
+            can_deny: Cell::new(!replaces_another),
+        });
+        let view = card.waiting.call_view_in(card.form.call.room());
         card.fill_heading(&view);
         card.fill_asker();
-        card.fill_call(&view);
-        card.form.memory.fill(&card.waiting, card.rearmer());
+        card.form.call.fill(&card.waiting, view, card.follower());
+        card.form.memory.fill(&card.waiting, card.follower());
         card.fill_answers();
-        card.rearm();
+        card.changed();
         if replaces_another {
-            let deny = card.form.deny.clone();
-            deny.set_sensitive(false);
-            glib::timeout_add_local_once(DENY_DELAY, move || deny.set_sensitive(true));
+            let this = Rc::downgrade(&card);
+            glib::timeout_add_local_once(DENY_DELAY, move || {
+                if let Some(card) = this.upgrade() {
+                    card.can_deny.set(true);
+                    card.enable_answers();
+                }
+            });
         }
         card
     }
@@ -49,13 +62,26 @@ impl Card {
         move |widget| this.upgrade().iter().for_each(|card| act(card, widget))
     }
 
-    fn rearmer(self: &Rc<Self>) -> impl Fn() + 'static {
+    fn follower(self: &Rc<Self>) -> impl Fn() + 'static {
         let this = Rc::downgrade(self);
-        move || this.upgrade().iter().for_each(Card::rearm)
+        move || this.upgrade().iter().for_each(Card::changed)
+    }
+
+    fn changed(self: &Rc<Self>) {
+        self.rearm();
+        if let Some(content) = self.form.root.parent() {
+            self.form.call.fit(&content);
+        }
     }
 
     fn fill_heading(self: &Rc<Self>, view: &CallView) {
-        self.form.question.set_text(view.question);
+        self.form.headline.set_text(&view.headline);
+        for risk in view.risks.iter().map(|risk| label(risk.label(), &["risk"])) {
+            risk.set_ellipsize(pango::EllipsizeMode::End);
+            self.form.risks.add(&risk);
+            risk.show();
+        }
+        self.form.risks.set_visible(!view.risks.is_empty());
         for (button, forward) in [(&self.form.previous, false), (&self.form.next, true)] {
             button.connect_clicked(self.handler(move |card, _| card.controller.send(Input::Step { forward })));
         }
@@ -67,10 +93,7 @@ impl Card {
 
     fn fill_asker(&self) {
         let asker = &self.form.asker;
-        for ((name, value), column) in self.waiting.asker().iter().zip(0..) {
-            asker.attach(&label(name, &["dim-label"]), column, 0, 1, 1);
-            asker.attach(&wrapping(label(value, &[]), value.chars().count().min(10)), column, 1, 1, 1);
-        }
+        asker.pack_start(&wrapping(label(&self.waiting.asker_line(), &["quiet"]), 20), true, true, 0);
         if let Some((url, host)) = self.waiting.request.origin.task_link() {
             // The address is the sandbox's own word, so its host is what is shown.
             let (link, text) = (gtk::LinkButton::new(&url), gtk::Label::new(Some(&host)));
@@ -79,56 +102,48 @@ impl Card {
             link.child().inspect(|address| link.remove(address));
             link.add(&text);
             link.style_context().add_class("task");
-            let column = self.waiting.asker().len() as i32;
-            asker.attach(&label("Task", &["dim-label"]), column, 0, 1, 1);
-            asker.attach(&link, column, 1, 1, 1);
+            link.set_valign(gtk::Align::Start);
+            asker.add(&label("Task", &["quiet"]));
+            asker.add(&link);
         }
         asker.show_all();
     }
 
-    fn fill_call(self: &Rc<Self>, view: &CallView) {
-        let Form { risks, shortened, show_all, .. } = &self.form;
-        for risk in view.risks.iter().map(|risk| label(risk.label(), &["risk"])) {
-            risks.add(&risk);
-            risk.show();
-        }
-        risks.set_visible(!view.risks.is_empty());
-        shortened.fill(view);
-        show_all.set_visible(view.shortened);
-        show_all.connect_toggled(self.handler(|card, toggle: &gtk::ToggleButton| {
-            let Form { call: holder, shortened, .. } = &card.form;
-            holder.children().iter().for_each(|child| holder.remove(child));
-            let content = match toggle.is_active() {
-                true => call::whole(card.waiting.whole(), card.rearmer()),
-                false => shortened.root.clone().upcast(),
-            };
-            holder.pack_start(&content, true, true, 0);
-            holder.show_all();
-            card.rearm();
-        }));
-    }
-
     fn fill_answers(self: &Rc<Self>) {
-        let Form { deny, allow, allow_buttons, .. } = &self.form;
         // Enter can send a typed reason. It never approves.
         self.form.reason.connect_activate(self.handler(|card, reason: &gtk::Entry| {
             if !reason.text().trim().is_empty() {
                 card.answer(Choice::Deny);
             }
         }));
-        deny.connect_clicked(self.handler(|card, _| card.answer(Choice::Deny)));
-        for &(choice, ref button) in allow_buttons {
-            if self.waiting.choices().contains(&choice) {
-                button.connect_clicked(self.handler(move |card, _| card.answer(choice)));
-            } else {
-                allow.remove(button);
-            }
+        for &(choice, ref button) in &self.form.answers {
+            button.set_child_visible(self.waiting.choices().contains(&choice));
+            button.connect_clicked(self.handler(move |card, _| card.press(choice)));
+        }
+        self.form.keys.set_text(&self.waiting.keys_line("Alt+"));
+    }
+
+    fn takes(&self, choice: Choice) -> bool {
+        let is_armed = if choice == Choice::Deny { self.can_deny.get() } else { self.can_allow.get() };
+        is_armed && self.waiting.takes(choice, self.form.memory.remember_denial.is_active())
+    }
+
+    fn enable_answers(&self) {
+        for (choice, button) in &self.form.answers {
+            button.set_sensitive(self.takes(*choice));
+        }
+    }
+
+    /// By its button or its key.
+    pub fn press(&self, choice: Choice) {
+        if self.takes(choice) {
+            self.answer(choice);
         }
     }
 
     fn answer(&self, choice: Choice) {
         let memory = &self.form.memory;
-        let remember_denial = memory.remember_denial.is_visible() && memory.remember_denial.is_active();
+        let remember_denial = memory.remember_denial.is_active();
         let answer =
             Answer { choice, reason: Some(self.form.reason.text().into()), remember_denial, memory: memory.chosen() };
         self.controller.send(Input::Answer(self.waiting.request.id, answer));
@@ -136,24 +151,27 @@ impl Card {
 
     /// Makes the Allow buttons inert, until the person has had time to see what they now mean.
     pub fn rearm(self: &Rc<Self>) {
-        self.form.allow.set_sensitive(false);
+        self.can_allow.set(false);
+        self.enable_answers();
         self.arming.update(|count| count + 1);
         let (this, arming) = (Rc::downgrade(self), self.arming.get());
         glib::timeout_add_local_once(ARMING_DELAY, move || {
-            this.upgrade()
-                .filter(|card| card.arming.get() == arming)
-                .inspect(|card| card.form.allow.set_sensitive(true));
+            if let Some(card) = this.upgrade().filter(|card| card.arming.get() == arming) {
+                card.can_allow.set(true);
+                card.enable_answers();
+            }
         });
     }
 
     pub fn set_place(&self, number: usize, total: usize) {
         self.form.place.set_text(&format!("{number} of {total}"));
-        self.form.pager.set_visible(total > 1);
+        // It keeps its room, so that a second request moves nothing.
+        self.form.pager.set_child_visible(total > 1);
     }
 
     pub fn report(self: &Rc<Self>, why: &str) {
         self.form.problem.set_text(&not_sent(why));
         self.form.problem.show();
-        self.rearm();
+        self.changed();
     }
 }

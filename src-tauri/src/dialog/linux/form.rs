@@ -3,100 +3,103 @@
 use std::rc::Rc;
 
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
-use countersign_inbox::dialog::REASON_PROMPT;
+use countersign_inbox::dialog::{ANSWERS, REASON_PROMPT};
 use gtk::prelude::*;
 
-use super::call::Shortened;
+use super::call::CallPane;
 use super::memory::MemoryPanel;
-use super::{label, wrapping};
+use super::{MARGIN, label, wrapping};
 
 pub struct Form {
     pub root: gtk::Box,
-    pub question: gtk::Label,
+    pub headline: gtk::Label,
+    pub time_left: gtk::Label,
+    pub asker: gtk::Box,
+    pub risks: gtk::Box,
+    pub call: Rc<CallPane>,
+    pub memory: Rc<MemoryPanel>,
+    pub reason: gtk::Entry,
+    pub problem: gtk::Label,
+    pub answers: [(Choice, gtk::Button); 4],
     pub pager: gtk::Box,
     pub previous: gtk::Button,
     pub place: gtk::Label,
     pub next: gtk::Button,
-    pub time_left: gtk::Label,
-    pub asker: gtk::Grid,
-    pub risks: gtk::Box,
-    pub call: gtk::Box,
-    pub shortened: Shortened,
-    pub show_all: gtk::ToggleButton,
-    pub memory: Rc<MemoryPanel>,
-    pub reason: gtk::Entry,
-    pub problem: gtk::Label,
-    pub deny: gtk::Button,
-    pub allow: gtk::Box,
-    pub allow_buttons: [(Choice, gtk::Button); 3],
+    pub keys: gtk::Label,
 }
 
 impl Form {
     pub fn new() -> Self {
         let form = Self {
-            root: gtk::Box::builder().orientation(gtk::Orientation::Vertical).spacing(12).margin(18).build(),
-            question: wrapping(label("", &["question"]), 20),
+            root: gtk::Box::builder().orientation(gtk::Orientation::Vertical).spacing(10).margin(MARGIN).build(),
+            headline: wrapping(label("", &["headline"]), 20),
+            time_left: label("", &["quiet"]),
+            asker: gtk::Box::builder().spacing(12).build(),
+            risks: gtk::Box::builder().spacing(6).build(),
+            call: CallPane::new(),
+            memory: MemoryPanel::new(),
+            reason: reason_field(),
+            problem: wrapping(label("", &["problem"]), 40),
+            answers: ANSWERS.map(|choice| (choice, answer_button(choice))),
             pager: gtk::Box::builder().spacing(4).build(),
             previous: arrow("go-previous-symbolic", "Previous request"),
             place: gtk::Label::new(None),
             next: arrow("go-next-symbolic", "Next request"),
-            time_left: gtk::Label::new(None),
-            asker: gtk::Grid::builder().column_spacing(24).build(),
-            risks: gtk::Box::builder().spacing(6).build(),
-            call: gtk::Box::new(gtk::Orientation::Vertical, 0),
-            shortened: Shortened::new(),
-            show_all: gtk::ToggleButton::builder().label("Show all").halign(gtk::Align::Start).build(),
-            memory: MemoryPanel::new(),
-            reason: reason_field(),
-            problem: wrapping(label("", &["problem"]), 40),
-            deny: answer_button(Choice::Deny),
-            allow: gtk::Box::builder().spacing(6).sensitive(false).build(),
-            allow_buttons: [Choice::Once, Choice::Session, Choice::Always].map(|one| (one, answer_button(one))),
+            keys: gtk::Label::new(None),
         };
+        form.root.set_margin_bottom(6);
         form.add_heading();
-        form.add_call();
+        form.root.add(&form.risks);
+        form.root.add(&form.call.root);
         form.root.add(&form.memory.root);
         form.add_answers();
         form.root.show_all();
-        form.pager.hide();
         form.problem.hide();
         form
     }
 
     fn add_heading(&self) {
-        self.pager.add(&self.previous);
-        self.pager.add(&self.place);
-        self.pager.add(&self.next);
-        self.question.set_yalign(0.5);
-        self.time_left.style_context().add_class("dim-label");
-        // The row is as tall with the pager as without, so that a second request moves no button.
-        let row = gtk::Box::builder().spacing(12).height_request(36).build();
-        row.pack_start(&self.question, true, true, 0);
-        row.add(&self.pager);
+        // Its width must not change as it counts, or the headline might wrap anew.
+        self.time_left.set_width_chars(11);
+        self.time_left.set_xalign(1.0);
+        self.time_left.set_margin_top(3);
+        let (heading, row) = (gtk::Box::new(gtk::Orientation::Vertical, 3), gtk::Box::builder().spacing(8).build());
+        row.pack_start(&self.headline, true, true, 0);
         row.add(&self.time_left);
-        self.root.add(&row);
-        self.root.add(&self.asker);
+        heading.add(&row);
+        heading.add(&self.asker);
+        self.root.add(&heading);
     }
 
-    fn add_call(&self) {
-        self.call.pack_start(&self.shortened.root, true, true, 0);
-        self.root.add(&self.risks);
-        self.root.pack_start(&self.call, true, true, 0);
-        self.root.add(&self.show_all);
-    }
-
+    /// What is pressed again and again is at the foot, which does not move.
     fn add_answers(&self) {
         let denial = gtk::Box::builder().spacing(12).build();
         denial.pack_start(&self.reason, true, true, 0);
         denial.add(&self.memory.remember_denial);
-        self.root.add(&denial);
         self.root.add(&self.problem);
+        self.root.add(&denial);
 
-        self.allow_buttons.iter().for_each(|(_, button)| self.allow.add(button));
-        let row = gtk::Box::builder().spacing(24).build();
-        row.pack_start(&self.deny, false, false, 0);
-        row.pack_end(&self.allow, false, false, 0);
-        self.root.add(&row);
+        let [(_, deny), allowing @ ..] = &self.answers;
+        let answers = gtk::Box::builder().spacing(6).build();
+        answers.add(deny);
+        for (_, button) in allowing.iter().rev() {
+            answers.pack_end(button, false, false, 0);
+        }
+
+        self.pager.add(&self.previous);
+        self.pager.add(&self.place);
+        self.pager.add(&self.next);
+        self.keys.style_context().add_class("keys");
+        self.keys.set_ellipsize(pango::EllipsizeMode::End);
+        let status = gtk::Box::builder().spacing(12).build();
+        status.style_context().add_class("compact");
+        status.add(&self.pager);
+        status.pack_end(&self.keys, false, false, 0);
+
+        let foot = gtk::Box::new(gtk::Orientation::Vertical, 4);
+        foot.add(&answers);
+        foot.add(&status);
+        self.root.add(&foot);
     }
 }
 

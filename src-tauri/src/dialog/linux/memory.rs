@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use countersign_core::memory::{Life, Reach};
-use countersign_inbox::remembering::{EDIT_WORDS, Menu, WORDS_PROMPT};
+use countersign_core::memory::{Breadth, Life, Reach};
+use countersign_inbox::remembering::{EDIT_WORDS, Menu, OPTIONS, REMEMBER_DENIAL, WORDS_PROMPT};
 use countersign_inbox::{Memory, Waiting};
 use gtk::prelude::*;
 
@@ -17,45 +17,54 @@ pub struct MemoryPanel {
     pub root: gtk::Box,
     pub remember_denial: gtk::CheckButton,
     chosen: RefCell<Memory>,
-    choosers: gtk::Grid,
-    /// They are all in sight, since a wider one is how a person stops being asked.
+    disclosure: gtk::Expander,
+    choosers: gtk::Box,
     breadths: gtk::Grid,
+    breadth_buttons: RefCell<Vec<(Breadth, gtk::RadioButton)>>,
+    /// A button that is set meanwhile is not the person's choice.
+    is_drawing: Cell<bool>,
     reach: Chooser<Reach>,
     life: Chooser<Life>,
     edit: gtk::Button,
     words: gtk::Entry,
     is_editing: Cell<bool>,
     sentence: gtk::Label,
+    small_print: gtk::Label,
 }
 
 impl MemoryPanel {
     pub fn new() -> Rc<Self> {
         let panel = Self {
             root: gtk::Box::new(gtk::Orientation::Vertical, 6),
-            remember_denial: gtk::CheckButton::with_label("Remember the denial"),
+            remember_denial: gtk::CheckButton::with_label(REMEMBER_DENIAL),
             chosen: RefCell::default(),
-            choosers: gtk::Grid::builder().column_spacing(10).row_spacing(6).build(),
+            disclosure: gtk::Expander::builder().label(OPTIONS).valign(gtk::Align::Start).build(),
+            choosers: gtk::Box::new(gtk::Orientation::Vertical, 6),
+            breadth_buttons: RefCell::default(),
+            is_drawing: Cell::new(false),
             breadths: gtk::Grid::builder().column_spacing(10).row_spacing(2).build(),
             reach: Chooser::new("Where"),
             life: Chooser::new("For how long"),
             edit: gtk::Button::builder().label(EDIT_WORDS).no_show_all(true).build(),
             words: gtk::Entry::builder().placeholder_text(WORDS_PROMPT).hexpand(true).no_show_all(true).build(),
             is_editing: Cell::new(false),
-            sentence: wrapping(label("", &[]), 56),
+            sentence: wrapping(label("", &[]), 40),
+            small_print: wrapping(label("", &["quiet"]), 40),
         };
-        let (heading, row) = (label("Remember", &["dim-label"]), gtk::Box::builder().spacing(6).build());
-        heading.set_margin_top(2);
+        let (line, row) = (gtk::Box::builder().spacing(12).build(), gtk::Box::builder().spacing(6).build());
+        line.pack_start(&panel.sentence, true, true, 0);
+        line.add(&panel.disclosure);
         row.add(&panel.reach.list);
         row.add(&panel.life.list);
         row.add(&panel.edit);
         panel.words.style_context().add_class("value");
         panel.words.accessible().inspect(|accessible| accessible.set_name(WORDS_PROMPT));
-        panel.choosers.attach(&heading, 0, 0, 1, 1);
-        panel.choosers.attach(&panel.breadths, 1, 0, 1, 1);
-        panel.choosers.attach(&row, 1, 1, 1, 1);
-        panel.choosers.attach(&panel.words, 1, 2, 1, 1);
+        panel.choosers.add(&panel.breadths);
+        panel.choosers.add(&row);
+        panel.choosers.add(&panel.words);
+        panel.choosers.add(&panel.small_print);
+        panel.root.add(&line);
         panel.root.add(&panel.choosers);
-        panel.root.add(&panel.sentence);
         Rc::new(panel)
     }
 
@@ -69,13 +78,14 @@ impl MemoryPanel {
         self.chosen.borrow_mut().reach = Some(waiting.reaches(&Memory::default()).chosen);
         self.draw(waiting);
         self.remember_denial.set_visible(waiting.can_remember());
+        self.disclosure.set_visible(waiting.can_remember());
         if !waiting.can_remember() {
-            return self.root.remove(&self.choosers);
+            return;
         }
         let update = {
             let (this, waiting) = (Rc::downgrade(self), waiting.clone());
             Rc::new(move |change: &dyn Fn(&Self)| {
-                let Some(panel) = this.upgrade() else { return };
+                let Some(panel) = this.upgrade().filter(|panel| !panel.is_drawing.get()) else { return };
                 change(&panel);
                 panel.draw(&waiting);
                 on_change();
@@ -94,6 +104,7 @@ impl MemoryPanel {
             });
             self.breadths.attach(&button, index % BREADTHS_IN_A_ROW, index / BREADTHS_IN_A_ROW, 1, 1);
             button.show();
+            self.breadth_buttons.borrow_mut().push((offer.breadth, button.clone()));
             previous = Some(button);
         }
 
@@ -105,6 +116,8 @@ impl MemoryPanel {
         self.words.connect_changed(move |_| changed(&|_| {}));
         let (changed, waiting) = (update.clone(), waiting.clone());
         self.edit.connect_clicked(move |_| changed(&|panel| panel.start_editing(&waiting)));
+        let changed = update.clone();
+        self.disclosure.connect_expanded_notify(move |_| changed(&|_| {}));
         self.remember_denial.connect_toggled(move |_| update(&|_| {}));
     }
 
@@ -117,7 +130,10 @@ impl MemoryPanel {
     }
 
     fn draw(&self, waiting: &Waiting) {
-        let is_editable = waiting.editable_words(&self.chosen()).is_some();
+        self.is_drawing.set(true);
+        let is_denial = self.remember_denial.is_active();
+        let breadths = waiting.breadths(&self.chosen(), is_denial);
+        let is_editable = waiting.editable_words(&Memory { breadth: Some(breadths.chosen), ..self.chosen() }).is_some();
         let is_editing = is_editable && self.is_editing.get();
         self.chosen.borrow_mut().words = is_editing.then(|| self.words.text().into());
         let memory = self.chosen();
@@ -125,7 +141,15 @@ impl MemoryPanel {
         self.words.set_visible(is_editing);
         self.reach.show(waiting.reaches(&memory));
         self.life.show(waiting.lives(&memory));
-        self.sentence.set_text(&waiting.remembers(&memory, self.remember_denial.is_active()));
+        for (breadth, button) in self.breadth_buttons.borrow().iter() {
+            button.set_sensitive(breadths.offers(*breadth));
+            button.set_active(*breadth == breadths.chosen);
+        }
+        self.sentence.set_text(&waiting.remembers(&memory, is_denial));
+        self.small_print.set_text(&waiting.remembers_further(&memory, is_denial));
+        self.small_print.set_visible(!self.small_print.text().is_empty());
+        self.choosers.set_visible(self.disclosure.is_expanded());
+        self.is_drawing.set(false);
     }
 }
 

@@ -3,7 +3,10 @@
 mod call;
 mod card;
 mod form;
+mod keys;
 mod memory;
+mod place;
+mod rows;
 mod wayland;
 
 use std::cell::RefCell;
@@ -22,21 +25,32 @@ use self::form::Form;
 use super::Notice;
 use crate::controller::{Controller, Input};
 
-const WIDTH: i32 = 640;
+const WIDTH: i32 = 700;
+const MARGIN: i32 = 18;
+const CONTENT_WIDTH: i32 = WIDTH - 2 * MARGIN;
 const FAILURE_TITLE: &str = "Countersign cannot start";
 
 const STYLE: &str = "
-    .question { font-size: 130%; font-weight: bold; }
+    .headline { font-size: 130%; font-weight: bold; }
+    .quiet, .name, .aside, .keys { color: alpha(@theme_fg_color, 0.72); }
+    .keys { font-size: 88%; }
     .call { background: @theme_base_color; border: 1px solid alpha(@theme_fg_color, 0.18); border-radius: 6px; }
-    .value { font-family: monospace; }
-    .subject { font-weight: bold; }
-    .gap { font-style: italic; background: alpha(@warning_color, 0.22); border-radius: 3px; padding: 1px 6px; }
-    .more { background: mix(@theme_base_color, @warning_color, 0.45); font-weight: bold; }
-    .added { background: alpha(@success_color, 0.2); }
-    .removed { background: alpha(@error_color, 0.16); }
-    .skipped { font-style: italic; background: alpha(@warning_color, 0.22); }
+    .call separator { background: alpha(@theme_fg_color, 0.18); }
+    .row { padding: 0 12px; }
+    .value, .row label { font-family: monospace; }
+    .row .text { color: @theme_text_color; }
+    .row.fact .name, .row.aside .text, .row.gap .text { font-family: inherit; }
+    .row.aside .text { color: inherit; font-style: italic; }
+    .subject, .heading { font-weight: bold; }
+    .fact .name { padding-top: 1px; }
+    .fact { padding-top: 4px; }
+    .argument { padding-top: 1px; padding-bottom: 1px; }
+    .added { background: alpha(#2ec25e, 0.14); }
+    .removed { background: alpha(#f65151, 0.14); }
+    .gap { font-style: italic; background: alpha(@warning_color, 0.25); }
+    .more { font-weight: bold; background: alpha(@warning_color, 0.3); border-radius: 3px; padding: 1px 6px; }
+    .compact button { min-height: 0; min-width: 0; padding: 3px 8px; }
     .task { padding: 0; min-height: 0; border: 0; }
-    .open { font-weight: bold; }
     .risk { font-weight: bold; background: alpha(@error_color, 0.16); border: 1px solid alpha(@error_color, 0.6); border-radius: 10px; padding: 1px 9px; }
     .floating { border: 1px solid alpha(@theme_fg_color, 0.4); }
     .problem { color: @error_color; font-weight: bold; }
@@ -56,6 +70,10 @@ struct Frame {
     window: gtk::Window,
     content: gtk::Box,
     _click: Option<gtk::GestureMultiPress>,
+}
+
+fn shown_card() -> Option<Rc<Card>> {
+    OPEN.with_borrow(|open| open.as_ref().map(|dialog| dialog.card.clone()))
 }
 
 pub fn has_display() -> bool {
@@ -87,13 +105,15 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
         Some(dialog) if Arc::ptr_eq(&dialog.card.waiting, &position.waiting) => dialog,
         Some(Dialog { frame, card }) => {
             frame.content.remove(&card.form.root);
-            frame.window.resize(WIDTH, 1);
             Dialog::fill(frame, &position, controller)
         }
         None => Dialog::fill(Frame::new(controller), &position, controller),
     };
     dialog.card.set_place(position.number, position.total);
-    dialog.frame.window.show();
+    if !dialog.frame.window.is_visible() {
+        place::put(&dialog.frame.window);
+        dialog.frame.window.show();
+    }
     match notice {
         Notice::None => {}
         Notice::Summoned => {
@@ -124,9 +144,9 @@ impl Frame {
         if click.is_some() {
             let title_bar = gtk::HeaderBar::builder().title(TITLE).show_close_button(true).decoration_layout(":close");
             content.add(&title_bar.build());
-            content.set_width_request(WIDTH);
             content.style_context().add_class("floating");
         }
+        content.set_width_request(WIDTH);
         window.add(&content);
         content.show_all();
         Self { window, content, _click: click }
@@ -137,8 +157,7 @@ fn new_window(controller: &Controller) -> gtk::Window {
     let window = gtk::Window::builder()
         .title(TITLE)
         .type_hint(gdk::WindowTypeHint::Dialog)
-        .window_position(gtk::WindowPosition::CenterAlways)
-        .default_width(WIDTH)
+        .resizable(false)
         .focus_on_map(false)
         .build();
     window.set_keep_above(true);
@@ -146,7 +165,7 @@ fn new_window(controller: &Controller) -> gtk::Window {
     window.set_icon(Some(&icon()));
     // The delay counts from when the person can see it, which includes coming back from being minimised.
     window.connect_map_event(|_, _| {
-        OPEN.with_borrow(|open| open.iter().for_each(|dialog| dialog.card.rearm()));
+        shown_card().inspect(Card::rearm);
         glib::Propagation::Proceed
     });
     let closed = controller.clone();
@@ -154,13 +173,7 @@ fn new_window(controller: &Controller) -> gtk::Window {
         closed.send(Input::DialogClosed);
         glib::Propagation::Stop
     });
-    let escaped = controller.clone();
-    window.connect_key_press_event(move |_, key| {
-        if key.keyval() == gdk::keys::constants::Escape {
-            escaped.send(Input::DialogClosed);
-        }
-        glib::Propagation::Proceed
-    });
+    keys::listen(&window, controller);
     window
 }
 
@@ -190,7 +203,8 @@ fn wrapping(label: gtk::Label, narrowest: usize) -> gtk::Label {
     label.set_line_wrap(true);
     label.set_line_wrap_mode(pango::WrapMode::WordChar);
     label.set_width_chars(narrowest as i32);
-    label.set_max_width_chars(60);
+    // It asks for no more than that, so that no text widens the dialog.
+    label.set_max_width_chars(narrowest as i32);
     label
 }
 

@@ -13,6 +13,7 @@ use gtk::{gdk, glib};
 use libloading::Library;
 
 const OVERLAY_LAYER: c_int = 3;
+const BOTTOM_EDGE: c_int = 3;
 const KEYBOARD_AT_ONCE: c_int = 1;
 const KEYBOARD_ON_CLICK: c_int = 2;
 const NAMESPACE: &CStr = c"countersign";
@@ -26,6 +27,8 @@ struct Layers {
     init_for_window: unsafe extern "C" fn(*mut GtkWindow),
     set_namespace: unsafe extern "C" fn(*mut GtkWindow, *const c_char),
     set_layer: unsafe extern "C" fn(*mut GtkWindow, c_int),
+    set_anchor: unsafe extern "C" fn(*mut GtkWindow, c_int, c_int),
+    set_margin: unsafe extern "C" fn(*mut GtkWindow, c_int, c_int),
     set_keyboard_mode: unsafe extern "C" fn(*mut GtkWindow, c_int),
     _library: Library,
 }
@@ -40,6 +43,8 @@ impl Layers {
                 init_for_window: *library.get(c"gtk_layer_init_for_window").ok()?,
                 set_namespace: *library.get(c"gtk_layer_set_namespace").ok()?,
                 set_layer: *library.get(c"gtk_layer_set_layer").ok()?,
+                set_anchor: *library.get(c"gtk_layer_set_anchor").ok()?,
+                set_margin: *library.get(c"gtk_layer_set_margin").ok()?,
                 set_keyboard_mode: *library.get(c"gtk_layer_set_keyboard_mode").ok()?,
                 _library: library,
             })
@@ -73,6 +78,8 @@ pub fn float(window: &gtk::Window) -> Option<gtk::GestureMultiPress> {
         (layers.init_for_window)(window.as_ptr());
         (layers.set_namespace)(window.as_ptr(), NAMESPACE.as_ptr());
         (layers.set_layer)(window.as_ptr(), OVERLAY_LAYER);
+        (layers.set_anchor)(window.as_ptr(), BOTTOM_EDGE, true.into());
+        (layers.set_margin)(window.as_ptr(), BOTTOM_EDGE, super::place::margin());
     }
     // Once it has the keyboard, a click elsewhere may take that away again.
     window.connect_focus_in_event(|window, _| {

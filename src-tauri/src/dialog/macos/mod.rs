@@ -9,6 +9,7 @@ mod controls;
 mod heading;
 mod memory;
 mod panel;
+mod rows;
 mod views;
 mod words;
 
@@ -70,7 +71,7 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
         }
         None => Dialog::fill(Panel::new(controller), &position, controller),
     };
-    dialog.card.heading.set_place(position.number, position.total);
+    dialog.card.pager.set_place(position.number, position.total);
     match notice {
         Notice::None => {}
         Notice::Summoned => {
@@ -85,7 +86,7 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
 impl Dialog {
     fn fill(panel: Retained<Panel>, position: &Position, controller: &Controller) -> Self {
         let card = Card::new(position.waiting.clone(), controller, panel.isVisible());
-        card.heading.set_place(position.number, position.total);
+        card.pager.set_place(position.number, position.total);
         panel.fill(&card.root);
         panel.setInitialFirstResponder(Some(&card.reason));
         panel.makeFirstResponder(Some(&card.reason));

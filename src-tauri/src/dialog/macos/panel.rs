@@ -1,19 +1,21 @@
 //! A floating panel that takes the keyboard only when the person clicks it, and never activates the app.
 
-use countersign_inbox::dialog::TITLE;
+use countersign_core::message::Choice;
+use countersign_inbox::dialog::{ANSWERS, TITLE, foot_margin, key_of};
 use objc2::rc::Retained;
 use objc2::runtime::{AnyObject, NSObjectProtocol, ProtocolObject};
 use objc2::{DefinedClass, MainThreadOnly, define_class, msg_send};
 use objc2_app_kit::{
-    NSBackingStoreType, NSEvent, NSEventType, NSModalPanelWindowLevel, NSPanel, NSView, NSWindow,
-    NSWindowAnimationBehavior, NSWindowCollectionBehavior, NSWindowDelegate, NSWindowStyleMask,
+    NSBackingStoreType, NSEvent, NSEventModifierFlags, NSEventType, NSModalPanelWindowLevel, NSPanel, NSScreen, NSView,
+    NSWindow, NSWindowAnimationBehavior, NSWindowCollectionBehavior, NSWindowDelegate, NSWindowStyleMask,
 };
-use objc2_foundation::{NSArray, NSNotification, NSPoint, NSString};
+use objc2_foundation::{NSArray, NSNotification, NSPoint, NSRect, NSString};
 
 use super::shown_card;
 use super::views::{WIDTH, frame, main_thread};
 use crate::controller::{Controller, Input};
 
+const TITLE_BAR: f64 = 30.0;
 const PAGE_UP: u16 = 0x74;
 const PAGE_DOWN: u16 = 0x79;
 
@@ -36,6 +38,12 @@ define_class!(
         fn send_event(&self, event: &NSEvent) {
             match (event.r#type() == NSEventType::KeyDown).then(|| event.keyCode()) {
                 Some(key @ (PAGE_UP | PAGE_DOWN)) => shown_card().iter().for_each(|card| card.scroll(key == PAGE_DOWN)),
+                Some(_) if answer_of(event).is_some() => {
+                    // A key that is held would answer each request in turn.
+                    if let (Some(card), Some(choice), false) = (shown_card(), answer_of(event), event.isARepeat()) {
+                        card.press(choice);
+                    }
+                }
                 // SAFETY: the method that this one overrides.
                 _ => unsafe { msg_send![super(self), sendEvent: event] },
             }
@@ -87,16 +95,41 @@ impl Panel {
     }
 
     pub fn fill(&self, content: &NSView) {
-        self.setContentSize(content.frame().size);
+        if !self.isVisible() {
+            let area = work_area();
+            self.setFrameOrigin(NSPoint::new(
+                area.mid().x - content.frame().size.width / 2.0,
+                area.origin.y + margin(),
+            ));
+        }
+        fit(self, content);
         self.contentView().inspect(|holder| holder.setSubviews(&NSArray::from_slice(&[content])));
-        self.center();
     }
 }
 
-/// Its top edge stays where it is, unless its buttons would then be off the screen.
+fn answer_of(key: &NSEvent) -> Option<Choice> {
+    let (held, wanted) = (key.modifierFlags(), NSEventModifierFlags::Option | NSEventModifierFlags::Command);
+    let has_only_those =
+        held.contains(wanted) && !held.intersects(NSEventModifierFlags::Control | NSEventModifierFlags::Shift);
+    let letter = key.charactersIgnoringModifiers()?.to_string().to_uppercase();
+    ANSWERS.into_iter().find(|choice| has_only_those && letter == key_of(*choice).to_string())
+}
+
+fn work_area() -> NSRect {
+    NSScreen::mainScreen(main_thread()).map_or(frame(1280.0, 720.0), |screen| screen.visibleFrame())
+}
+
+fn margin() -> f64 {
+    foot_margin(work_area().size.height as i32).into()
+}
+
+/// The most that the panel's content may take.
+pub fn tallest() -> f64 {
+    work_area().size.height - margin() - TITLE_BAR
+}
+
+/// Its foot stays where it is, so that the answers do.
 pub fn fit(window: &NSWindow, content: &NSView) {
-    let (before, mut after) = (window.frame(), window.frameRectForContentRect(content.frame()));
-    let lowest = window.screen().map_or(f64::MIN, |screen| screen.visibleFrame().origin.y);
-    after.origin = NSPoint::new(before.origin.x, (before.max().y - after.size.height).max(lowest));
-    window.setFrame_display(after, true);
+    let size = window.frameRectForContentRect(content.frame()).size;
+    window.setFrame_display(NSRect::new(window.frame().origin, size), true);
 }

@@ -11,7 +11,7 @@ use objc2_foundation::{NSPoint, NSRect, NSSize, NSString};
 pub type View = Retained<NSView>;
 
 /// Of the dialog's content, in points.
-pub const WIDTH: f64 = 620.0;
+pub const WIDTH: f64 = 664.0;
 /// More than any text needs.
 const BOUNDLESS: f64 = 1e6;
 
@@ -123,7 +123,7 @@ pub fn ends(left: View, right: View) -> View {
 pub enum Look {
     Plain,
     Dim,
-    Question,
+    Headline,
     Risk,
     Problem,
     /// Countersign's words for what is left out.
@@ -141,7 +141,7 @@ impl Look {
         let (regular, bold) = unsafe { (NSFontWeightRegular, NSFontWeightBold) };
         match self {
             Look::Plain | Look::Dim | Look::Gap => NSFont::systemFontOfSize(13.0),
-            Look::Question => NSFont::boldSystemFontOfSize(16.0),
+            Look::Headline => NSFont::boldSystemFontOfSize(16.0),
             Look::Risk | Look::Problem => NSFont::boldSystemFontOfSize(13.0),
             Look::Subject => NSFont::monospacedSystemFontOfSize_weight(12.0, bold),
             Look::Value | Look::DimValue | Look::Added | Look::Removed => {
@@ -158,7 +158,7 @@ impl Look {
         }
     }
 
-    fn background(self) -> Option<Retained<NSColor>> {
+    pub fn background(self) -> Option<Retained<NSColor>> {
         let tint = match self {
             Look::Risk | Look::Removed => NSColor::systemRedColor(),
             Look::Added => NSColor::systemGreenColor(),

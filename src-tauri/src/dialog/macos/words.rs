@@ -45,15 +45,16 @@ impl WordsEditor {
         on_typing(&self.field, move |_| changed());
     }
 
-    /// Shows what goes with the chosen breadth, and puts the typed words in `memory`.
-    pub fn follow(&self, waiting: &Waiting, memory: &mut Memory) {
-        let proposed = waiting.editable_words(memory);
+    /// Shows what goes with the chosen breadth while the lists are open, and puts the typed words in `memory`.
+    pub fn follow(&self, waiting: &Waiting, memory: &mut Memory, remember_denial: bool, is_open: bool) {
+        let breadth = Some(waiting.breadths(memory, remember_denial).chosen);
+        let proposed = waiting.editable_words(&Memory { breadth, ..memory.clone() });
         let is_editing = proposed.is_some() && self.is_started.get();
         if !self.is_started.get() {
             self.field.setStringValue(&NSString::from_str(proposed.as_deref().unwrap_or("")));
         }
         memory.words = is_editing.then(|| self.field.stringValue().to_string());
-        self.edit.setHidden(proposed.is_none() || is_editing);
-        self.field.setHidden(!is_editing);
+        self.edit.setHidden(!is_open || proposed.is_none() || is_editing);
+        self.field.setHidden(!is_open || !is_editing);
     }
 }

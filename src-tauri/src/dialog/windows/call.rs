@@ -4,8 +4,8 @@ use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
 use countersign_inbox::Waiting;
-use countersign_inbox::dialog::{MORE_BELOW, PAGE_TURNS};
-use countersign_inbox::view::CallView;
+use countersign_inbox::dialog::{MORE_BELOW, PAGE_TURNS, SHOW_ALL};
+use countersign_inbox::view::{CallView, Room, Row};
 use windows::Win32::Foundation::{LPARAM, WPARAM};
 use windows::Win32::System::LibraryLoader::{LOAD_LIBRARY_SEARCH_SYSTEM32, LoadLibraryExW};
 use windows::Win32::UI::Controls::RichEdit::{
@@ -24,8 +24,12 @@ use super::layout::{Layout, ROW, button};
 use super::look::{LOOK, Tone, scaled};
 use super::rich_text;
 
-const LEAST_HEIGHT: i32 = 48;
-const MOST_HEIGHT: i32 = 480;
+const LEAST_HEIGHT: i32 = 32;
+/// About what the dialog's other rows take, with its lists closed.
+const HEIGHT_AROUND: i32 = 310;
+/// Of the call's font, like the next.
+const LINE_HEIGHT: i32 = 15;
+const COLUMNS: i32 = 86;
 
 thread_local! {
     /// What a text box last said that its content needs.
@@ -50,6 +54,11 @@ pub unsafe fn hear(notice: LPARAM) {
     }
 }
 
+/// What there is room for in a dialog that may be so tall.
+pub fn room(tallest: i32) -> Room {
+    Room::new((tallest - scaled(HEIGHT_AROUND)) / scaled(LINE_HEIGHT), COLUMNS)
+}
+
 pub struct CallPanel {
     waiting: Arc<Waiting>,
     view: CallView,
@@ -58,7 +67,7 @@ pub struct CallPanel {
     more: Control,
     place: Control,
     turners: Vec<Control>,
-    pages: OnceCell<Vec<String>>,
+    pages: OnceCell<Vec<Vec<Row>>>,
     page: Cell<usize>,
     overflows: Cell<bool>,
 }
@@ -73,7 +82,7 @@ impl CallPanel {
         text.send(EM_SETMARGINS, (EC_LEFTMARGIN | EC_RIGHTMARGIN) as usize, scaled(8) as isize * 0x1_0001);
         let panel = Self {
             text,
-            toggle: window.add_button("Show all", STOP | (BS_AUTOCHECKBOX | BS_PUSHLIKE) as u32)?,
+            toggle: window.add_button(SHOW_ALL, STOP | (BS_AUTOCHECKBOX | BS_PUSHLIKE) as u32)?,
             more: window.add_label(MORE_BELOW, Tone::More)?,
             place: window.add_label("", Tone::Dim)?,
             turners: PAGE_TURNS.iter().map(|(name, _)| window.add_button(name, STOP)).collect::<Result<_>>()?,
@@ -89,11 +98,10 @@ impl CallPanel {
     }
 
     fn fill(&self) {
-        let pages = self.toggle.is_checked().then(|| self.pages.get_or_init(|| self.waiting.whole()));
+        let pages = self.toggle.is_checked().then(|| self.pages.get_or_init(|| self.waiting.pages()));
         let (size, count) = (LOOK.with(|look| look.half_points()), pages.map_or(0, Vec::len));
         let page = pages.and_then(|pages| pages.get(self.page.get()));
-        let mut content =
-            page.map_or_else(|| rich_text::shortened(&self.view, size), |page| rich_text::page(page, size));
+        let mut content = rich_text::of(page.unwrap_or(&self.view.rows), size);
         content.push('\0');
         let how = SETTEXTEX::default();
         let (how, content) = (WPARAM(&raw const how as usize), LPARAM(content.as_ptr() as isize));
@@ -122,8 +130,8 @@ impl CallPanel {
         self.text.place(layout.corner(), (layout.width - scaled(20), scaled(LEAST_HEIGHT)));
         self.text.send(EM_REQUESTRESIZE, 0, 0);
         let wanted = WANTED_HEIGHT.get() + scaled(10);
-        let most = (room - scaled(ROW + 12)).clamp(scaled(LEAST_HEIGHT), scaled(MOST_HEIGHT));
-        let height = if self.toggle.is_checked() { most } else { wanted.clamp(scaled(LEAST_HEIGHT), most) };
+        let footer = if self.view.shortened || wanted > room { scaled(ROW + 12) } else { 0 };
+        let height = wanted.min(room - footer).max(scaled(LEAST_HEIGHT));
         layout.fill(self.text, height);
         self.overflows.set(wanted > height);
         if self.view.shortened || self.overflows.get() {

@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
 use countersign_home::{now, process};
-use countersign_inbox::dialog::{ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
+use countersign_inbox::dialog::{ANSWERS, ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
+use countersign_inbox::remembering::REMEMBER_DENIAL;
 use countersign_inbox::{Answer, Waiting};
 use windows::Win32::UI::Controls::EM_LIMITTEXT;
 use windows::Win32::UI::WindowsAndMessaging::{BS_AUTOCHECKBOX, ES_AUTOHSCROLL, WS_EX_CLIENTEDGE};
 use windows::core::{Result, w};
 
-use super::call::CallPanel;
+use super::call::{self, CallPanel};
 use super::control::{Control, STOP};
-use super::heading::Heading;
+use super::heading::{Heading, Pager};
 use super::layout::{Item, Layout, MARGIN, button, tick_box};
 use super::look::{Tone, scaled};
 use super::memory::MemoryPanel;
@@ -23,7 +24,7 @@ use crate::controller::{Controller, Input};
 pub struct Card {
     pub waiting: Arc<Waiting>,
     pub controller: Controller,
-    pub heading: Heading,
+    heading: Heading,
     pub call: CallPanel,
     memory: MemoryPanel,
     prompt: Control,
@@ -31,14 +32,16 @@ pub struct Card {
     remember_denial: Control,
     problem: Control,
     answers: Vec<(Choice, Control)>,
+    pub pager: Pager,
+    keys: Control,
     can_deny_from: Instant,
     /// `None` until the person can see it.
     can_allow_from: Cell<Option<Instant>>,
 }
 
 impl Card {
-    pub fn new(window: Control, waiting: Arc<Waiting>, controller: &Controller) -> Result<Self> {
-        let view = waiting.call_view();
+    pub fn new(window: Control, waiting: Arc<Waiting>, controller: &Controller, tallest: i32) -> Result<Self> {
+        let view = waiting.call_view_in(call::room(tallest));
         let answer = |&choice: &Choice| Ok((choice, window.add_button(choice.label(), STOP)?));
         let card = Self {
             heading: Heading::new(window, &waiting, &view)?,
@@ -46,9 +49,11 @@ impl Card {
             memory: MemoryPanel::new(window, &waiting)?,
             prompt: window.add_label(REASON_PROMPT, Tone::Dim)?,
             reason: window.add(w!("EDIT"), "", STOP | ES_AUTOHSCROLL as u32, WS_EX_CLIENTEDGE)?,
-            remember_denial: window.add_button("Remember the denial", STOP | BS_AUTOCHECKBOX as u32)?,
+            remember_denial: window.add_button(REMEMBER_DENIAL, STOP | BS_AUTOCHECKBOX as u32)?,
             problem: window.add_label("", Tone::Problem)?,
-            answers: waiting.choices().iter().map(answer).collect::<Result<_>>()?,
+            answers: ANSWERS.iter().map(answer).collect::<Result<_>>()?,
+            pager: Pager::new(window)?,
+            keys: window.add_label(&waiting.keys_line("Alt+"), Tone::Dim)?,
             can_deny_from: Instant::now() + if window.is_visible() { DENY_DELAY } else { Duration::ZERO },
             can_allow_from: Cell::new(None),
             controller: controller.clone(),
@@ -56,46 +61,46 @@ impl Card {
         };
         card.reason.send(EM_LIMITTEXT, MAX_REASON_CHARACTERS, 0);
         card.remember_denial.set_visible(card.waiting.can_remember());
+        for (choice, button) in &card.answers {
+            // It keeps its room, so that no other answer moves into its place.
+            button.set_visible(card.waiting.choices().contains(choice));
+        }
         card.tick();
         Ok(card)
     }
 
-    pub fn lay_out_heading(&self, width: i32) -> Layout {
-        let mut layout = Layout { width: width - 2 * scaled(MARGIN), top: scaled(MARGIN) };
-        self.heading.lay_out(&mut layout);
-        layout
-    }
-
     /// Places everything within `width`, and within `most` if the call can give way. Returns the height.
     pub fn lay_out(&self, width: i32, most: i32) -> i32 {
-        let mut layout = self.lay_out_heading(width);
+        let mut layout = Layout { width: width - 2 * scaled(MARGIN), top: scaled(MARGIN) };
+        self.heading.lay_out(&mut layout);
         // Tried out of sight first, to learn its height.
         let mut trial = Layout { top: most, ..layout };
         self.lay_out_answers(&mut trial);
         let room = most - layout.top - (trial.top - most) - scaled(MARGIN);
         self.call.lay_out(&mut layout, room);
         self.lay_out_answers(&mut layout);
-        layout.top + scaled(MARGIN / 2)
+        layout.top
     }
 
     fn lay_out_answers(&self, layout: &mut Layout) {
         self.memory.lay_out(layout);
+        if !self.problem.text().is_empty() {
+            layout.paragraph(self.problem);
+        }
         layout.paragraph(self.prompt);
         layout.top -= scaled(5);
         let remember = Vec::from_iter(self.waiting.can_remember().then(|| tick_box(self.remember_denial)));
         layout.row(&[(self.reason, (layout.width - Layout::span(&remember), scaled(24)))], &remember);
-        if !self.problem.text().is_empty() {
-            layout.paragraph(self.problem);
-        }
         let wide = |(control, (width, height)): Item| (control, (width.max(scaled(104)), height + scaled(4)));
         let buttons: Vec<_> = self.answers.iter().map(|(_, control)| wide(button(*control))).collect();
         layout.top += scaled(4);
         layout.row(&buttons[..1], &buttons[1..]);
+        layout.row(&self.pager.items(layout.width), &[(self.keys, self.keys.size(layout.width))]);
     }
 
     fn takes(&self, choice: Choice) -> bool {
         let from = if choice == Choice::Deny { Some(self.can_deny_from) } else { self.can_allow_from.get() };
-        from.is_some_and(|from| Instant::now() >= from)
+        from.is_some_and(|from| Instant::now() >= from) && self.waiting.takes(choice, self.remember_denial.is_checked())
     }
 
     /// Brings up to date what changes with time.
@@ -121,8 +126,8 @@ impl Card {
     pub fn act(&self, control: Control) -> bool {
         if let Some(&(choice, _)) = self.answers.iter().find(|(_, button)| *button == control) {
             self.answer(choice);
-        } else if [self.heading.previous, self.heading.next].contains(&control) {
-            self.controller.send(Input::Step { forward: control == self.heading.next });
+        } else if [self.pager.previous, self.pager.next].contains(&control) {
+            self.controller.send(Input::Step { forward: control == self.pager.next });
         } else if let Some((_, url)) = self.heading.task.clone().filter(|(link, _)| *link == control) {
             std::thread::spawn(move || process::open_page(&url));
         }
@@ -137,7 +142,8 @@ impl Card {
         self.act(focused)
     }
 
-    fn answer(&self, choice: Choice) {
+    /// By its button or its key.
+    pub fn answer(&self, choice: Choice) {
         if self.takes(choice) {
             let (reason, memory) = (Some(self.reason.text()), self.memory.chosen.borrow().clone());
             let answer = Answer { choice, reason, remember_denial: self.remember_denial.is_checked(), memory };

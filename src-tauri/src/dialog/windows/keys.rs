@@ -1,12 +1,13 @@
 //! The dialog's keyboard. The message loop is Tauri's, so a hook on it does what a dialog's own loop would.
 
+use countersign_inbox::dialog::{ANSWERS, key_of};
 use windows::Win32::Foundation::{LPARAM, LRESULT, WPARAM};
 use windows::Win32::System::Threading::GetCurrentThreadId;
 use windows::Win32::UI::Input::KeyboardAndMouse::{GetKeyState, VIRTUAL_KEY, VK_ESCAPE, VK_RETURN, VK_SHIFT, VK_TAB};
 use windows::Win32::UI::WindowsAndMessaging::{
     CB_GETDROPPEDSTATE, CallNextHookEx, GetNextDlgTabItem, HHOOK, IsChild, IsDialogMessageW, MSG, PM_REMOVE,
     SetWindowsHookExW, UIS_CLEAR, UISF_HIDEFOCUS, UnhookWindowsHookEx, WH_GETMESSAGE, WM_KEYDOWN, WM_MOUSEWHEEL,
-    WM_NULL, WM_UPDATEUISTATE,
+    WM_NULL, WM_SYSKEYDOWN, WM_UPDATEUISTATE,
 };
 use windows::core::Result;
 
@@ -16,6 +17,8 @@ use crate::controller::Input;
 
 /// In a key's message: it was down already.
 const IS_REPEAT: isize = 1 << 30;
+/// Alt is down. With Ctrl too, as for AltGr, a key is no system key.
+const HAS_ALT: isize = 1 << 29;
 
 pub struct Keys(HHOOK);
 
@@ -54,6 +57,16 @@ fn is_handled(dialog: &Dialog, message: &MSG) -> bool {
     // A wheel that passes over a list must not widen a rule.
     if message.message == WM_MOUSEWHEEL {
         return target != dialog.card.call.text;
+    }
+    if message.message == WM_SYSKEYDOWN
+        && message.lParam.0 & HAS_ALT != 0
+        && let Some(choice) = ANSWERS.into_iter().find(|choice| key_of(*choice) as usize == message.wParam.0)
+    {
+        // A key that is held would answer each request in turn.
+        if message.lParam.0 & IS_REPEAT == 0 {
+            dialog.card.answer(choice);
+        }
+        return true;
     }
     if message.message != WM_KEYDOWN || target.send(CB_GETDROPPEDSTATE, 0, 0) != 0 {
         return false;

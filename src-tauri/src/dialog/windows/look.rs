@@ -22,14 +22,14 @@ thread_local! {
 pub enum Tone {
     Plain,
     Dim,
-    Question,
+    Headline,
     Risk,
     More,
     Problem,
 }
 
 impl Tone {
-    pub const ALL: [Tone; 6] = [Tone::Plain, Tone::Dim, Tone::Question, Tone::Risk, Tone::More, Tone::Problem];
+    pub const ALL: [Tone; 6] = [Tone::Plain, Tone::Dim, Tone::Headline, Tone::Risk, Tone::More, Tone::Problem];
 
     pub fn style(self) -> u32 {
         if matches!(self, Tone::Risk | Tone::More) { SS_CENTER.0 | SS_CENTERIMAGE.0 } else { 0 }
@@ -41,7 +41,7 @@ impl Tone {
         unsafe {
             // A tint comes with its own ink, so that it can be read in any theme. The bytes are blue, green, red.
             let (ink, paper) = match self {
-                Tone::Plain | Tone::Question => (GetSysColor(COLOR_BTNTEXT), GetSysColor(COLOR_BTNFACE)),
+                Tone::Plain | Tone::Headline => (GetSysColor(COLOR_BTNTEXT), GetSysColor(COLOR_BTNFACE)),
                 Tone::Dim => (GetSysColor(COLOR_GRAYTEXT), GetSysColor(COLOR_BTNFACE)),
                 Tone::Risk | Tone::Problem => (0x10_10_90, 0xdc_dc_fb),
                 Tone::More => (0, 0xb4_e6_ff),
@@ -83,7 +83,7 @@ impl Look {
     pub fn font(&self, tone: Tone) -> HFONT {
         match tone {
             Tone::Plain | Tone::Dim => self.plain,
-            Tone::Question => self.large,
+            Tone::Headline => self.large,
             Tone::Risk | Tone::More | Tone::Problem => self.bold,
         }
     }

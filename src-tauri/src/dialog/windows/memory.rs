@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use countersign_core::memory::{Life, Reach};
-use countersign_inbox::remembering::Menu;
+use countersign_inbox::remembering::{Menu, OPTIONS};
 use countersign_inbox::{Memory, Waiting};
-use windows::Win32::UI::WindowsAndMessaging::{BM_SETCHECK, BS_AUTORADIOBUTTON};
+use windows::Win32::UI::WindowsAndMessaging::{BM_SETCHECK, BS_AUTOCHECKBOX, BS_AUTORADIOBUTTON, BS_PUSHLIKE};
 use windows::core::Result;
 
 use super::control::{Control, STOP};
-use super::layout::{Layout, tick_box};
+use super::layout::{Layout, button, tick_box};
 use super::look::{Tone, scaled};
 use super::words::WordsEditor;
 
@@ -21,13 +21,13 @@ pub struct MemoryPanel {
     pub chosen: RefCell<Memory>,
 }
 
-/// The breadths are all in sight, since a wider one is how a person stops being asked.
 struct Choosers {
-    heading: Control,
+    disclosure: Control,
     breadths: Vec<Control>,
     reach: Chooser<Reach>,
     life: Chooser<Life>,
     words: WordsEditor,
+    small_print: Control,
 }
 
 struct Chooser<T> {
@@ -61,7 +61,8 @@ impl<T: Copy + PartialEq> Chooser<T> {
 
 impl Choosers {
     fn new(window: Control, waiting: &Waiting) -> Result<Self> {
-        let (heading, mut breadths) = (window.add_label("Remember", Tone::Dim)?, Vec::new());
+        let disclosure = window.add_button(OPTIONS, STOP | (BS_AUTOCHECKBOX | BS_PUSHLIKE) as u32)?;
+        let mut breadths = Vec::new();
         for offer in &waiting.offers {
             let is_first = breadths.is_empty();
             let button =
@@ -72,47 +73,70 @@ impl Choosers {
         let reach = Chooser::new(window, "Where", waiting.reaches(&Memory::default()))?;
         let life = Chooser::new(window, "For how long", waiting.lives(&Memory::default()))?;
         let words = WordsEditor::new(window)?;
-        words.follow(waiting, &mut Memory::default());
-        Ok(Self { heading, breadths, reach, life, words })
+        Ok(Self { disclosure, breadths, reach, life, words, small_print: window.add_label("", Tone::Dim)? })
+    }
+
+    fn draw(&self, waiting: &Waiting, memory: &mut Memory, is_denial: bool) {
+        let is_open = self.disclosure.is_checked();
+        self.words.follow(waiting, memory, is_denial, is_open);
+        let breadths = waiting.breadths(memory, is_denial);
+        for (offer, button) in waiting.offers.iter().zip(&self.breadths) {
+            button.send(BM_SETCHECK, (offer.breadth == breadths.chosen).into(), 0);
+            button.set_enabled(breadths.offers(offer.breadth));
+        }
+        self.small_print.set_text(&waiting.remembers_further(memory, is_denial));
+        for control in self.breadths.iter().chain(&[self.reach.list, self.life.list, self.small_print]) {
+            control.set_visible(is_open);
+        }
     }
 }
 
 impl MemoryPanel {
     pub fn new(window: Control, waiting: &Arc<Waiting>) -> Result<Self> {
-        let choosers = waiting.can_remember().then(|| Choosers::new(window, waiting)).transpose()?;
         // The reach is fixed at what the row first shows, so that changing the breadth changes nothing else.
-        let chosen = Memory { reach: Some(waiting.reaches(&Memory::default()).chosen), ..Memory::default() };
+        let mut chosen = Memory { reach: Some(waiting.reaches(&Memory::default()).chosen), ..Memory::default() };
         let sentence = window.add_label(&waiting.remembers(&chosen, false), Tone::Plain)?;
+        let choosers = waiting.can_remember().then(|| Choosers::new(window, waiting)).transpose()?;
+        if let Some(choosers) = &choosers {
+            choosers.draw(waiting, &mut chosen, false);
+        }
         Ok(Self { waiting: waiting.clone(), choosers, sentence, chosen: RefCell::new(chosen) })
     }
 
     /// Returns whether `changed` is one of the choosers, and the buttons so mean something new.
     pub fn follow(&self, changed: Control, remember_denial: Control) -> bool {
-        let Some(Choosers { breadths, reach, life, words, .. }) = &self.choosers else { return false };
+        let Some(choosers @ Choosers { disclosure, breadths, reach, life, words, .. }) = &self.choosers else {
+            return false;
+        };
         let mut memory = self.chosen.borrow().clone();
-        if breadths.contains(&changed) {
-            let offer = self.waiting.offers.iter().zip(breadths).find(|(_, button)| button.is_checked());
-            memory.breadth = offer.map(|(offer, _)| offer.breadth);
+        if let Some((offer, _)) = self.waiting.offers.iter().zip(breadths).find(|(_, button)| **button == changed) {
+            // A radio button also reports that it has got the keyboard.
+            if !changed.is_checked() {
+                return false;
+            }
+            memory.breadth = Some(offer.breadth);
             reach.show(self.waiting.reaches(&memory));
             life.show(self.waiting.lives(&memory));
         } else if changed == reach.list {
             memory.reach = reach.chosen();
         } else if changed == life.list {
             memory.life = life.chosen().unwrap_or(memory.life);
-        } else if changed != remember_denial && !words.act(changed, &self.waiting, &memory) {
+        } else if ![remember_denial, *disclosure].contains(&changed) && !words.act(changed, &self.waiting, &memory) {
             return false;
         }
-        words.follow(&self.waiting, &mut memory);
+        choosers.draw(&self.waiting, &mut memory, remember_denial.is_checked());
         self.sentence.set_text(&self.waiting.remembers(&memory, remember_denial.is_checked()));
         self.chosen.replace(memory);
         true
     }
 
     pub fn lay_out(&self, layout: &mut Layout) {
-        if let Some(Choosers { heading, breadths, reach, life, words }) = &self.choosers {
-            let heading = (*heading, heading.size(layout.width));
-            layout.flow(&Vec::from_iter([heading].into_iter().chain(breadths.iter().copied().map(tick_box))));
-            let mut x = layout.corner().0 + Layout::span(&[heading]);
+        let disclosure = Vec::from_iter(self.choosers.as_ref().map(|choosers| button(choosers.disclosure)));
+        layout.row(&[(self.sentence, self.sentence.size(layout.width - Layout::span(&disclosure)))], &disclosure);
+        let open = self.choosers.as_ref().filter(|choosers| choosers.disclosure.is_checked());
+        if let Some(Choosers { breadths, reach, life, words, small_print, .. }) = open {
+            layout.flow(&Vec::from_iter(breadths.iter().copied().map(tick_box)));
+            let mut x = layout.corner().0;
             for (list, width) in [(reach.list, reach.width()), (life.list, life.width())] {
                 // The height is that of the open list.
                 list.place((x, layout.top), (width, scaled(120)));
@@ -120,7 +144,7 @@ impl MemoryPanel {
             }
             layout.advance(scaled(24));
             words.lay_out(layout);
+            layout.paragraph(*small_print);
         }
-        layout.paragraph(self.sentence);
     }
 }

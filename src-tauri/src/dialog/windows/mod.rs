@@ -17,7 +17,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use countersign_inbox::dialog::TITLE;
+use countersign_inbox::dialog::{TITLE, foot_margin};
 use countersign_inbox::queue::Position;
 use windows::Win32::Foundation::{HWND, LPARAM, LRESULT, RECT, WPARAM};
 use windows::Win32::Graphics::Gdi::{
@@ -103,12 +103,9 @@ pub fn draw(position: Option<Position>, notice: Notice, controller: &Controller)
         Ok(dialog) => dialog,
         Err(error) => return eprintln!("countersign-desktop: cannot draw the dialog: {error}"),
     };
-    dialog.card.heading.set_place(position.number, position.total);
+    dialog.card.pager.set_place(position.number, position.total);
     match &notice {
-        Notice::None if !is_new => {
-            dialog.card.lay_out_heading(dialog.width());
-            return;
-        }
+        Notice::None if !is_new => return,
         Notice::NotStored(why) => dialog.card.report(why),
         Notice::None | Notice::Summoned => {}
     }
@@ -134,39 +131,35 @@ impl Dialog {
         while let Ok(child) = unsafe { GetWindow(window.0, GW_CHILD) } {
             Control(child).destroy();
         }
-        let card = Card::new(window, position.waiting.clone(), controller).inspect_err(|_| window.destroy())?;
+        let area = work_area(window);
+        let card = Card::new(window, position.waiting.clone(), controller, usual_foot(area) - area.top)
+            .inspect_err(|_| window.destroy())?;
         let dialog = Rc::new(Self { window, card, keys });
         OPEN.set(Some(dialog.clone()));
         Ok(dialog)
     }
 
-    /// That of the screen which it is on, less the taskbar.
-    fn work_area(&self) -> RECT {
-        let mut screen = MONITORINFO { cbSize: size_of::<MONITORINFO>() as u32, ..MONITORINFO::default() };
-        // SAFETY: `screen` states its own size.
-        let _ = unsafe { GetMonitorInfoW(MonitorFromWindow(self.window.0, MONITOR_DEFAULTTOPRIMARY), &mut screen) };
-        screen.rcWork
-    }
-
     fn width(&self) -> i32 {
-        let area = self.work_area();
+        let area = work_area(self.window);
         scaled(WIDTH).min(area.right - area.left - scaled(16))
     }
 
     /// Fits the window to its content, draws it, and only then starts the delay before it can allow.
     fn refresh(&self) {
         let _scale = MainScale::enter();
-        let (window, area, mut frame, mut now) = (self.window.0, self.work_area(), RECT::default(), RECT::default());
+        let (window, area, mut frame, mut now) =
+            (self.window.0, work_area(self.window), RECT::default(), RECT::default());
         // SAFETY: both rectangles are writable.
         let _ = unsafe { (AdjustWindowRectEx(&mut frame, STYLE, false, EXTRA_STYLE), GetWindowRect(window, &mut now)) };
         let (sides, ends) = (frame.right - frame.left, frame.bottom - frame.top);
-        let height = self.card.lay_out(self.width(), area.bottom - area.top - ends) + ends;
         let width = self.width() + sides;
-        let (x, y) = match self.window.is_visible() {
-            true => (now.left, now.top),
-            false => ((area.left + area.right - width) / 2, (area.top + area.bottom - height) / 2),
+        // Its foot stays where it is, so that the answers do.
+        let (x, foot) = match self.window.is_visible() {
+            true => (now.left, now.bottom.min(area.bottom)),
+            false => ((area.left + area.right - width) / 2, usual_foot(area)),
         };
-        let y = y.min(area.bottom - height).max(area.top);
+        let height = self.card.lay_out(self.width(), foot.max(usual_foot(area)) - area.top - ends) + ends;
+        let y = (foot - height).max(area.top);
         // SAFETY: neither is given a pointer.
         unsafe {
             let _ = SetWindowPos(window, Some(HWND_TOPMOST), x, y, width, height, SWP_NOACTIVATE | SWP_SHOWWINDOW);
@@ -175,6 +168,18 @@ impl Dialog {
         }
         self.card.rearm();
     }
+}
+
+/// That of the screen which `window` is on, less the taskbar.
+fn work_area(window: Control) -> RECT {
+    let mut screen = MONITORINFO { cbSize: size_of::<MONITORINFO>() as u32, ..MONITORINFO::default() };
+    // SAFETY: `screen` states its own size.
+    let _ = unsafe { GetMonitorInfoW(MonitorFromWindow(window.0, MONITOR_DEFAULTTOPRIMARY), &mut screen) };
+    screen.rcWork
+}
+
+fn usual_foot(area: RECT) -> i32 {
+    area.bottom - scaled(foot_margin((area.bottom - area.top) * 100 / scaled(100)))
 }
 
 fn new_window() -> Result<Control> {

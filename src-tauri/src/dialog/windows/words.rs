@@ -41,13 +41,14 @@ impl WordsEditor {
         self.is_started.get() && [self.edit, self.field].contains(&control)
     }
 
-    /// Shows what goes with the chosen breadth, and puts the typed words in `memory`.
-    pub fn follow(&self, waiting: &Waiting, memory: &mut Memory) {
-        let is_editable = waiting.editable_words(memory).is_some();
+    /// Shows what goes with the chosen breadth while the lists are open, and puts the typed words in `memory`.
+    pub fn follow(&self, waiting: &Waiting, memory: &mut Memory, remember_denial: bool, is_open: bool) {
+        let breadth = Some(waiting.breadths(memory, remember_denial).chosen);
+        let is_editable = waiting.editable_words(&Memory { breadth, ..memory.clone() }).is_some();
         let is_editing = is_editable && self.is_started.get();
         memory.words = is_editing.then(|| self.field.text());
-        self.edit.set_visible(is_editable && !is_editing);
-        self.field.set_visible(is_editing);
+        self.edit.set_visible(is_open && is_editable && !is_editing);
+        self.field.set_visible(is_open && is_editing);
     }
 
     pub fn lay_out(&self, layout: &mut Layout) {

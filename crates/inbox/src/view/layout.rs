@@ -1,0 +1,136 @@
+//! Puts a call's content in order, and shares the room among it.
+
+use countersign_core::call::Action;
+use countersign_core::message::Request;
+use countersign_core::part::Part;
+use countersign_core::text::{one_line, unbroken};
+
+use super::diff::{Diff, Form};
+use super::row::{PAGE_BYTES, Row, RowKind, height};
+use super::{Note, arguments, parts, subject};
+
+const NAME_CHARACTERS: usize = 28;
+const GUTTER_COLUMNS: usize = 7;
+/// A head, a count and a tail.
+const FEWEST_LINES: usize = 3;
+/// For a subject, a fact or a diff. Rather than have less, the call scrolls.
+const FEWEST_OWN_LINES: usize = 6;
+const LAST_ARGUMENTS: usize = 3;
+
+/// How much of a call can be seen at once.
+#[derive(Clone, Copy)]
+pub struct Room {
+    lines: usize,
+    columns: usize,
+}
+
+impl Room {
+    pub const TERMINAL: Self = Self { lines: 30, columns: 76 };
+    pub const WINDOW: Self = Self { lines: 400, columns: 80 };
+
+    pub fn new(lines: i32, columns: i32) -> Self {
+        Self { lines: lines.clamp(8, 60) as usize, columns: columns.clamp(50, 160) as usize }
+    }
+}
+
+/// Its text is not yet safe to show.
+struct Text {
+    kind: RowKind,
+    label: String,
+    text: String,
+}
+
+pub struct Content {
+    /// The subject, then the facts.
+    heading: Vec<Text>,
+    diff: Diff,
+    arguments: Vec<Text>,
+    /// A change to Countersign is approved as a whole, so none of it may be out of sight.
+    is_admin: bool,
+}
+
+impl Content {
+    pub fn of(request: &Request, notes: &[Note], open: &[&Part], diff: Diff) -> Self {
+        let mut arguments = arguments::further(&request.call);
+        arguments.retain(|(name, _)| diff.is_empty() || !diff.keys.contains(&name.as_str()));
+        let mut facts = subject::whereabouts(request);
+        facts.extend(parts::needing_answer(request, open).map(|parts| ("Needs your answer", parts)));
+        if diff.form == Form::Whole {
+            facts.extend(subject::replaced(request));
+        }
+        facts.extend(arguments::take_switches(&request.call, &mut arguments));
+        facts.extend(notes.iter().map(|note| (note.kind.label(), note.text.clone())));
+
+        let mut heading = vec![Text { kind: RowKind::Subject, label: String::new(), text: subject::of(request).1 }];
+        heading.extend(facts.into_iter().map(|(label, text)| Text { kind: RowKind::Fact, label: label.into(), text }));
+        let argument = |(label, value)| Text { kind: RowKind::Argument, label, text: arguments::readable(value) };
+        let arguments = arguments.into_iter().map(argument).collect();
+        Self { heading, diff, arguments, is_admin: matches!(request.call.action, Action::Admin { .. }) }
+    }
+
+    fn divider(&self) -> Option<Row> {
+        (!self.diff.is_empty() || !self.arguments.is_empty()).then(|| Row::new(RowKind::Divider, "", ""))
+    }
+
+    pub fn whole(&self) -> Vec<Row> {
+        let whole = |Text { kind, label, text }: &Text| {
+            let short = one_line(label, NAME_CHARACTERS);
+            let name = (short != unbroken(label)).then(|| Row::whole(*kind, "its full name", &unbroken(label)));
+            Row::whole(*kind, &short, text).into_iter().chain(name.into_iter().flatten()).collect::<Vec<_>>()
+        };
+        let heading = self.heading.iter().flat_map(whole).chain(self.divider());
+        heading.chain(self.diff.whole()).chain(self.arguments.iter().flat_map(whole)).collect()
+    }
+
+    /// With whether anything is left out.
+    pub fn fitted(mut self, room: Room) -> (Vec<Row>, bool) {
+        // The last are kept, so that no number of others can push an argument out of sight unannounced.
+        let first_arguments = room.lines.max(10) - LAST_ARGUMENTS;
+        let hidden = self.arguments.len().saturating_sub(first_arguments + LAST_ARGUMENTS);
+        if hidden > 0 {
+            self.arguments.drain(first_arguments..first_arguments + hidden);
+        }
+        let texts = || self.heading.iter().chain(&self.arguments);
+        let widest_label = texts().map(|one| one.label.chars().count()).max().unwrap_or(0);
+        let columns = |one: &Text| match one.kind {
+            RowKind::Subject => room.columns,
+            _ => room.columns - widest_label.min(NAME_CHARACTERS) - 2,
+        };
+        let diff_columns = room.columns - GUTTER_COLUMNS;
+        let needs = texts().map(|one| height(&one.text, columns(one))).chain([self.diff.height(diff_columns)]);
+        let share = fair_share(needs.collect(), room.lines);
+
+        let fitted = |one: &Text| {
+            let lines = match one.kind {
+                RowKind::Subject if self.is_admin => 2 * PAGE_BYTES / room.columns,
+                RowKind::Argument => share.max(FEWEST_LINES),
+                _ => share.max(FEWEST_OWN_LINES),
+            };
+            Row::fitted(one.kind, &one_line(&one.label, NAME_CHARACTERS), &one.text, lines, columns(one))
+        };
+        let (diff, is_diff_cut) = self.diff.fitted(share.max(FEWEST_OWN_LINES), diff_columns);
+        let mut rows: Vec<_> = self.heading.iter().flat_map(fitted).chain(self.divider()).chain(diff).collect();
+        for (index, argument) in self.arguments.iter().enumerate() {
+            if hidden > 0 && index == first_arguments {
+                rows.push(Row::hidden(hidden, "of the arguments"));
+            }
+            rows.extend(fitted(argument));
+        }
+        let has_cut_name = texts().any(|one| one_line(&one.label, NAME_CHARACTERS) != unbroken(&one.label));
+        let shortened = is_diff_cut || has_cut_name || rows.iter().any(|row| row.kind == RowKind::Gap);
+        (rows, shortened)
+    }
+}
+
+/// The most that any one may have. Those that need less leave the rest to the others.
+fn fair_share(mut needs: Vec<usize>, mut room: usize) -> usize {
+    needs.sort_unstable();
+    for (index, need) in needs.iter().enumerate() {
+        let share = room / (needs.len() - index);
+        if *need > share {
+            return share;
+        }
+        room -= need;
+    }
+    needs.last().copied().unwrap_or(0)
+}
