@@ -12,6 +12,7 @@ use tauri::AppHandle;
 use tokio::sync::mpsc;
 
 use crate::dialog;
+use crate::missed::SeenMissed;
 use crate::shortcut::Shortcut;
 use crate::window::Window;
 
@@ -33,6 +34,7 @@ pub enum Input {
 #[derive(Clone)]
 pub struct Controller {
     pub approver: Approver,
+    pub seen_missed: SeenMissed,
     inputs: mpsc::UnboundedSender<Input>,
     shortcut: Arc<Shortcut>,
 }
@@ -42,7 +44,7 @@ impl Controller {
         let (inputs, receiver) = mpsc::unbounded_channel();
         let pressed = inputs.clone();
         let shortcut = Arc::new(Shortcut::new(move || drop(pressed.send(Input::ShowOldest))));
-        (Self { approver, inputs, shortcut }, receiver)
+        (Self { seen_missed: SeenMissed::load(approver.home()), approver, inputs, shortcut }, receiver)
     }
 
     pub fn send(&self, input: Input) {
@@ -88,6 +90,9 @@ impl Controller {
                 None => {}
             }
             let mut snapshot = snapshots.borrow_and_update().clone();
+            if is_watching {
+                self.seen_missed.see(&snapshot);
+            }
             if snapshot.do_not_disturb {
                 // A change to Countersign is, as a rule, what the person has just asked for.
                 snapshot.waiting.retain(|one| one.sandbox().is_none() || summoned.contains(&one.request.id));

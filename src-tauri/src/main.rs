@@ -6,6 +6,7 @@ mod controller;
 mod dialog;
 #[cfg(target_os = "macos")]
 mod menu_bar;
+mod missed;
 mod notifications;
 mod shortcut;
 #[cfg(target_os = "linux")]

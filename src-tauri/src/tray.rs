@@ -17,6 +17,7 @@ use tauri::{AppHandle, Wry, include_image};
 pub use self::icons::IDLE;
 use self::icons::{OFFLINE, STOPPED, WAITING};
 use crate::controller::{Controller, Input};
+use crate::missed::SeenMissed;
 use crate::notifications;
 use crate::trust::Trusted;
 
@@ -44,6 +45,7 @@ const OPEN: &str = "open";
 const STOP: &str = "stop";
 const RESUME: &str = "resume";
 const QUIET: &str = "quiet";
+const MISSED: &str = "missed";
 const QUIT: &str = "quit";
 const DISMISS: &str = "dismiss";
 /// The id of the rule follows.
@@ -59,7 +61,7 @@ const LOOK_AGAIN: Duration = Duration::from_secs(30);
 pub fn start(app: &AppHandle, controller: &Controller) -> bool {
     let clicked = controller.clone();
     let tray = TrayIconBuilder::new().icon_templated(IDLE).on_menu_event(move |_, event| match event.id().as_ref() {
-        OPEN => clicked.send(Input::OpenWindow),
+        OPEN | MISSED => clicked.send(Input::OpenWindow),
         QUIT => clicked.send(Input::Quit),
         switch if [STOP, RESUME, QUIET, DISMISS].contains(&switch) || switch.starts_with(END_TRUST) => {
             drop(tauri::async_runtime::spawn(flip(switch.to_owned(), clicked.approver.clone())))
@@ -76,21 +78,24 @@ pub fn start(app: &AppHandle, controller: &Controller) -> bool {
         }
     });
     let mut snapshots = controller.approver.snapshots();
-    let mut shown = Status::of(&snapshots.borrow_and_update(), Vec::new());
+    let (seen, mut looks) = (controller.seen_missed.clone(), controller.seen_missed.changes());
+    let mut shown = Status::of(&snapshots.borrow_and_update(), Vec::new(), &seen);
     let Ok(tray) = shown.menu(app).and_then(|menu| tray.menu(&menu).build(app)) else { return false };
     let _ = shown.draw(&tray);
     let approver = controller.approver.clone();
     snapshots.mark_changed();
     tauri::async_runtime::spawn(async move {
         loop {
-            let next_end = shown.trusted.iter().map(|trusted| trusted.until.since(now()).min(LOOK_AGAIN)).min();
+            let ends = shown.trusted.iter().map(|trusted| trusted.until.since(now()).min(LOOK_AGAIN));
+            let next_end = ends.chain((shown.missed > 0).then_some(LOOK_AGAIN)).min();
             tokio::select! {
                 changed = snapshots.changed() => if changed.is_err() { return },
+                Ok(()) = looks.changed() => {}
                 () = tokio::time::sleep(next_end.unwrap_or_default()), if next_end.is_some() => {}
             }
             tokio::time::sleep(SETTLE).await;
             let snapshot = snapshots.borrow_and_update().clone();
-            let status = Status::of(&snapshot, Trusted::all(&approver).await);
+            let status = Status::of(&snapshot, Trusted::all(&approver).await, &seen);
             if status != shown {
                 let _ = status.draw(&tray);
                 shown = status;
@@ -129,6 +134,10 @@ async fn end_trust(rule: &str, approver: &Approver) -> Result<(), Error> {
     }
 }
 
+fn requests(count: usize) -> String {
+    if count == 1 { "1 request".into() } else { format!("{count} requests") }
+}
+
 #[derive(PartialEq)]
 struct Status {
     connection: String,
@@ -136,6 +145,8 @@ struct Status {
     is_stopped: bool,
     is_quiet: bool,
     count: usize,
+    /// Those that the person has not seen.
+    missed: usize,
     /// Each request's id and words.
     listed: Vec<(String, String)>,
     trusted: Vec<Trusted>,
@@ -145,7 +156,7 @@ struct Status {
 }
 
 impl Status {
-    fn of(snapshot: &Snapshot, trusted: Vec<Trusted>) -> Self {
+    fn of(snapshot: &Snapshot, trusted: Vec<Trusted>, seen: &SeenMissed) -> Self {
         let warnings =
             snapshot.alerts.iter().map(|raised| &raised.alert).filter(|alert| alert.kind != AlertKind::WaitsInTerminal);
         let listed = snapshot.waiting.iter().take(LISTED).map(|waiting| &waiting.request);
@@ -155,6 +166,7 @@ impl Status {
             is_stopped: snapshot.stopped_since.is_some(),
             is_quiet: snapshot.do_not_disturb,
             count: snapshot.waiting.len(),
+            missed: seen.count_unseen(snapshot),
             listed: listed
                 .map(|request| {
                     (request.id.to_string(), countersign_inbox::view::summary(&request.call, &request.origin))
@@ -169,9 +181,9 @@ impl Status {
     fn count_words(&self) -> String {
         match self.count {
             _ if self.is_stopped => "Stopped: every call is refused".into(),
+            0 if self.missed > 0 => format!("{} missed", requests(self.missed)),
             0 => "No requests waiting".into(),
-            1 => "1 request waiting".into(),
-            count => format!("{count} requests waiting"),
+            count => format!("{} waiting", requests(count)),
         }
     }
 
@@ -186,6 +198,9 @@ impl Status {
         }
         if self.count > LISTED {
             menu = menu.item(&note(&format!("and {} more", self.count - LISTED))?);
+        }
+        if self.missed > 0 {
+            menu = menu.text(MISSED, format!("See what you missed ({})", self.missed));
         }
         if !self.warnings.is_empty() {
             menu = menu.separator();
@@ -208,7 +223,7 @@ impl Status {
 
     fn draw(&self, tray: &TrayIcon) -> tauri::Result<()> {
         tray.set_menu(Some(self.menu(tray.app_handle())?))?;
-        tray.set_icon_templated(Some(match (self.count, self.is_connected) {
+        tray.set_icon_templated(Some(match (self.count + self.missed, self.is_connected) {
             _ if self.is_stopped => STOPPED,
             (0, true) if self.warnings.is_empty() => IDLE,
             (0, _) => OFFLINE,
@@ -217,6 +232,7 @@ impl Status {
         let is_trusting = !self.trusted.is_empty();
         tray.set_title(Some(match self.count {
             0 if self.has_ungated => "Ungated".into(),
+            0 if self.missed > 0 => format!("{} missed", self.missed),
             0 if is_trusting => "Trusting".into(),
             0 => String::new(),
             count => count.to_string(),

@@ -18,6 +18,7 @@ mod dialog_layout;
 mod doctor;
 mod examples;
 mod history;
+mod history_ranges;
 mod history_trust;
 mod hook;
 mod import;

@@ -59,7 +59,9 @@ fn history_is_searched_filtered_and_followed_and_an_agents_text_stays_text() {
             ("server", "wiki", &all[2..3]),
             ("tool", "shell", &[all[0], all[1], all[3]]),
             ("project", "example.com/acme/shop", &all),
+            ("invite", "This computer", &all),
             ("time", "Last 7 days", &all),
+            ("time", "Yesterday", &[]),
         ] {
             page.choose(&format!("Filter by {filter}"), value);
             page.lists(found);
@@ -68,6 +70,19 @@ fn history_is_searched_filtered_and_followed_and_an_agents_text_stays_text() {
         }
         page.fill("Search history", "terra");
         page.lists(&all[3..]);
+        page.click("Export");
+        let told = page.sees("Exported to ~/");
+        let name = told.split("Exported to ~/").nth(1).unwrap().lines().next().unwrap();
+        let exported = std::fs::read_to_string(laptop.user_folder().join(name)).unwrap();
+        assert_eq!(exported, laptop.run(&["history", "--csv", "--search", "terra"]).out);
+
+        let day = &exported.lines().nth(1).unwrap()[1..11];
+        page.choose("Filter by time", "Between dates…");
+        for (first, last, found) in [(day, "2001-01-01", &[][..]), (day, day, &all[3..]), ("2999-01-01", "", &[])] {
+            page.fill("First day", first);
+            page.fill("Last day", last);
+            page.lists(found);
+        }
         page.fill("Search history", "\"nothing OR");
         page.click("Clear the filters");
 

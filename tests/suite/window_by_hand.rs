@@ -277,6 +277,30 @@ fn the_tray_stops_everything_and_holds_requests_back() {
 }
 
 #[test]
+fn the_tray_tells_of_missed_requests_until_the_person_has_looked() {
+    on_a_desktop(&["notifications"], || {
+        let laptop = Machine::default();
+        let miss = |command| drop(laptop.ask(&["--shell", command, "--timeout", "1s"]).end().exits(3));
+        let app = desktop::start(&laptop);
+        miss("make one");
+        miss("make two");
+        assert!(!sees(&["tray"], "2 requests missed").contains("No requests waiting"));
+        ui(&["tray-click", "See what you missed (2)"]);
+        shows("Run make two");
+        sees(&["tray"], "No requests waiting");
+        ui(&["key", "ctrl+w"]);
+        ui(&["gone", WINDOW]);
+        miss("make three");
+        sees(&["tray"], "1 request missed");
+
+        ui(&["tray-click", "Quit"]);
+        app.end().exits(0);
+        let _app = desktop::start(&laptop);
+        sees(&["tray"], "1 request missed");
+    });
+}
+
+#[test]
 fn a_closed_window_leaves_no_process_behind() {
     on_a_desktop(&[], || {
         let laptop = Machine::default();

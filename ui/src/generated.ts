@@ -16,6 +16,7 @@ export interface Calls {
   allow_on_retry: [{ id: string }, null];
   dismiss_missed: [{ id: string }, null];
   history: [{ query: Query, before: number | null }, EntryPage];
+  export_history: [{ query: Query }, string];
   chart: [{ days: number }, Array<Day>];
   facets: [object, Facets];
   entry: [{ id: string }, EntryDetail];
@@ -128,7 +129,7 @@ export type EntryRow = { position: number,
  */
 id: string | null, at: number, summary: string, asker: string, outcome: string, tone: Tone, };
 
-export type Facets = { projects: Array<Named>, agents: Array<Named>, servers: Array<Named>, tools: Array<Named>, outcomes: Array<Named>, };
+export type Facets = { invites: Array<Named>, projects: Array<Named>, agents: Array<Named>, servers: Array<Named>, tools: Array<Named>, outcomes: Array<Named>, };
 
 export type Fact = { label: string, value: string, };
 
@@ -178,7 +179,15 @@ export type Query = { search: string,
 /**
  * Counting today.
  */
-days: number | null, project: string | null, agent: string | null, server: string | null, tool: string | null, outcome: string | null, conversation: string | null, 
+days: number | null, 
+/**
+ * The first day and the last, each a date or `yesterday`.
+ */
+from: string | null, to: string | null, 
+/**
+ * By its name, which several may share.
+ */
+invite: string | null, project: string | null, agent: string | null, server: string | null, tool: string | null, outcome: string | null, conversation: string | null, 
 /**
  * The calls that this rule decided, or on trial would have.
  */

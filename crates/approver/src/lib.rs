@@ -69,6 +69,8 @@ pub struct Snapshot {
     /// `None` unless everything is stopped.
     pub stopped_since: Option<Timestamp>,
     pub do_not_disturb: bool,
+    /// For each missed request that has no yes, when it is forgotten.
+    pub missed_until: Vec<Timestamp>,
     /// Oldest first.
     pub alerts: Vec<RaisedAlert>,
 }

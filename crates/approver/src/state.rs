@@ -120,6 +120,7 @@ impl State {
             history_revision: self.history_revision,
             stopped_since: self.policy().stopped_since(),
             do_not_disturb: self.do_not_disturb,
+            missed_until: self.inbox.missed_until(),
             alerts: self.alerts.kept.clone(),
         });
     }

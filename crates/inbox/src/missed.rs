@@ -51,6 +51,11 @@ impl MissedCall {
 }
 
 impl Inbox {
+    /// For each missed request that has no yes, when it is forgotten. One that is listed later is forgotten later.
+    pub fn missed_until(&self) -> Vec<Timestamp> {
+        self.missed.iter().filter(|missed| !missed.is_allowed).map(|missed| missed.until).collect()
+    }
+
     pub(crate) fn find_missed(&self, id: CallId, now: Now) -> Result<&MissedCall, Rejected> {
         self.missed.iter().find(|missed| missed.id == id && now.time < missed.until).ok_or(Rejected::NotMissed(id))
     }

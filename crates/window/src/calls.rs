@@ -64,6 +64,7 @@ calls! {
     dismiss_missed(id: String) -> ();
 
     history(query: Query, before: Option<i64>) -> EntryPage;
+    export_history(query: Query) -> String;
     chart(days: u32) -> Vec<Day>;
     facets() -> Facets;
     entry(id: String) -> EntryDetail;

@@ -1,9 +1,17 @@
 //! Past calls: pages of them, the filters' values, calls per day, and one call in full.
 
-use countersign_approver::history::{Entry, Facet, Filter, Item, Kind, Position, local_time};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::PathBuf;
+
+use countersign_approver::Reader;
+use countersign_approver::history::{
+    Entry, Facet, Filter, Item, Kind, Position, Spreadsheet, end_of_day, local_time, parse_local_time,
+};
 use countersign_core::id::RuleId;
 use countersign_core::message::{Authority, Outcome, Request};
 use countersign_core::text::{in_order, one_line};
+use countersign_home::{files, now};
 use countersign_inbox::dialog::agent_name;
 use countersign_inbox::view::{self, Background, CallView};
 use serde::{Deserialize, Serialize};
@@ -12,7 +20,7 @@ use ts_rs::TS;
 use crate::call::{Fact, Named, ShownCall, ShownRow, facts, named, shown_rows};
 use crate::fault::parsed;
 use crate::proposals::Proposal;
-use crate::{Backend, Fault};
+use crate::{Backend, Fault, program};
 
 const PAGE: u32 = 100;
 const VALUES: u32 = 100;
@@ -22,6 +30,11 @@ pub struct Query {
     search: String,
     /// Counting today.
     days: Option<u32>,
+    /// The first day and the last, each a date or `yesterday`.
+    from: Option<String>,
+    to: Option<String>,
+    /// By its name, which several may share.
+    invite: Option<String>,
     project: Option<String>,
     agent: Option<String>,
     server: Option<String>,
@@ -73,6 +86,7 @@ pub struct Day {
 
 #[derive(Serialize, TS)]
 pub struct Facets {
+    invites: Vec<Named>,
     projects: Vec<Named>,
     agents: Vec<Named>,
     servers: Vec<Named>,
@@ -131,17 +145,61 @@ fn as_request(Entry { record, .. }: &Entry) -> Request {
     }
 }
 
+async fn filter_for(query: Query, reader: &Reader) -> Result<Filter, Fault> {
+    let start = |day: &str| parse_local_time(day).ok_or_else(|| Fault::bad_input("give each date as 2026-01-31"));
+    let since = match query.days {
+        Some(days) => reader.days(days).await?.first().map(|day| day.start),
+        None => query.from.as_deref().map(start).transpose()?,
+    };
+    let invites = reader.policy.invites.values().filter(|invite| Some(&invite.name) == query.invite.as_ref());
+    let invites = Vec::from_iter(invites.map(|invite| invite.id));
+    if query.invite.is_some() && invites.is_empty() {
+        return Err(Fault::bad_input("there is no such invite"));
+    }
+    Ok(Filter {
+        text: query.search,
+        since,
+        until: query.to.as_deref().map(start).transpose()?.and_then(end_of_day),
+        project: query.project,
+        agent: query.agent,
+        server: query.server,
+        tool: query.tool,
+        session: query.conversation,
+        kinds: Vec::from_iter(query.outcome),
+        rules: query.rule.map(|rule| reader.policy.ids_of(rule)).unwrap_or_default(),
+        invites,
+    })
+}
+
+/// An empty file that only the person can read, in their downloads. It never takes the place of another.
+fn new_export() -> Result<PathBuf, Fault> {
+    let folder = dirs::download_dir().filter(|folder| folder.is_dir()).map_or_else(program::user_folder, Ok)?;
+    let (time, mut number) = (local_time(now()).replace(':', "").replace(' ', "-"), 1);
+    loop {
+        let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+        let path = folder.join(format!("countersign-history-{time}{suffix}.csv"));
+        if files::create_once(&path, b"")? {
+            return Ok(path);
+        }
+        number += 1;
+    }
+}
+
 impl Backend {
+    /// Writes what `query` finds as CSV, and says where.
+    pub(crate) async fn export_history(&self, query: Query) -> Result<String, Fault> {
+        let reader = self.reader().await?;
+        let (filter, path) = (filter_for(query, &reader).await?, new_export()?);
+        let failed = |error| Fault::failed(format!("{} is not complete: {error}", program::shown(&path)));
+        let mut sheet = File::options().write(true).open(&path).and_then(Spreadsheet::start).map_err(failed)?;
+        reader.each_item(&filter, None, |item| sheet.add(item).map_err(failed)).await?;
+        sheet.finish().map_err(failed)?;
+        Ok(format!("Exported to {}", program::shown(&path)))
+    }
+
     pub(crate) async fn history(&self, query: Query, before: Option<i64>) -> Result<EntryPage, Fault> {
-        let (reader, Query { search, days, project, agent, server, tool, outcome, conversation, rule }) =
-            (self.reader().await?, query);
-        let since = match days {
-            Some(days) => reader.days(days).await?.first().map(|day| day.start),
-            None => None,
-        };
-        let (kinds, session) = (Vec::from_iter(outcome), conversation);
-        let rules = rule.map(|rule| reader.policy.ids_of(rule)).unwrap_or_default();
-        let filter = Filter { text: search, since, project, agent, server, tool, session, kinds, rules, until: None };
+        let reader = self.reader().await?;
+        let filter = filter_for(query, &reader).await?;
         let page = reader.page(&filter, before.map(Position), PAGE).await?;
         Ok(EntryPage { entries: page.items.iter().map(row).collect(), next: page.older.map(|older| older.0) })
     }
@@ -158,7 +216,10 @@ impl Backend {
             values.sort();
             Ok(values.iter().map(|value| named(value, one_line(value, 60))).collect())
         };
+        let invites = reader.policy.invites.values().filter(|invite| !invite.is_for_joining);
+        let invites = BTreeSet::from_iter(invites.map(|invite| &invite.name));
         Ok(Facets {
+            invites: invites.into_iter().map(|name| named(name, one_line(name, 60))).collect(),
             projects: values(Facet::Project).await?,
             agents: values(Facet::Agent).await?,
             servers: values(Facet::Server).await?,

@@ -1,8 +1,11 @@
 //! What the person has chosen for this computer alone. None of it can let a call through.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use countersign_core::message::DEFAULT_WAIT;
+use countersign_core::time::Timestamp;
+use countersign_home::locked::Locked;
 use countersign_home::{FileError, Home, files};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +24,8 @@ pub struct Preferences {
     is_shortcut_removed: bool,
     /// How long the agents that the window gates wait for an answer.
     pub wait_seconds: u64,
+    /// The missed requests that are forgotten by then have been on show in the inbox.
+    pub missed_seen_until: Timestamp,
 }
 
 impl Default for Preferences {
@@ -31,6 +36,7 @@ impl Default for Preferences {
             shortcut: None,
             is_shortcut_removed: false,
             wait_seconds: DEFAULT_WAIT.as_secs(),
+            missed_seen_until: Timestamp(0),
         }
     }
 }
@@ -56,7 +62,10 @@ impl Preferences {
         self.shortcut = keys;
     }
 
-    pub(crate) fn change(home: &Home, change: impl FnOnce(&mut Self)) -> Result<(), FileError> {
+    pub fn change(home: &Home, change: impl FnOnce(&mut Self)) -> Result<(), FileError> {
+        // The tray and the window may each change theirs at once.
+        static CHANGING: Mutex<()> = Mutex::new(());
+        let _alone = CHANGING.locked();
         let mut preferences = Self::load(home)?;
         change(&mut preferences);
         files::replace(&Self::path(home), &files::versioned(&preferences))

@@ -4,7 +4,7 @@ import { useRef, useState } from "preact/hooks";
 import { call, useApp, useLoad } from "../api";
 import type { EntryPage, Facets, Query } from "../generated";
 import { DayChart } from "../parts/chart";
-import { options, Search, Select, type Option } from "../parts/controls";
+import { Button, Input, options, Search, Select, type Option } from "../parts/controls";
 import { Await, Empty, Header } from "../parts/layout";
 import { EntryList } from "./entries";
 import { EntryPane } from "./entry";
@@ -12,6 +12,9 @@ import { EntryPane } from "./entry";
 const EVERYTHING: Query = {
   search: "",
   days: null,
+  from: null,
+  to: null,
+  invite: null,
   project: null,
   agent: null,
   server: null,
@@ -20,19 +23,43 @@ const EVERYTHING: Query = {
   conversation: null,
   rule: null,
 };
-const PERIODS = options<number | null>(
-  [null, "Any time"],
-  [1, "Today"],
-  [7, "Last 7 days"],
-  [30, "Last 30 days"],
-  [90, "Last 90 days"],
+type Period = Pick<Query, "days" | "from" | "to">;
+const ANY_TIME: Period = { days: null, from: null, to: null };
+const YESTERDAY: Period = { days: null, from: "yesterday", to: "yesterday" };
+const DATES: Period = { ...ANY_TIME };
+const PERIODS = options<Period>(
+  [ANY_TIME, "Any time"],
+  [{ ...ANY_TIME, days: 1 }, "Today"],
+  [YESTERDAY, "Yesterday"],
+  [{ ...ANY_TIME, days: 7 }, "Last 7 days"],
+  [{ ...ANY_TIME, days: 30 }, "Last 30 days"],
+  [{ ...ANY_TIME, days: 90 }, "Last 90 days"],
+  [DATES, "Between dates…"],
 );
 const CHARTED_DAYS = 30;
-const NO_FACETS: Facets = { projects: [], agents: [], servers: [], tools: [], outcomes: [] };
+const NO_FACETS: Facets = { invites: [], projects: [], agents: [], servers: [], tools: [], outcomes: [] };
+
+/** A date counts once it is typed in full. */
+function DateInput({ label, set }: { label: string; set: (date: string | null) => void }): JSX.Element {
+  const [text, setText] = useState("");
+  const type = (typed: string): void => {
+    setText(typed);
+    set(/^\d{4}-\d\d-\d\d$/.test(typed.trim()) ? typed.trim() : null);
+  };
+  return <Input label={label} hint={`${label}, as 2026-01-31`} value={text} set={type} />;
+}
 
 function Filters({ query, set }: { query: Query; set: (query: Query) => void }): JSX.Element {
   const facets = useLoad(() => call("facets", {}), [useApp().status.history]).value ?? NO_FACETS;
-  const filter = (key: "project" | "agent" | "server" | "tool" | "outcome", among: Option<string>[]): JSX.Element => (
+  const [period, setPeriod] = useState(ANY_TIME);
+  const choose = (chosen: Period): void => {
+    setPeriod(chosen);
+    set({ ...query, ...chosen });
+  };
+  const filter = (
+    key: "invite" | "project" | "agent" | "server" | "tool" | "outcome",
+    among: Option<string>[],
+  ): JSX.Element => (
     <Select<string | null>
       label={`Filter by ${key}`}
       value={query[key]}
@@ -41,14 +68,23 @@ function Filters({ query, set }: { query: Query; set: (query: Query) => void }):
     />
   );
   return (
-    <div class="filters">
-      <Select label="Filter by time" value={query.days} among={PERIODS} set={(days) => set({ ...query, days })} />
-      {filter("outcome", facets.outcomes)}
-      {filter("project", facets.projects)}
-      {filter("agent", facets.agents)}
-      {filter("server", facets.servers)}
-      {filter("tool", facets.tools)}
-    </div>
+    <>
+      <div class="filters">
+        <Select label="Filter by time" value={period} among={PERIODS} set={choose} />
+        {filter("outcome", facets.outcomes)}
+        {filter("invite", facets.invites)}
+        {filter("project", facets.projects)}
+        {filter("agent", facets.agents)}
+        {filter("server", facets.servers)}
+        {filter("tool", facets.tools)}
+      </div>
+      {period === DATES && (
+        <div class="filters">
+          <DateInput label="First day" set={(from) => set({ ...query, from })} />
+          <DateInput label="Last day" set={(to) => set({ ...query, to })} />
+        </div>
+      )}
+    </>
   );
 }
 
@@ -81,6 +117,12 @@ function useEntries(query: Query): [ReturnType<typeof useLoad<EntryPage>>, () =>
 export function HistoryPage(): JSX.Element {
   const { status, place, go } = useApp();
   const [query, setQuery] = useState({ ...EVERYTHING, rule: place.rule?.id ?? null });
+  // The filters are made anew with the query, so that none shows a time that no longer holds.
+  const [restarts, setRestarts] = useState(0);
+  const restart = (fresh: Query): void => {
+    setQuery(fresh);
+    setRestarts(restarts + 1);
+  };
   const [openAt, setOpenAt] = useState<number>();
   const [entries, loadMore] = useEntries(query);
   const chart = useLoad(
@@ -93,7 +135,7 @@ export function HistoryPage(): JSX.Element {
   const nothing = isFiltered ? (
     <Empty icon="search" title="No calls match">
       <p>Try fewer words, or a longer time.</p>
-      <button onClick={() => setQuery(EVERYTHING)}>Clear the filters</button>
+      <button onClick={() => restart(EVERYTHING)}>Clear the filters</button>
     </Empty>
   ) : (
     <Empty icon="history" title="No calls yet">
@@ -105,9 +147,10 @@ export function HistoryPage(): JSX.Element {
     <>
       <Header title="History">
         <span class="grow" />
+        <Button does={() => call("export_history", { query }).then((message) => ({ message }))}>Export</Button>
         <Search label="Search history" value={query.search} set={(search) => setQuery({ ...query, search })} />
       </Header>
-      <Filters query={query} set={setQuery} />
+      <Filters key={restarts} query={query} set={setQuery} />
       {(query.conversation ?? query.rule) !== null && (
         <div class="banner">
           <p class="grow">
@@ -134,7 +177,7 @@ export function HistoryPage(): JSX.Element {
                   id={open.id}
                   row={open}
                   close={() => setOpenAt(undefined)}
-                  follow={(conversation) => setQuery({ ...EVERYTHING, conversation })}
+                  follow={(conversation) => restart({ ...EVERYTHING, conversation })}
                 />
               )}
             </div>

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use countersign_core::call::Action;
-use countersign_core::id::RuleId;
+use countersign_core::id::{InviteId, RuleId};
 use countersign_core::message::Record;
 use countersign_core::time::Timestamp;
 use countersign_inbox::entry::StoredEntry;
@@ -45,6 +45,8 @@ pub struct Filter {
     pub kinds: Vec<Kind>,
     /// The calls that any of these acted on, or on trial would have; all if it is empty.
     pub rules: Vec<RuleId>,
+    /// What came through any of these; all if it is empty.
+    pub invites: Vec<InviteId>,
 }
 
 impl Filter {

@@ -5,6 +5,7 @@ mod filter;
 pub(crate) mod handing_on;
 mod keeping;
 mod kind;
+mod spreadsheet;
 pub(crate) mod terms;
 
 use countersign_core::id::KeyId;
@@ -19,6 +20,7 @@ pub use self::chain::{Flaw, Verification};
 pub use self::filter::{Day, Facet, Filter, Page, Position, RuleUse, Value};
 pub use self::keeping::fill;
 pub use self::kind::Kind;
+pub use self::spreadsheet::Spreadsheet;
 
 pub enum Item {
     Call(Box<Entry>),
@@ -73,8 +75,27 @@ pub fn utc_time(time: Timestamp) -> String {
     format!("{:.3}", instant(time))
 }
 
-/// A date, or a date and time. It is in this machine's zone unless it has an offset.
+/// When the day after that of `time` begins, in this machine's zone.
+pub fn end_of_day(time: Timestamp) -> Option<Timestamp> {
+    start_of(local_date(time).tomorrow().ok()?)
+}
+
+fn local_date(time: Timestamp) -> jiff::civil::Date {
+    instant(time).to_zoned_datetime(jiff::tz::TimeZone::system()).date()
+}
+
+fn start_of(date: jiff::civil::Date) -> Option<Timestamp> {
+    Some(Timestamp(date.to_zoned_datetime(jiff::tz::TimeZone::system()).ok()?.timestamp().as_millisecond()))
+}
+
+/// A date, `today` or `yesterday` for when that day begins, or a date and time. It is in this machine's zone unless it
+/// has an offset.
 pub fn parse_local_time(text: &str) -> Option<Timestamp> {
+    match text.to_lowercase().as_str() {
+        "today" => return start_of(local_date(countersign_home::now())),
+        "yesterday" => return start_of(local_date(countersign_home::now()).yesterday().ok()?),
+        _ => {}
+    }
     let local = || text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(jiff::tz::TimeZone::system()).ok();
     let instant = text.parse::<jiff::Timestamp>().ok().or_else(|| Some(local()?.timestamp()))?;
     Some(Timestamp(instant.as_millisecond()))

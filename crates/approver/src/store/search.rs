@@ -24,14 +24,20 @@ enum Order {
 macro_rules! positions {
     ($has_terms:expr, $order:expr, $before:literal, $after:literal) => {
         match ($has_terms, $order) {
-            (false, Order::NewestFirst) => positions!(@ $before, "history WHERE $4 IS NULL", "DESC", $after),
-            (false, Order::OldestFirst) => positions!(@ $before, "history WHERE $4 IS NULL", "ASC", $after),
-            (true, Order::NewestFirst) => positions!(@ $before, "history_terms($4) WHERE TRUE", "DESC", $after),
-            (true, Order::OldestFirst) => positions!(@ $before, "history_terms($4) WHERE TRUE", "ASC", $after),
+            (false, Order::NewestFirst) => positions!(@ $before, "history AS found WHERE $4 IS NULL", "DESC", $after),
+            (false, Order::OldestFirst) => positions!(@ $before, "history AS found WHERE $4 IS NULL", "ASC", $after),
+            (true, Order::NewestFirst) => positions!(@ $before, "history_terms($4) AS found WHERE TRUE", "DESC", $after),
+            (true, Order::OldestFirst) => positions!(@ $before, "history_terms($4) AS found WHERE TRUE", "ASC", $after),
         }
     };
     (@ $before:literal, $source:literal, $order:literal, $after:literal) => {
-        concat!($before, "(SELECT rowid AS position FROM ", $source, " AND rowid >= $1 AND rowid < $2 ORDER BY rowid ", $order, " LIMIT $3)", $after)
+        concat!(
+            $before, "(SELECT rowid AS position FROM ", $source, " AND rowid >= $1 AND rowid < $2",
+            // The index has no term for an invite, so each entry that fits the rest is read.
+            " AND ($5 = '[]' OR (SELECT coalesce(one.body ->> '$.call.invite', one.body ->> '$.gap.invite')",
+            " FROM history AS one WHERE one.position = found.rowid) IN (SELECT value FROM json_each($5)))",
+            " ORDER BY rowid ", $order, " LIMIT $3)", $after
+        )
     };
 }
 
@@ -53,7 +59,8 @@ impl Store {
         );
         let rows =
             query_as::<_, (i64, String)>(sql).bind(within.start.max(times.start)).bind(within.end.min(times.end));
-        let rows = self.explained(rows.bind(count).bind(terms).fetch_all(&self.0.pool).await)?;
+        let rows = rows.bind(count).bind(terms).bind(to_json(&filter.invites));
+        let rows = self.explained(rows.fetch_all(&self.0.pool).await)?;
         rows.iter().map(|(position, body)| Ok((Position(*position), self.decode(body)?))).collect()
     }
 
@@ -79,6 +86,7 @@ impl Store {
         let sql =
             positions!(terms.is_some(), Order::NewestFirst, "SELECT min(position) FROM ", " HAVING count(*) = $3");
         let position = query_scalar(sql).bind(times.start).bind(times.end).bind(i64::from(count) + 1).bind(terms);
+        let position = position.bind(to_json(&filter.invites));
         Ok(self.explained(position.fetch_optional(&self.0.pool).await)?.map(Position))
     }
 

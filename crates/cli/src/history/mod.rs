@@ -5,7 +5,7 @@ mod formats;
 use clap::{Args, Subcommand};
 use countersign_approver::history::{Filter, Kind, local_time, parse_local_time, utc_time};
 use countersign_approver::{Reader, control};
-use countersign_core::id::{CallId, RuleId};
+use countersign_core::id::{CallId, InviteId, RuleId};
 use countersign_core::text::grouped;
 use countersign_core::time::Timestamp;
 use countersign_home::{Home, now};
@@ -32,7 +32,7 @@ pub struct History {
     /// Only calls with words that begin like each of these
     #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
     search: Option<String>,
-    /// From this time on: 2026-01-31, "2026-01-31 14:00", or a while ago, such as 2h
+    /// From this time on: yesterday, today, 2026-01-31, "2026-01-31 14:00", or a while ago, such as 2h
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Timestamp>,
     /// Before this time
@@ -48,6 +48,9 @@ pub struct History {
     /// A tool's name, or shell, read, write, fetch, server or admin
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
+    /// What came through the invite with this name or id, live or not
+    #[arg(long, value_name = "NAME|ID")]
+    invite: Option<String>,
     /// One conversation
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -89,7 +92,7 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
     let ago = || Some(Timestamp(now().0.saturating_sub((Timestamp(0) + humantime::parse_duration(text).ok()?).0)));
     parse_local_time(text)
         .or_else(ago)
-        .ok_or("give a time such as 2026-01-31 or \"2026-01-31 14:00\", or a while ago, such as 2h")
+        .ok_or("give a time such as yesterday, 2026-01-31 or \"2026-01-31 14:00\", or a while ago, such as 2h")
 }
 
 pub fn run(home: &Home, wanted: History) -> Result<(), Failure> {
@@ -108,14 +111,38 @@ fn project_named(name: String) -> String {
     countersign_agents::project_of(name.into()).0
 }
 
+fn invites_named(name: &str, reader: &Reader) -> Result<Vec<InviteId>, Failure> {
+    let named = reader.policy.invites.values().filter(|invite| invite.name == name || invite.id.to_string() == name);
+    let ids = Vec::from_iter(named.map(|invite| invite.id));
+    if ids.is_empty() {
+        return Err(Failure::bad_input(format!("there is no invite “{name}”; `countersign invites list` shows them")));
+    }
+    Ok(ids)
+}
+
 async fn list(home: &Home, wanted: History) -> Result<(), Failure> {
     let History {
-        json, csv, limit, search, since, until, project, agent, server, tool, session, outcome, rule, ..
+        json,
+        csv,
+        limit,
+        search,
+        since,
+        until,
+        project,
+        agent,
+        server,
+        tool,
+        session,
+        outcome,
+        rule,
+        invite,
+        ..
     } = wanted;
     let (text, project) = (search.unwrap_or_default(), project.map(project_named));
     let reader = Reader::open(home).await?;
     let rules = rule.map(|rule| reader.policy.ids_of(rule)).unwrap_or_default();
-    let filter = Filter { text, since, until, project, agent, server, tool, session, kinds: outcome, rules };
+    let invites = invite.map(|name| invites_named(&name, &reader)).transpose()?.unwrap_or_default();
+    let filter = Filter { text, since, until, project, agent, server, tool, session, kinds: outcome, rules, invites };
     let start = match limit {
         Some(count) => reader.before_latest(&filter, count).await?,
         None => None,
