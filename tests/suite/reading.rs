@@ -43,6 +43,7 @@ fn a_request_leads_with_what_it_would_do() {
         (["--shell", "ls && git reset --hard"], "Delete or discard with “git reset”?"),
         (["--shell", "rm -f build/app.lock"], "Delete “app.lock”?"),
         (["--shell", "npm test && git push"], "Change something remote with “git push”, and more?"),
+        (["--shell", "rm -r dist && git push"], "Change something remote with “git push”, and more?"),
         (["--shell", "npm install left-pad"], "software with “npm install”?"),
         (["--shell", "acmectl sync"], "Run the unfamiliar command “acmectl sync”?"),
         (["--fetch", "https://docs.example.com@other.example/a"], "Fetch a page from “other.example”?"),
@@ -52,6 +53,7 @@ fn a_request_leads_with_what_it_would_do() {
         assert_has(&shown, headline);
         assert_has(&shown, "This computer · a script · example.com/acme/shop · main");
     }
+    assert_has(&reader.shown(|laptop| laptop.ask_shell("ls && rm -r dist && npm test")), "│ deleting dist\n");
     let shown = reader.shown(|laptop| laptop.ask_shell("ls && npm test > out.log"));
     assert_has(&shown, "Needs your answer │ ");
     assert!(

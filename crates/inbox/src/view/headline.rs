@@ -101,14 +101,19 @@ fn of_line(request: &Request, open: &[&Part]) -> String {
         _ => "Run this command".into(),
     };
     // A file that a command names is part of what that command does.
-    let is_named = |part: &Part| part.file().is_some_and(|file| file.argument.is_some());
-    let is_another = |part: &&Part| part != gravest && !(matches!(gravest, Part::Command(_)) && is_named(part));
+    let is_another =
+        |part: &&Part| part != gravest && part.file().and_then(|file| naming(file, request)) != Some(gravest);
     if open.iter().any(is_another) { format!("{words}, and more") } else { words }
 }
 
-fn is_deleted(file: &FilePath, request: &Request) -> bool {
-    let naming = file.argument.as_ref().and_then(|argument| request.parts.get(argument.command));
-    matches!(naming, Some(Part::Command(command)) if command.form.verb.first().is_some_and(|program| is_among(DELETING_PROGRAMS, program)))
+/// The command that has `file` as an argument.
+fn naming<'a>(file: &FilePath, request: &'a Request) -> Option<&'a Part> {
+    request.parts.get(file.argument.as_ref()?.command)
+}
+
+pub(super) fn is_deleted(file: &FilePath, request: &Request) -> bool {
+    let Some(Part::Command(command)) = naming(file, request) else { return false };
+    command.form.verb.first().is_some_and(|program| is_among(DELETING_PROGRAMS, program))
 }
 
 /// The program and its subcommand.

@@ -82,6 +82,9 @@ fn brief(part: &Part, request: &Request) -> String {
             }
         }
         Part::Read(file) => format!("reading {}", unbroken(&paths::short(&file.real, &request.origin))),
+        Part::Write(file) if headline::is_deleted(file, request) => {
+            format!("deleting {}", unbroken(&paths::short(&file.real, &request.origin)))
+        }
         Part::Write(file) => format!("changing {}", unbroken(&paths::short(&file.real, &request.origin))),
         Part::Fetch(url) => format!("fetching {}", one_line(url, 2 * LONGEST_REPEATED)),
         other => other.to_string(),
