@@ -66,6 +66,13 @@ impl Postgres {
         }
     }
 
+    /// Each connection that is made from now on stays so for its life, as one to a former primary does.
+    pub fn set_read_only(&self, is_read_only: bool) {
+        let change = format!("ALTER DATABASE postgres SET default_transaction_read_only = {is_read_only}");
+        let steps = ["SET default_transaction_read_only = off", &change];
+        Running::start(self.command("psql").args(steps.iter().flat_map(|step| ["-c", step]))).end().exits(0);
+    }
+
     /// Ends every process at once with no checkpoint, so that the next start has to recover.
     pub fn crash(&mut self) {
         if let Some(mut server) = self.server.take()

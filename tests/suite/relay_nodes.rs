@@ -120,6 +120,26 @@ fn a_relay_leaves_connections_to_the_database_that_have_gone_silent() {
 }
 
 #[test]
+fn a_relay_is_not_ready_while_its_database_only_reads_and_recovers_afterwards() {
+    let mut database = Postgres::start();
+    let [mut relay] = nodes(&database, &[]);
+    let (mut person, token) = Console::behind(&relay);
+    let sandbox = Machine::sandbox(&token);
+    person.answers("once", sandbox.ask_shell("make before")).exits(0);
+
+    database.set_read_only(true);
+    database.crash();
+    database.resume();
+    let call = sandbox.ask_shell("make meanwhile");
+    eventually("a refused write", || relay.process().err().contains("read-only").then_some(()));
+    assert_eq!(relay.get("/readyz", &[]).0, 503);
+
+    database.set_read_only(false);
+    wait_for_readiness(&relay, 200);
+    person.answers("once", call).exits(0);
+}
+
+#[test]
 fn a_database_that_is_not_there_is_named_without_its_password() {
     let machine = Machine::default();
     let url = format!("postgres:///relay?user=relay&password=hunter2&host={}", machine.path("nowhere").display());

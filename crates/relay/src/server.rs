@@ -199,7 +199,7 @@ async fn refuse_web_pages(request: Request, next: Next) -> Response {
 async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
     match timeout(READY_TIMEOUT, shared.mailbox.is_ready()).await {
         Ok(true) => (StatusCode::OK, "ready\n"),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "the database is unreachable\n"),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "the database is unreachable, or takes no writes\n"),
     }
 }
 

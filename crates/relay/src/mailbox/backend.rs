@@ -79,8 +79,15 @@ impl Backend {
         }
     }
 
-    pub fn hears_other_nodes(&self) -> bool {
-        !matches!(&self.kind, Kind::Postgres(cluster) if !cluster.is_listening.load(Relaxed))
+    pub async fn is_ready(&self) -> bool {
+        match &self.kind {
+            Kind::Sqlite(_) => self.read::<()>("SELECT id FROM relay", &[]).await.is_ok(),
+            // This changes nothing, and a server that only reads refuses it.
+            Kind::Postgres(cluster) => {
+                let write = self.readers.rows::<()>("DELETE FROM relay WHERE false", &[]);
+                cluster.is_listening.load(Relaxed) && self.attempt(write).await.is_ok()
+            }
+        }
     }
 
     pub async fn read<T: Row>(&self, sql: &str, values: &[Value<'_>]) -> Result<Vec<T>> {
@@ -99,6 +106,9 @@ impl Backend {
     }
 
     pub fn failed(&self, error: sqlx::Error) -> Arc<DatabaseError> {
+        if let Kind::Postgres(cluster) = &self.kind {
+            cluster.note(&error);
+        }
         let error = self.explain(error);
         self.monitor.database_failed(&error);
         Arc::new(error)

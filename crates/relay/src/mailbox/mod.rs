@@ -103,7 +103,7 @@ impl Mailbox {
     }
 
     pub async fn is_ready(&self) -> bool {
-        self.backend.hears_other_nodes() && self.backend.read::<()>("SELECT id FROM relay", &[]).await.is_ok()
+        self.backend.is_ready().await
     }
 
     pub async fn register(&self, person: KeyId) -> Result<()> {

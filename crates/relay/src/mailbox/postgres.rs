@@ -1,10 +1,10 @@
 //! What lets several nodes share one PostgreSQL: they wake each other, and go by its clock.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use countersign_core::id::Nonce;
 use sqlx::migrate::{MigrateError, Migrator};
@@ -27,6 +27,7 @@ const RETRY: Duration = Duration::from_millis(250);
 /// Each node sends an empty notification this often, so silence means that its listener is dead.
 const PULSE: Duration = Duration::from_secs(3);
 const DISK_FULL: &str = "53100";
+const READ_ONLY: &str = "25006";
 
 const SETTINGS: [(&str, &str); 7] = [
     ("synchronous_commit", "on"),
@@ -48,6 +49,8 @@ pub struct Cluster {
     pub is_listening: AtomicBool,
     /// When a statement was last given up on, by this machine's clock.
     pub timed_out_ms: Arc<AtomicI64>,
+    /// When a write was last refused because the server only reads.
+    read_only_at: Arc<Mutex<Option<Instant>>>,
 }
 
 pub fn explain(error: sqlx::Error) -> DatabaseError {
@@ -68,6 +71,8 @@ impl Cluster {
     pub async fn join(url: &str) -> Result<Self, DatabaseError> {
         let options = url.parse::<PgConnectOptions>().map_err(explain)?;
         let options = options.application_name("countersign").statement_cache_capacity(256).disable_statement_logging();
+        // PgBouncer refuses a client that sets this, and no column is a float.
+        let options = options.extra_float_digits(None);
         let connected = timeout(2 * CONNECT_TIMEOUT, options.connect()).await;
         let mut connection =
             connected.map_err(|_| DatabaseError::Server("it did not answer in time".into()))?.map_err(explain)?;
@@ -79,7 +84,14 @@ impl Cluster {
         let clock_ahead_ms = clock_ahead_ms(&mut connection).await.map_err(explain)?.into();
         let _ = connection.close().await;
         let node = Nonce::random(&mut rand::rng()).to_string();
-        Ok(Self { options, node, clock_ahead_ms, is_listening: false.into(), timed_out_ms: Arc::default() })
+        let (timed_out_ms, read_only_at) = Default::default();
+        Ok(Self { options, node, clock_ahead_ms, is_listening: false.into(), timed_out_ms, read_only_at })
+    }
+
+    pub fn note(&self, error: &sqlx::Error) {
+        if error.as_database_error().is_some_and(|error| error.code().as_deref() == Some(READ_ONLY)) {
+            *self.read_only_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        }
     }
 
     pub fn pool(&self, connections: u32) -> PgPool {
@@ -101,6 +113,12 @@ impl Cluster {
             } else {
                 Ok(true)
             }))
+        });
+        // After a failover, an open connection stays with the old primary. Only a new one finds the new.
+        let read_only_at = self.read_only_at.clone();
+        let pool = pool.before_acquire(move |_, connection| {
+            let refused = *read_only_at.lock().unwrap_or_else(PoisonError::into_inner);
+            Box::pin(std::future::ready(Ok(refused.is_none_or(|refused| connection.age < refused.elapsed()))))
         });
         pool.connect_lazy_with(self.options.clone())
     }
