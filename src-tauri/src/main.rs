@@ -57,7 +57,8 @@ fn main() -> ExitCode {
     let Err(why) = run(&options) else { return ExitCode::SUCCESS };
     eprintln!("countersign-desktop: {why}");
     // Started from a menu, nobody reads standard error. Started by a gate, the gate reports it.
-    if !options.background && !notifications::report_failure(&why.to_string()) {
+    // A notification would not do: GNOME withdraws it as the process ends.
+    if !options.background {
         dialog::report_failure(&why.to_string());
     }
     ExitCode::FAILURE
@@ -97,19 +98,25 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     let app = tauri::Builder::default().build(context)?;
     #[cfg(target_os = "linux")]
     theme::follow_the_desktop();
-    let has_tray = tray::start(app.handle(), &controller);
     let preferences = Preferences::load(&home).unwrap_or_default();
-    if !(options.background || has_tray && preferences.is_set_up) {
-        controller.send(Input::OpenWindow);
-    }
     if let Err(why) = controller.set_shortcut(preferences.shortcut()) {
         eprintln!("countersign-desktop: the shortcut does not work: {why}");
     }
     dialog::set_up();
     async_runtime::spawn(notifications::announce(controller.clone()));
     async_runtime::spawn(notifications::announce_alerts(controller.clone()));
-    async_runtime::spawn(controller.clone().run(app.handle().clone(), inputs));
-    app.run(move |_, event| match event {
+    let (mut inputs, is_background) = (Some(inputs), options.background);
+    app.run(move |app, event| match event {
+        // On macOS a tray that is made before the event loop runs may misbehave beside full-screen apps.
+        RunEvent::Ready => {
+            let has_tray = tray::start(app, &controller);
+            if !(is_background || has_tray && preferences.is_set_up) {
+                controller.send(Input::OpenWindow);
+            }
+            if let Some(inputs) = inputs.take() {
+                async_runtime::spawn(controller.clone().run(app.clone(), inputs));
+            }
+        }
         // Only Quit gives an exit code.
         RunEvent::ExitRequested { code: None, api, .. } => api.prevent_exit(),
         // Opening the app again starts no second process there.

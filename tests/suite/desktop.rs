@@ -155,9 +155,16 @@ fn the_key_lives_in_the_keyring_and_is_never_replaced() {
         let keys = || run("secret-tool", &["search", "--all", "service", "countersign"]).matches("secret = ").count();
         assert_eq!(keys(), 1);
         run("secret-tool", &["clear", "service", "countersign"]);
-        desktop::launch(&laptop).end().exits(1).says("no longer in the keyring");
+        fails_to_start(&laptop, "no longer in the keyring");
         assert_eq!(keys(), 0);
     });
+}
+
+fn fails_to_start(laptop: &Machine, why: &str) -> countersign_tests::process::Ended {
+    let app = desktop::launch(laptop);
+    sees(&["text", "^Countersign cannot start"], why);
+    ui(&["click", "^Countersign cannot start", "Close"]);
+    app.end().exits(1).says(why)
 }
 
 #[test]
@@ -169,8 +176,7 @@ fn a_locked_keyring_gets_a_message() {
         lock.args(["--print-reply", "--dest=org.freedesktop.secrets", "/org/freedesktop/secrets"]);
         lock.args(["org.freedesktop.Secret.Service.Lock", "array:objpath:/org/freedesktop/secrets/collection/login"]);
         Running::start(&mut lock).end().exits(0);
-        desktop::launch(&laptop).end().exits(1).says("unlock it");
-        sees(&["notifications"], "unlock it");
+        fails_to_start(&laptop, "unlock it");
         laptop.ask_shell("make docs").end().exits(3).says("unlock it");
     });
 }
@@ -179,10 +185,7 @@ fn a_locked_keyring_gets_a_message() {
 fn an_absent_keyring_gets_a_message_and_no_key() {
     on_a_desktop(&["secrets", "notifications"], || {
         let laptop = Machine::default();
-        let app = desktop::launch(&laptop);
-        sees(&["text", "^Countersign cannot start"], "no keyring service is running");
-        ui(&["click", "^Countersign cannot start", "Close"]);
-        app.end().exits(1).says("GNOME Keyring");
+        fails_to_start(&laptop, "no keyring service is running").says("GNOME Keyring");
         assert!(!laptop.home.join("approver/key.json").exists() && !laptop.home.join("person.json").exists());
     });
 }
@@ -191,4 +194,16 @@ fn an_absent_keyring_gets_a_message_and_no_key() {
 fn with_no_display_it_points_to_the_console() {
     let laptop = Machine::default();
     desktop::launch(&laptop).end().exits(1).says("countersign console");
+}
+
+#[test]
+fn a_home_that_an_installer_made_for_the_programs_becomes_private() {
+    use std::os::unix::fs::PermissionsExt;
+    let laptop = Machine::default();
+    std::fs::create_dir_all(&laptop.home).unwrap();
+    std::fs::set_permissions(&laptop.home, PermissionsExt::from_mode(0o755)).unwrap();
+    let program = laptop.home.join("countersign");
+    Running::start(laptop.program("cp").arg(countersign_tests::binary("countersign")).arg(&program)).end().exits(0);
+    Running::fed(laptop.program(program).args(["console", "--json"]), "").end().exits(0);
+    assert_eq!(laptop.home.metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }

@@ -73,3 +73,21 @@ fn it_holds_however_many_stricter_rules_came_before() {
     person.import(&rule_file(&rules));
     person.is_not_asked(read(&sandbox, data.join("vault/key"))).exits(1);
 }
+
+#[test]
+fn an_allow_holds_through_a_link_at_the_top_of_the_disk_and_through_no_other() {
+    // Debian's `/lib` leads to `/usr/lib`, as a Mac's `/tmp` leads to `/private/tmp`.
+    assert!(PathBuf::from("/lib").is_symlink());
+    let mut person = Console::start();
+    let (laptop, data) = (person.machine.clone(), person.machine.path("data"));
+    write(&laptop.path("elsewhere/notes"), "");
+    std::os::unix::fs::symlink(laptop.path("elsewhere"), &data).unwrap();
+    let in_data = format!("{}/**", data.display());
+    person.import(&rule_file(&[("allow", "write", "/lib/shop/**"), ("allow", "write", &in_data)]));
+
+    person.is_not_asked(laptop.ask(&["--write", "/lib/shop/notes"])).exits(0);
+    person.is_not_asked(laptop.ask_shell("echo a > /lib/shop/notes")).exits(0);
+    for file in ["/lib/shop/../notes", "/lib/shop2/notes", data.join("notes").to_str().unwrap()] {
+        person.answers("deny", laptop.ask(&["--write", file])).exits(1);
+    }
+}

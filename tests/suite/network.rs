@@ -76,6 +76,28 @@ fn a_sandbox_asks_through_a_proxy_with_a_password_and_a_relay_under_a_prefix() {
 }
 
 #[test]
+fn an_approver_that_is_started_with_no_proxy_uses_the_one_that_connect_was_given() {
+    isolated(|| {
+        let (mut internet, relay) = (Internet::default(), Relay::start());
+        let (address, proxy) = (internet.nginx(443, &[&relay.url], UPGRADES), internet.squid(3128, true));
+        let laptop = internet.attach(Machine::default());
+        let mut person = laptop.console();
+        let mut connect = laptop.machine.program(countersign_tests::binary("countersign"));
+        connect
+            .args(["connect", &address])
+            .env("HTTPS_PROXY", proxy)
+            .env("SSL_CERT_FILE", internet.path("company.pem"));
+        person.answers("once", Running::start(&mut connect)).exits(0);
+        let sandbox = internet.attach(Machine::sandbox(&person.invite(&[])));
+
+        person.quit();
+        laptop.console().answers("once", ask(&sandbox, "make deploy")).exits(0);
+        assert!(!internet.log("nginx-443.log").contains("10.77.1.2"), "the laptop went round its proxy");
+        assert!(!holds(&laptop.machine.home, "hunter2"));
+    });
+}
+
+#[test]
 fn where_upgrades_are_refused_both_ends_poll_with_the_same_promises() {
     isolated(|| {
         let (mut internet, mut relay) = (Internet::default(), Relay::start());

@@ -31,6 +31,8 @@ pub enum Command {
     Connect {
         address: Option<String>,
         secret: Option<String>,
+        /// `None` leaves the one that is kept.
+        network: Option<countersign_wire::network::Network>,
     },
     Tunnel {
         address: String,

@@ -13,6 +13,7 @@ pub mod enrol;
 mod error;
 mod forwarding;
 pub mod history;
+mod kept_network;
 mod link;
 mod listing;
 mod log_copy;

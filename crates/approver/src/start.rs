@@ -133,6 +133,7 @@ impl Approver {
         dial: Dial,
     ) -> Result<Self, Error> {
         let keys = Arc::new(Keys::new(&seed));
+        crate::kept_network::take_up(home, &keys)?;
         let identity = Identity { keys: keys.clone(), person: local.person, local_invite: Some(local.invite) };
         let issued = RuleCopy::new(home, &local).open().ok().flatten().map_or_else(now, |copy| copy.header.issued);
         let (timekeeper, path) = (Timekeeper::start(home, issued), Store::path(home));
@@ -229,6 +230,7 @@ pub(crate) fn claim(home: &Home, front: Front) -> Result<File, Error> {
     if front == Front::Console && matches!(owner_of(home)?, Some(Owner::Desktop { .. })) {
         return Err(Error::OwnedByDesktop(name()));
     }
+    home.make_installers_folder_private()?;
     files::create_folder(&home.approver_folder())?;
     let lock = files::try_lock(&home.approver_folder().join("lock"), Lock::Exclusive, Duration::from_millis(200))?;
     lock.ok_or_else(|| Error::AlreadyRunning(name()))

@@ -3,6 +3,7 @@
 use countersign_approver::control::{self, Command, Done};
 use countersign_core::text::visible;
 use countersign_home::Home;
+use countersign_wire::network::Network;
 use countersign_wire::{SECRET_VARIABLE, address};
 
 use crate::failure::Failure;
@@ -30,5 +31,5 @@ pub fn relay_secret() -> Option<String> {
 
 pub fn connect(home: &Home, url: String) -> Result<(), Failure> {
     let address = (url != "local").then(|| address::normalize(&url)).transpose().map_err(Failure::bad_input)?;
-    send(home, &Command::Connect { address, secret: relay_secret() })
+    send(home, &Command::Connect { address, secret: relay_secret(), network: Some(Network::of_this_process()) })
 }

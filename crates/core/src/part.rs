@@ -198,6 +198,10 @@ pub struct FilePath {
     /// For a file in another of the project's worktrees, the same file in this one. The project's rules match that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub twin: Option<String>,
+    /// Its name through a link at the top of the disk, as `/tmp` is on macOS. Only an administrator can make such a
+    /// link, so an `allow` may match this too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usual: Option<String>,
     /// For a file that is read elsewhere, the repository or folder that one answer may cover.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
@@ -220,7 +224,7 @@ impl FilePath {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(&self.real).chain(&self.aliases).chain(&self.twin).map(String::as_str)
+        std::iter::once(&self.real).chain(&self.aliases).chain(&self.twin).chain(&self.usual).map(String::as_str)
     }
 
     pub fn in_this_worktree(&self) -> &str {

@@ -1,5 +1,6 @@
 //! Which kind of approver a home belongs to, and starting the desktop when a gate or a command needs it.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::files::{self, FileError};
 use crate::{Home, background, socket};
 
+const APP_IDENTIFIER: &str = "app.countersign.desktop";
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +74,11 @@ impl Home {
         let log = self.0.join("desktop.log");
         let errors = files::private().create(true).truncate(true).open(&log).map_err(|error| error.to_string())?;
         let args = ["--background".as_ref(), "--home".as_ref(), self.0.as_os_str()];
+        // Only the system knows where such an app really is.
+        let is_translocated = crate::program::is_translocated(program);
+        let program = if is_translocated { Path::new("/usr/bin/open") } else { program };
+        let by_identifier = ["-g", "-n", "-b", APP_IDENTIFIER, "--args"].map(OsStr::new);
+        let args = Vec::from_iter(by_identifier.into_iter().filter(|_| is_translocated).chain(args));
         background::start_desktop(program, &args, errors).map_err(|error| format!("{}: {error}", program.display()))?;
         let started = Instant::now();
         while !self.approver_is_running() {

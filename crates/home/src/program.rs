@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::Home;
+use crate::disk::physical;
 use crate::files::{self, FileContext, FileError};
 
 /// This program's file or, once an upgrade has replaced that, its successor.
@@ -32,7 +33,21 @@ pub fn can_move() -> bool {
     app_image().is_some() || current().is_ok_and(is_in_bundle)
 }
 
+/// macOS runs a downloaded app from a random place, which goes when it ends, until the person has moved it.
+pub fn is_translocated(program: &Path) -> bool {
+    program.iter().any(|name| name == "AppTranslocation")
+}
+
 impl Home {
+    /// The Windows installer puts the programs in the very folder that becomes the home, and makes it as it does any other.
+    pub fn make_installers_folder_private(&self) -> Result<(), FileError> {
+        let holds_program = |program: PathBuf| program.parent().map(physical) == Some(physical(&self.0));
+        if current().is_ok_and(holds_program) {
+            crate::system::files::make_private(&self.0).doing("protect", &self.0)?;
+        }
+        Ok(())
+    }
+
     /// Where the command line of a package that [`can_move`] is kept, for hooks to name.
     pub fn kept_program(&self) -> PathBuf {
         self.0.join("bin/countersign")

@@ -160,7 +160,8 @@ impl Surroundings<'_> {
         for real in real {
             let (alias, real) = ((real != spelt).then(|| path_text(&spelt)), path_text(&real));
             let aliases = Vec::from_iter(alias.filter(|alias| *alias != real));
-            let mut part = kind(FilePath { aliases, twin: self.twin(&real), ..FilePath::new(real) });
+            let usual = self.usual_name(&real, aliases.first());
+            let mut part = kind(FilePath { aliases, twin: self.twin(&real), usual, ..FilePath::new(real) });
             if let Part::Read(file) = &mut part
                 && file.place(self.origin) == Place::Elsewhere
             {
@@ -186,6 +187,17 @@ impl Surroundings<'_> {
     pub fn file(&self, path: &Path) -> FilePath {
         let real = path_text(&self.physical(path));
         FilePath { twin: self.twin(&real), ..FilePath::new(real) }
+    }
+
+    fn usual_name(&self, real: &str, spelt: Option<&String>) -> Option<String> {
+        // The links at the top of a Mac's disk lead into `/private`.
+        let names = spelt.map(String::as_str).into_iter().chain(real.strip_prefix("/private"));
+        names.filter(|_| cfg!(unix)).find_map(|name| {
+            let top = format!("/{}", name.strip_prefix('/')?.split('/').next()?);
+            let target = path_text(&self.physical(Path::new(&top)));
+            let rest = inside(&target, real).filter(|_| target != top)?;
+            Some(format!("{top}/{rest}").trim_end_matches('/').to_owned())
+        })
     }
 
     fn twin(&self, real: &str) -> Option<String> {

@@ -109,7 +109,9 @@ impl Backend {
                 self.set_wait(seconds).await?;
                 return Ok(Preferences::change(home, |all| all.wait_seconds = seconds)?);
             }
-            Change::Relay { address, secret } => Command::Connect { address: filled(address), secret: filled(secret) },
+            Change::Relay { address, secret } => {
+                Command::Connect { address: filled(address), secret: filled(secret), network: None }
+            }
             Change::OfflineSeconds(seconds) => Command::Set(Setting::OfflineSeconds(seconds.max(1))),
             Change::RuleSetSeconds(seconds) => Command::Set(Setting::RuleSetSeconds(seconds.max(1))),
             Change::HistorySeconds(seconds) => Command::Set(Setting::HistorySeconds((seconds > 0).then_some(seconds))),

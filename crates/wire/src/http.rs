@@ -1,4 +1,4 @@
-//! How Countersign dials out, to a relay or to anything else: the system's roots, and the environment's proxy.
+//! How Countersign dials out, to a relay or to anything else: the system's roots, and the proxy.
 
 use std::error::Error;
 use std::time::Duration;
@@ -8,6 +8,8 @@ use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Client, ClientBuilder, Proxy};
 use rustls::{ClientConfig, RootCertStore};
 use url::{Host, Url};
+
+use crate::network::{self, EXEMPTIONS, Network};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -29,18 +31,15 @@ impl std::fmt::Display for ProxySetting {
 }
 
 impl ProxySetting {
-    /// The proxy that the environment names for `url`. Loopback never goes through one.
+    /// The proxy that the environment, or else the system, names for `url`. Loopback never goes through one.
     pub fn for_url(url: &Url) -> Result<Option<Self>, BadProxy> {
-        let first = |names: &[&'static str]| {
-            names
-                .iter()
-                .find_map(|name| Some((*name, std::env::var(name).ok().filter(|text| !text.trim().is_empty())?)))
-        };
+        let network = Network::for_proxies();
         let own = if url.scheme() == "https" { ["HTTPS_PROXY", "https_proxy"] } else { ["HTTP_PROXY", "http_proxy"] };
-        let Some((variable, text)) = first(&own).or_else(|| first(&["ALL_PROXY", "all_proxy"])) else {
+        let named = network.first(&own).or_else(|| network.first(&["ALL_PROXY", "all_proxy"]));
+        let Some((variable, text)) = named.or_else(|| systems_proxy(url)) else {
             return Ok(None);
         };
-        let exempt = first(&["NO_PROXY", "no_proxy"]).map(|(_, list)| list).unwrap_or_default();
+        let exempt = network.first(&EXEMPTIONS).map(|(_, list)| list).unwrap_or_default();
         if is_loopback(url) || is_listed(url, &exempt) {
             return Ok(None);
         }
@@ -54,6 +53,12 @@ impl ProxySetting {
     pub fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default()
     }
+}
+
+/// Only macOS and Windows have one.
+fn systems_proxy(url: &Url) -> Option<(&'static str, String)> {
+    let proxy = Matcher::from_system().intercept(&url.origin().ascii_serialization().parse().ok()?)?;
+    Some(("the system's proxy setting", proxy.uri().to_string()))
 }
 
 fn is_listed(url: &Url, no_proxy: &str) -> bool {
@@ -76,7 +81,7 @@ pub fn builder(url: &Url) -> Result<ClientBuilder, String> {
     let proxy = ProxySetting::for_url(url).map_err(|error| error.to_string())?;
     let mut roots = RootCertStore::empty();
     if url.scheme() == "https" || proxy.as_ref().is_some_and(|proxy| proxy.url.scheme() == "https") {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        roots.add_parsable_certificates(network::authorities());
     }
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with no more than a C compiler")]
     let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());

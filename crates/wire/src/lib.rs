@@ -6,6 +6,7 @@ pub mod address;
 pub mod client;
 pub mod http;
 pub mod limits;
+pub mod network;
 pub mod pieces;
 pub mod poll;
 pub mod protocol;

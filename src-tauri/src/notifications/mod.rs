@@ -39,10 +39,6 @@ struct Announcement {
 }
 
 /// Returns whether the person could be told.
-pub fn report_failure(why: &str) -> bool {
-    report("Countersign cannot start", why)
-}
-
 pub fn report(what: &str, why: &str) -> bool {
     service::report(what, why)
 }

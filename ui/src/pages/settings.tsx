@@ -38,7 +38,11 @@ function ShortcutKeys({ keys, apply }: { keys: string | null; apply: Apply }): J
       )}
       <button
         aria-live="polite"
-        onClick={() => setListening(true)}
+        onClick={(event) => {
+          // On macOS a click does not give a button the keyboard.
+          event.currentTarget.focus();
+          setListening(true);
+        }}
         onBlur={() => setListening(false)}
         onKeyDown={onKeyDown}
       >

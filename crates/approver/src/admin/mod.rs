@@ -25,6 +25,7 @@ use countersign_core::text::one_line;
 use countersign_home::{now, socket};
 use countersign_inbox::Event;
 use countersign_wire::address;
+use countersign_wire::network::Network;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::oneshot;
 
@@ -96,7 +97,7 @@ impl Approver {
 impl AdminCommand<'_> {
     pub async fn run(&mut self, command: Command) -> Result<Done, Error> {
         match command {
-            Command::Connect { address, secret } => self.connect(address, secret).await,
+            Command::Connect { address, secret, network } => self.connect(address, secret, network).await,
             Command::Tunnel { address, port } => self.tunnel(&address, port).await,
             Command::ShowTrouble => {
                 // Taking the lock shows that the approver is not stuck.
@@ -196,7 +197,12 @@ impl AdminCommand<'_> {
         Vec::from_iter(BTreeSet::from_iter(links.filter_map(|(_, link)| shortfall(link))))
     }
 
-    async fn connect(&mut self, address: Option<String>, secret: Option<String>) -> Result<Done, Error> {
+    async fn connect(
+        &mut self,
+        address: Option<String>,
+        secret: Option<String>,
+        network: Option<Network>,
+    ) -> Result<Done, Error> {
         let address = address
             .as_deref()
             .map(address::normalize)
@@ -207,8 +213,12 @@ impl AdminCommand<'_> {
             .await?;
         if let Some(address) = &address {
             let caller = self.approver.state.lock().await.caller(address.clone(), secret.clone());
-            caller.probe().await?;
+            let earlier = network.clone().map(Network::keep);
+            caller.probe().await.inspect_err(|_| drop(earlier.map(Network::keep)))?;
             let mut state = self.approver.state.lock().await;
+            if let Some(network) = &network {
+                crate::kept_network::store(&state.home, &state.keys, network)?;
+            }
             if let Some(secret) = secret {
                 let sealed = state.keys.public().seal.seal(secret.as_bytes(), &mut rand::rng())?;
                 let mut transaction = state.store.begin().await?;

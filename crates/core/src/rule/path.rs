@@ -94,6 +94,7 @@ impl PathPattern {
                 [path.real.as_str()]
                     .into_iter()
                     .chain(twin)
+                    .chain(path.usual.as_deref().filter(|_| self.anchor == Anchor::Root))
                     .filter_map(relative)
                     .any(|name| glob_matches(&self.glob, name))
             }

@@ -37,7 +37,7 @@ fn leaks(search: &Search, case: &Case<'_>, bound: &[PathPattern], rules: &dyn Ru
     let below = |rest: &str| {
         let join = |folder: &String| format!("{}/{rest}", folder.trim_end_matches('/'));
         let (aliases, twin) = (top.aliases.iter().map(join).collect(), top.twin.as_ref().map(join));
-        FilePath { aliases, twin, ..FilePath::new(join(&top.real)) }
+        FilePath { aliases, twin, usual: top.usual.as_ref().map(join), ..FilePath::new(join(&top.real)) }
     };
     let start_of = |folder: &PathPattern| {
         let path = format!("{}/{}", folder.anchor.folder(origin)?.trim_end_matches('/'), folder.glob);

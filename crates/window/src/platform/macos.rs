@@ -31,8 +31,7 @@ pub fn set_start_at_login(on: bool, home: &Home) -> Result<(), Fault> {
         return Ok(files::remove(&agent_file()?)?);
     }
     let app = program::launcher().map_err(Fault::failed)?;
-    // macOS runs a downloaded app from a random place until the person has moved it.
-    if app.iter().any(|name| name == "AppTranslocation") {
+    if program::is_translocated(&app) {
         return Err(Fault::failed("move Countersign to Applications and open it from there first"));
     }
     let agent = json!({

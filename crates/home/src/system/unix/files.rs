@@ -20,6 +20,10 @@ pub fn private() -> OpenOptions {
     options
 }
 
+pub fn make_private(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, PermissionsExt::from_mode(0o700))
+}
+
 /// Lets everyone read a file or folder that was made private.
 pub fn make_public(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, PermissionsExt::from_mode(if path.is_dir() { 0o755 } else { 0o644 }))
@@ -85,5 +89,41 @@ pub fn free_bytes(path: &Path) -> Option<u64> {
 
 /// The one name of a file whose links have been followed already.
 pub fn true_name(path: PathBuf) -> PathBuf {
-    path
+    if cfg!(target_os = "macos") { as_the_disk_spells(path, Path::new("/System/Volumes/Data")) } else { path }
+}
+
+/// macOS ignores case, and has most top folders a second time in `data_volume`, with no link between the two. What
+/// does not exist yet is kept as written.
+fn as_the_disk_spells(path: PathBuf, data_volume: &Path) -> PathBuf {
+    let file = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let named = path.ancestors().find_map(|start| {
+        let real = start.canonicalize().ok()?;
+        let usual = real.strip_prefix(data_volume).ok().map(|rest| Path::new("/").join(rest));
+        let mut real = usual.filter(|usual| file(usual) == file(&real)).unwrap_or(real);
+        real.extend(path.strip_prefix(start).ok()?);
+        Some(real)
+    });
+    named.unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_in_the_data_volume_has_its_usual_name_only_if_that_is_the_same_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path().canonicalize().unwrap();
+        let (usual, volume) = (folder.join("key"), folder.join("volume"));
+        let second = volume.join(usual.strip_prefix("/").unwrap());
+        fs::create_dir_all(second.parent().unwrap()).unwrap();
+        fs::write(&usual, "").unwrap();
+        fs::write(&second, "").unwrap();
+        assert_eq!(as_the_disk_spells(second.clone(), &volume), second);
+
+        fs::remove_file(&second).unwrap();
+        fs::hard_link(&usual, &second).unwrap();
+        assert_eq!(as_the_disk_spells(second.clone(), &volume), usual);
+        assert_eq!(as_the_disk_spells(second.join("new/file"), &volume), usual.join("new/file"));
+    }
 }

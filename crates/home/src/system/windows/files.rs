@@ -40,6 +40,10 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+pub fn make_private(folder: &Path) -> io::Result<()> {
+    Access::private_file()?.give_to(folder)
+}
+
 /// Options for a file that is as private as its folder.
 pub fn private() -> OpenOptions {
     let mut options = OpenOptions::new();

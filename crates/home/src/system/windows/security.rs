@@ -11,9 +11,9 @@ use windows_sys::Win32::Security::Authorization::{
     GetSecurityInfo, SDDL_REVISION_1, SE_FILE_OBJECT, SE_KERNEL_OBJECT, SetNamedSecurityInfoW,
 };
 use windows_sys::Win32::Security::{
-    ACL, ACL_REVISION, DACL_SECURITY_INFORMATION, GetTokenInformation, InitializeAcl, OWNER_SECURITY_INFORMATION,
-    PSECURITY_DESCRIPTOR, PSID, SECURITY_ATTRIBUTES, TOKEN_DUPLICATE, TOKEN_QUERY, TOKEN_USER, TokenUser,
-    UNPROTECTED_DACL_SECURITY_INFORMATION,
+    ACL, ACL_REVISION, DACL_SECURITY_INFORMATION, GetSecurityDescriptorDacl, GetTokenInformation, InitializeAcl,
+    OWNER_SECURITY_INFORMATION, PROTECTED_DACL_SECURITY_INFORMATION, PSECURITY_DESCRIPTOR, PSID, SECURITY_ATTRIBUTES,
+    TOKEN_DUPLICATE, TOKEN_QUERY, TOKEN_USER, TokenUser, UNPROTECTED_DACL_SECURITY_INFORMATION,
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
@@ -118,6 +118,17 @@ impl Access {
             )
         })?;
         Ok(access)
+    }
+
+    /// What is in the folder inherits it too.
+    pub fn give_to(&self, folder: &Path) -> io::Result<()> {
+        let (folder, mut list, mut is_present, mut is_default) = (wide(folder), null_mut(), 0, 0);
+        let what = DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION;
+        // SAFETY: `list` points into `self`, and the path is terminated.
+        unsafe {
+            succeeded(GetSecurityDescriptorDacl(self.0, &mut is_present, &mut list, &mut is_default))?;
+            status(SetNamedSecurityInfoW(folder.as_ptr(), SE_FILE_OBJECT, what, null_mut(), null_mut(), list, null()))
+        }
     }
 
     /// They point into `self`.
