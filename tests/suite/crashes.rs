@@ -1,4 +1,4 @@
-//! Promise 5: kill any process, and no answer or waiting request is lost.
+//! Kill any process, and no answer or waiting request is lost.
 
 use countersign_tests::console::Console;
 use countersign_tests::world::{Machine, Relay};

@@ -1,4 +1,4 @@
-//! Promises 2 to 4: a decision fits one call once, an invite can only ask, and the relay can neither read nor forge.
+//! A decision fits one call once, an invite can only ask, and the relay can neither read nor forge.
 
 use std::io::{Read, Write};
 use std::net::TcpListener;

@@ -1,4 +1,4 @@
-//! Promise 7: the dialog cannot be tricked.
+//! The dialog cannot be tricked.
 
 use std::thread::sleep;
 use std::time::Duration;

@@ -10,8 +10,8 @@ use countersign_tests::process::Running;
 use countersign_tests::world::Machine;
 use countersign_tests::{binary, eventually, tool};
 
-/// How a block that cannot be run begins. The reason follows.
-const MARK: &str = "# Not run by the tests";
+/// Begins the line above a block that cannot be run. The reason follows.
+const MARK: &str = "<!-- Not run by the tests";
 
 /// What the pages take the reader to have.
 const BEFORE: &str = "
@@ -38,13 +38,18 @@ fn prose(page: &str) -> String {
     page.split("```").step_by(2).collect()
 }
 
+fn runnable_blocks(page: &str) -> Vec<&str> {
+    let parts: Vec<_> = page.split("```").collect();
+    let is_marked = |before: &str| before.lines().last().is_some_and(|line| line.starts_with(MARK));
+    parts.chunks_exact(2).filter(|pair| !is_marked(pair[0])).filter_map(|pair| pair[1].strip_prefix("sh\n")).collect()
+}
+
 #[test]
 fn every_block_of_commands_runs_or_says_why_it_cannot() {
     isolated(|| {
         let mut ran = 0;
         for (path, page) in pages() {
-            let blocks = page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix("sh\n"));
-            let blocks: Vec<_> = blocks.filter(|block| !block.starts_with(MARK)).collect();
+            let blocks = runnable_blocks(&page);
             ran += blocks.len();
             let mut person = Console::start();
             let programs =

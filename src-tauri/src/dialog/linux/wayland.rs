@@ -1,4 +1,4 @@
-//! Promise 7 on Wayland, where a plain window cannot stay on top, and gets the keyboard whenever the compositor likes.
+//! Keeps the dialog safe on Wayland, where a plain window cannot stay on top, and gets the keyboard whenever the compositor likes.
 //!
 //! A layer surface has a say in both. GNOME has no layers, and honours an X11 window's wishes through XWayland.
 
