@@ -28,6 +28,8 @@ const RETRY: Duration = Duration::from_millis(250);
 const PULSE: Duration = Duration::from_secs(3);
 const DISK_FULL: &str = "53100";
 const READ_ONLY: &str = "25006";
+/// A prepared statement is there twice, or is gone.
+const SHARED_SESSION: [&str; 2] = ["42P05", "26000"];
 
 const SETTINGS: [(&str, &str); 7] = [
     ("synchronous_commit", "on"),
@@ -56,6 +58,9 @@ pub struct Cluster {
 pub fn explain(error: sqlx::Error) -> DatabaseError {
     match error.as_database_error() {
         Some(error) if error.code().as_deref() == Some(DISK_FULL) => DatabaseError::Full("PostgreSQL".into()),
+        Some(error) if error.code().is_some_and(|code| SHARED_SESSION.contains(&&*code)) => {
+            DatabaseError::Server("a pooler shares its sessions; set its pool_mode to session".into())
+        }
         Some(error) => DatabaseError::Server(error.message().to_owned()),
         None => DatabaseError::Server(error.to_string()),
     }
