@@ -119,11 +119,12 @@ impl State {
         };
         let urgent = if is_caught_up || is_stopped { due(link, Due::Now) } else { Vec::new() };
         let unhurried = if is_caught_up { due(link, Due::Soon) } else { Vec::new() };
-        if has_new_ending {
-            self.list_an_ended_invite(route);
-        }
+        // A joining device takes the end of its code for the answer, and a relay that does not know it yet for a no.
         if is_caught_up {
             self.list_devices(route);
+        }
+        if has_new_ending {
+            self.list_an_ended_invite(route);
         }
         for invite in urgent {
             self.list(route, invite);
