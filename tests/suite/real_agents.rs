@@ -180,6 +180,8 @@ fn a_repository_cannot_switch_the_administrators_hook_off() {
         let mut person = Console::start();
         let laptop = person.machine.clone();
         private_etc(&laptop.user_folder());
+        let trusted = json!({ laptop.project.to_str().unwrap(): "TRUST_FOLDER" });
+        write(&laptop.user_folder().join(".gemini/trustedFolders.json"), trusted.to_string());
         for (agent, file, switch) in [
             ("claude", ".claude/settings.json", r#"{"disableAllHooks":true}"#),
             ("codex", ".codex/config.toml", "[features]\nhooks = false"),
