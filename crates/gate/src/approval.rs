@@ -6,11 +6,12 @@ use countersign_core::arguments::Arguments;
 use countersign_core::call::Action;
 use countersign_core::definition::Definition;
 use countersign_core::id::CallId;
-use countersign_core::message::{Authority, Check, Outcome, Request};
+use countersign_core::message::{Authority, Check, Decision, Outcome, Request};
 use countersign_core::part::Part;
 use countersign_core::preflight::Observation;
 use countersign_core::signed::Signed;
 use countersign_core::verdict::{Ruling, Verdict};
+use countersign_home::now;
 
 use crate::earlier::State;
 use crate::held::HeldCall;
@@ -125,13 +126,23 @@ impl Approval {
             return Ok(());
         }
         let was_allowed_here = matches!(self.held.judged.judgement.ruling, Ruling::Allow(_));
+        let is_answered = matches!(self.by, Authority::Person { .. });
         match self.held.judge_again()? {
             Ruling::Deny(by) => Err(Refusal::Denied(by)),
-            Ruling::Ask { .. } if was_allowed_here && !matches!(self.by, Authority::Person { .. }) => {
+            Ruling::Ask { .. } if !is_answered && (was_allowed_here || self.approver_knew_less()) => {
                 Err(Refusal::Failed("the rule that allowed it ended just before it ran; make the call again".into()))
             }
             Ruling::Allow(_) | Ruling::Ask { .. } => Ok(()),
         }
+    }
+
+    /// The approver may have applied a rule that this gate never had, and that has been revoked since.
+    fn approver_knew_less(&self) -> bool {
+        let HeldCall { sandbox, request, judged, .. } = &*self.held;
+        self.decision.as_ref().zip(judged.header()).is_some_and(|(signed, header)| {
+            let decision = Decision::check(signed, &request.binding(sandbox.id()), &header.devices, now());
+            !decision.is_ok_and(|decision| decision.rules.includes(&header.version))
+        })
     }
 }
 
