@@ -64,6 +64,8 @@ pub struct Call {
     pub wish: Wish,
     way: Way,
     pub is_patient: bool,
+    /// Its request was open between two tries, and the next could write nothing. So it stands, as when no try follows.
+    pub is_left_open: bool,
     /// The latest that a device has shown for it.
     request: Option<Arc<Request>>,
     /// If it has run: the call under which history is to have it.
@@ -140,6 +142,7 @@ impl Judge {
             wish,
             way,
             is_patient: timeout == PATIENT,
+            is_left_open: false,
             request: None,
             recorded_as: None,
             followed_before: None,
@@ -240,6 +243,8 @@ impl Judge {
             Ok(run) => run,
             Err(Refusal::Denied(_)) => return trace::count("calls denied"),
             Err(refusal) => {
+                self.calls[call].is_left_open =
+                    matches!(self.calls[call].way, Way::InSpells) && refusal.to_string().contains("the disk is full");
                 let has_excuse = self.was_lied_to || self.had_full_disk || self.has_lost_time;
                 if self.calls[call].is_patient && self.is_answered(call) && !has_excuse {
                     Promise::NothingLost.broken(format!("call {call} was answered, yet: {refusal}"));

@@ -192,7 +192,8 @@ impl World {
                 return Err((Promise::NothingLost, format!("call {call} waits, and device {device} does not show it")));
             }
             // A relay that drops a gate's record leaves its request standing until its time is up.
-            if let Some(call) = shown.iter().find(|call| !self.judge.was_lied_to && !self.gates.contains_key(call)) {
+            let may_stand = |call: usize| self.judge.was_lied_to || self.judge.calls[call].is_left_open;
+            if let Some(call) = shown.iter().find(|call| !may_stand(**call) && !self.gates.contains_key(call)) {
                 return Err((Promise::Settles, format!("call {call} is over, and device {device} still shows it")));
             }
         }
