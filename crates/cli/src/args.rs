@@ -32,7 +32,8 @@ pub struct Cli {
     pub command: Command,
 }
 
-// A hook starts for every call, so only the chosen command has its options built.
+// A hook starts for every call, so only the chosen command has its options built. That needs a group's subcommands to be
+// in a field: those of a variant that is marked `subcommand` are built at once.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
@@ -79,11 +80,15 @@ pub enum Command {
         agents: Vec<&'static Agent>,
     },
     /// List, rename and revoke invites
-    #[command(subcommand)]
-    Invites(InvitesCommand),
+    Invites {
+        #[command(subcommand)]
+        command: InvitesCommand,
+    },
     /// Answer from more than one computer
-    #[command(subcommand)]
-    Devices(DevicesCommand),
+    Devices {
+        #[command(subcommand)]
+        command: DevicesCommand,
+    },
     /// Write your key, rules and recent history to an encrypted file
     ///
     /// The passphrase is asked for, or taken from COUNTERSIGN_BACKUP_PASSPHRASE.
@@ -127,11 +132,15 @@ pub enum Command {
     /// loopback may run without one.
     Responses(Responses),
     /// See MCP servers, and approve those that a repository brings
-    #[command(subcommand)]
-    Servers(ServersCommand),
+    Servers {
+        #[command(subcommand)]
+        command: ServersCommand,
+    },
     /// See and change what is allowed
-    #[command(subcommand)]
-    Rules(RulesCommand),
+    Rules {
+        #[command(subcommand)]
+        command: RulesCommand,
+    },
     /// List past calls, oldest first
     History(Box<crate::history::History>),
     /// Make every gate refuse every call, until `resume`
@@ -145,8 +154,10 @@ pub enum Command {
     /// The key is taken from POSTHOG_PERSONAL_API_KEY.
     Posthog(crate::posthog::Posthog),
     /// Run your own commands before and after each approval
-    #[command(subcommand)]
-    Notify(crate::notify::NotifyCommand),
+    Notify {
+        #[command(subcommand)]
+        command: crate::notify::NotifyCommand,
+    },
     /// Forget whose tokens this home trusts, so that it takes the next person's
     Unpin,
     /// Print the script that completes these commands in a shell
