@@ -3,7 +3,7 @@
 use countersign_core::message::Choice;
 use countersign_inbox::dialog::{ANSWERS, TITLE, foot_margin, key_of};
 use objc2::rc::Retained;
-use objc2::runtime::{AnyObject, NSObjectProtocol, ProtocolObject};
+use objc2::runtime::{AnyObject, NSObject, NSObjectProtocol, ProtocolObject};
 use objc2::{DefinedClass, MainThreadOnly, define_class, msg_send};
 use objc2_app_kit::{
     NSBackingStoreType, NSEvent, NSEventModifierFlags, NSEventType, NSModalPanelWindowLevel, NSPanel, NSScreen, NSView,
@@ -23,14 +23,14 @@ define_class!(
     // SAFETY: NSPanel asks nothing of a subclass, and each method has its declared type.
     #[unsafe(super(NSPanel))]
     #[thread_kind = MainThreadOnly]
-    #[ivars = Controller]
+    #[ivars = Retained<Delegate>]
     pub struct Panel;
 
     impl Panel {
         /// The Escape key.
         #[unsafe(method(cancelOperation:))]
         fn cancel(&self, _sender: Option<&AnyObject>) {
-            self.ivars().send(Input::DialogClosed);
+            self.ivars().ivars().send(Input::DialogClosed);
         }
 
         /// The text field would keep the keys that scroll.
@@ -49,10 +49,19 @@ define_class!(
             }
         }
     }
+);
 
-    unsafe impl NSObjectProtocol for Panel {}
+define_class!(
+    /// Not the panel itself: a window passes some messages on to its delegate, and would pass them to itself for ever.
+    // SAFETY: NSObject asks nothing of a subclass, and each method has its declared type.
+    #[unsafe(super(NSObject))]
+    #[thread_kind = MainThreadOnly]
+    #[ivars = Controller]
+    pub struct Delegate;
 
-    unsafe impl NSWindowDelegate for Panel {
+    unsafe impl NSObjectProtocol for Delegate {}
+
+    unsafe impl NSWindowDelegate for Delegate {
         #[unsafe(method(windowShouldClose:))]
         fn should_close(&self, _sender: &NSWindow) -> bool {
             self.ivars().send(Input::DialogClosed);
@@ -69,7 +78,11 @@ define_class!(
 
 impl Panel {
     pub fn new(controller: &Controller) -> Retained<Self> {
-        let this = Self::alloc(main_thread()).set_ivars(controller.clone());
+        let delegate = Delegate::alloc(main_thread()).set_ivars(controller.clone());
+        // SAFETY: this is NSObject's own initializer.
+        let delegate: Retained<Delegate> = unsafe { msg_send![super(delegate), init] };
+        // A window does not keep its delegate alive.
+        let this = Self::alloc(main_thread()).set_ivars(delegate);
         let style = NSWindowStyleMask::Titled | NSWindowStyleMask::Closable | NSWindowStyleMask::NonactivatingPanel;
         let (content, backing) = (frame(WIDTH, 100.0), NSBackingStoreType::Buffered);
         // SAFETY: this is NSPanel's own initializer.
@@ -79,7 +92,7 @@ impl Panel {
         // SAFETY: `Retained` releases it, so closing must not.
         unsafe { panel.setReleasedWhenClosed(false) };
         panel.setTitle(&NSString::from_str(TITLE));
-        panel.setDelegate(Some(ProtocolObject::from_ref(&*panel)));
+        panel.setDelegate(Some(ProtocolObject::from_ref(&**panel.ivars())));
         panel.setFloatingPanel(true);
         panel.setLevel(NSModalPanelWindowLevel);
         panel.setCollectionBehavior(
