@@ -29,7 +29,7 @@ jobs:
           persist-credentials: false
       - run: scripts/test
 
-  # The full suite needs Linux. These run each crate's own tests, and the walk in crates/cli/tests/smoke.rs.
+  # The full suite needs Linux. These run each crate's own tests and the walk in crates/cli/tests/smoke.rs, and raise a dialog.
   others:
     strategy:
       fail-fast: false
@@ -47,3 +47,12 @@ jobs:
       - run: cargo clippy --locked --workspace --exclude countersign-tests --all-targets -- -D warnings
       - run: cargo build --locked --workspace --exclude countersign-tests
       - run: cargo test --locked --workspace --exclude countersign-tests --no-fail-fast
+      - name: Raise a real dialog
+        if: ${{ !cancelled() }}
+        shell: bash
+        run: scripts/raise-dialog target/debug dialog.png
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: dialog-${{ matrix.system }}
+          path: dialog.png
