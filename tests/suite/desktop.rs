@@ -1,12 +1,13 @@
 //! The tray app on a real desktop.
 
-use countersign_tests::assert_has;
 use countersign_tests::claude::{BYPASS, step};
 use countersign_tests::console::Console;
 use countersign_tests::desktop::{self, DIALOG, WINDOW, approve, click, dialog_shows, sees, ui};
 use countersign_tests::isolation::on_a_desktop;
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, Relay};
+use countersign_tests::{assert_has, binary, rig};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 #[test]
@@ -178,6 +179,40 @@ fn a_locked_keyring_gets_a_message() {
         Running::start(&mut lock).end().exits(0);
         fails_to_start(&laptop, "unlock it");
         laptop.ask_shell("make docs").end().exits(3).says("unlock it");
+    });
+}
+
+#[test]
+fn a_gate_waits_while_the_keyring_asks_for_its_password() {
+    on_a_desktop(&[], || {
+        let laptop = Machine::default();
+        drop(desktop::start(&laptop));
+        let mut owner = laptop.program("dbus-send");
+        owner.args(["--print-reply=literal", "--dest=org.freedesktop.DBus", "/"]);
+        owner.args(["org.freedesktop.DBus.GetConnectionUnixProcessID", "string:org.freedesktop.secrets"]);
+        let said = Running::start(&mut owner).end().exits(0).out;
+        let keyring = Pid::from_raw(said.split_whitespace().last().unwrap().parse().unwrap()).unwrap();
+
+        kill_process(keyring, Signal::STOP).unwrap();
+        let call = laptop.ask_shell("make docs");
+        // Longer than an app is otherwise given to start.
+        std::thread::sleep(std::time::Duration::from_secs(11));
+        kill_process(keyring, Signal::CONT).unwrap();
+        dialog_shows("make docs");
+        click("Allow once");
+        call.end().exits(0);
+        ui(&["tray-click", "Quit"]);
+    });
+}
+
+#[test]
+fn the_script_that_raises_a_dialog_in_ci_sees_one() {
+    on_a_desktop(&[], || {
+        let laptop = Machine::default();
+        let mut script = laptop.program(rig("../../scripts/raise-dialog"));
+        script.arg(binary("countersign").parent().unwrap()).arg(laptop.path("dialog.png"));
+        Running::start(&mut script).end().exits(0).says("came and went");
+        assert!(laptop.path("dialog.png").exists());
     });
 }
 

@@ -25,7 +25,7 @@ use crate::Error;
 use crate::history::chain::Seal;
 use crate::start::{Front, claim, open_store};
 use crate::store::{DeviceRow, Store};
-use crate::vault::{self, Place};
+use crate::vault;
 
 const LOGS_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -79,21 +79,17 @@ impl Newcomer {
     }
 
     /// Stores the key, then in one transaction the device, what it inherits, and the first entry of its own log.
+    ///
+    /// `front` is `None` for a command that ends before any approver starts.
     pub async fn settle(
         &self,
         home: &Home,
-        front: Front,
+        front: Option<Front>,
         store: &Store,
         inherited: Backup,
         mut changes: Vec<Change>,
     ) -> Result<DeviceRow, Error> {
-        let key_place = match vault::save(home, Place::Keyring, &self.seed).await {
-            Ok(()) => Place::Keyring,
-            Err(_) if front == Front::Console => {
-                vault::save(home, Place::File, &self.seed).await.map(|()| Place::File)?
-            }
-            Err(error) => return Err(error),
-        };
+        let key_place = vault::save_new(home, front, &self.seed).await?;
         let (id, person) = (self.keys.id(), inherited.person);
         let (invite, local) = new_invite(person, machine_name(), Route::Device(id));
         changes.push(Change::PutInvite(invite));
@@ -139,7 +135,7 @@ impl Backup {
 pub(crate) async fn first_device(home: &Home, front: Front, store: &Store) -> Result<(DeviceRow, Seed), Error> {
     let new = Newcomer::in_empty(home, store).await?;
     let nothing = Backup::of_logs(new.keys.id(), BTreeMap::new());
-    Ok((new.settle(home, front, store, nothing, vec![new.record(None)]).await?, new.seed))
+    Ok((new.settle(home, Some(front), store, nothing, vec![new.record(None)]).await?, new.seed))
 }
 
 /// Asks to become one of the person's devices. `waiting` is given the fingerprint that the other device shows.
@@ -168,7 +164,7 @@ pub async fn join_by<Admitted: Future<Output = Result<BTreeMap<KeyId, Vec<Signed
     let (_lock, store) = (claim(home, Front::Console)?, open_store(home).await?);
     let new = Newcomer::in_empty(home, &store).await?;
     let logs = admit(new.keys.clone()).await?;
-    new.settle(home, Front::Console, &store, Backup::of_logs(person, logs), Vec::new()).await.map(drop)
+    new.settle(home, None, &store, Backup::of_logs(person, logs), Vec::new()).await.map(drop)
 }
 
 /// Returns once the code has been used up, by a yes or by a no.

@@ -67,7 +67,7 @@ pub async fn restore(home: &Home, content: &[u8]) -> Result<Restored, Error> {
         new.record(Some(Admission::new(&lost, new.keys.id()))),
         Change::RevokeDevice { device: lost.id(), kept: u64::MAX },
     ];
-    new.settle(home, Front::Console, &store, backup, changes).await?;
+    new.settle(home, None, &store, backup, changes).await?;
     store.close().await;
     Ok(restored)
 }

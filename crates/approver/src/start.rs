@@ -95,9 +95,8 @@ impl Approver {
             home.unpin()?;
         }
         home.trust(device.person)?;
-        if front == Front::Desktop && device.key_place == Place::File {
-            vault::save(home, Place::Keyring, &seed).await?;
-            device.key_place = Place::Keyring;
+        if device.key_place == Place::File {
+            device.key_place = vault::take_from_file(home, front, &seed).await?;
         }
         let damaged = |why: String| DatabaseError::Damaged { path: Store::path(home), why };
         let last = Token::decode(&device.local_token).map_err(|error| damaged(error.to_string()))?;

@@ -1,12 +1,13 @@
 //! Which kind of approver a home belongs to, and starting the desktop when a gate or a command needs it.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::files::{self, FileError};
+use crate::files::{self, FileError, Lock};
 use crate::{Home, background, socket};
 
 const APP_IDENTIFIER: &str = "app.countersign.desktop";
@@ -47,6 +48,19 @@ impl Home {
         files::replace(&self.owner_file(), &files::versioned(owner))
     }
 
+    fn keyring_lock(&self) -> PathBuf {
+        self.approver_folder().join("keyring.lock")
+    }
+
+    /// While this is held the keyring may be asking the person for a password, and gates wait for that.
+    pub fn note_keyring_wait(&self) -> Result<File, FileError> {
+        files::lock(&self.keyring_lock(), Lock::Exclusive)
+    }
+
+    fn waits_for_keyring(&self) -> bool {
+        File::open(self.keyring_lock()).is_ok_and(|lock| files::is_locked(&lock))
+    }
+
     pub fn approver_is_running(&self) -> bool {
         socket::connect(&self.control_socket()).is_ok()
     }
@@ -80,11 +94,15 @@ impl Home {
         let by_identifier = ["-g", "-n", "-b", APP_IDENTIFIER, "--args"].map(OsStr::new);
         let args = Vec::from_iter(by_identifier.into_iter().filter(|_| is_translocated).chain(args));
         background::start_desktop(program, &args, errors).map_err(|error| format!("{}: {error}", program.display()))?;
-        let started = Instant::now();
+        let mut started = Instant::now();
         while !self.approver_is_running() {
             let said = std::fs::read_to_string(&log).unwrap_or_default();
             if let Some(why) = background::why_desktop_ended(&said).filter(|_| !self.approver_is_running()) {
                 return Err(why.to_owned());
+            }
+            // The app gives up on the keyring in its own time, and says why.
+            if self.waits_for_keyring() {
+                started = Instant::now();
             }
             if started.elapsed() > START_TIMEOUT {
                 return Err("it did not come up in time".into());
