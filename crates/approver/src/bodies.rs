@@ -79,6 +79,11 @@ impl Bodies {
         }
     }
 
+    /// Roughly, since it brings no body up to date.
+    pub fn rules_for(&self, invite: InviteId) -> usize {
+        self.shared.body.rules() + self.own_rules.get(&invite).map_or(0, RuleChanges::len)
+    }
+
     pub fn body_of(&mut self, invite: &Invite) -> &Body {
         if invite.is_for_joining {
             return &self.empty;

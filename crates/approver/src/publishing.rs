@@ -2,6 +2,7 @@
 //!
 //! A change goes only to the invites that it concerns, as a new header and the rules that differ. What tightens goes at
 //! once. What only allows more goes first to the invite that waits for it, and to the others as the connection has room.
+//! Saving a copy takes longer the more rules there are, so a large one is not waited for.
 
 use countersign_core::id::InviteId;
 use countersign_core::keys::Purpose;
@@ -21,14 +22,29 @@ use crate::state::State;
 
 /// A set this small costs little more than its header, so it goes whole whenever an update might not fit.
 const SMALL_BODY_BYTES: usize = 8 << 10;
+/// A copy with no more rules than this is saved about as fast as an empty one.
+const FEW_RULES: usize = 500;
+
+fn only_allows(news: &RuleNews) -> bool {
+    news.removed.is_empty() && news.added.iter().all(|rule| rule.effect == Effect::Allow)
+}
 
 impl State {
+    /// Whether an answer's decision may overtake its rules. A call that comes in between is allowed by the approver.
+    pub fn may_follow_decision(&self, news: &RuleNews, invite: InviteId) -> bool {
+        let mut listings = self.links.values().filter_map(|link| link.listings.get(&invite));
+        only_allows(news)
+            && !news.has_more
+            && self.bodies.rules_for(invite) > FEW_RULES
+            && listings.all(|listing| listing.due == Due::No)
+            && (!self.is_local(invite) || self.local_header.is_some())
+    }
+
     /// Notes which invites are to be sent new rules.
     pub fn take_news(&mut self, news: &RuleNews) {
         let changes = changes_in(news);
         self.bodies.change(&changes);
-        let only_allows = news.removed.is_empty() && news.added.iter().all(|rule| rule.effect == Effect::Allow);
-        let due = if only_allows { Due::Soon } else { Due::Now };
+        let due = if only_allows(news) { Due::Soon } else { Due::Now };
         for (scope, changes) in &changes {
             let concerns = |invite: InviteId| scope.is_none_or(|only| only == invite);
             let listings = self.links.values_mut().flat_map(|link| &mut link.listings);
@@ -90,6 +106,9 @@ impl State {
 
     /// Sends one invite's rules now, if they are due, so that its decision does not overtake them.
     pub fn publish_for(&mut self, invite: InviteId) {
+        if self.rules_held_back == Some(invite) {
+            return;
+        }
         let Some(route) = self.policy().invites.get(&invite).map(|invite| invite.route.clone()) else { return };
         if self.is_local(invite) {
             self.sign_local_rules();
@@ -102,6 +121,7 @@ impl State {
     }
 
     pub fn publish(&mut self) {
+        self.rules_held_back = None;
         self.sign_local_rules();
         for route in Vec::from_iter(self.links.keys().cloned()) {
             self.send_what_is_due(&route);

@@ -82,6 +82,7 @@ impl State {
     pub async fn carry_out(&mut self, effect: Effect) -> Result<Option<Event>, Error> {
         match effect {
             Effect::Publish(news, answered) => {
+                self.rules_held_back = answered.filter(|invite| self.may_follow_decision(&news, *invite));
                 self.take_news(&news);
                 match answered {
                     Some(invite) => self.publish_for(invite),

@@ -160,6 +160,7 @@ impl Approver {
                 store_identity,
                 checkpoint_at: None,
                 local_header: None,
+                rules_held_back: None,
                 is_local_copy_ahead: false,
                 has_asked_sandboxes: false,
                 progress: watch::Sender::new(()),

@@ -54,7 +54,9 @@ pub struct State {
     pub bodies: Bodies,
     /// What this home's gates hold, unless that is out of date.
     pub local_header: Option<(Header, Signed)>,
-    /// They hold changes that the store lacks.
+    /// The invite whose new rules go out just after the decision that made them.
+    pub rules_held_back: Option<InviteId>,
+    /// This home's gates hold changes that the store lacks.
     pub is_local_copy_ahead: bool,
     pub has_asked_sandboxes: bool,
     /// Changes whenever a relay has said anything.

@@ -168,6 +168,10 @@ impl Body {
         self.shelves.digest
     }
 
+    pub fn rules(&self) -> usize {
+        self.places.len()
+    }
+
     pub fn bytes(&self) -> usize {
         (self.filter.offset + self.filter.length) as usize
     }
