@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use countersign_tests::console::Console;
+use countersign_tests::desktop::{self, sees};
 use countersign_tests::eventually;
+use countersign_tests::isolation::on_a_desktop;
 use countersign_tests::process::{Ended, Running};
 use countersign_tests::world::{Machine, Relay, copy_folder, holds, rule_file};
 
@@ -64,6 +66,21 @@ fn is_told(person: &mut Console) {
     assert_eq!(person.next("alert")["kind"], "put_back");
     let told = || person.machine.run(&["history", "--search", "older copy"]).exits(0).out;
     eventually("the news", || told().contains("put back").then_some(()));
+}
+
+#[test]
+fn the_app_says_that_its_home_was_put_back() {
+    on_a_desktop(&[], || {
+        let relay = Relay::start();
+        let (person, token) = Console::behind(&relay);
+        let (person, copy) = copied_and_changed(person);
+        comes_to(DENIED, &Machine::sandbox(&token), "make clean");
+        let laptop = put_back(person, &copy);
+        let _app = desktop::start(&laptop);
+        sees(&["notifications"], "put back");
+        sees(&["tray"], "put back");
+        comes_to_have(&laptop, "deny make clean");
+    });
 }
 
 #[test]
