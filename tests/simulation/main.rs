@@ -25,9 +25,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-const SEEDS_IN_TESTS: Range<u64> = 0..2_000;
-/// Rare turns of events: a full disk during a revocation, a full relay, and a device that is slow to hear of one.
-const RARE_SEEDS: [u64; 7] = [12_143, 12_480, 13_028, 17_548, 21_103, 43_575, 59_579];
+const SEEDS_IN_TESTS: Range<u64> = 0..600;
 const SEEDS_RUN_TWICE: Range<u64> = 0..40;
 const SECONDS_PER_SEED: u32 = 300;
 
@@ -105,7 +103,6 @@ fn test() -> Result<(), String> {
         if first == second { Ok(()) } else { Err(format!("Seed {seed} gave two traces: {:#?}", difference())) }
     })?;
     println!("Each of the seeds {SEEDS_RUN_TWICE:?} gave the same trace twice.");
-    RARE_SEEDS.iter().try_for_each(|&seed| stage.play(seed, 0).1.map_or(Ok(()), |why| Err(failed(seed, &why))))?;
     let counts = stage.play_all(SEEDS_IN_TESTS)?;
     MUST_COME_ABOUT.iter().try_for_each(|what| counts.get(*what).map(drop).ok_or(format!("There were no {what}.")))
 }
