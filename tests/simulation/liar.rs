@@ -150,7 +150,7 @@ impl World {
         let request = self.pick(&Vec::from_iter(waiting))?;
         let by = Authority::Person { device: self.token.person, choice: Choice::Once, reason: None };
         let (binding, rules) = (request.binding(reader.id), self.policy(0)?.version);
-        let decision = Decision { binding, rules, outcome: Outcome::Allowed(by) };
+        let decision = Decision { binding, rules, outcome: Outcome::Allowed(by), edited: None };
         let mut signed = Signed::new(forger, Purpose::Letter { to: reader.id }, &decision).to_bytes();
         if self.chance(0.5) {
             signed[..32].copy_from_slice(&self.token.person.0);

@@ -222,7 +222,11 @@ impl Machine {
         let (script, results) = (self.path("script.json"), self.path("results.jsonl"));
         write(&script, json!(steps).to_string());
         write(&results, "");
-        let model = Running::start(self.program("node").arg(rig("mock-model.mjs")).args([&script, &results]));
+        let model = Running::start(self.program("node").arg(rig("mock-model.mjs")).args([
+            &script,
+            &results,
+            &self.path("requests.jsonl"),
+        ]));
         let port = eventually("the scripted model", || model.line_from(0));
 
         let programs = if agent == "hermes" { "bin" } else { "node_modules/.bin" };

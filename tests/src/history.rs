@@ -105,6 +105,7 @@ fn record(number: u64, at: Timestamp) -> Record {
         user_home: None,
         task: None,
         files_unseen: false,
+        context: Default::default(),
     };
     let (id, call) =
         (CallId(*dice.last_chunk().unwrap()), Call { action, args: Arguments::parse(&args.to_string()).unwrap() });
@@ -118,6 +119,7 @@ fn record(number: u64, at: Timestamp) -> Record {
         trials: Vec::new(),
         preflight: None,
         seen_by: None,
+        edited_from: None,
         agent_check: None,
     }
 }

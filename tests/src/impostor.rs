@@ -189,7 +189,12 @@ impl Impostor {
     /// The yes that a real approver would give.
     pub fn yes(&self, request: &Request, sandbox: PublicKeys) -> Decision {
         let by = Authority::Person { device: self.wire.keys.id(), choice: Choice::Once, reason: None };
-        Decision { binding: request.binding(sandbox.id), rules: self.policy().version, outcome: Outcome::Allowed(by) }
+        Decision {
+            binding: request.binding(sandbox.id),
+            rules: self.policy().version,
+            outcome: Outcome::Allowed(by),
+            edited: None,
+        }
     }
 
     pub fn send(&self, decision: &Decision, signer: &Keys, to: PublicKeys) {

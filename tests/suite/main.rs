@@ -2,6 +2,7 @@
 
 mod acp;
 mod activities;
+mod amending;
 mod answers;
 mod bad_input;
 mod claude;
@@ -80,5 +81,6 @@ mod terminal;
 mod true_reports;
 mod trust;
 mod ungated;
+mod who_and_why;
 mod window;
 mod window_by_hand;

@@ -47,6 +47,7 @@ fn obeys_the_person(agent: &str) {
     ];
     assert_has(&turn.told()[1], "use the staging copy");
     assert_eq!(asked.each_ref().map(|request| &request["kind"]), ["shell", "write", "mcp"]);
+    assert_eq!(asked[2]["prompt"], "Run the scripted steps.");
     assert_eq!([&asked[2]["agent"], &asked[2]["server"], &asked[2]["tool"]], [agent, server, "delete_record"]);
     assert_eq!((lines_in(&laptop, "log"), refused.exists(), laptop.mcp_calls().len()), (1, false, 2));
     assert_eq!(person.try_next("request"), None);

@@ -81,7 +81,7 @@ export type AnswerButton = { choice: string, label: string, key: string, is_offe
 /**
  * It can be given while a denial is to be remembered.
  */
-suits_a_denial: boolean, };
+suits_a_denial: boolean, suits_an_edit: boolean, };
 
 export type CallPage = { rows: Array<ShownRow>, 
 /**
@@ -89,7 +89,7 @@ export type CallPage = { rows: Array<ShownRow>,
  */
 pages: number, };
 
-export type Change = "set_up" | "link_command" | { "start_at_login": boolean } | { "sound": boolean } | { "shortcut": string | null } | { "wait_seconds": number } | { "relay": { address: string, secret: string, } } | { "offline_seconds": number } | { "rule_set_seconds": number } | { "history_seconds": number } | { "defaults": boolean } | { "on_secret": string } | { "stop_caller": string } | { "agent_decides": { agent: string, on: boolean, } };
+export type Change = "set_up" | "link_command" | { "start_at_login": boolean } | { "sound": boolean } | { "shortcut": string | null } | { "wait_seconds": number } | { "relay": { address: string, secret: string, } } | { "offline_seconds": number } | { "rule_set_seconds": number } | { "history_seconds": number } | { "defaults": boolean } | { "prompts": boolean } | { "on_secret": string } | { "stop_caller": string } | { "agent_decides": { agent: string, on: boolean, } };
 
 export type Changed = { message: string, can_undo: boolean, };
 
@@ -102,6 +102,12 @@ export type CommandLine = { is_linked: boolean, words: string, };
 export type Day = { date: string, allowed: number, asked: number, denied: number, };
 
 export type DeviceRow = { id: string, name: string, fingerprint: string, is_this: boolean, last_heard: number | null, };
+
+export type Editable = { command: string, prompt: string, 
+/**
+ * What allowing an edit does.
+ */
+words: string, };
 
 export type EntryDetail = { explanation: string, call: ShownCall, 
 /**
@@ -205,15 +211,15 @@ editable_words: string | null, };
 
 export type Remembering = { breadth: string | null, reach: string | null, life: string | null, words: string | null, };
 
-export type Reply = { choice: string, reason: string, remember_denial: boolean, memory: Remembering, };
+export type Reply = { choice: string, reason: string, edited: string | null, remember_denial: boolean, memory: Remembering, };
 
 export type RequestDetail = { id: string, version: string, call: ShownCall, asker: string, 
 /**
  * All four, so that each has its place.
  */
-answers: Array<AnswerButton>, can_remember: boolean, words_prompt: string, reason_prompt: string, };
+answers: Array<AnswerButton>, can_remember: boolean, words_prompt: string, reason_prompt: string, edit: Editable | null, };
 
-export type RequestRow = { id: string, version: string, summary: string, agent: string, deadline: number, state: State, };
+export type RequestRow = { id: string, version: string, summary: string, agent: string, conversation: string | null, deadline: number, state: State, };
 
 export type RuleForm = { 
 /**
@@ -251,7 +257,7 @@ export type Settings = { version: string, start_at_login: boolean, sound: boolea
 /**
  * 0 for good.
  */
-history_seconds: number, defaults: boolean, on_secret: string, callers: Array<string>, };
+history_seconds: number, defaults: boolean, prompts: boolean, on_secret: string, callers: Array<string>, };
 
 export type ShownCall = { headline: string, risks: Array<string>, rows: Array<ShownRow>, shortened: boolean, };
 

@@ -10,7 +10,7 @@ import { RulesPage } from "./pages/rules";
 import { SettingsPage } from "./pages/settings";
 import { StartPage } from "./pages/start";
 import { Banners, PAGES, Sidebar, Toast } from "./parts/frame";
-import { Empty } from "./parts/layout";
+import { Empty, Prose } from "./parts/layout";
 
 const VIEWS: Record<PageName, () => JSX.Element> = {
   inbox: InboxPage,
@@ -63,7 +63,7 @@ function App(): JSX.Element | null {
   return (
     <main aria-live="assertive">
       <Empty icon="warning" title="Countersign cannot show its window">
-        {fault.message}
+        <Prose text={fault.message} />
       </Empty>
     </main>
   );

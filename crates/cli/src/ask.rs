@@ -1,5 +1,6 @@
 //! `countersign ask`: the front for scripts.
 
+use countersign_core::amendment::Takes;
 use countersign_core::message::{DEFAULT_WAIT, Outcome};
 use countersign_core::text::visible;
 use countersign_gate::{Approval, ApprovedCall, Question, Refusal};
@@ -20,7 +21,9 @@ struct AskJson<'a> {
 pub fn run(home: &Home, ask: &Ask) -> Result<(), Failure> {
     let result = submit(home, ask);
     let (outcome, message) = match &result {
-        Ok(approval) => (Outcome::Allowed(approval.by().clone()), "Allowed.".to_owned()),
+        Ok(approval) => {
+            (Outcome::Allowed(approval.by().clone()), approval.for_the_model().unwrap_or("Allowed.").to_owned())
+        }
         Err(refusal) => (refusal.outcome(), refusal.to_string()),
     };
     // The exit code is the answer, whether or not anyone reads the rest.
@@ -28,7 +31,14 @@ pub fn run(home: &Home, ask: &Ask) -> Result<(), Failure> {
         true => output::json(&AskJson { outcome: OutcomeJson::new(&outcome), message: &message }),
         false => output::line(outcome.word()),
     };
-    let Err(refusal) = result else { return Ok(()) };
+    let refusal = match result {
+        Ok(approved) if approved.for_the_model().is_some() => {
+            output::remark(visible(&message));
+            return Ok(());
+        }
+        Ok(_) => return Ok(()),
+        Err(refusal) => refusal,
+    };
     output::remark(visible(&message));
     Err(Failure::quiet(match refusal {
         Refusal::Denied(_) => 1,
@@ -46,5 +56,8 @@ fn submit(home: &Home, ask: &Ask) -> Result<ApprovedCall, Refusal> {
     let sandbox = crate::open_sandbox(home)?;
     sandbox.expect_to_end_soon();
     let asked = sandbox.ask(Question::new(sandbox.origin_of(&asker)?, call));
-    asked.or_wait(ask.timeout.unwrap_or(DEFAULT_WAIT), &|| false).and_then(Approval::spend)
+    asked
+        .taking(Takes { edit: false, note: true })
+        .or_wait(ask.timeout.unwrap_or(DEFAULT_WAIT), &|| false)
+        .and_then(Approval::spend)
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Call, Origin};
+use countersign_core::context;
 use countersign_core::id::RuleId;
 use countersign_core::message::{Authority, Check, Choice, Outcome};
 use countersign_core::text::visible_json;
@@ -34,6 +35,9 @@ pub struct CallJson<'a> {
     session: Option<&'a str>,
     project: &'a str,
     branch: Option<&'a str>,
+    conversation: Option<&'a str>,
+    prompt: Option<&'a str>,
+    purpose: Option<String>,
 }
 
 impl<'a> CallJson<'a> {
@@ -49,6 +53,9 @@ impl<'a> CallJson<'a> {
             session: origin.session.as_ref().map(|session| session.id.as_str()),
             project: &origin.project.id.0,
             branch: origin.project.branch.as_deref(),
+            conversation: origin.context.conversation.as_deref(),
+            prompt: origin.context.prompt.as_deref(),
+            purpose: context::purpose(call, origin),
         }
     }
 }
@@ -87,6 +94,7 @@ impl<'a> OutcomeJson<'a> {
                         Check::Preflight => "preflight",
                         Check::Upstream => "upstream",
                         Check::Stop => "stop",
+                        Check::Guard => "guard",
                     };
                     Self { reason: Some(cause), ..by(who) }
                 }

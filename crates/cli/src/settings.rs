@@ -34,6 +34,9 @@ pub struct Settings {
     /// What becomes of an allowed tool call whose arguments hold a secret
     #[arg(long, value_name = "ask|refuse|off", value_parser = by_name::<OnSecret>)]
     secrets: Option<OnSecret>,
+    /// Name conversations after your prompts, and show the last with each request
+    #[arg(long, value_name = "on|off", value_parser = clap::builder::BoolishValueParser::new())]
+    prompts: Option<bool>,
     /// How many requests from one invite may wait at once
     #[arg(long, value_name = "N", value_parser = count)]
     waiting: Option<u64>,
@@ -83,6 +86,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         rule_set.map(Setting::RuleSetSeconds),
         wanted.history.clone(),
         wanted.secrets.map(Setting::OnSecret),
+        wanted.prompts.map(Setting::Prompts),
         wanted.waiting.map(Setting::WaitingPerInvite),
         wanted.waiting_in_all.map(Setting::WaitingInAll),
         wanted.daily_mib.map(Setting::DailyMib),
@@ -103,6 +107,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         rule_set_seconds,
         history_seconds,
         on_secret,
+        prompts,
         waiting_per_invite,
         waiting_in_all,
         daily_mib,
@@ -116,7 +121,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
             "rule_set_seconds": rule_set_seconds, "secrets": on_secret, "preflights": preflights,
             "waiting": waiting_per_invite, "waiting_in_all": waiting_in_all, "daily_mib": daily_mib,
             "callers": Vec::from_iter(callers.keys()), "history_seconds": history_seconds,
-            "stopped": stopped_since.is_some(), "deciding_agents": deciding_agents,
+            "stopped": stopped_since.is_some(), "deciding_agents": deciding_agents, "prompts": prompts,
         });
         return Ok(output::json(&all)?);
     }
@@ -133,6 +138,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         ("--rule-set", Setting::RuleSetSeconds(rule_set_seconds)),
         ("--history", Setting::HistorySeconds(history_seconds)),
         ("--secrets", Setting::OnSecret(on_secret)),
+        ("--prompts", Setting::Prompts(prompts)),
         ("--waiting", Setting::WaitingPerInvite(waiting_per_invite)),
         ("--waiting-in-all", Setting::WaitingInAll(waiting_in_all)),
         ("--daily-mib", Setting::DailyMib(daily_mib)),

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::Arguments;
+use crate::context::Context;
 use crate::id::{Digest, KeyId};
 use crate::{masking, text};
 
@@ -273,6 +274,9 @@ pub struct Origin {
     /// The call would run on another machine than its gate, which therefore knows files only by their names.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub files_unseen: bool,
+    /// A call that a rule allows goes without its conversation's name and prompt.
+    #[serde(default, skip_serializing_if = "Context::is_empty")]
+    pub context: Context,
 }
 
 /// One conversation of one agent.
@@ -304,6 +308,7 @@ impl Origin {
             user_home: None,
             task: None,
             files_unseen: false,
+            context: Context::default(),
         }
     }
 

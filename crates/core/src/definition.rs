@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::amendment::Takes;
 use crate::arguments::Arguments;
 use crate::edit::BeforeEdit;
 use crate::id::{Digest, RuleId};
@@ -44,6 +45,8 @@ pub struct Sight {
     pub answers_roll_call: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before_edit: Option<BeforeEdit>,
+    #[serde(default, skip_serializing_if = "Takes::is_nothing")]
+    pub takes: Takes,
 }
 
 /// One line for each value that differs, safe to show.

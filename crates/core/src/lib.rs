@@ -5,11 +5,13 @@
 pub mod activity;
 pub mod agent_check;
 pub mod alert;
+pub mod amendment;
 pub mod arguments;
 pub mod backup;
 pub mod call;
 pub mod change;
 pub mod content;
+pub mod context;
 pub mod defaults;
 pub mod definition;
 pub mod device;

@@ -24,7 +24,7 @@ const SHORT_OPTIONS: [(&str, &str, bool); 3] =
 const LONGEST_VALUE: usize = 4_096;
 
 /// What the content check puts in a secret's place.
-const SCREENED: &str = "[secret ";
+pub(crate) const SCREENED: &str = "[secret ";
 
 impl Record {
     /// Whether history has masked or cut what these, made from its call, name. A rule for them would match nothing.
@@ -58,6 +58,8 @@ impl Record {
             .chain(said)
             .chain(&mut self.origin.task)
             .chain(&mut self.agent_check)
+            .chain(&mut self.edited_from)
+            .chain(self.origin.context.texts_mut())
         {
             *text = masked(text);
         }
@@ -68,6 +70,25 @@ impl Record {
 pub(crate) fn masked(text: &str) -> String {
     let wrapped = Arguments::from_strings([("text", text)]).ok();
     wrapped.and_then(|args| in_arguments(&args).string("text")).unwrap_or_else(|| MASK.into())
+}
+
+/// The same for what a person writes, who also names a secret in a sentence: "the password is hunter2".
+pub(crate) fn in_prose(text: &str) -> String {
+    let (mut out, mut follows_a_name) = (String::new(), false);
+    for piece in masked(text).split_inclusive(char::is_whitespace) {
+        let word = piece.trim_matches(|c: char| c.is_whitespace() || ".,:;?\"'`()".contains(c));
+        let is_file = word.contains('/') || word.rsplit_once('.').is_some_and(|(_, ending)| ending.len() <= 4);
+        let is_plain = word.chars().all(|c| c.is_alphabetic() || "-_'’".contains(c));
+        if follows_a_name && word.len() >= 6 && !is_plain && !is_file && !word.starts_with(['$', '[', '•']) {
+            out.push_str(&piece.replacen(word, MASK, 1));
+            follows_a_name = false;
+            continue;
+        }
+        out.push_str(piece);
+        let is_link = word.is_empty() || is_among("is was to of be now =", word);
+        follows_a_name = (follows_a_name && is_link) || is_secret_name(word) || word.eq_ignore_ascii_case("key");
+    }
+    out
 }
 
 /// The head and tail of a long text. They are masked first, since a secret that is cut in two is not known for one.

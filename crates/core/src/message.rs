@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use crate::agent_check::AgentCheck;
 use crate::alert::Alert;
 use crate::call::{Call, Origin, SessionKey};
+use crate::context::Prompted;
 use crate::definition::{Pin, Sight};
 use crate::id::{CallId, Digest, InviteId, KeyId, RuleId, SealKey, Signature};
 use crate::json::{self, Unreadable};
@@ -81,6 +82,7 @@ impl Request {
             trials: Vec::new(),
             preflight: None,
             seen_by: None,
+            edited_from: None,
             agent_check: AgentCheck::told(&self.parts),
         }
     }
@@ -93,6 +95,10 @@ pub struct Decision {
     /// The rules that the approver held when it answered, with any that the answer made.
     pub rules: Version,
     pub outcome: Outcome,
+    /// The command that the person allows in place of the one that was asked about. A gate that does not know this field
+    /// takes no decision that has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edited: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -215,6 +221,8 @@ pub enum Check {
     Upstream,
     /// The person has stopped everything.
     Stop,
+    /// An edit reached what Countersign guards.
+    Guard,
 }
 
 impl Check {
@@ -225,6 +233,7 @@ impl Check {
             Check::Preflight => "endpoint preflight",
             Check::Upstream => "check of the server's own approvals",
             Check::Stop => "“Stop everything” switch",
+            Check::Guard => "guard",
         }
     }
 }
@@ -303,6 +312,9 @@ pub struct Record {
     /// Why the agent itself asked, or would take care over it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent_check: Option<String>,
+    /// The command that the agent asked about, if the person edited it. `call` is then the edited one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edited_from: Option<String>,
 }
 
 /// What a gate reports after the fact.
@@ -319,6 +331,18 @@ pub enum Event {
         /// By the gate's clock.
         at: Timestamp,
     },
+    Prompted(Box<Prompted>),
+}
+
+impl Event {
+    /// For when the person has switched prompts off.
+    pub fn forget_prompts(&mut self) {
+        match self {
+            Event::Call(record) => record.origin.context.forget_prompts(),
+            Event::Prompted(prompted) => prompted.origin.context.forget_prompts(),
+            _ => {}
+        }
+    }
 }
 
 /// Cuts history into runs that each fit a small letter, so that no limit or proxy turns down a whole backlog.

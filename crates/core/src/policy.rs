@@ -66,6 +66,7 @@ pub enum Setting {
     RuleSetSeconds(u64),
     HistorySeconds(Option<u64>),
     OnSecret(OnSecret),
+    Prompts(bool),
     WaitingPerInvite(u64),
     WaitingInAll(u64),
     DailyMib(u64),
@@ -106,6 +107,8 @@ impl std::fmt::Display for Setting {
             Setting::OnSecret(OnSecret::Ask) => f.write_str("a tool call that holds a secret asks"),
             Setting::OnSecret(OnSecret::Refuse) => f.write_str("a tool call that holds a secret is refused"),
             Setting::OnSecret(OnSecret::Off) => f.write_str("a tool call that holds a secret is judged like any other"),
+            Setting::Prompts(true) => f.write_str("your prompts name conversations, and are shown with their requests"),
+            Setting::Prompts(false) => f.write_str("your prompts are neither sent nor kept"),
             Setting::Preflight { server, preflight: Some(preflight) } => {
                 write!(f, "for the server “{server}”, {preflight}")
             }
@@ -141,6 +144,8 @@ pub struct Settings {
     /// How long history is kept; `None` for good.
     pub history_seconds: Option<u64>,
     pub on_secret: OnSecret,
+    /// Whether gates keep and send the person's prompts.
+    pub prompts: bool,
     pub waiting_per_invite: u64,
     pub waiting_in_all: u64,
     /// What one invite may add to a device's disk in a day.
@@ -162,6 +167,7 @@ impl Default for Settings {
             rule_set_seconds: 7 * 24 * 3600,
             history_seconds: None,
             on_secret: OnSecret::Ask,
+            prompts: true,
             waiting_per_invite: 2_000,
             waiting_in_all: 10_000,
             daily_mib: 1_024,
@@ -181,6 +187,7 @@ impl Settings {
             Setting::RuleSetSeconds(seconds) => self.rule_set_seconds = seconds,
             Setting::HistorySeconds(seconds) => self.history_seconds = seconds,
             Setting::OnSecret(what) => self.on_secret = what,
+            Setting::Prompts(on) => self.prompts = on,
             Setting::WaitingPerInvite(count) => self.waiting_per_invite = count,
             Setting::WaitingInAll(count) => self.waiting_in_all = count,
             Setting::DailyMib(size) => self.daily_mib = size,

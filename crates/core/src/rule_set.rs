@@ -109,6 +109,9 @@ pub struct Header {
     /// The folders that stricter rules name, for a gate to see whether any is a link. Empty only if there are none.
     pub bound_folders: Vec<PathPattern>,
     pub on_secret: OnSecret,
+    /// It only informs, since a gate that does not know it has no prompts to send.
+    #[serde(default, rename = "_hides_prompts", skip_serializing_if = "std::ops::Not::not")]
+    pub hides_prompts: bool,
     pub preflights: BTreeMap<String, Preflight>,
     /// The Responses callers that answer for themselves, each with the digest of its key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -407,6 +410,7 @@ pub fn header(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, body
         unattended: invite.unattended,
         bound_folders,
         on_secret: policy.settings.on_secret,
+        hides_prompts: !policy.settings.prompts,
         preflights: policy.settings.preflights.clone(),
         callers: policy.settings.callers.clone(),
         deciding_agents: policy.settings.deciding_agents.clone(),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use countersign_core::amendment;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::Action;
 use countersign_core::definition::Definition;
@@ -91,8 +92,22 @@ impl Approval {
         self.held.refuse(refusal)
     }
 
+    /// Whether it is for another command than the one that the front asked about.
+    pub fn is_edited(&self) -> bool {
+        self.held.asked.is_some()
+    }
+
     /// The last step before the call runs: it heeds rules that have come since, and records the call.
-    pub fn spend(mut self) -> Result<ApprovedCall, Refusal> {
+    pub fn spend(self) -> Result<ApprovedCall, Refusal> {
+        if self.is_edited() {
+            let why = "the user edited the command, and this agent cannot be made to run the edited one";
+            return Err(self.refuse(Refusal::Failed(why.into())));
+        }
+        self.spend_amended()
+    }
+
+    /// The same for a front that runs the [arguments](ApprovedCall::arguments) that it gets back, whatever it asked.
+    pub fn spend_amended(mut self) -> Result<ApprovedCall, Refusal> {
         let recorded = self.check_again().and_then(|()| Ok(self.held.record(Outcome::Allowed(self.by.clone()))?));
         if let Err(refusal) = recorded {
             return Err(self.refuse(refusal));
@@ -104,21 +119,46 @@ impl Approval {
             self.held.request.id = CallId::random(&mut rand::rng());
             return Err(self.refuse(refusal));
         }
-        let HeldCall { sandbox, request, unscreened, checkpoint, earlier, turn, .. } = *self.held;
+        let for_the_model = self.for_the_model();
+        let HeldCall { sandbox, request, unscreened, asked, checkpoint, earlier, turn, .. } = *self.held;
         let is_answered = matches!(self.by, Authority::Person { .. });
-        let (first_request, decision) = match earlier.filter(|earlier| !matches!(earlier.answer, Some(Err(_)))) {
-            Some(earlier) => (Some(earlier.request), earlier.decision),
-            None => (None, self.decision.filter(|_| is_answered)),
+        let (first_request, asked, decision) = match earlier.filter(|earlier| !matches!(earlier.answer, Some(Err(_)))) {
+            Some(earlier) => (Some(earlier.request), earlier.asked, earlier.decision),
+            None => (None, asked, self.decision.filter(|_| is_answered)),
         };
         let unscreened = unscreened.map(|call| call.args);
-        let approved = ApprovedCall { sandbox, request, first_request, unscreened, by: self.by, decision, checkpoint };
+        let approved = ApprovedCall {
+            sandbox,
+            request,
+            first_request,
+            asked,
+            unscreened,
+            by: self.by,
+            decision,
+            for_the_model,
+            checkpoint,
+        };
         // A rule that allowed it will do the same for the peers.
         if let Some(turn) = turn
             && is_answered
         {
             approved.pass_on(&turn.checkpoint);
+            // A peer that runs after this one sees the edited command, and one that runs beside it the first.
+            if let Some(asked) = &approved.asked
+                && let Err(error) =
+                    turn.checkpoint.leave(&approved.sandbox, asked, State::Allowed(approved.decision.clone()))
+            {
+                tracing::warn!(request = %asked.id, "the person may be asked again: {error}");
+            }
         }
         Ok(approved)
+    }
+
+    /// Only where the person was asked, so that the model hears it once.
+    fn for_the_model(&self) -> Option<String> {
+        let (Authority::Person { reason, .. }, Some(_)) = (&self.by, &self.decision) else { return None };
+        let edited = self.is_edited().then(|| self.held.request.call.action.subject());
+        amendment::for_the_model(edited, reason.as_deref())
     }
 
     fn check_again(&mut self) -> Result<(), Refusal> {
@@ -153,10 +193,13 @@ pub struct ApprovedCall {
     request: Request,
     /// As an earlier checkpoint asked it, if one did.
     first_request: Option<Request>,
+    /// What the person answered, if they edited it into the first request.
+    asked: Option<Box<Request>>,
     unscreened: Option<Arguments>,
     by: Authority,
     /// The person's yes to the first request.
     decision: Option<Signed>,
+    for_the_model: Option<String>,
     checkpoint: Option<Checkpoint>,
 }
 
@@ -178,6 +221,11 @@ impl ApprovedCall {
         self.unscreened.as_ref().unwrap_or(&self.request.call.args)
     }
 
+    /// The person's note, and word of their edit.
+    pub fn for_the_model(&self) -> Option<&str> {
+        self.for_the_model.as_deref()
+    }
+
     /// Withdraws what any earlier call just like this one has left for `later`.
     pub fn withdraw_earlier(&self, later: &Checkpoint) {
         later.withdraw(&self.sandbox, &self.request);
@@ -192,7 +240,10 @@ impl ApprovedCall {
             Some(here) if here.has_peers() && self.decision.is_none() => {
                 later.leave_once_among(here, &self.sandbox, request)
             }
-            _ => later.leave(&self.sandbox, request, State::Allowed(self.decision.clone())),
+            _ => match (self.asked.clone(), self.decision.clone()) {
+                (Some(asked), Some(decision)) => later.leave(&self.sandbox, request, State::Edited(asked, decision)),
+                (_, decision) => later.leave(&self.sandbox, request, State::Allowed(decision)),
+            },
         });
         if let Err(error) = left {
             tracing::warn!(request = %request.id, "the person may be asked again: {error}");

@@ -110,6 +110,8 @@ struct Entry<R> {
 pub enum State {
     /// With the person's decision, unless a rule allowed it.
     Allowed(Option<Signed>),
+    /// The entry's request is what the person made of this one, by this decision.
+    Edited(Box<Request>, Signed),
     Refused(Refusal),
     /// The person has yet to answer.
     Open,
@@ -120,6 +122,10 @@ pub struct EarlierApproval {
     /// `None` if the rules are to judge the call again.
     pub answer: Option<Result<Authority, Refusal>>,
     pub decision: Option<Signed>,
+    /// The decision is for this command, which has yet to take the place of the request's.
+    pub edited: Option<String>,
+    /// What the decision answered, if the request has the edited command already.
+    pub asked: Option<Box<Request>>,
 }
 
 /// An entry's file is named `UNTIL-CALL-REQUEST`, with `.json` if it is not sealed.
@@ -245,7 +251,7 @@ impl Checkpoint {
             fits.then_some((filed.path, entry))
         };
         let mut entries: Vec<_> = filed.into_iter().filter_map(fitting).collect();
-        entries.sort_by_key(|(_, entry)| !matches!(entry.state, State::Allowed(Some(_))));
+        entries.sort_by_key(|(_, entry)| !matches!(entry.state, State::Allowed(Some(_)) | State::Edited(..)));
         entries.into_iter().find_map(|(path, entry)| self.use_up(sandbox, &path, entry))
     }
 
@@ -254,13 +260,24 @@ impl Checkpoint {
         if matches!(self.takers, Takers::One | Takers::Again) {
             fs::remove_file(path).ok()?;
         }
-        let (answer, decision) = match state {
-            State::Allowed(Some(signed)) => (Some(Ok(persons_yes(sandbox, &request, &signed)?)), Some(signed)),
-            State::Refused(refusal) => (Some(Err(refusal)), None),
-            State::Allowed(None) | State::Open => (None, None),
+        let plain = EarlierApproval { request, answer: None, decision: None, edited: None, asked: None };
+        let earlier = match state {
+            State::Allowed(Some(signed)) => {
+                let (by, edited) = persons_yes(sandbox, &plain.request, &signed)?;
+                EarlierApproval { answer: Some(Ok(by)), decision: Some(signed), edited, ..plain }
+            }
+            State::Edited(asked, signed) => {
+                let (by, edited) = persons_yes(sandbox, &asked, &signed)?;
+                let (call, parts) = (asked.call.with_command(&edited?)?, plain.request.parts.clone());
+                if plain.request != (Request { call, parts, ..(*asked).clone() }) {
+                    return None;
+                }
+                EarlierApproval { answer: Some(Ok(by)), decision: Some(signed), asked: Some(asked), ..plain }
+            }
+            State::Refused(refusal) => EarlierApproval { answer: Some(Err(refusal)), ..plain },
+            State::Allowed(None) | State::Open => plain,
         };
-        let is_first_use = self.mark_passed(sandbox, request.id, decision.is_some()).ok()?;
-        is_first_use.then_some(EarlierApproval { request, answer, decision })
+        self.mark_passed(sandbox, earlier.request.id, earlier.decision.is_some()).ok()?.then_some(earlier)
     }
 
     fn mark(&self, sandbox: &Sandbox, request: CallId) -> Option<PathBuf> {
@@ -313,13 +330,13 @@ impl Checkpoint {
     }
 }
 
-/// The decision may have run out since it was used, by as long as an entry can wait.
-fn persons_yes(sandbox: &Sandbox, request: &Request, signed: &Signed) -> Option<Authority> {
+/// With any edit. The decision may have run out since it was used, by as long as an entry can wait.
+fn persons_yes(sandbox: &Sandbox, request: &Request, signed: &Signed) -> Option<(Authority, Option<String>)> {
     let rulebook = Rulebook::of(sandbox).ok()??;
     let decision =
         Decision::check(signed, &request.binding(sandbox.id()), &rulebook.header().devices, now() - LONGEST_LIFE);
-    match decision.ok()?.outcome {
-        Outcome::Allowed(by @ Authority::Person { .. }) => Some(by),
+    match decision.ok()? {
+        Decision { outcome: Outcome::Allowed(by @ Authority::Person { .. }), edited, .. } => Some((by, edited)),
         _ => None,
     }
 }

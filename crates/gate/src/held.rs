@@ -25,6 +25,11 @@ pub struct HeldCall {
     pub request: Request,
     /// The call with its secrets, if it has any.
     pub unscreened: Option<Call>,
+    /// The request that the person answered, if they edited its command.
+    pub asked: Option<Box<Request>>,
+    /// What its front added to its parts, and where else it may run. An edit is judged with both.
+    pub further_parts: Vec<Part>,
+    pub other_origins: Vec<Origin>,
     pub caller: Option<Caller>,
     pub judged: Judged,
     pub checkpoint: Option<Checkpoint>,
@@ -44,6 +49,7 @@ impl HeldCall {
             sight,
             secrets,
             further_part,
+            other_origins,
             agent_check,
             caller,
             checkpoint,
@@ -52,8 +58,8 @@ impl HeldCall {
             ..
         } = question;
         let mut parts = countersign_shell::parts(&call, &origin, files_of(&origin), &sandbox.guard)?;
-        parts.extend(further_part);
-        parts.extend(agent_check.map(Part::AgentCheck));
+        let further_parts = Vec::from_iter(further_part.into_iter().chain(agent_check.map(Part::AgentCheck)));
+        parts.extend(further_parts.iter().cloned());
         let known = || secrets.map_or_else(|| Cow::Owned(secrets_in_environment()), Cow::Borrowed);
         let mut unscreened = None;
         if let Some((secret, shown)) = content::secret_in(&call, known)? {
@@ -74,6 +80,9 @@ impl HeldCall {
             sandbox: sandbox.clone(),
             request,
             unscreened,
+            asked: None,
+            further_parts,
+            other_origins,
             caller,
             checkpoint,
             earlier,
@@ -117,7 +126,13 @@ impl HeldCall {
             }
             (Ruling::Ask { .. }, Some(Err(refusal)))
             | (_, Some(Err(refusal @ Refusal::Denied(Authority::Person { .. })))) => Asked::Refused(refusal),
-            (_, Some(Ok(by))) => Asked::Allowed(Approval::new(self, by, None)),
+            (_, Some(Ok(by))) => {
+                let edited = self.earlier.as_mut().and_then(|earlier| earlier.edited.take());
+                match edited.map_or(Ok(()), |command| self.edit(&command)) {
+                    Ok(()) => Asked::Allowed(Approval::new(self, by, None)),
+                    Err(refusal) => Asked::Refused(self.refuse(refusal)),
+                }
+            }
             (Ruling::Allow(by), _) if !self.has_open_request() => Asked::Allowed(Approval::new(self, by, None)),
             // Only the approver knows whether the person has answered an open request since the agent's last try.
             (Ruling::Allow(_), _) | (Ruling::Ask { .. }, None) => {
@@ -144,7 +159,7 @@ impl HeldCall {
             tracing::error!(request = %self.request.id, "a refusal is not in history: {error}");
         }
         if let Some(turn) = &self.turn {
-            turn.leave_refusal(&self.sandbox, &self.request, &refusal);
+            turn.leave_refusal(&self.sandbox, self.asked.as_deref().unwrap_or(&self.request), &refusal);
         }
         tracing::info!(request = %self.request.id, kind = self.request.call.action.kind(), "refused: {}", refusal.for_log());
         if !matches!(refusal, Refusal::Cancelled | Refusal::StillWaiting | Refusal::Unreachable(_)) {
@@ -160,6 +175,7 @@ impl HeldCall {
             return Ok(());
         }
         let mut record = Record { preflight: self.preflight.take(), ..self.request.record(outcome) };
+        record.edited_from = self.asked.as_ref().map(|asked| asked.call.action.subject().to_owned());
         let is_by_rules = !matches!(record.outcome.authority(), None | Some(Authority::Person { .. }));
         record.seen_by = self.checkpoint.as_ref().and_then(Checkpoint::peer).filter(|_| is_by_rules).map(str::to_owned);
         let judgement = &self.judged.judgement;

@@ -7,11 +7,13 @@
 mod approval;
 mod before_edit;
 mod earlier;
+mod editing;
 mod held;
 mod identity;
 mod journal;
 pub mod link;
 mod pending;
+mod prompts;
 mod question;
 mod refusal;
 mod rulebook;

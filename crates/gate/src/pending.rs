@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use countersign_core::amendment::Takes;
 use countersign_core::id::Digest;
 use countersign_home::now;
 
@@ -18,6 +19,12 @@ impl PendingCall {
     /// With the definitions of all the server's tools, which an answer for the whole server is limited to.
     pub fn with_listing(mut self, listed: Vec<Digest>) -> Self {
         self.0.request.sight.listed = Some(listed);
+        self
+    }
+
+    /// For a front that can pass on an edit or a note, and will spend the approval [as amended](Approval::spend_amended).
+    pub fn taking(mut self, takes: Takes) -> Self {
+        self.0.request.sight.takes = takes;
         self
     }
 
@@ -62,12 +69,16 @@ impl PendingCall {
             None => {
                 held.request.expires = now() + life.saturating_sub(started.elapsed());
                 held.request.sight.before_edit = before_edit::look(&held.request);
+                held.sandbox.add_context(&mut held.request.origin);
             }
         }
         let answered = wait::for_answer(&mut held, is_sent, (started, spell), is_cancelled);
         match (answered, resumption) {
             (Ok(_), _) if is_cancelled() => Err(held.refuse(Refusal::Cancelled)),
-            (Ok(Answered { by, decision }), _) => Ok(Approval::new(held, by, decision)),
+            (Ok(Answered { by, decision, edited }), _) => match edited.map_or(Ok(()), |command| held.edit(&command)) {
+                Ok(()) => Ok(Approval::new(held, by, decision)),
+                Err(refusal) => Err(held.refuse(refusal)),
+            },
             (Err(Refusal::StillWaiting), None) => {
                 Err(held.refuse(Refusal::Unanswered { waited: spell, discarded: None }))
             }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::agent_check::AgentCheck;
+use countersign_core::amendment::Takes;
 use countersign_core::call::{Call, Origin};
 use countersign_core::content::Known;
 use countersign_core::definition::Sight;
@@ -75,6 +76,11 @@ pub enum Asked {
 }
 
 impl Asked {
+    /// See [`PendingCall::taking`].
+    pub fn taking(self, takes: Takes) -> Self {
+        if let Asked::Pending(pending) = self { Asked::Pending(pending.taking(takes)) } else { self }
+    }
+
     /// Waits for the person, if it needs them.
     pub fn or_wait(self, timeout: Duration, is_cancelled: &dyn Fn() -> bool) -> Result<Approval, Refusal> {
         match self {
@@ -96,13 +102,13 @@ impl Sandbox {
 
     fn choose_strictest_origin(self: &Arc<Self>, question: &mut Question<'_>) {
         let project = question.origin.project.id.clone();
-        for other in std::mem::take(&mut question.other_origins) {
+        for other in &mut question.other_origins {
             let judged = |origin: &Origin| self.preview(Question::new(origin.clone(), question.call.clone())).ok();
-            let Some((here, there)) = judged(&question.origin).zip(judged(&other)) else { continue };
+            let Some((here, there)) = judged(&question.origin).zip(judged(other)) else { continue };
             // Another project need not have an `allow` of its own.
             let binds = other.project.id == project || there.rule.is_some_and(|rule| rule.effect != Effect::Allow);
             if binds && there.verdict > here.verdict.max(Verdict::Allow) {
-                question.origin = other;
+                std::mem::swap(&mut question.origin, other);
             }
         }
     }

@@ -40,6 +40,7 @@ impl Sandbox {
 
     /// Has the approver drop the rules of a session that will make no further call.
     pub fn report_ended(&self, agent: &str, session: &Session) {
+        self.forget_prompts_of(agent, session);
         match journal::append(self, &Event::SessionEnded(SessionKey::new(self.id(), agent, session))) {
             Ok(()) => self.wake_link(),
             Err(error) => tracing::warn!("the end of a session is not reported: {error}"),

@@ -99,6 +99,8 @@ pub struct Answered {
     pub by: Authority,
     /// `None` if a rule arrived first.
     pub decision: Option<Signed>,
+    /// The command that the person allows instead.
+    pub edited: Option<String>,
 }
 
 /// `is_sent` says that the approver has seen the request before, so that it must stay as it is.
@@ -142,7 +144,7 @@ pub fn for_answer(
 /// For when the approver has given no answer.
 fn by_rule_or(held: &mut HeldCall, refusal: Refusal) -> Result<Answered, Refusal> {
     match held.judge_again()? {
-        Ruling::Allow(by) => Ok(Answered { by, decision: None }),
+        Ruling::Allow(by) => Ok(Answered { by, decision: None, edited: None }),
         Ruling::Deny(by) => Err(Refusal::Denied(by)),
         Ruling::Ask { .. } => Err(refusal),
     }
@@ -203,7 +205,7 @@ impl Wait<'_> {
                 // A stop on this computer comes by the copy of the rules alone.
                 Ok(None) if self.held.sandbox.is_local && !self.held.judged.is_current(&self.held.sandbox)? => {
                     if let Some(by) = self.heed_rules()? {
-                        return Ok(Some(Answered { by, decision: None }));
+                        return Ok(Some(Answered { by, decision: None, edited: None }));
                     }
                 }
                 Ok(None | Some(News::HistorySent)) => {}
@@ -224,7 +226,7 @@ impl Wait<'_> {
                         self.held.sandbox.current_identity()?;
                     }
                     if let Some(by) = self.heed_rules()? {
-                        return Ok(Some(Answered { by, decision: None }));
+                        return Ok(Some(Answered { by, decision: None, edited: None }));
                     }
                     if !self.is_on_this_line && self.send(line, left).is_err() {
                         *slot = None;
@@ -257,8 +259,9 @@ impl Wait<'_> {
 
     /// A request goes out only once the rules are current, since they say what the approver must be told.
     fn send(&mut self, line: &mut LinkStream, timeout: Duration) -> std::io::Result<()> {
-        let HeldCall { request, judged, .. } = self.held;
+        let HeldCall { sandbox, request, judged, .. } = self.held;
         if !self.is_sent {
+            sandbox.add_context(&mut request.origin);
             request.parts = judged.judgement.parts();
             request.sight.pins = judged.pins.clone();
             request.sight.has_unread_rules = judged.has_unread_rules();
@@ -325,6 +328,6 @@ impl Wait<'_> {
         if !files::mark_once(&sandbox.path_in(USED, request.id)?)? {
             return Err(unfit(UnfitDecision::Replayed));
         }
-        Ok(Some(Answered { by, decision: Some(signed.clone()) }))
+        Ok(Some(Answered { by, decision: Some(signed.clone()), edited: decision.edited }))
     }
 }

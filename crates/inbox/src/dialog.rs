@@ -19,8 +19,6 @@ pub const ARMING_DELAY: Duration = Duration::from_millis(700);
 /// Keeps the second half of a double click from denying the next request too.
 pub const DENY_DELAY: Duration = Duration::from_millis(300);
 
-pub const REASON_PROMPT: &str = "Tell the agent what to do instead (sent with Deny)";
-
 pub const MORE_BELOW: &str = "More below: scroll to read it";
 
 /// Each button's label, and how far it turns.
@@ -69,12 +67,21 @@ pub fn asker_line(invite: Option<&str>, origin: &Origin) -> String {
     let Some(invite) = invite else { return origin.agent.clone() };
     let branch = origin.project.branch.as_deref().map(|branch| one_line(branch, NAME_CHARACTERS));
     let names = [one_line(invite, NAME_CHARACTERS), agent_name(origin), project_name(origin)];
-    names.into_iter().chain(branch).collect::<Vec<_>>().join(" · ")
+    let conversation = conversation_name(origin).map(|name| format!("“{name}”"));
+    names.into_iter().chain(branch).chain(conversation).collect::<Vec<_>>().join(" · ")
+}
+
+pub fn conversation_name(origin: &Origin) -> Option<String> {
+    origin.context.conversation.as_deref().map(|name| one_line(name, NAME_CHARACTERS + 8))
 }
 
 impl Waiting {
     pub fn asker_line(&self) -> String {
         asker_line(self.invite_name.as_deref(), &self.request.origin)
+    }
+
+    pub fn conversation(&self) -> Option<String> {
+        conversation_name(&self.request.origin)
     }
 
     /// The key of each answer that is offered. `held` is how the platform writes the modifier.

@@ -52,8 +52,27 @@ impl StoredEntry {
     pub fn as_reported(&self, report: StoredEntry, spare_id: CallId) -> Vec<StoredEntry> {
         let Some(expected) = self.record().filter(|_| self.sandbox() == report.sandbox()) else { return Vec::new() };
         let StoredEntry::Call { mut record, invite, sandbox } = report else { return Vec::new() };
-        (record.call, record.origin) = (expected.call.clone(), expected.origin.clone());
         let is_allowed = |outcome: &Outcome| matches!(outcome, Outcome::Allowed(_));
+        let device = |record: &Record| match record.outcome.authority() {
+            Some(Authority::Person { device, .. }) => Some(*device),
+            _ => None,
+        };
+        record.origin = expected.origin.clone();
+        // Another device's answer may have had an edit that this one's had not, or the other way round.
+        let is_anothers = device(&record).is_some() && device(&record) != device(expected);
+        let asked = expected.edited_from.as_deref().unwrap_or(expected.call.action.subject());
+        match (is_anothers, &record.edited_from, &expected.edited_from) {
+            (true, Some(_), _) => record.edited_from = Some(asked.to_owned()),
+            (_, None, Some(_)) if device(&record) != device(expected) => {
+                record.call = expected.call.with_command(asked).unwrap_or_else(|| expected.call.clone());
+                return vec![StoredEntry::Call { record, invite, sandbox }];
+            }
+            _ => (record.call, record.edited_from) = (expected.call.clone(), expected.edited_from.clone()),
+        }
+        // Only its gate judges an edit, so the person's yes to one that it refused was never more than a wish.
+        if expected.edited_from.is_some() && !is_allowed(&record.outcome) {
+            return vec![StoredEntry::Call { record, invite, sandbox }];
+        }
         match (expected.outcome.authority(), record.outcome.authority()) {
             (Some(Authority::Person { device: asked, .. }), Some(Authority::Person { device, .. }))
                 if device == asked && !is_allowed(&expected.outcome) && is_allowed(&record.outcome) =>

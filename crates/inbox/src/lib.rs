@@ -3,6 +3,7 @@
 //! Its host gives [`Inbox::step`] an event and the time. It stores the step's writes in one transaction, says whether
 //! that worked, and only then gets the effects to carry out. So nothing is ever sent that was not stored first.
 
+pub mod amending;
 pub mod dialog;
 pub mod entry;
 mod flood;

@@ -223,12 +223,16 @@ impl Inbox {
     fn take_event(
         &mut self,
         step: &mut Step,
-        event: Event,
+        mut event: Event,
         sender: &Sender,
         (entries, changes): (&mut Vec<StoredEntry>, &mut Vec<Change>),
         now: Now,
     ) {
+        if !self.policy.settings.prompts {
+            event.forget_prompts();
+        }
         match event {
+            Event::Prompted(_) => {}
             Event::Call(mut record) => {
                 // One that a request here waits for closes it, whoever else has reported the call.
                 let is_expected = self.find(record.id).is_some() || self.answers.contains_key(&record.id);

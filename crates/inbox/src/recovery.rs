@@ -147,6 +147,9 @@ impl Inbox {
         {
             settings.push(Setting::OnSecret(header.on_secret));
         }
+        if ours.prompts && header.hides_prompts {
+            settings.push(Setting::Prompts(false));
+        }
         for (name, _) in ours.callers.iter().filter(|(name, key)| header.callers.get(*name) != Some(key)) {
             settings.push(Setting::Caller { name: name.clone(), key: None });
         }

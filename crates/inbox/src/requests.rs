@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use countersign_core::call::Call;
 use countersign_core::change::Change;
 use countersign_core::files::Unseen;
 use countersign_core::id::{CallId, Nonce};
@@ -122,6 +123,7 @@ impl Inbox {
             let why = format!("the reason is longer than {MAX_REASON_CHARACTERS} characters; shorten it");
             return Err(Rejected::BadInput(why));
         }
+        let edited = waiting.edit_in(&answer)?;
         let is_no = answer.choice == Choice::Deny;
         // A denial that began by a clock that is behind would end early.
         let mut rules = waiting.rules_for(&answer, if is_no { now.latest() } else { now.time }, midnight, rng)?;
@@ -133,9 +135,9 @@ impl Inbox {
         let (device, choice) = (self.own_id(), answer.choice);
         let outcome = match choice {
             Choice::Deny => Outcome::Denied(Authority::Person { device, choice, reason: answer.reason }),
-            _ => Outcome::Allowed(Authority::Person { device, choice, reason: None }),
+            _ => Outcome::Allowed(Authority::Person { device, choice, reason: answer.reason }),
         };
-        self.close(step, &waiting, outcome, rules, now);
+        self.close_edited(step, &waiting, (outcome, edited), rules, now);
         if let Some(invite) = waiting.invite() {
             self.flood.answered(invite);
         }
@@ -144,17 +146,37 @@ impl Inbox {
 
     /// Ends a request. Its outcome, its rules and its decision are stored together.
     pub(crate) fn close(&self, step: &mut Step, waiting: &Waiting, outcome: Outcome, rules: Vec<Rule>, now: Now) {
+        self.close_edited(step, waiting, (outcome, None), rules, now);
+    }
+
+    /// The same with the call that the person may have made of it.
+    fn close_edited(
+        &self,
+        step: &mut Step,
+        waiting: &Waiting,
+        (outcome, edited): (Outcome, Option<Call>),
+        rules: Vec<Rule>,
+        now: Now,
+    ) {
         let mut version = self.policy.version.clone();
         if let Some(entry) =
             self.change(step, rules.into_iter().map(|rule| Change::AddRule(Box::new(rule))).collect(), now)
         {
             version.advance(self.own_id(), entry);
         }
-        let kept = StoredEntry::new(waiting.request.record(outcome.clone()), waiting.sender());
+        let mut record = waiting.request.record(outcome.clone());
+        if let Some(call) = &edited {
+            (record.call, record.edited_from) = (call.abridged(), Some(waiting.request.call.action.subject().into()));
+        }
+        if !self.policy.settings.prompts {
+            record.origin.context.forget_prompts();
+        }
+        let kept = StoredEntry::new(record, waiting.sender());
         match &waiting.received {
             Some(_) if outcome == Outcome::Unanswered => {}
             Some(Received { binding, sender, .. }) => {
-                let decision = Decision { binding: *binding, rules: version, outcome: outcome.clone() };
+                let edited = edited.map(|call| call.action.subject().to_owned());
+                let decision = Decision { binding: *binding, rules: version, outcome: outcome.clone(), edited };
                 step.effects.push(Effect::Decide(Box::new(decision.clone()), sender.clone()));
                 let answer = StoredAnswer {
                     decision,
@@ -178,7 +200,7 @@ impl Inbox {
     /// For a request that is not admitted. Nothing is stored, so the gate may ask again.
     pub(crate) fn refusal(&self, binding: Binding, sender: Sender, why: &str) -> Effect {
         let (rules, outcome) = (self.policy.version.clone(), Outcome::Failed { cause: why.into() });
-        Effect::Decide(Box::new(Decision { binding, rules, outcome }), sender)
+        Effect::Decide(Box::new(Decision { binding, rules, outcome, edited: None }), sender)
     }
 
     pub(crate) fn review(&mut self, step: &mut Step, now: Now, rng: &mut impl CryptoRng) {

@@ -112,6 +112,7 @@ impl Inbox {
             trials: Vec::new(),
             preflight: None,
             seen_by: None,
+            edited_from: None,
             agent_check: None,
         };
         step.writes.push(Write::Keep { entries: vec![StoredEntry::new(record, Some(&sender))], is_confirmed: false });

@@ -87,7 +87,10 @@ pub struct Waiting {
 #[derive(Clone, Debug)]
 pub struct Answer {
     pub choice: Choice,
+    /// For the model: why not, or with an allow a note.
     pub reason: Option<String>,
+    /// The command to run in place of the request's.
+    pub edited: Option<String>,
     /// Makes a denial a rule.
     pub remember_denial: bool,
     pub memory: Memory,
@@ -105,7 +108,7 @@ pub struct Memory {
 
 impl From<Choice> for Answer {
     fn from(choice: Choice) -> Self {
-        Self { choice, reason: None, remember_denial: false, memory: Memory::default() }
+        Self { choice, reason: None, edited: None, remember_denial: false, memory: Memory::default() }
     }
 }
 

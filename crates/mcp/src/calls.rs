@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use countersign_core::amendment::Takes;
 use countersign_core::call::Origin;
 use countersign_core::message::{Authority, Check, Choice};
 use countersign_core::part::Part;
@@ -21,6 +22,7 @@ use super::sink::Sink;
 use super::switchboard::Reply;
 use super::trust::State;
 use super::wire::message::ToolCall;
+use super::wire::payload::Payload;
 use super::wire::{headers, reply};
 use super::{Server, preflight};
 
@@ -132,6 +134,7 @@ impl Attempt {
                     return Ok(None);
                 }
                 let pending = pending.with_listing(gate.catalog.locked().digests());
+                let pending = pending.taking(Takes { edit: false, note: self.call.message.params()["task"].is_null() });
                 self.session.note_request();
                 Box::pin(held.put_to_person(pending, gate.timeout)).await?
             }
@@ -210,10 +213,13 @@ impl Attempt {
             let refused = |refusal: Refusal| reply::tool_error(&call.message, &refusal.to_string()).into();
             reply = result.unwrap_or_else(|refusal| Some(Reply { sink, head: None, event: refused(refusal) }));
         }
-        let Some(reply) = reply else {
+        let Some(mut reply) = reply else {
             refuse(callers, &Refusal::Failed("its retry was cancelled while the tool ran".into())).await;
             return Vec::new();
         };
+        if let Some((note, result)) = approved.for_the_model().zip(reply.event.data.as_mut()) {
+            add_note(result, note);
+        }
         self.note_round(&call, &approved, &reply);
         let copies: Vec<_> = callers.into_iter().map(|caller| (copy_for(&caller, &reply), caller.sink)).collect();
         session.deliver(&message, reply).await;
@@ -229,6 +235,19 @@ impl Attempt {
             let state = reply::value_at(result, &["result", "requestState"]);
             approved.pass_on(&self.gate.round_checkpoint(state.as_str().unwrap_or("")));
         }
+    }
+}
+
+/// After the server's own content, which stays as it was spelt.
+fn add_note(result: &mut Payload, note: &str) {
+    const CONTENT: [&str; 2] = ["result", "content"];
+    let with_note = result.small().and_then(|bytes| {
+        let items = reply::raw_at(bytes, &CONTENT)?.get().strip_prefix('[')?.strip_suffix(']')?;
+        let comma = if items.trim().is_empty() { "" } else { "," };
+        reply::spliced(bytes, &CONTENT, &format!("[{items}{comma}{}]", json!({ "type": "text", "text": note })))
+    });
+    if let Some(with_note) = with_note {
+        *result = with_note;
     }
 }
 

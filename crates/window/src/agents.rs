@@ -14,6 +14,7 @@ use ts_rs::TS;
 
 use crate::program::{self, shown};
 use crate::proposals::Proposal;
+use crate::wording::for_the_window;
 use crate::{Backend, Fault, Preferences, off_thread};
 
 #[derive(Serialize, TS)]
@@ -58,10 +59,10 @@ impl Backend {
                 is_found: agent.is_present(),
                 is_gated: !status.gated_by.is_empty(),
                 is_gated_by_own: status.gated_by.contains(&Scope::Own),
-                obstacles: obstacles.map(|reason| visible(reason)).collect(),
+                obstacles: obstacles.map(|reason| for_the_window(reason)).collect(),
                 is_exposed: status.is_exposed(),
                 decides: agent.can_decide().then(|| deciding.contains(agent.name)),
-                gaps: status.gaps_but_exposure().map(|gap| visible(gap)).collect(),
+                gaps: status.gaps_but_exposure().map(|gap| for_the_window(gap)).collect(),
             }
         };
         off_thread(|| AGENTS.iter().map(row).collect()).await

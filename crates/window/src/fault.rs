@@ -3,9 +3,10 @@
 use std::fmt::Display;
 
 use countersign_approver::Error;
-use countersign_core::text::visible;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
+
+use crate::wording::for_the_window;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
@@ -29,7 +30,7 @@ pub struct Fault {
 
 impl Fault {
     pub(crate) fn new(code: Code, why: impl Display) -> Self {
-        Self { code, message: visible(&why.to_string()) }
+        Self { code, message: for_the_window(&why.to_string()) }
     }
 
     pub(crate) fn bad_input(why: impl Display) -> Self {

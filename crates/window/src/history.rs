@@ -10,9 +10,9 @@ use countersign_approver::history::{
 };
 use countersign_core::id::RuleId;
 use countersign_core::message::{Authority, Outcome, Request};
-use countersign_core::text::{in_order, one_line};
+use countersign_core::text::{in_order, one_line, visible};
 use countersign_home::{files, now};
-use countersign_inbox::dialog::agent_name;
+use countersign_inbox::dialog::{agent_name, conversation_name};
 use countersign_inbox::view::{self, Background, CallView};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
@@ -20,6 +20,7 @@ use ts_rs::TS;
 use crate::call::{Fact, Named, ShownCall, ShownRow, facts, named, shown_rows};
 use crate::fault::parsed;
 use crate::proposals::Proposal;
+use crate::wording::for_the_window;
 use crate::{Backend, Fault, program};
 
 const PAGE: u32 = 100;
@@ -245,13 +246,18 @@ impl Backend {
         let (view, origin) = (CallView::of(&request, &[], &Background::default(), view::Room::WINDOW), &record.origin);
         let short = |text: Option<&String>| one_line(text.map_or("", String::as_str), 120);
         Ok(EntryDetail {
-            explanation: entry.explanation(),
+            explanation: match record.outcome {
+                Outcome::Unreachable { .. } | Outcome::Failed { .. } => for_the_window(&entry.explanation()),
+                _ => entry.explanation(),
+            },
             whole: view.shortened.then(|| shown_rows(view::pages(&request, &[], &Background::default()).concat())),
             call: ShownCall::new(view),
             facts: facts(vec![
                 ("When", local_time(record.at)),
                 ("From", short(entry.invite.as_ref().map(|invite| &invite.name))),
                 ("Agent", agent_name(origin)),
+                ("Conversation", conversation_name(origin).unwrap_or_default()),
+                ("Edited from", in_order(&visible(record.edited_from.as_deref().unwrap_or_default()))),
                 ("Project", short(Some(&origin.project.id.0))),
                 ("Branch", short(origin.project.branch.as_ref())),
                 ("Answered on", short(device.filter(|_| policy.devices.len() > 1).map(|device| &device.name))),

@@ -10,7 +10,8 @@ use countersign_core::id::{CallId, Digest};
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
 use countersign_home::locked::Locked;
-use countersign_inbox::dialog::{ANSWERS, ARMING_DELAY, REASON_PROMPT, agent_name, key_of, project_name};
+use countersign_inbox::amending::{EDIT_PROMPT, EDIT_RUNS_ONCE, suits_an_edit};
+use countersign_inbox::dialog::{ANSWERS, ARMING_DELAY, agent_name, key_of, project_name};
 use countersign_inbox::remembering::{Menu, WORDS_PROMPT};
 use countersign_inbox::view::Room;
 use countersign_inbox::{Answer, Memory, Waiting};
@@ -46,6 +47,7 @@ struct RequestRow {
     version: String,
     summary: String,
     agent: String,
+    conversation: Option<String>,
     deadline: i64,
     state: State,
 }
@@ -71,6 +73,15 @@ pub struct RequestDetail {
     can_remember: bool,
     words_prompt: &'static str,
     reason_prompt: &'static str,
+    edit: Option<Editable>,
+}
+
+#[derive(Serialize, TS)]
+struct Editable {
+    command: String,
+    prompt: &'static str,
+    /// What allowing an edit does.
+    words: &'static str,
 }
 
 #[derive(Serialize, TS)]
@@ -82,6 +93,7 @@ struct AnswerButton {
     is_offered: bool,
     /// It can be given while a denial is to be remembered.
     suits_a_denial: bool,
+    suits_an_edit: bool,
 }
 
 #[derive(Serialize, TS)]
@@ -138,6 +150,8 @@ pub struct Reply {
     #[ts(type = "string")]
     choice: Choice,
     reason: String,
+    #[serde(default)]
+    edited: Option<String>,
     remember_denial: bool,
     memory: Remembering,
 }
@@ -155,6 +169,7 @@ fn row(waiting: &Waiting, state: State) -> RequestRow {
         version: version(waiting),
         summary: waiting.summary(),
         agent: agent_name(&waiting.request.origin),
+        conversation: waiting.conversation(),
         deadline: waiting.deadline.0,
         state,
     }
@@ -222,6 +237,7 @@ impl Backend {
             key: key_of(choice),
             is_offered: waiting.takes(choice, false),
             suits_a_denial: waiting.takes(choice, true),
+            suits_an_edit: suits_an_edit(choice),
         };
         Ok(RequestDetail {
             id,
@@ -231,7 +247,12 @@ impl Backend {
             answers: ANSWERS.map(button).into(),
             can_remember: waiting.can_remember(),
             words_prompt: WORDS_PROMPT,
-            reason_prompt: REASON_PROMPT,
+            reason_prompt: waiting.reason_prompt(),
+            edit: waiting.editable_command().map(|command| Editable {
+                command: command.to_owned(),
+                prompt: EDIT_PROMPT,
+                words: EDIT_RUNS_ONCE,
+            }),
         })
     }
 
@@ -270,13 +291,17 @@ impl Backend {
             _ => ids.iter().filter_map(|id| self.waiting(id).ok()).collect(),
         };
         if reply.choice != Choice::Deny {
-            if ids.len() > 1 && (reply.choice != Choice::Once || all.iter().any(|one| one.sandbox().is_none())) {
+            if ids.len() > 1
+                && (reply.choice != Choice::Once
+                    || reply.edited.is_some()
+                    || all.iter().any(|one| one.sandbox().is_none()))
+            {
                 return Err(Fault::bad_input("answer these one at a time"));
             }
             all.iter().try_for_each(|waiting| self.may_allow(waiting))?;
         }
-        let Reply { choice, reason, remember_denial, memory } = reply;
-        let answer = Answer { choice, reason: Some(reason), remember_denial, memory: memory.into() };
+        let Reply { choice, reason, edited, remember_denial, memory } = reply;
+        let answer = Answer { choice, reason: Some(reason), edited, remember_denial, memory: memory.into() };
         for waiting in all {
             match self.approver.answer(waiting.request.id, answer.clone()).await {
                 Err(Error::NotWaiting) if ids.len() > 1 => {}

@@ -20,6 +20,7 @@ mod rules;
 mod settings;
 mod status;
 mod types;
+mod wording;
 
 use std::sync::{Arc, Mutex};
 

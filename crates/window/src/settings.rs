@@ -24,6 +24,7 @@ pub struct Settings {
     /// 0 for good.
     history_seconds: u64,
     defaults: bool,
+    prompts: bool,
     #[ts(type = "string")]
     on_secret: OnSecret,
     callers: Vec<String>,
@@ -49,6 +50,7 @@ pub enum Change {
     RuleSetSeconds(u64),
     HistorySeconds(u64),
     Defaults(bool),
+    Prompts(bool),
     OnSecret(#[ts(type = "string")] OnSecret),
     StopCaller(String),
     AgentDecides { agent: String, on: bool },
@@ -88,6 +90,7 @@ impl Backend {
             rule_set_seconds: shared.rule_set_seconds,
             history_seconds: shared.history_seconds.unwrap_or(0),
             defaults: shared.defaults,
+            prompts: shared.prompts,
             on_secret: shared.on_secret,
             callers: shared.callers.into_keys().collect(),
         })
@@ -116,6 +119,7 @@ impl Backend {
             Change::RuleSetSeconds(seconds) => Command::Set(Setting::RuleSetSeconds(seconds.max(1))),
             Change::HistorySeconds(seconds) => Command::Set(Setting::HistorySeconds((seconds > 0).then_some(seconds))),
             Change::Defaults(on) => Command::Set(Setting::Defaults(on)),
+            Change::Prompts(on) => Command::Set(Setting::Prompts(on)),
             Change::OnSecret(what) => Command::Set(Setting::OnSecret(what)),
             Change::AgentDecides { agent, on } => Command::Set(Setting::AgentDecides { agent, on }),
             Change::StopCaller(name) => Command::Set(Setting::Caller { name, key: None }),

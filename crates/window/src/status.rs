@@ -10,6 +10,7 @@ use countersign_inbox::dialog::ARMING_DELAY;
 use serde::Serialize;
 use ts_rs::TS;
 
+use crate::wording::for_the_window;
 use crate::{Backend, Fault, Preferences, inbox};
 
 /// Lets a burst of changes become one.
@@ -34,7 +35,7 @@ pub struct Status {
 
 pub fn connection_words(snapshot: &Snapshot) -> String {
     match (&snapshot.trouble, &snapshot.notice, &snapshot.relay) {
-        (Some(trouble), ..) => format!("Not connected: {trouble}"),
+        (Some(trouble), ..) => format!("Not connected: {}", for_the_window(trouble)),
         (None, Some(notice), _) => format!("Upgrade needed: {notice}"),
         (None, None, Some(relay)) => format!("Connected to {relay}"),
         (None, None, None) => "Connected, on this computer only".into(),

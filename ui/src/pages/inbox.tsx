@@ -56,7 +56,7 @@ function Line({ row, isOpen, isTicked, open, tick }: LineProps): JSX.Element {
       )}
       <button data-request={row.id} aria-current={isOpen} tabIndex={tabIndex} onClick={open}>
         <span class="summary">{row.summary}</span>
-        <span class="quiet">{joined(row.agent, when)}</span>
+        <span class="quiet">{joined(row.conversation ?? row.agent, when)}</span>
       </button>
     </li>
   );

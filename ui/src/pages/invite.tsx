@@ -4,7 +4,7 @@ import { useRef, useState } from "preact/hooks";
 import { asFault, call } from "../api";
 import type { NewInvite } from "../generated";
 import { Input, Labelled, options, Select, submitting } from "../parts/controls";
-import { Modal } from "../parts/layout";
+import { Modal, Prose } from "../parts/layout";
 import { DAY, sentence } from "../words";
 
 const HOSTS = options(
@@ -112,7 +112,9 @@ export function InviteMaker({ hasRelay, close }: { hasRelay: boolean; close: () 
           </Labelled>
         </div>
         <p class={state.problem ? "preview denied" : "preview"} role="status">
-          {state.problem ?? (state.isAsking ? "Allow it in the dialog, which says what it grants." : advice)}
+          <Prose
+            text={state.problem ?? (state.isAsking ? "Allow it in the dialog, which says what it grants." : advice)}
+          />
         </p>
         <div class="buttons">
           <button type="button" onClick={close}>

@@ -63,6 +63,25 @@ function Reading({ request, shown }: { request: RequestDetail; shown: () => void
   );
 }
 
+/** Nothing may correct what is typed here, since the shell reads every character. */
+function CommandField({ name, value, set }: { name: string; value: string; set: (text: string) => void }): JSX.Element {
+  const field = useRef<HTMLTextAreaElement>(null);
+  useEffect(() => field.current?.focus(), []);
+  return (
+    <textarea
+      ref={field}
+      class="command"
+      aria-label={name}
+      rows={4}
+      spellcheck={false}
+      autocorrect="off"
+      autocapitalize="off"
+      value={value}
+      onInput={(event) => set(event.currentTarget.value)}
+    />
+  );
+}
+
 function Answering({ request }: { request: RequestDetail }): JSX.Element {
   const { status } = useApp();
   const [isShown, setShown] = useState(false);
@@ -74,17 +93,20 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
     [memory, rememberDenial],
   ).value;
   const [hasOptions, setHasOptions] = useState(false);
+  const [edited, setEdited] = useState<string | null>(null);
+  const { edit } = request;
   const answer = (choice: string) => () =>
-    call("answer", { ids: [request.id], reply: { choice, reason, memory, remember_denial: rememberDenial } });
-  const content = JSON.stringify([remembered, rememberDenial, status.is_stopped, status.is_connected]);
+    call("answer", { ids: [request.id], reply: { choice, reason, edited, memory, remember_denial: rememberDenial } });
+  const content = JSON.stringify([remembered, rememberDenial, edited === null, status.is_stopped, status.is_connected]);
   return (
     <>
       <div class="scroll padded" tabIndex={0} role="group" aria-label="The request">
         <Reading request={request} shown={() => setShown(true)} />
       </div>
       <div class="answer">
+        {edit && edited !== null && <CommandField name={edit.prompt} value={edited} set={setEdited} />}
         <div class="line">
-          <p class="grow">{remembered?.words}</p>
+          <p class="grow">{edited === null || rememberDenial ? remembered?.words : edit?.words}</p>
           {request.can_remember && (
             <button class="plain" aria-expanded={hasOptions} onClick={() => setHasOptions(!hasOptions)}>
               Options
@@ -125,6 +147,11 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
         {hasOptions && remembered?.small_print && <p class="quiet">{remembered.small_print}</p>}
         <div class="line">
           <Input label={request.reason_prompt} hint={request.reason_prompt} value={reason} set={setReason} />
+          {edit && (
+            <button aria-pressed={edited !== null} onClick={() => setEdited(edited === null ? edit.command : null)}>
+              Edit command
+            </button>
+          )}
           {request.can_remember && <Check label="Remember the denial" on={rememberDenial} set={setRememberDenial} />}
         </div>
         <div class="buttons">
@@ -132,11 +159,17 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
             Deny
           </Button>
           <p class="grow quiet late">{!isShown && "Scroll to the end to allow it"}</p>
-          {request.answers.slice(1).map(({ choice, label, key, is_offered, suits_a_denial }) => (
+          {request.answers.slice(1).map(({ choice, label, key, is_offered, suits_a_denial, suits_an_edit }) => (
             <span key={choice} class={is_offered ? undefined : "absent"}>
               <AllowButton
                 content={content}
-                isHeld={!isShown || !remembered || !is_offered || (rememberDenial && !suits_a_denial)}
+                isHeld={
+                  !isShown ||
+                  !remembered ||
+                  !is_offered ||
+                  (rememberDenial && !suits_a_denial) ||
+                  (edited !== null && !suits_an_edit)
+                }
                 look={choice === "once" ? "primary" : undefined}
                 altKey={key}
                 does={answer(choice)}
@@ -207,7 +240,16 @@ export function SeveralRequests({ rows, clear }: { rows: RequestRow[]; clear: ()
   const unread = rows.filter((row) => !shown.includes(row.version)).length;
   const ids = rows.map((row) => row.id);
   const answer = (choice: string) => () =>
-    call("answer", { ids, reply: { choice, reason, memory: AS_PROPOSED, remember_denial: false } });
+    call("answer", {
+      ids,
+      reply: {
+        choice,
+        reason: choice === "deny" ? reason : "",
+        edited: null,
+        memory: AS_PROPOSED,
+        remember_denial: false,
+      },
+    });
   return (
     <>
       <div class="scroll padded" tabIndex={0} role="group" aria-label="The selected requests">

@@ -4,7 +4,7 @@ import { useState } from "preact/hooks";
 import { asFault, call, useLoad, type Notice } from "../api";
 import type { Kind, RuleForm } from "../generated";
 import { AllowButton, Check, Input, Labelled, options, Select } from "../parts/controls";
-import { Modal } from "../parts/layout";
+import { Modal, Prose } from "../parts/layout";
 import { DAY, HOUR, sentence } from "../words";
 
 export const NEW_RULE: RuleForm = {
@@ -163,7 +163,7 @@ export function RuleEditor({ start, close }: { start: RuleForm; close: () => voi
         <Check label="On trial: only record what it would have done" on={form.trial} set={set("trial")} />
       </div>
       <p class={problem ? "preview denied" : "preview"} role="status">
-        {problem ? sentence(problem) : described.value?.words || "The rule appears here in words."}
+        {problem ? <Prose text={sentence(problem)} /> : described.value?.words || "The rule appears here in words."}
       </p>
       {form.kind === "activity" && form.activity === "everyday" && form.effect === "allow" && (
         <p class="quiet">Everyday work lets the agent run code that it wrote.</p>

@@ -5,7 +5,7 @@ import { call, useApp, useLoad } from "../api";
 import type { Kind, RuleForm, RuleRow } from "../generated";
 import { AllowButton, Button, Input, Search, Select } from "../parts/controls";
 import { Icon, type IconName } from "../parts/icons";
-import { Await, Header, joined, Row, Section, Sheet } from "../parts/layout";
+import { Await, Header, joined, Prose, Row, Section, Sheet } from "../parts/layout";
 import { count, relative, sentence } from "../words";
 import { HINTS, KINDS, NEW_RULE, RuleEditor } from "./rule-editor";
 
@@ -57,7 +57,11 @@ function TryBox(): JSX.Element {
           </span>
         </div>
         <div role="status">
-          {result.fault && <p class="row quiet">{sentence(result.fault.message)}</p>}
+          {result.fault && (
+            <p class="row quiet">
+              <Prose text={sentence(result.fault.message)} />
+            </p>
+          )}
           {result.value && (
             <ul class="tried">
               <Row lead={<Verdict verdict={result.value.verdict} />} title={sentence(result.value.because)} />

@@ -4,7 +4,7 @@ import { useState } from "preact/hooks";
 import { asFault, call, useAction, useApp, useLoad } from "../api";
 import type { Change, Settings } from "../generated";
 import { Button, Input, Labelled, options, Select, submitting, Switch, type Option } from "../parts/controls";
-import { Await, Header, Modal, Row, Section, Sheet } from "../parts/layout";
+import { Await, Header, Modal, Prose, Row, Section, Sheet } from "../parts/layout";
 import { DAY, HOUR, length, sentence } from "../words";
 
 type Apply = (change: Change) => Promise<null>;
@@ -80,7 +80,7 @@ function RelayEditor({ relay, apply, close }: { relay: string | null; apply: App
           </Labelled>
         </div>
         <p class={state.problem ? "preview denied" : "preview"} role="status">
-          {state.problem ??
+          {(state.problem && <Prose text={state.problem} />) ??
             (state.isBusy
               ? "Connecting…"
               : "A relay carries sealed messages, and cannot read them. With no address, new invites work only on this computer.")}
@@ -182,6 +182,9 @@ function Sections({ settings, apply }: { settings: Settings; apply: Apply }): JS
             [DAY, 7 * DAY, 30 * DAY],
             (rule_set_seconds) => change({ rule_set_seconds }),
           )}
+          <Row title="Show your prompts" about="They name conversations, and appear with requests and in history">
+            <Switch label="Show your prompts" on={settings.prompts} set={(prompts) => apply({ prompts })} />
+          </Row>
           {time(
             "Keep history",
             "Older calls are deleted",

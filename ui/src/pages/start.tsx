@@ -7,7 +7,7 @@ import { call, useApp, useLoad } from "../api";
 import type { AgentRow, AllowList } from "../generated";
 import { AllowButton, Button, Switch } from "../parts/controls";
 import { Icon } from "../parts/icons";
-import { Await, Header, Modal, Row, Section, Sheet } from "../parts/layout";
+import { Await, Header, Modal, Prose, Row, Section, Sheet } from "../parts/layout";
 import { count, sentence } from "../words";
 
 function Step({ isDone }: { isDone: boolean }): JSX.Element {
@@ -101,7 +101,7 @@ function Import({ list, close }: { list: AllowList; close: () => void }): JSX.El
         ))}
         {list.left_behind.map((entry, at) => (
           <p key={at} class="quiet">
-            {entry}
+            <Prose text={entry} />
           </p>
         ))}
       </div>

@@ -11,13 +11,15 @@ use countersign_core::call::Action;
 use countersign_home::processes;
 use serde_json::{Value, json};
 
+use super::amends::{Amends, Told};
 use super::checks::{Checks, Prompts};
+use super::events::{Events, Manner, unawaited};
 use super::searches::Grep;
 use super::tools::Tool;
 use super::{
     Agent, HookEvent, Hooks, Payload, Reply, SeenCall, blocking, by_system, grouped, in_home, variable, with_shell,
 };
-use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, Shell};
+use crate::install::{Draft, Hook, InstallError, Scope, Shell};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
@@ -45,6 +47,16 @@ const TOOLS: &[(&str, Tool)] = &[
     ("WebFetch", Tool::Fetch("url")),
 ];
 
+const EVENTS: Events = &[
+    ("PermissionRequest", Manner::Waiting),
+    ("UserPromptSubmit", Manner::Silent),
+    ("SessionStart", Manner::Brief),
+    ("SessionEnd", Manner::Brief),
+    // Only these tell that a prompt was answered in the terminal.
+    ("PostToolUse", Manner::Unawaited),
+    ("PostToolUseFailure", Manner::Unawaited),
+];
+
 pub const AGENT: Agent = Agent {
     name: NAME,
     title: "Claude Code",
@@ -53,6 +65,7 @@ pub const AGENT: Agent = Agent {
     folder,
     parse,
     render,
+    amends,
     spelling: None,
     checks: Checks { prompts: Prompts::AfterTheCall, are_on: Some(checks::are_on) },
     transcripts: Some(Transcripts { folder: "projects", depth: 1, call: "\"tool_use\"", id: Transcripts::id_in_name }),
@@ -75,6 +88,7 @@ pub const AGENT: Agent = Agent {
             ),
         ],
         event: "PreToolUse",
+        events: EVENTS,
         timeout: super::seconds,
         // Current releases wait ten minutes, older ones this long.
         default_limit: Duration::from_secs(60),
@@ -111,6 +125,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
             Some(seen) => HookEvent::Ran(seen, payload.event() == "PostToolUse"),
             None => HookEvent::Other,
         },
+        "UserPromptSubmit" => payload.prompted(&["prompt"]),
         STARTING => {
             processes::starter().and_then(|agent| agent.directory).map_or(HookEvent::Other, HookEvent::SessionStart)
         }
@@ -119,6 +134,13 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         "SessionStart" => payload.start(),
         _ => payload.other()?,
     })
+}
+
+fn amends(payload: &Payload<'_>) -> Amends {
+    match payload.event().as_str() {
+        "PreToolUse" => Amends::BOTH,
+        _ => Amends { edit: true, note: Told::After("PostToolUse") },
+    }
 }
 
 fn is_conversation(payload: &Payload<'_>) -> bool {
@@ -149,8 +171,13 @@ pub(super) fn render(reply: &Reply) -> String {
     let output = match reply {
         Reply::NoOpinion => return String::new(),
         Reply::Allow => before_tool("allow", "Allowed in Countersign."),
+        Reply::AllowAmended(amended) => {
+            amended.put_in(before_tool("allow", "Allowed in Countersign."), "updatedInput", "additionalContext")
+        }
         Reply::Refuse(reason) => before_tool("deny", reason),
         Reply::SkipPrompt => at_prompt(json!({ "behavior": "allow" })),
+        Reply::SkipPromptEdited(input) => at_prompt(json!({ "behavior": "allow", "updatedInput": input })),
+        Reply::Tell { event, note } => json!({ "hookEventName": event, "additionalContext": note }),
         Reply::RefusePrompt(reason) => at_prompt(json!({ "behavior": "deny", "message": reason })),
     };
     format!("{{\"hookSpecificOutput\":{output}}}\n")
@@ -164,15 +191,8 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     }
     let (limit, entry) = (hook.agent_limit().as_secs(), |command, seconds| with_shell(grouped(command, seconds), hook));
     draft.add_hook(file, "PreToolUse", blocking(entry(hook.refusing_command(), limit)))?;
-    draft.add_hook(file, "PermissionRequest", entry(hook.prompting_command(), limit))?;
-    for event in ["SessionStart", "SessionEnd"] {
-        draft.add_hook(file, event, entry(hook.notifying_command(), NOTICE_SECONDS))?;
-    }
-    // Only these tell that a prompt was answered in the terminal.
-    for event in ["PostToolUse", "PostToolUseFailure"] {
-        let mut unawaited = entry(hook.notifying_command(), NOTICE_SECONDS);
-        unawaited["hooks"][0]["async"] = true.into();
-        draft.add_hook(file, event, unawaited)?;
+    for (event, manner, command, seconds) in hook.other_events() {
+        draft.add_hook(file, event, unawaited(entry(command, seconds), manner))?;
     }
     if hook.scope == Scope::Managed && hook.shell == Shell::Posix {
         add_start_script(draft, file, hook)?;

@@ -9,7 +9,9 @@ use std::time::Duration;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::Action;
 
+use super::amends::{Amended, Amends};
 use super::checks::{Checks, Prompt, PromptKind, Prompts};
+use super::events::{Events, Manner};
 use super::names::Spelling;
 use super::shell_patch::ShellPatch;
 use super::tools::Tool;
@@ -34,6 +36,13 @@ const TOOLS: &[(&str, Tool)] = &[
     ("view_image", Tool::Read("path")),
 ];
 
+const EVENTS: Events = &[
+    ("PermissionRequest", Manner::Waiting),
+    ("UserPromptSubmit", Manner::Silent),
+    ("SessionStart", Manner::Brief),
+    ("SessionEnd", Manner::Brief),
+];
+
 pub const AGENT: Agent = Agent {
     name: "codex",
     title: "Codex",
@@ -41,8 +50,8 @@ pub const AGENT: Agent = Agent {
     allow_lists: &["rules", "config.toml"],
     folder,
     parse,
-    // It logs a plain `allow` as a failed hook.
-    render: |reply| if let Reply::Allow = reply { String::new() } else { claude::render(reply) },
+    render,
+    amends,
     spelling: Some(Spelling { built_in: &["codex_apps", "node_repl"], ..names::UNDERSCORED }),
     checks: Checks { prompts: Prompts::AfterTheCall, are_on: Some(checks_are_on) },
     transcripts: Some(Transcripts { folder: rollout::FOLDER, depth: 3, call: "_call\"", id: rollout::id }),
@@ -60,6 +69,7 @@ pub const AGENT: Agent = Agent {
             by_system("/etc/codex{,/**}", "/etc/codex{,/**}", "/c:/programdata/openai/codex{,/**}"),
         ],
         event: "PreToolUse",
+        events: EVENTS,
         timeout: super::seconds,
         default_limit: Duration::from_secs(600),
         ceiling: None,
@@ -97,9 +107,30 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         },
         "SessionStart" if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
         "SessionStart" | "SessionEnd" => payload.end(),
+        "UserPromptSubmit" => payload.prompted(&["prompt"]),
         "PermissionRequest" => prompt(payload).map_or(HookEvent::Other, HookEvent::Prompt),
         _ => payload.other()?,
     })
+}
+
+fn is_recent() -> bool {
+    rollout::last_version().is_none_or(|version| version >= (0, 177))
+}
+
+/// An older release may run the first command in place of an edited one.
+fn amends(payload: &Payload<'_>) -> Amends {
+    if payload.event() == "PreToolUse" && is_recent() { Amends::BOTH } else { Amends::NOTHING }
+}
+
+/// It logs an `allow` that comes with no edit as a failed hook.
+fn render(reply: &Reply) -> String {
+    match reply {
+        Reply::Allow => String::new(),
+        Reply::AllowAmended(Amended { input: None, note }) => {
+            claude::render(&Reply::Tell { event: "PreToolUse".into(), note: note.clone().unwrap_or_default() })
+        }
+        _ => claude::render(reply),
+    }
 }
 
 /// The payload's folder is the model's choice. The hook itself runs in the conversation's.
@@ -158,11 +189,14 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     let limit = hook.agent_limit().as_secs();
     let holding = grouped(hook.refusing_command(), limit);
     // A release that does not know the key would hash the entry without it, and then not trust it.
-    let knows_the_key = hook.scope != Scope::Own || rollout::last_version().is_none_or(|version| version >= (0, 177));
+    let knows_the_key = hook.scope != Scope::Own || is_recent();
     draft.add_hook(file, "PreToolUse", if knows_the_key { blocking(holding) } else { holding })?;
-    draft.add_hook(file, "PermissionRequest", grouped(hook.prompting_command(), limit))?;
-    for event in ["SessionStart", "SessionEnd"] {
-        draft.add_hook(file, event, grouped(hook.notifying_command(), NOTICE_SECONDS))?;
+    for (event, manner, command, seconds) in hook.other_events() {
+        draft.add_hook(
+            file,
+            event,
+            grouped(command, if manner == Manner::Waiting { seconds } else { NOTICE_SECONDS }),
+        )?;
     }
     match hook.scope {
         Scope::Managed => draft.set(file, &["features"], "hooks", true.into()),

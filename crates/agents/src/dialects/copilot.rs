@@ -7,14 +7,16 @@ use countersign_core::call::{Action, McpTool, Naming};
 use countersign_core::text::one_line;
 use serde_json::{Value, json};
 
+use super::amends::Amends;
 use super::checks::{Checks, LiftedBy, OwnChecks, Prompt, PromptKind, Prompts, may_name};
+use super::events::{Events, Manner};
 use super::names::{Spelling, dashed};
 use super::searches::Grep;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, in_home, switched_off, texts, variable};
 use crate::document;
 use crate::environment::{Options, is_on};
-use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, Shell};
+use crate::install::{Draft, Hook, InstallError, Scope, Shell};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
@@ -34,6 +36,14 @@ const TOOLS: &[(&str, Tool)] = &[
     ("web_fetch WebFetch", Tool::Fetch("url")),
 ];
 
+const EVENTS: Events = &[
+    ("permissionRequest", Manner::Brief),
+    ("userPromptSubmitted", Manner::Silent),
+    ("notification", Manner::Brief),
+    ("sessionStart", Manner::Brief),
+    ("sessionEnd", Manner::Brief),
+];
+
 pub const AGENT: Agent = Agent {
     name: NAME,
     title: "Copilot CLI",
@@ -42,6 +52,9 @@ pub const AGENT: Agent = Agent {
     folder,
     parse,
     render,
+    amends: |payload| {
+        if matches!(payload.event().as_str(), "" | "preToolUse") { Amends::BOTH } else { Amends::NOTHING }
+    },
     spelling: Some(Spelling {
         mark: "",
         built_in: &[],
@@ -70,6 +83,7 @@ pub const AGENT: Agent = Agent {
             by_system("/etc/github-copilot{,/**}", "/etc/github-copilot{,/**}", "/c:/programdata/github/copilot{,/**}"),
         ],
         event: "preToolUse",
+        events: EVENTS,
         timeout: |entry| entry["timeoutSec"].as_f64(),
         default_limit: Duration::from_secs(30),
         ceiling: None,
@@ -112,6 +126,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
             }
         }
         "" | "SessionStart" | "sessionStart" if source.is_some() => payload.start(),
+        "" | "UserPromptSubmit" | "userPromptSubmitted" if payload.has("prompt") => payload.prompted(&["prompt"]),
         "" | "SessionEnd" | "sessionEnd" if payload.has("reason") => payload.end(),
         "PermissionRequest" => HookEvent::Other,
         _ => payload.other()?,
@@ -160,7 +175,11 @@ fn render(reply: &Reply) -> String {
         Reply::Allow => ("allow", "Allowed in Countersign."),
         Reply::SkipPrompt => return format!("{}\n", json!({ "behavior": "allow" })),
         Reply::RefusePrompt(reason) => return format!("{}\n", json!({ "behavior": "deny", "message": reason })),
-        Reply::NoOpinion => return String::new(),
+        Reply::AllowAmended(amended) => {
+            let allow = json!({ "permissionDecision": "allow", "permissionDecisionReason": "Allowed in Countersign." });
+            return format!("{}\n", amended.put_in(allow, "modifiedArgs", "additionalContext"));
+        }
+        Reply::NoOpinion | Reply::SkipPromptEdited(_) | Reply::Tell { .. } => return String::new(),
     };
     format!("{}\n", json!({ "permissionDecision": decision, "permissionDecisionReason": reason }))
 }
@@ -170,8 +189,8 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     let entry = |command, seconds: u64| json!({ "type": "command", shell: command, "timeoutSec": seconds });
     draft.set(file, &[], "version", 1.into())?;
     draft.add_hook(file, "preToolUse", entry(hook.refusing_command(), hook.agent_limit().as_secs()))?;
-    let notices = ["permissionRequest", "notification", "sessionStart", "sessionEnd"];
-    notices.iter().try_for_each(|event| draft.add_hook(file, event, entry(hook.notifying_command(), NOTICE_SECONDS)))
+    hook.other_events()
+        .try_for_each(|(event, _, command, seconds)| draft.add_hook(file, event, entry(command, seconds)))
 }
 
 fn obstacles(folders: &Folders, scope: Scope) -> Vec<String> {

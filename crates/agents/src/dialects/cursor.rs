@@ -7,12 +7,14 @@ use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Dialect as Shell, McpTool, Naming};
 use serde_json::json;
 
+use super::amends::{Amends, Told};
 use super::checks::{Checks, LiftedBy};
+use super::events::{Events, Manner};
 use super::searches::Grep;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, by_system, in_home};
 use crate::document::{self, items};
-use crate::install::{self, Draft, Hook, InstallError, NOTICE_SECONDS, Scope, is_ours};
+use crate::install::{self, Draft, Hook, InstallError, Scope, is_ours};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
@@ -29,6 +31,13 @@ const TOOLS: &[(&str, Tool)] = &[
     ("WebFetch Fetch", Tool::Fetch("url")),
 ];
 
+const EVENTS: Events = &[
+    ("beforeSubmitPrompt", Manner::Silent),
+    ("postToolUse", Manner::Brief),
+    ("sessionStart", Manner::Brief),
+    ("sessionEnd", Manner::Brief),
+];
+
 pub const AGENT: Agent = Agent {
     name: "cursor",
     title: "Cursor",
@@ -37,6 +46,7 @@ pub const AGENT: Agent = Agent {
     folder,
     parse,
     render,
+    amends,
     spelling: None,
     checks: Checks::UNSEEN,
     transcripts: None,
@@ -54,6 +64,7 @@ pub const AGENT: Agent = Agent {
             by_system("/etc/cursor{,/**}", "/library/application support/cursor{,/**}", "/c:/programdata/cursor{,/**}"),
         ],
         event: "preToolUse",
+        events: EVENTS,
         timeout: super::seconds,
         // Its documentation names none.
         default_limit: Duration::from_secs(30),
@@ -97,13 +108,24 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         MCP_EVENT => mcp_call(&payload.tool()?)?,
         "beforeShellExecution" => alone("command", |command| Action::Shell { command, dialect: Shell::Bash })?,
         "beforeReadFile" => alone("file_path", |path| Action::Read { path })?,
+        "beforeSubmitPrompt" | "UserPromptSubmit" => return Some(payload.prompted(&["prompt"])),
+        "postToolUse" => return Some(payload.call(TOOLS).map_or(HookEvent::Other, |seen| HookEvent::Ran(seen, false))),
         "sessionStart" => return Some(payload.start()),
         "sessionEnd" => return Some(payload.end()),
         _ => return payload.other(),
     };
     // Nothing says which of its checks an `allow` would lift.
     seen.checks.lifted_by = LiftedBy::Person;
+    seen.purpose = payload.text(&["agent_message"]);
     Some(HookEvent::Call(seen))
+}
+
+/// It names an MCP tool in one way before the call and in another after it, so a note would not find the call.
+fn amends(payload: &Payload<'_>) -> Amends {
+    match payload.event() == "preToolUse" && payload.tool().is_some_and(|tool| !tool.starts_with("MCP:")) {
+        true => Amends { edit: true, note: Told::After("postToolUse") },
+        false => Amends::NOTHING,
+    }
 }
 
 /// Whether a hook is set for the event that names a call's server.
@@ -118,7 +140,11 @@ fn render(reply: &Reply) -> String {
             json!({ "permission": "deny", "user_message": reason, "agent_message": reason })
         }
         Reply::Allow => json!({ "permission": "allow" }),
-        Reply::NoOpinion | Reply::SkipPrompt => json!({}),
+        Reply::AllowAmended(amended) => {
+            amended.put_in(json!({ "permission": "allow" }), "updated_input", "agent_message")
+        }
+        Reply::Tell { note, .. } => json!({ "additional_context": note }),
+        Reply::NoOpinion | Reply::SkipPrompt | Reply::SkipPromptEdited(_) => json!({}),
     };
     format!("{output}\n")
 }
@@ -130,14 +156,15 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     // A teammate who has no Countersign gives no output, which `failClosed` would take for a failure.
     let (timeout, fails_closed) = (hook.agent_limit().as_secs(), hook.scope != Scope::Project);
     // On Windows it pipes the event into the command, which must then be one call. `failClosed` covers a crash.
-    let (holding, notice) = match hook.shell {
-        install::Shell::Posix => (hook.refusing_command(), hook.notifying_command()),
-        install::Shell::PowerShell => (hook.holding_command(), hook.command.clone()),
-    };
-    let holding = json!({ "command": holding, "timeout": timeout, "failClosed": fails_closed });
-    let notice = json!({ "command": notice, "timeout": NOTICE_SECONDS });
-    let entries = [("preToolUse", &holding), (MCP_EVENT, &holding), ("sessionStart", &notice), ("sessionEnd", &notice)];
-    entries.into_iter().try_for_each(|(event, entry)| draft.add_hook(file, event, entry.clone()))
+    let is_one_call = hook.shell == install::Shell::PowerShell;
+    let holding = if is_one_call { hook.holding_command() } else { hook.refusing_command() };
+    for event in ["preToolUse", MCP_EVENT] {
+        draft.add_hook(file, event, json!({ "command": holding, "timeout": timeout, "failClosed": fails_closed }))?;
+    }
+    hook.other_events().try_for_each(|(event, manner, command, seconds)| {
+        let command = if is_one_call { hook.bare_command(manner) } else { command };
+        draft.add_hook(file, event, json!({ "command": command, "timeout": seconds }))
+    })
 }
 
 fn places(folders: &Folders) -> Vec<Place> {

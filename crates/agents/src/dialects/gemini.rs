@@ -11,15 +11,18 @@ use countersign_core::id::Nonce;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::amends::{Amends, Told};
 use super::checks::Checks;
+use super::events::{Events, Manner};
 use super::names::Spelling;
 use super::searches::Grep;
 use super::tools::Tool;
 use super::{
-    Agent, HookEvent, Hooks, Payload, Reply, by_system, grouped, in_home, started_with, switched_off, variable,
+    Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, claude, grouped, in_home, started_with, switched_off,
+    variable,
 };
 use crate::document::{self, items};
-use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope, our_hooks};
+use crate::install::{Draft, Hook, InstallError, Scope, our_hooks};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
@@ -49,6 +52,14 @@ const TOOLS: &[(&str, Tool)] = &[
     ("web_fetch", Tool::FetchMentioned("url prompt")),
 ];
 
+const EVENTS: Events = &[
+    ("BeforeAgent", Manner::Silent),
+    ("AfterTool", Manner::Brief),
+    ("Notification", Manner::Brief),
+    ("SessionStart", Manner::Brief),
+    ("SessionEnd", Manner::Brief),
+];
+
 pub const AGENT: Agent = Agent {
     name: "gemini",
     title: "Gemini CLI",
@@ -57,6 +68,7 @@ pub const AGENT: Agent = Agent {
     folder,
     parse,
     render,
+    amends: |_| Amends { edit: true, note: Told::After("AfterTool") },
     // For releases that send no `mcp_context`.
     spelling: Some(Spelling {
         mark: "mcp_",
@@ -81,6 +93,7 @@ pub const AGENT: Agent = Agent {
             ),
         ],
         event: "BeforeTool",
+        events: EVENTS,
         timeout: |entry| Some(super::seconds(entry)? / 1000.0),
         default_limit: Duration::from_secs(60),
         ceiling: None,
@@ -114,20 +127,28 @@ fn system_file() -> PathBuf {
     variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or_else(|| SYSTEM_FILE.into())
 }
 
-fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
-    Some(match (payload.event().as_str(), payload.get("mcp_context")) {
-        ("BeforeTool", Some(McpContext { server_name, tool_name })) => {
-            HookEvent::Call(payload.call_of(Action::Mcp(McpTool::new(server_name, tool_name, Naming::Exact)))?)
+fn call(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
+    match payload.get("mcp_context") {
+        Some(McpContext { server_name, tool_name }) => {
+            payload.call_of(Action::Mcp(McpTool::new(server_name, tool_name, Naming::Exact)))
         }
-        ("BeforeTool", None) => HookEvent::Call(paths::as_it_reads_them(payload, payload.call(TOOLS)?)),
-        ("Notification", _) if payload.text(&["notification_type"]).as_deref() == Some("ToolPermission") => {
+        None => Some(paths::as_it_reads_them(payload, payload.call(TOOLS)?)),
+    }
+}
+
+fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
+    Some(match payload.event().as_str() {
+        "BeforeTool" => HookEvent::Call(call(payload)?),
+        "AfterTool" => call(payload).map_or(HookEvent::Other, |seen| HookEvent::Ran(seen, false)),
+        "BeforeAgent" => payload.prompted(&["prompt"]),
+        "Notification" if payload.text(&["notification_type"]).as_deref() == Some("ToolPermission") => {
             let details = payload.get::<Value>("details").unwrap_or_default();
             let about = ["command", "filePath", "toolName"].iter().find_map(|key| details[key].as_str());
             HookEvent::WaitsInTerminal(about.map(str::to_owned).or(payload.text(&["message"])).unwrap_or_default())
         }
-        ("Notification", _) => HookEvent::Other,
-        ("SessionStart", _) if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
-        ("SessionStart" | "SessionEnd", _) => payload.end(),
+        "Notification" => HookEvent::Other,
+        "SessionStart" if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
+        "SessionStart" | "SessionEnd" => payload.end(),
         _ => payload.other()?,
     })
 }
@@ -138,7 +159,12 @@ pub(super) fn render(reply: &Reply) -> String {
             format!("{}\n", json!({ "decision": "deny", "reason": reason }))
         }
         Reply::Allow | Reply::SkipPrompt => "{\"decision\":\"allow\"}\n".into(),
-        Reply::NoOpinion => String::new(),
+        Reply::AllowAmended(amended) => {
+            let output = amended.put_in(json!({ "hookEventName": "BeforeTool" }), "tool_input", "additionalContext");
+            format!("{}\n", json!({ "decision": "allow", "hookSpecificOutput": output }))
+        }
+        Reply::Tell { .. } => claude::render(reply),
+        Reply::NoOpinion | Reply::SkipPromptEdited(_) => String::new(),
     }
 }
 
@@ -158,8 +184,8 @@ fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> 
     let unguessable = || format!("countersign-{}", &Nonce::random(&mut rand::rng()).to_string()[..12]).into();
     entry["hooks"][0]["name"] = hook_name(file).unwrap_or_else(unguessable);
     draft.add_hook(file, "BeforeTool", entry)?;
-    for event in ["Notification", "SessionStart", "SessionEnd"] {
-        draft.add_hook(file, event, grouped(hook.notifying_command(), NOTICE_SECONDS * 1000))?;
+    for (event, _, command, seconds) in hook.other_events() {
+        draft.add_hook(file, event, grouped(command, seconds * 1000))?;
     }
     if hook.scope == Scope::Managed { draft.set(file, &["hooksConfig"], "enabled", true.into()) } else { Ok(()) }
 }

@@ -7,18 +7,21 @@ use countersign_core::call::Action;
 use countersign_home::files;
 use serde_json::{Value, json};
 
+use super::amends::Amends;
 use super::checks::Checks;
+use super::events::{Events, Manner};
 use super::searches::Grep;
 use super::tools::Tool;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, SeenCall, in_home, names, started_with, variable};
 use crate::document::{self, add_to_list, items};
 use crate::environment::Options;
-use crate::install::{CRASHED, Draft, Hook, InstallError, NOTICE_SECONDS, Scope, Shell, our_hooks};
+use crate::install::{CRASHED, Draft, Hook, InstallError, Scope, Shell, our_hooks};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Place, Source, Switch, Transport};
 
 const EVENT: &str = "pre_tool_call";
+const AFTER_COMMANDS: &str = "post_tool_call";
 const CONFIG: &str = "config.yaml";
 const CONSENTS: &str = "shell-hooks-allowlist.json";
 const CEILING: Duration = Duration::from_secs(300);
@@ -34,6 +37,14 @@ const TOOLS: &[(&str, Tool)] = &[
     ("browser_navigate", Tool::Fetch("url")),
 ];
 
+const EVENTS: Events = &[
+    (AFTER_COMMANDS, Manner::Brief),
+    ("pre_approval_request", Manner::Brief),
+    ("pre_llm_call", Manner::Silent),
+    ("on_session_start", Manner::Brief),
+    ("on_session_finalize", Manner::Brief),
+];
+
 pub const AGENT: Agent = Agent {
     name: "hermes",
     title: "Hermes",
@@ -42,6 +53,7 @@ pub const AGENT: Agent = Agent {
     folder,
     parse,
     render,
+    amends: |_| Amends::NOTHING,
     spelling: Some(names::UNDERSCORED),
     checks: Checks::UNSEEN,
     transcripts: None,
@@ -58,6 +70,7 @@ pub const AGENT: Agent = Agent {
             "/**/appdata/local/hermes{,/config.yaml,/.env,/shell-hooks-allowlist.json}",
         ],
         event: EVENT,
+        events: EVENTS,
         timeout: super::seconds,
         default_limit: Duration::from_secs(60),
         ceiling: Some(CEILING),
@@ -103,7 +116,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     let extra = || payload.get::<Value>("extra").unwrap_or_default();
     Some(match payload.event().as_str() {
         EVENT => HookEvent::Call(call(payload)?),
-        "post_tool_call" => match call(payload) {
+        AFTER_COMMANDS => match call(payload) {
             Some(seen) => {
                 let result: Value = serde_json::from_str(extra()["result"].as_str().unwrap_or("")).unwrap_or_default();
                 HookEvent::Ran(seen, result["exit_code"] == 0 && result.get("session_id").is_none())
@@ -113,6 +126,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         "pre_approval_request" if extra()["surface"] == "cli" => {
             HookEvent::WaitsInTerminal(extra()["command"].as_str().unwrap_or_default().into())
         }
+        "pre_llm_call" => payload.prompted_with(extra()["user_message"].as_str().map(str::to_owned)),
         "on_session_start" => payload.start(),
         "on_session_finalize" | "on_session_reset" => payload.end(),
         // Despite its name, the first comes after every turn.
@@ -144,23 +158,28 @@ fn add(draft: &mut Draft, _: &Path, hook: &Hook) -> Result<(), InstallError> {
     let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
     let crashed = render(&Reply::Refuse(CRASHED.into()));
     let (crashed, ask) = (hook.shell.quoted(crashed.trim()), hook.holding_command());
-    let (holding, notice) = match hook.shell {
+    let run = |script: &str| match hook.shell {
+        Shell::Posix => script.to_owned(),
+        Shell::PowerShell => format!("powershell -NoProfile -NonInteractive -Command {}", quoted(script)),
+    };
+    let holding = match hook.shell {
         Shell::Posix => {
-            let script = format!("out=$({ask}) && printf %s \"$out\" || {{ echo {crashed}; exit 2; }}");
-            (format!("sh -c {}", quoted(&script)), hook.command.clone())
+            format!("sh -c {}", quoted(&format!("out=$({ask}) && printf %s \"$out\" || {{ echo {crashed}; exit 2; }}")))
         }
-        Shell::PowerShell => {
-            let run = |script: &str| format!("powershell -NoProfile -NonInteractive -Command {}", quoted(script));
-            (run(&format!("try {{ {ask}; if ($?) {{ exit 0 }} }} catch {{}}; {crashed}; exit 2")), run(&hook.command))
-        }
+        Shell::PowerShell => run(&format!("try {{ {ask}; if ($?) {{ exit 0 }} }} catch {{}}; {crashed}; exit 2")),
     };
     let holding = json!({ "command": holding, "timeout": hook.agent_limit().as_secs(), "fail_closed": true });
-    let notice = json!({ "command": notice, "timeout": NOTICE_SECONDS });
-    let mut after_commands = notice.clone();
-    after_commands["matcher"] = "terminal".into();
-    let notices = ["pre_approval_request", "on_session_start", "on_session_finalize"].map(|event| (event, &notice));
+    let mut entries = vec![(EVENT, holding)];
+    // It adds to a prompt only a reply's `context`, which no reply of ours has.
+    for (event, manner, _, seconds) in hook.other_events() {
+        let mut entry = json!({ "command": run(&hook.bare_command(manner)), "timeout": seconds });
+        if event == AFTER_COMMANDS {
+            entry["matcher"] = "terminal".into();
+        }
+        entries.push((event, entry));
+    }
     for profile in profiles() {
-        for (event, entry) in [(EVENT, &holding), ("post_tool_call", &after_commands)].into_iter().chain(notices) {
+        for (event, entry) in &entries {
             let consent = json!({ "event": event, "command": entry["command"] });
             draft.add_hook(&profile.join(CONFIG), event, entry.clone())?;
             draft.edit(&profile.join(CONSENTS), "consent to the hook, which Hermes skips otherwise", |consents| {

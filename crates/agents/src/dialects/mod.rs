@@ -1,6 +1,8 @@
 //! The agents that Countersign hooks. A new one is one file here, and its name in the list below.
 
+pub mod amends;
 pub mod checks;
+pub mod events;
 pub mod names;
 mod payload;
 mod searches;
@@ -11,13 +13,16 @@ mod vscode;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use countersign_core::arguments::Arguments;
 use countersign_core::call::{Access, Action, Call};
 use countersign_core::part::Part;
 use countersign_core::server::ServerEntry;
 use countersign_home::Asker;
 use serde_json::{Value, json};
 
+use self::amends::{Amended, Amends};
 use self::checks::{Checks, OwnChecks, Prompt};
+use self::events::Events;
 use self::names::Spelling;
 pub use self::payload::{BadPayload, Payload};
 use crate::document;
@@ -48,6 +53,8 @@ pub struct Agent {
     /// `None` for a shape that it is not known to send.
     pub parse: fn(&Payload<'_>) -> Option<HookEvent>,
     pub render: fn(&Reply) -> String,
+    /// What it heeds in the answer to this event, beyond a yes.
+    pub amends: fn(&Payload<'_>) -> Amends,
     /// For an agent whose hooks are not told an MCP tool's true name.
     pub spelling: Option<Spelling>,
     pub checks: Checks,
@@ -67,6 +74,8 @@ pub struct Hooks {
     pub guarded: &'static [&'static str],
     /// The event that holds a call.
     pub event: &'static str,
+    /// All the others. Empty for an agent that has a plugin in place of entries.
+    pub events: Events,
     /// The seconds that an entry gives its hook.
     pub timeout: fn(&Value) -> Option<f64>,
     /// How long it lets a hook run when nothing says otherwise.
@@ -145,6 +154,8 @@ pub enum HookEvent {
     WaitsInTerminal(String),
     /// A call has ended, and whether it is known to have run through without a fault.
     Ran(Box<SeenCall>, bool),
+    /// The person has given the conversation this prompt.
+    Prompted(String),
     SessionStart(PathBuf),
     SessionEnd(String),
     Other,
@@ -164,12 +175,14 @@ pub struct SeenCall {
     /// The repository's servers that it would start.
     pub starts: Vec<ServerEntry>,
     pub checks: OwnChecks,
+    /// What the agent says that it is for, outside its arguments.
+    pub purpose: Option<String>,
 }
 
 impl SeenCall {
     pub fn new(asker: Asker, call: Call) -> Self {
-        let (folders, follows_the_shell, doubt, starts, checks) = Default::default();
-        Self { asker, call, folders, follows_the_shell, doubt, starts, checks }
+        let (folders, follows_the_shell, doubt, starts, checks, purpose) = Default::default();
+        Self { asker, call, folders, follows_the_shell, doubt, starts, checks, purpose }
     }
 
     /// For an agent that rewrites a path before it uses it. The call is then about each that it may become.
@@ -194,14 +207,22 @@ impl SeenCall {
 
 pub enum Reply {
     Allow,
+    AllowAmended(Amended),
     /// With the reason, for the model.
     Refuse(String),
     /// The agent's own checks apply.
     NoOpinion,
     /// Answers the agent's own prompt with yes.
     SkipPrompt,
+    /// The same, for a call with these arguments.
+    SkipPromptEdited(Arguments),
     /// And with no.
     RefusePrompt(String),
+    /// A note for the model, in answer to the event that follows a call.
+    Tell {
+        event: String,
+        note: String,
+    },
 }
 
 pub const fn by_system(linux: &'static str, macos: &'static str, windows: &'static str) -> &'static str {

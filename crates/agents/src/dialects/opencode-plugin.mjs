@@ -3,14 +3,15 @@ import { spawn } from "node:child_process";
 
 const COMMAND = "";
 
-/** @typedef {{tool_name: string, tool_input: unknown, permission?: string}} Call */
-/** @typedef {{decision?: string, reason?: string}} Reply */
+/** @typedef {{tool_name: string, tool_input: unknown, permission?: string, amends?: true}} Call */
+/** @typedef {{tool_input?: object, additionalContext?: string}} Amended */
+/** @typedef {{decision?: string, reason?: string, hookSpecificOutput?: Amended}} Reply */
 
 /** @type {Set<{ids: string[], stop: () => void}>} Each with its session, and the prompt that it may answer. */
 const waiting = new Set();
 /** @type {Map<string, string>} The conversation that each subagent's session is part of. */
 const conversations = new Map();
-/** @type {Map<string, {session: string, call: Call}>} The calls that have passed the hook, and not ended. */
+/** @type {Map<string, {session: string, call: Call, note?: string}>} The calls that have passed the hook, and not ended. */
 const running = new Map();
 
 /**
@@ -18,7 +19,7 @@ const running = new Map();
  * @param {string} event
  * @param {string[]} ids
  * @param {string} cwd
- * @param {Call} [call]
+ * @param {Call | {prompt: string}} [call]
  * @returns {Promise<Reply>}
  */
 async function tell(event, ids, cwd, call) {
@@ -33,7 +34,7 @@ async function tell(event, ids, cwd, call) {
   hook.stderr.on("data", (piece) => (err += piece));
   hook.stdin.on("error", () => {});
   hook.stdin.end(JSON.stringify({ hook_event_name: event, session_id: conversations.get(ids[0]) ?? ids[0], cwd, ...call }));
-  if (call) waiting.add(held);
+  if (call && "tool_name" in call) waiting.add(held);
   const code = await new Promise((done, fail) => hook.on("close", done).on("error", fail)).finally(() => waiting.delete(held));
   const reply = out.trim() ? JSON.parse(out) : {};
   if (code !== 0) throw new Error(reply.reason ?? (err.trim() || "Countersign did not allow this call."));
@@ -46,11 +47,12 @@ async function tell(event, ids, cwd, call) {
  * @param {string} session
  * @param {string} cwd
  * @param {Call} call
- * @returns {Promise<void>}
+ * @returns {Promise<Amended>}
  */
 async function hold(event, session, cwd, call) {
-  const { decision = "allow", reason } = await tell(event, [session], cwd, call);
+  const { decision = "allow", reason, hookSpecificOutput = {} } = await tell(event, [session], cwd, call);
   if (decision !== "allow") throw new Error(reason);
+  return hookSpecificOutput;
 }
 
 /** @param {string} id A session or a prompt whose hooks are to give up. */
@@ -64,10 +66,23 @@ export default {
   server: async ({ client, directory }) => ({
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       const call = { tool_name: tool, tool_input: args ?? {} };
-      await hold("tool.execute.before", sessionID, directory, call);
-      running.set(callID, { session: sessionID, call });
+      const amended = await hold("tool.execute.before", sessionID, directory, { ...call, amends: true });
+      // OpenCode runs this very object, and would not see another in its place.
+      if (amended.tool_input) Object.assign(args, amended.tool_input);
+      running.set(callID, { session: sessionID, call, note: amended.additionalContext });
     },
-    "tool.execute.after": async ({ callID }) => void running.delete(callID),
+    "tool.execute.after": async ({ callID }, result) => {
+      const note = running.get(callID)?.note;
+      running.delete(callID);
+      if (note && Array.isArray(result?.content)) result.content.push({ type: "text", text: note });
+      else if (note && result) result.output = `${result.output ?? ""}\n\n${note}`;
+    },
+    "chat.message": async ({ sessionID }, { parts }) => {
+      const typed = (parts ?? []).filter((part) => part.type === "text" && !part.synthetic);
+      // A subagent's prompt is not the person's. Theirs does not wait for the hook.
+      if (conversations.has(sessionID)) return;
+      tell("chat.message", [sessionID], directory, { prompt: typed.map((part) => part.text).join("\n") }).catch(() => {});
+    },
     event: async ({ event: { type, properties } }) => {
       const session = properties?.sessionID ?? properties?.info?.id;
       const call = type === "permission.asked" && running.get(properties.tool?.callID)?.call;
@@ -95,7 +110,8 @@ export default {
   }),
   // OpenCode 2.
   setup: (context) =>
-    void context.tool?.hook?.("execute.before", ({ tool, input, sessionID }) =>
-      hold("execute.before", sessionID, context.location?.directory ?? process.cwd(), { tool_name: tool, tool_input: input ?? {} }),
-    ),
+    void context.tool?.hook?.("execute.before", async ({ tool, input, sessionID }) => {
+      const call = { tool_name: tool, tool_input: input ?? {} };
+      await hold("execute.before", sessionID, context.location?.directory ?? process.cwd(), call);
+    }),
 };

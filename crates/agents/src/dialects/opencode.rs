@@ -7,6 +7,7 @@ use countersign_core::call::Naming;
 use countersign_core::rule::rewritten;
 use countersign_core::text::one_line;
 
+use super::amends::Amends;
 use super::checks::{Checks, Prompt, PromptKind, Prompts};
 use super::names::Spelling;
 use super::searches::Grep;
@@ -38,6 +39,8 @@ pub const AGENT: Agent = Agent {
     folder,
     parse,
     render: gemini::render,
+    // The plugin says so itself, since that of an earlier release may still be loaded.
+    amends: |payload| if payload.has("amends") { Amends::BOTH } else { Amends::NOTHING },
     spelling: Some(Spelling {
         mark: "",
         built_in: &[],
@@ -61,6 +64,7 @@ pub const AGENT: Agent = Agent {
             ),
         ],
         event: "tool.execute.before",
+        events: &[],
         timeout: super::seconds,
         // It waits for a plugin without limit.
         default_limit: Duration::from_secs(8 * 24 * 3600),
@@ -93,10 +97,16 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
             let why = format!("OpenCode asks for its permission “{}”", one_line(&payload.text(&["permission"])?, 60));
             HookEvent::Prompt(Prompt { seen: payload.call(TOOLS)?, kind: PromptKind::Safety(why) })
         }
+        "chat.message" => payload.prompted_with(payload.text(&["prompt"]).map(unquoted)),
         "session.created" => payload.start(),
         "session.deleted" => payload.end(),
         _ => payload.other()?,
     })
+}
+
+/// `opencode run` puts quotes around an argument that has a space in it.
+fn unquoted(prompt: String) -> String {
+    serde_json::from_str(&prompt).unwrap_or(prompt)
 }
 
 fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {

@@ -8,7 +8,9 @@ use countersign_core::rule::rewritten;
 use countersign_core::text::one_line;
 use serde_json::Value;
 
+use super::amends::{Amends, Told};
 use super::checks::{Checks, Prompt, PromptKind, Prompts, allows_any_command, may_name};
+use super::events::{Events, Manner};
 use super::names::Spelling;
 use super::searches::Grep;
 use super::tools::Tool;
@@ -17,7 +19,7 @@ use super::{
     switched_off, texts, variable, with_shell,
 };
 use crate::environment::Options;
-use crate::install::{Draft, Hook, InstallError, NOTICE_SECONDS, Scope};
+use crate::install::{Draft, Hook, InstallError, Scope};
 use crate::servers::placeholders::Dialect;
 use crate::servers::wrapper::Shape;
 use crate::servers::{Folders, Format, Switch, Transport};
@@ -48,6 +50,15 @@ const TOOLS: &[(&str, Tool)] = &[
     ("web_fetch", Tool::Fetch("url")),
 ];
 
+const EVENTS: Events = &[
+    ("PermissionRequest", Manner::Waiting),
+    ("UserPromptSubmit", Manner::Silent),
+    ("PostToolUse", Manner::Brief),
+    ("PostToolUseFailure", Manner::Brief),
+    ("SessionStart", Manner::Brief),
+    ("SessionEnd", Manner::Brief),
+];
+
 pub const AGENT: Agent = Agent {
     name: "qwen",
     title: "Qwen Code",
@@ -56,6 +67,7 @@ pub const AGENT: Agent = Agent {
     folder,
     parse,
     render: claude::render,
+    amends,
     spelling: Some(Spelling {
         mark: "mcp__",
         built_in: &[],
@@ -84,6 +96,7 @@ pub const AGENT: Agent = Agent {
             ),
         ],
         event: "PreToolUse",
+        events: EVENTS,
         timeout: |entry| super::seconds(entry).map(|number| if number < 1000.0 { number } else { number / 1000.0 }),
         default_limit: CEILING,
         ceiling: Some(CEILING),
@@ -121,10 +134,20 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
             Some(seen) if !is_conversation() => HookEvent::Prompt(Prompt { kind: prompt_kind(payload, &seen), seen }),
             _ => HookEvent::Other,
         },
+        // It also comes after each tool's result, with no text.
+        "UserPromptSubmit" => payload.prompted(&["submitted_prompt", "prompt"]),
+        "PostToolUse" | "PostToolUseFailure" => {
+            call(payload).map_or(HookEvent::Other, |seen| HookEvent::Ran(seen, false))
+        }
         "SessionStart" if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
         "SessionStart" | "SessionEnd" => payload.end(),
         _ => payload.other()?,
     })
+}
+
+/// It ignores an edit from the hook that holds a call, whatever its documents say.
+fn amends(payload: &Payload<'_>) -> Amends {
+    Amends { edit: payload.event() == "PermissionRequest", note: Told::After("PostToolUse") }
 }
 
 /// It trims a path, and takes the backslashes out of one that was escaped for a shell.
@@ -200,11 +223,10 @@ fn guess(server: &str, rest: &str) -> Option<(String, Naming)> {
 }
 
 fn add(draft: &mut Draft, file: &Path, hook: &Hook) -> Result<(), InstallError> {
-    for (event, command) in [("PreToolUse", hook.refusing_command()), ("PermissionRequest", hook.prompting_command())] {
-        draft.add_hook(file, event, with_shell(grouped(command, hook.agent_limit().as_secs() * 1000), hook))?;
-    }
-    for event in ["SessionStart", "SessionEnd"] {
-        draft.add_hook(file, event, with_shell(grouped(hook.notifying_command(), NOTICE_SECONDS * 1000), hook))?;
+    let entry = |command, seconds: u64| with_shell(grouped(command, seconds * 1000), hook);
+    draft.add_hook(file, "PreToolUse", entry(hook.refusing_command(), hook.agent_limit().as_secs()))?;
+    for (event, _, command, seconds) in hook.other_events() {
+        draft.add_hook(file, event, entry(command, seconds))?;
     }
     if hook.scope == Scope::Managed { draft.set(file, &[], "disableAllHooks", false.into()) } else { Ok(()) }
 }

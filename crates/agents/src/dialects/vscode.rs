@@ -4,6 +4,7 @@ use countersign_core::arguments::Arguments;
 use countersign_core::call::{Access, Naming};
 use serde_json::Value;
 
+use super::amends::Amends;
 use super::checks::{Checks, LiftedBy};
 use super::names::Spelling;
 use super::searches::Grep;
@@ -36,6 +37,7 @@ pub const AGENT: Agent = Agent {
     name: "vscode",
     title: "VS Code",
     parse,
+    amends: |_| Amends::NOTHING,
     spelling: Some(Spelling {
         mark: "mcp_",
         built_in: &[],
@@ -61,8 +63,10 @@ pub fn has_sent(payload: &Payload<'_>) -> bool {
 }
 
 fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
-    if payload.event() != "PreToolUse" {
-        return payload.other();
+    match payload.event().as_str() {
+        "PreToolUse" => {}
+        "UserPromptSubmit" => return Some(payload.prompted(&["prompt"])),
+        _ => return payload.other(),
     }
     let mut seen = if payload.tool()? == MANY_EDITS { many_edits(payload)? } else { payload.call(TOOLS)? };
     // An `allow` would skip every confirmation that it has.

@@ -8,13 +8,14 @@ use serde_json::Value;
 
 use super::{InstallError, Installation, Scope, Shell};
 use crate::dialects::Agent;
+use crate::dialects::events::Manner;
 use crate::document::items;
 use crate::servers::wrapper;
 
 /// How much longer the agent is told to wait than the gate will.
 pub const MARGIN: Duration = Duration::from_secs(30);
 /// For events that decide nothing.
-pub const NOTICE_SECONDS: u64 = 10;
+const NOTICE_SECONDS: u64 = 10;
 
 pub const CRASHED: &str = "Countersign could not check this call, so it did not run: the countersign program \
                                   crashed or is missing. Ask the user to reinstall it.";
@@ -68,14 +69,22 @@ impl Hook {
         }
     }
 
-    /// For the agent's own prompt, which simply stays if the program fails.
-    pub fn prompting_command(&self) -> String {
-        self.harmless_on_failure(&self.holding_command())
+    /// For each of the agent's other events: how it is run, the command, and the seconds that it may take.
+    pub fn other_events(&self) -> impl Iterator<Item = (&'static str, Manner, String, u64)> {
+        self.agent.hooks.events.iter().map(|&(event, manner)| {
+            let command = match (manner, self.shell) {
+                (Manner::Silent, Shell::Posix) => format!("{} >/dev/null", self.command),
+                (Manner::Silent, Shell::PowerShell) => format!("{} | Out-Null", self.command),
+                _ => self.bare_command(manner),
+            };
+            let seconds = if manner == Manner::Waiting { self.agent_limit().as_secs() } else { NOTICE_SECONDS };
+            (event, manner, self.harmless_on_failure(&command), seconds)
+        })
     }
 
-    /// For events that decide nothing.
-    pub fn notifying_command(&self) -> String {
-        self.harmless_on_failure(&self.command)
+    /// For an agent that takes one call of a program, and no more of a shell's grammar.
+    pub fn bare_command(&self, manner: Manner) -> String {
+        if manner == Manner::Waiting { self.holding_command() } else { self.command.clone() }
     }
 
     fn harmless_on_failure(&self, command: &str) -> String {

@@ -21,11 +21,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::draft::Draft;
 pub use self::elevate::{Elevated, PasswordPrompt};
-pub use self::hook::{CRASHED, Hook, MARGIN, NOTICE_SECONDS, is_ours, our_hooks, our_hooks_for};
+pub use self::hook::{CRASHED, Hook, MARGIN, is_ours, our_hooks, our_hooks_for};
 pub use self::plan::{Plan, Step};
 use self::routes::Wrap;
 pub use self::shell::Shell;
-pub use self::status::{NOT_INSTALLED, Status, gating, obstacles, status};
+pub use self::status::{NOT_INSTALLED, Status, gating, lacks_hook_for, obstacles, status};
 use self::upkeep::Choices;
 pub use self::upkeep::{Gated, choose_wrapping, follow_project, gated_in};
 use crate::dialects::Agent;
@@ -134,6 +134,11 @@ impl<'a> Installation<'a> {
     /// For the administrator's hook, as far as this account goes.
     pub fn is_installed(&self) -> bool {
         status::installed(self.agent, &self.path).is_some() && !self.is_spared()
+    }
+
+    /// The events whose entries have gone, while the one that holds calls is there.
+    pub fn missing_events(&self) -> Vec<&'static str> {
+        status::missing_events(self.agent, &self.path)
     }
 
     fn is_spared(&self) -> bool {

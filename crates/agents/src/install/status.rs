@@ -6,7 +6,7 @@ use countersign_core::text::one_line;
 
 use super::draft::is_script;
 use super::hook::{command_of, runs_our_hook};
-use super::{Scope, Shell, is_own_file, managed, our_hooks, program_beside, this_program};
+use super::{Scope, Shell, is_own_file, managed, our_hooks, our_hooks_for, program_beside, this_program};
 use crate::dialects::Agent;
 use crate::document;
 use crate::servers::wrapper::{self, ROUTE_SUFFIX};
@@ -89,6 +89,32 @@ fn narrowed(agent: &Agent, file: &Path) -> Option<String> {
     Some(format!("{} limits the hook to the tools that match “{}”", file.display(), one_line(matcher, 60)))
 }
 
+/// The events for which `file` has no entry of ours, though it has the one that holds calls.
+pub(super) fn missing_events(agent: &Agent, file: &Path) -> Vec<&'static str> {
+    let settings = document::peek(file);
+    let events = agent.hooks.events.iter().map(|(event, _)| *event).filter(|_| !our_hooks(&settings, agent).is_empty());
+    events.filter(|event| our_hooks_for(event, &settings, agent).is_empty()).collect()
+}
+
+/// Whether the hook is installed, and nowhere for `event`, as an earlier release left it.
+pub fn lacks_hook_for(agent: &Agent, event: &str, directory: &Path) -> bool {
+    let root = Folders::around(directory).root;
+    let files = Scope::ALL.into_iter().flat_map(|scope| agent.hook_files(scope, &root));
+    let all = Vec::from_iter(files.map(|file| document::peek(&file)));
+    let has = |event| all.iter().any(|settings| !our_hooks_for(event, settings, agent).is_empty());
+    has(agent.hooks.event) && !has(event)
+}
+
+fn event_gaps(agent: &Agent, folders: &Folders, scope: Scope) -> Option<String> {
+    let missing = missing_events(agent, agent.hook_files(scope, &folders.root).first()?).join(", ");
+    let (whose, fix) = match scope {
+        Scope::Own => ("your", format!("`countersign install {}`", agent.name)),
+        Scope::Managed => ("the administrator's", EXPOSED.to_owned()),
+        Scope::Project => ("the repository's", "`countersign install --project`".to_owned()),
+    };
+    (!missing.is_empty()).then(|| format!("{whose} hook is not set for {missing}; {fix} adds that"))
+}
+
 /// Empty if the hook of this scope will run.
 pub fn obstacles(agent: &Agent, scope: Scope, folders: &Folders) -> Vec<String> {
     if find(agent, scope, folders).is_some() {
@@ -160,6 +186,7 @@ pub fn status(agent: &'static Agent, directory: Option<&Path>) -> Status {
         };
         status.gaps.push(format!("a repository's settings{others} could get round your hook; {EXPOSED} prevents that"));
     }
+    status.gaps.extend(status.gated_by.iter().filter_map(|scope| event_gaps(agent, &folders, *scope)));
     status.gaps.extend(server_gaps(agent, &folders));
     status
 }

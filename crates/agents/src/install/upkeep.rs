@@ -15,7 +15,7 @@ use crate::environment::{self, Start};
 use crate::servers::{self, Source};
 
 /// It rises whenever a release needs other entries in the agents' settings.
-const EDITION: u32 = 1;
+const EDITION: u32 = 2;
 pub(super) const FOLDER: &str = "installed";
 pub(super) const EXTENSION: &str = "choices.json";
 

@@ -23,6 +23,7 @@ pub struct SettingsWatch(BTreeMap<PathBuf, Known>);
 struct Known {
     /// What could not be mended.
     obstacles: Vec<String>,
+    missing_events: Vec<&'static str>,
     mends: Vec<Instant>,
     is_renewed: bool,
 }
@@ -46,6 +47,15 @@ impl Known {
         if gated.is_outdated && !std::mem::replace(&mut self.is_renewed, true) && settings.is_installed() {
             let _ = mend();
         }
+        self.mends.retain(|at| at.elapsed() < MENDS_WITHIN);
+        // The agent is gated without these, so nobody need be told.
+        if settings.missing_events() != self.missing_events {
+            std::thread::sleep(SETTLE);
+            if !settings.missing_events().is_empty() && self.mends.len() < MOST_MENDS && mend().is_ok() {
+                self.mends.push(Instant::now());
+            }
+            self.missing_events = settings.missing_events();
+        }
         let folders = Folders::around(&dirs::home_dir()?);
         let obstacles = || install::obstacles(agent, Scope::Own, &folders);
         if obstacles() == self.obstacles {
@@ -55,7 +65,6 @@ impl Known {
         self.obstacles = obstacles();
         let why = self.obstacles.first().filter(|_| settings.is_kept_up())?.clone();
         let was_ungated = install::gating(agent, None).gated_by.is_empty();
-        self.mends.retain(|at| at.elapsed() < MENDS_WITHIN);
         if self.mends.len() < MOST_MENDS && mend().is_ok() {
             self.mends.push(Instant::now());
             self.obstacles = obstacles();

@@ -72,7 +72,7 @@ impl AdminCommand<'_> {
                     )));
                 }
             }
-            Setting::AgentDecides { on: false, .. } => {}
+            Setting::AgentDecides { on: false, .. } | Setting::Prompts(false) => {}
             _ => self.confirm(format!("Change a setting: {setting}")).await?,
         }
         Ok(Done { output: format!("Changed: {setting}"), ..self.apply(vec![Change::Set(setting)]).await? })

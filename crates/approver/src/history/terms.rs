@@ -75,7 +75,9 @@ fn text_of(record: &Record) -> String {
     let arguments = without_escapes(record.call.args.as_str());
     let named = [Facet::Project, Facet::Agent, Facet::Server].map(|facet| facet.of(record));
     let rest = [Some(record.call.action.subject()), Some(&arguments), record.origin.project.branch.as_deref(), said];
-    named.into_iter().chain(rest).flatten().collect::<Vec<_>>().join(" ")
+    let context = &record.origin.context;
+    let around = [&context.conversation, &context.prompt, &record.edited_from].map(Option::as_deref);
+    named.into_iter().chain(rest).chain(around).flatten().collect::<Vec<_>>().join(" ")
 }
 
 /// Canonical JSON escapes only what is in no word. Left in, the `n` of a line break would begin the next.

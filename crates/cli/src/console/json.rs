@@ -6,6 +6,7 @@ use std::io;
 use countersign_approver::history::utc_time;
 use countersign_approver::{Approver, Snapshot};
 use countersign_core::alert::Alert;
+use countersign_core::amendment::Takes;
 use countersign_core::id::CallId;
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
@@ -32,6 +33,8 @@ enum Event<'a> {
         task: Option<String>,
         risks: Vec<Risk>,
         parts: Vec<PartLine>,
+        /// Whether an answer may have `edited`, and whether the `reason` of an allow reaches the model.
+        takes: Takes,
     },
     Closed {
         id: CallId,
@@ -61,6 +64,7 @@ struct AnswerJson {
     id: String,
     answer: Choice,
     reason: Option<String>,
+    edited: Option<String>,
     #[serde(default)]
     remember: bool,
     breadth: Option<Breadth>,
@@ -93,6 +97,7 @@ fn request(waiting: &Waiting) -> Event<'_> {
         task: waiting.request.origin.task_link().map(|(url, _)| url),
         risks,
         parts,
+        takes: Takes { edit: waiting.editable_command().is_some(), note: waiting.takes_note() },
         invite: waiting.invite_name.as_deref(),
         expires: utc_time(waiting.deadline),
         offers: offers
@@ -129,15 +134,18 @@ impl Screen for Json {
         if line.is_empty() {
             return Ok(());
         }
-        let AnswerJson { id, answer, reason, remember, breadth, reach, life, words } = match serde_json::from_str(line)
-        {
-            Ok(answer) => answer,
-            Err(error) => {
-                return output::json(&Event::Error { id: None, message: format!("that is not an answer: {error}") });
-            }
-        };
+        let AnswerJson { id, answer, reason, edited, remember, breadth, reach, life, words } =
+            match serde_json::from_str(line) {
+                Ok(answer) => answer,
+                Err(error) => {
+                    return output::json(&Event::Error {
+                        id: None,
+                        message: format!("that is not an answer: {error}"),
+                    });
+                }
+            };
         let memory = Memory { breadth, reach, life, words };
-        let answer = Answer { choice: answer, reason, remember_denial: remember, memory };
+        let answer = Answer { choice: answer, reason, edited, remember_denial: remember, memory };
         let result = match id.parse() {
             Ok(id) => approver.answer(id, answer).await,
             Err(_) => Err(countersign_approver::Error::NotWaiting),

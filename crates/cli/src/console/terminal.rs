@@ -6,7 +6,9 @@ use std::time::Instant;
 
 use countersign_approver::{Approver, Snapshot};
 use countersign_core::message::Choice;
+use countersign_core::text::unbroken;
 use countersign_home::{now, stdio};
+use countersign_inbox::amending::{EDIT, EDIT_RUNS_ONCE, suits_an_edit};
 use countersign_inbox::dialog::{ARMING_DELAY, key_of};
 use countersign_inbox::queue::{Position, Queue};
 use countersign_inbox::view::{Row, RowKind};
@@ -26,7 +28,8 @@ const YELLOW: &str = "33";
 const HELP: &str = "\
   d [reason]       Deny, and tell the agent what to do instead
   never [reason]   Deny, and remember that
-  o, s, a          Allow once, for the session, or always
+  o, s, a [note]   Allow once, for the session, or always; a note goes to an agent that takes one
+  e COMMAND        Edit: show this in place of the agent's command, for o to allow; e alone takes it back
   b, r, l          Change the breadth, reach or life of what is remembered
   w WORDS          Change the words that are remembered for an unknown program
   v                View all of the call
@@ -37,6 +40,7 @@ struct Shown {
     waiting: Arc<Waiting>,
     since: Instant,
     memory: Memory,
+    edited: Option<String>,
 }
 
 pub struct Terminal {
@@ -86,7 +90,7 @@ impl Terminal {
         if view.shortened {
             line(self.styled(DIM, "\n  v shows all of it"))?;
         }
-        self.shown = Some(Shown { waiting, since: Instant::now(), memory: Memory::default() });
+        self.shown = Some(Shown { waiting, since: Instant::now(), memory: Memory::default(), edited: None });
         self.prompt(true)
     }
 
@@ -97,7 +101,7 @@ impl Terminal {
             let (bar, style) = match row.kind {
                 RowKind::Divider => ("├──", PLAIN),
                 RowKind::Subject | RowKind::Heading => ("│", BOLD),
-                RowKind::Fact | RowKind::Argument => ("│", PLAIN),
+                RowKind::Fact | RowKind::Quote | RowKind::Argument => ("│", PLAIN),
                 RowKind::Same => ("│", DIM),
                 RowKind::Added => ("│", GREEN),
                 RowKind::Removed => ("│", RED),
@@ -117,14 +121,22 @@ impl Terminal {
     }
 
     fn prompt(&self, with_memory: bool) -> io::Result<()> {
-        let Some(Shown { waiting, memory, .. }) = &self.shown else { return Ok(()) };
-        if with_memory {
+        let Some(Shown { waiting, memory, edited, .. }) = &self.shown else { return Ok(()) };
+        if let Some(command) = edited {
+            line(format!(
+                "\n  Edited to {}\n{}",
+                self.styled(BOLD, &unbroken(command)),
+                self.styled(DIM, EDIT_RUNS_ONCE)
+            ))?;
+        } else if with_memory {
             line(format!("\n{}", self.styled(DIM, &waiting.remembers(memory, false))))?;
         }
         let key = |choice: &Choice| {
             format!("{} {}", self.styled(BOLD, &key_of(*choice).to_lowercase().to_string()), choice.label())
         };
-        let keys: Vec<_> = waiting.choices().iter().map(key).collect();
+        let offered = waiting.choices().iter().filter(|choice| edited.is_none() || suits_an_edit(**choice));
+        let edit = waiting.editable_command().map(|_| format!("{} {EDIT}", self.styled(BOLD, "e")));
+        let keys: Vec<_> = offered.map(key).chain(edit).collect();
         write!(io::stdout(), "{} · {} more\n> ", keys.join(" · "), self.styled(BOLD, "?"))?;
         io::stdout().flush()
     }
@@ -162,15 +174,35 @@ impl Screen for Terminal {
     }
 
     async fn read(&mut self, typed: &str, approver: &Approver) -> io::Result<()> {
-        let Some(Shown { waiting, memory, .. }) = &mut self.shown else { return line("No request is waiting.") };
+        let Some(Shown { waiting, memory, edited, .. }) = &mut self.shown else {
+            return line("No request is waiting.");
+        };
         let (word, rest) = typed.split_once(' ').unwrap_or((typed, ""));
-        let answer = |choice| Answer { memory: memory.clone(), reason: Some(rest.to_owned()), ..Answer::from(choice) };
+        let answer = |choice| Answer {
+            memory: memory.clone(),
+            reason: Some(rest.to_owned()),
+            edited: edited.clone(),
+            ..Answer::from(choice)
+        };
         let answer = match (word.to_lowercase().as_str(), rest) {
             ("d" | "deny", _) => answer(Choice::Deny),
             ("never", _) => Answer { remember_denial: true, ..answer(Choice::Deny) },
-            ("o" | "once", "") => answer(Choice::Once),
-            ("s" | "session", "") => answer(Choice::Session),
-            ("a" | "always", "") => answer(Choice::Always),
+            ("o" | "once" | "s" | "session" | "a" | "always", _) if !rest.is_empty() && !waiting.takes_note() => {
+                line("This agent would not hear a note. Answer without one.")?;
+                return self.prompt(false);
+            }
+            ("o" | "once", _) => answer(Choice::Once),
+            ("s" | "session", _) => answer(Choice::Session),
+            ("a" | "always", _) => answer(Choice::Always),
+            ("e" | "edit", _) => {
+                if waiting.editable_command().is_none() {
+                    line("This call cannot be edited. Deny it, and tell the agent what to do instead.")?;
+                } else if rest.is_empty() && edited.is_none() {
+                    line("Write the command that is to run after the e.")?;
+                }
+                *edited = (waiting.editable_command().is_some() && !rest.is_empty()).then(|| rest.to_owned());
+                return self.prompt(true);
+            }
             ("b", "") => {
                 memory.breadth = Some(waiting.breadths(memory, false).following());
                 memory.words = None;

@@ -6,6 +6,7 @@ use countersign_approver::history::{Entry, Item, Kind, Spreadsheet, local_time, 
 use countersign_core::id::{CallId, RuleId};
 use countersign_core::preflight::Observation;
 use countersign_core::rule::Effect;
+use countersign_core::text::one_line;
 use serde::Serialize;
 use serde_json::json;
 
@@ -59,6 +60,7 @@ struct EntryJson<'a> {
     trials: Vec<TrialJson>,
     preflight: Option<PreflightJson<'a>>,
     agent_check: Option<&'a str>,
+    edited_from: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -86,6 +88,7 @@ fn print_json(entry: &Entry) -> io::Result<()> {
         trials: record.trials.iter().map(|&(rule, would)| TrialJson { rule, would }).collect(),
         preflight: record.preflight.as_ref().map(|seen| PreflightJson { seen, would_refuse: seen.would_refuse() }),
         agent_check: record.agent_check.as_deref(),
+        edited_from: record.edited_from.as_deref(),
     })
 }
 
@@ -98,6 +101,9 @@ fn print_text(entry: &Entry) -> io::Result<()> {
         record.call.action.summary()
     ))?;
     below(format!("{} — {}", entry.asker(), entry.explanation()))?;
+    if let Some(asked) = &record.edited_from {
+        below(format!("Edited from: {}", one_line(asked, 200)))?;
+    }
     if entry.kind() == Kind::Unanswered && entry.invite.is_some() {
         below(format!("Its id is {}", record.id))?;
     }

@@ -12,6 +12,7 @@ use countersign_core::message::Request;
 use countersign_gate::{Refusal, Sandbox};
 use countersign_home::Asker;
 use countersign_home::locked::Locked;
+use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -140,6 +141,21 @@ impl Conversation {
             && let Err(refusal) = self.tell_hooks(sandbox)
         {
             super::log(format_args!("a call that a hook also sees may be asked about twice. {refusal}"));
+        }
+    }
+
+    /// Of a prompt's blocks, only the text is the person's own words.
+    pub fn note_prompt(&self, sandbox: &Sandbox, blocks: &RawValue) {
+        #[derive(Deserialize)]
+        struct Block {
+            text: Option<String>,
+        }
+        let blocks: Vec<Block> = serde_json::from_str(blocks.get()).unwrap_or_default();
+        let text = Vec::from_iter(blocks.into_iter().filter_map(|block| block.text)).join(" ");
+        if !text.trim().is_empty()
+            && let Err(refusal) = self.origin(sandbox).and_then(|origin| sandbox.note_prompt(origin, &text, ANY_OTHER))
+        {
+            super::log(format_args!("this prompt will not be shown with its requests. {refusal}"));
         }
     }
 

@@ -92,7 +92,13 @@ impl Proxy {
                 return self.open_session(method, message).map_err(refuse).ok();
             }
             (Some("session/prompt"), _) => {
-                drop(conversation().inspect(|one| one.begin_turn(self.sandbox().ok().map(Arc::as_ref))))
+                if let Some(conversation) = conversation() {
+                    let sandbox = self.sandbox().ok().map(Arc::as_ref);
+                    conversation.begin_turn(sandbox);
+                    if let Some((sandbox, prompt)) = sandbox.zip(message.param("prompt")) {
+                        conversation.note_prompt(sandbox, prompt);
+                    }
+                }
             }
             (Some(method), _) if ends_the_turn(message) => {
                 conversation().inspect(|one| one.cancel_turn(self.opened_sandbox()));

@@ -41,22 +41,24 @@ impl Hold<'_> {
         }
     }
 
-    fn approval(&self, question: Question<'_>) -> Result<Approval, Refusal> {
+    fn ask_among_hooks(&self, question: Question<'_>) -> Asked {
         let checkpoint = Some(checkpoints::hooks(&question.origin, AT_ONCE).as_peer(self.entry.clone()));
-        self.wait(self.sandbox.ask(Question { checkpoint, ..question }), &|| false)
+        self.sandbox.ask(Question { checkpoint, ..question })
     }
 
     pub fn call(&self, seen: &SeenCall) -> Result<Reply, Refusal> {
         let (question, has_gate) = question::about(self.agent, self.sandbox, seen)?;
         for server in &seen.starts {
-            let _ = self.approval(Question::new(question.origin.clone(), server.call()))?.spend()?;
+            let asked = self.ask_among_hooks(Question::new(question.origin.clone(), server.call()));
+            let _ = self.wait(asked, &|| false)?.spend()?;
         }
         let (are_on, payload) = (self.agent.checks.are_on, self.payload);
-        let approval = self.approval(Question {
+        let asked = self.ask_among_hooks(Question {
             agent_check: seen.checks.caution.clone().map(AgentCheck::Caution),
             checks_are_on: Some(&move || are_on.is_some_and(|are_on| are_on(payload))),
             ..question
-        })?;
+        });
+        let approval = self.wait(self.offering(asked, seen), &|| false)?;
         if seen.follows_the_shell {
             let noted = self
                 .sandbox
@@ -67,7 +69,7 @@ impl Hold<'_> {
             }
         }
         let lifts_checks = lifts_checks(&approval, seen.checks.lifted_by);
-        let approved = approval.spend()?;
+        let (approved, amended) = self.spend(approval, seen)?;
         let origin = &approved.request().origin;
         if has_gate {
             approved.pass_on(&countersign_mcp::checkpoint());
@@ -86,7 +88,7 @@ impl Hold<'_> {
             // The person's yes to an earlier call, for which no prompt came, is no answer for this one.
             approved.withdraw_earlier(&checkpoints::prompt(origin, &seen.checks.mode));
         }
-        Ok(if lifts_checks { Reply::Allow } else { Reply::NoOpinion })
+        Ok(amended.map_or(if lifts_checks { Reply::Allow } else { Reply::NoOpinion }, Reply::AllowAmended))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The hook front. An agent runs its tool if a hook crashes or overruns, so every path here ends in an answer, in time.
 
+mod amending;
 mod hold;
 mod lasting_shell;
 mod limits;
@@ -9,8 +10,8 @@ mod question;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::process;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use countersign_agents::dialects::{Agent, HookEvent, Payload, Reply};
@@ -31,12 +32,16 @@ use self::lasting_shell::LastingShell;
 /// Nearly every agent takes this exit code as a refusal.
 const REFUSED: i32 = 2;
 const WATCH_EVERY: Duration = Duration::from_millis(100);
+/// The person's prompt may be waiting for the hook, which gives up after this whatever it is stuck on.
+const PROMPT_LIMIT: Duration = Duration::from_secs(1);
 
 static HAS_REPLIED: AtomicBool = AtomicBool::new(false);
 /// The agent that sent the event, which need not be the one whose settings name the hook.
 static SENDER: OnceLock<&'static Agent> = OnceLock::new();
 /// The event's name, if it is the agent's own prompt.
 static PROMPT_EVENT: OnceLock<String> = OnceLock::new();
+/// The event is the person's prompt, to which a refusal would be added, or which it would stop.
+static IS_PERSONS_PROMPT: AtomicBool = AtomicBool::new(false);
 
 /// One run of the hook, as an agent's settings ask for it.
 #[derive(Clone, Copy)]
@@ -51,6 +56,9 @@ pub struct Run {
 /// Reads one event from standard input, answers it on standard output, and ends the process.
 pub fn run(run: Run, home: Option<PathBuf>) -> ! {
     std::panic::set_hook(Box::new(move |panic| {
+        if IS_PERSONS_PROMPT.load(Ordering::SeqCst) {
+            process::exit(0);
+        }
         run.reply(&refusing(Refusal::Failed(format!("it crashed ({panic})"))));
         process::exit(REFUSED);
     }));
@@ -169,6 +177,17 @@ impl Run {
                         .origin_of(&seen.asker)
                         .and_then(|origin| LastingShell::of(&sandbox, &origin).note_success(&seen));
                 }
+                if let Some(note) = amending::take_note(home, &seen) {
+                    return Ok(Reply::Tell { event: payload.event(), note });
+                }
+            }
+            HookEvent::Prompted(text) => {
+                IS_PERSONS_PROMPT.store(true, Ordering::SeqCst);
+                let note =
+                    |sandbox: Arc<Sandbox>| sandbox.note_prompt(sandbox.origin_of(&payload.asker())?, &text, &entry);
+                if let Some(Err(Refusal::Failed(cause))) = if_set_up().map(note) {
+                    tracing::warn!("a prompt is not kept: {cause}");
+                }
             }
             HookEvent::SessionStart(directory) => {
                 if let Some(sandbox) = if_set_up().filter(|sandbox| sandbox.is_remote()) {
@@ -205,6 +224,10 @@ impl Run {
     fn watch(self, reader: &Reader) {
         let last_moment = self.limits().last_moment;
         while self.started.elapsed() < last_moment {
+            if IS_PERSONS_PROMPT.load(Ordering::SeqCst) {
+                std::thread::sleep(PROMPT_LIMIT);
+                process::exit(0);
+            }
             if reader.has_left() {
                 HAS_REPLIED.store(true, Ordering::SeqCst);
                 process::exit(REFUSED);

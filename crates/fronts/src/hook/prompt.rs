@@ -52,7 +52,7 @@ impl Hold<'_> {
             files::create_folder(file.parent().unwrap_or(&file))?;
             files::mark_once(&file)?;
         }
-        let answer = self.wait(asked, &|| !file.exists());
+        let answer = self.wait(self.offering(asked, seen), &|| !file.exists());
         close(self.sandbox.home(), seen);
         let approval = answer?;
         if !matches!(approval.by(), Authority::Person { .. }) {
@@ -60,11 +60,11 @@ impl Hold<'_> {
             let answers = matches!(kind, PromptKind::Routine) && approval.is_by_rules();
             return Ok(if answers { Reply::SkipPrompt } else { Reply::NoOpinion });
         }
-        let approved = approval.spend()?;
+        let (approved, amended) = self.spend(approval, seen)?;
         if self.agent.checks.prompts == Prompts::BeforeTheCall {
             approved.pass_on(&checkpoints::hooks(&origin, AT_ONCE));
         }
-        Ok(Reply::SkipPrompt)
+        Ok(amended.and_then(|amended| amended.input).map_or(Reply::SkipPrompt, Reply::SkipPromptEdited))
     }
 
     fn ask(&self, seen: &SeenCall, check: AgentCheck) -> Result<Asked, Refusal> {

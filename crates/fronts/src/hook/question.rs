@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use countersign_agents::dialects::{Agent, SeenCall, names};
 use countersign_agents::running::Running;
 use countersign_core::call::{Action, McpTool, Origin, Project};
+use countersign_core::context;
 use countersign_core::files::{native, path_text};
 use countersign_core::part::{Part, inside};
 use countersign_gate::{Question, Refusal, Sandbox};
@@ -20,6 +21,7 @@ pub fn about(agent: &'static Agent, sandbox: &Sandbox, seen: &SeenCall) -> Resul
     let around = origin.project.clone();
     let (project, above) = conversations_project(&seen.asker, &origin);
     origin.project = project;
+    origin.context.purpose = seen.purpose.as_deref().map(context::kept);
     names::identify(agent, running, &origin, &mut seen);
     let gate = match &mut seen.call.action {
         Action::Mcp(tool) => find_gate(running, &seen.asker, &around, tool),

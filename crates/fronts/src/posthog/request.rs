@@ -42,6 +42,7 @@ pub(super) fn origin(api: &Api, repository: Option<String>) -> Origin {
         user_home: Some(USER_HOME.into()),
         task: Some(api.page.clone()),
         files_unseen: true,
+        context: Default::default(),
     }
 }
 

@@ -23,7 +23,7 @@ use super::rules::Offer;
 use super::upload::{Contents, Outgoing, Upload};
 use super::{LOCK, News, SEND_HISTORY, SOCKET};
 use crate::identity::Identity;
-use crate::{Refusal, Sandbox, earlier, journal, wait};
+use crate::{Refusal, Sandbox, earlier, journal, prompts, wait};
 
 const TICK: Duration = Duration::from_millis(200);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
@@ -135,6 +135,7 @@ pub async fn serve<Retry: Fn()>(
         has_unsealed_entries: false,
     };
     earlier::sweep(sandbox);
+    prompts::sweep(sandbox);
 
     let (from_gates, mut gate_messages) = mpsc::unbounded_channel();
     let (mut tick, mut gates_seen) = (tokio::time::interval(TICK), 0);
@@ -430,6 +431,9 @@ impl Link<'_> {
         }
         let Some(upload) = &mut self.upload else { return Ok(()) };
         let has_new_readers = upload.answerers != header.devices;
+        if !std::mem::replace(&mut upload.hides_prompts, header.hides_prompts) && header.hides_prompts {
+            prompts::sweep(self.sandbox);
+        }
         (upload.readers, upload.answerers) = (header.readers(), header.devices);
         // Ahead of the requests, so that they are judged by all of the rules.
         self.show_copy();

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use countersign_core::id::CallId;
 use countersign_core::keys::{Keys, PublicKeys};
-use countersign_core::message::{Pass, ToApprover, in_letters};
+use countersign_core::message::{Event, Pass, ToApprover, in_letters};
 use countersign_core::signed::seal_letter;
 use countersign_home::{files, now};
 use countersign_wire::client::Outbox;
@@ -52,6 +52,8 @@ pub struct Upload {
     pub readers: Vec<PublicKeys>,
     /// When these change, everything that is open is sent again.
     pub answerers: Vec<PublicKeys>,
+    /// What was written before the sandbox knew of this may still have them.
+    pub hides_prompts: bool,
     /// The highest count of events that this connection has told the approver.
     pub reported: u64,
     /// How many of the journal's events are from before the sandbox had this key.
@@ -75,6 +77,7 @@ impl Upload {
             pass,
             readers: Vec::new(),
             answerers: Vec::new(),
+            hides_prompts: false,
             reported: events_before,
             events_before,
             queued: VecDeque::new(),
@@ -117,7 +120,10 @@ impl Upload {
                 continue;
             }
             let Some(path) = self.queued.pop_front() else { return };
-            let Ok(events) = journal::read(&path) else { continue };
+            let Ok(mut events) = journal::read(&path) else { continue };
+            if self.hides_prompts {
+                events = events.into_iter().map(without_prompts).collect();
+            }
             let mut after = journal::written_by(&path).saturating_sub(events.len() as u64 + self.events_before);
             let only_the_count = events.is_empty().then_some(&[][..]);
             for events in in_letters(&events).chain(only_the_count) {
@@ -178,4 +184,12 @@ impl Upload {
             self.batch(path);
         }
     }
+}
+
+/// An event that has none, or that another version wrote, stays as it is.
+fn without_prompts(json: Box<RawValue>) -> Box<RawValue> {
+    let Ok(written) = serde_json::from_str::<Event>(json.get()) else { return json };
+    let mut event = written.clone();
+    event.forget_prompts();
+    if event == written { json } else { countersign_core::to_raw_json(&event) }
 }

@@ -7,6 +7,7 @@ use countersign_core::text::{one_line, unbroken};
 
 use super::diff::{Diff, Form};
 use super::row::{PAGE_BYTES, Row, RowKind, height};
+use super::why::Why;
 use super::{Note, arguments, parts, subject};
 
 const NAME_CHARACTERS: usize = 28;
@@ -43,6 +44,7 @@ struct Text {
 pub struct Content {
     /// The subject, then the facts.
     heading: Vec<Text>,
+    why: Why,
     diff: Diff,
     arguments: Vec<Text>,
     /// A change to Countersign is approved as a whole, so none of it may be out of sight.
@@ -53,6 +55,7 @@ impl Content {
     pub fn of(request: &Request, notes: &[Note], open: &[&Part], diff: Diff) -> Self {
         let mut arguments = arguments::further(&request.call);
         arguments.retain(|(name, _)| diff.is_empty() || !diff.keys.contains(&name.as_str()));
+        let why = Why::take(request, &mut arguments);
         let mut facts = subject::whereabouts(request);
         facts.extend(parts::needing_answer(request, open).map(|parts| ("Needs your answer", parts)));
         if diff.form == Form::Whole {
@@ -65,7 +68,7 @@ impl Content {
         heading.extend(facts.into_iter().map(|(label, text)| Text { kind: RowKind::Fact, label: label.into(), text }));
         let argument = |(label, value)| Text { kind: RowKind::Argument, label, text: arguments::readable(value) };
         let arguments = arguments.into_iter().map(argument).collect();
-        Self { heading, diff, arguments, is_admin: matches!(request.call.action, Action::Admin { .. }) }
+        Self { heading, why, diff, arguments, is_admin: matches!(request.call.action, Action::Admin { .. }) }
     }
 
     fn divider(&self) -> Option<Row> {
@@ -78,7 +81,7 @@ impl Content {
             let name = (short != unbroken(label)).then(|| Row::whole(*kind, "its full name", &unbroken(label)));
             Row::whole(*kind, &short, text).into_iter().chain(name.into_iter().flatten()).collect::<Vec<_>>()
         };
-        let heading = self.heading.iter().flat_map(whole).chain(self.divider());
+        let heading = self.heading.iter().flat_map(whole).chain(self.why.whole()).chain(self.divider());
         heading.chain(self.diff.whole()).chain(self.arguments.iter().flat_map(whole)).collect()
     }
 
@@ -91,14 +94,18 @@ impl Content {
             self.arguments.drain(first_arguments..first_arguments + hidden);
         }
         let texts = || self.heading.iter().chain(&self.arguments);
-        let widest_label = texts().map(|one| one.label.chars().count()).max().unwrap_or(0);
+        let widest_label =
+            texts().map(|one| one.label.chars().count()).chain(self.why.label_width()).max().unwrap_or(0);
         let columns = |one: &Text| match one.kind {
             RowKind::Subject => room.columns,
             _ => room.columns - widest_label.min(NAME_CHARACTERS) - 2,
         };
         let diff_columns = room.columns - GUTTER_COLUMNS;
+        let (why, is_why_cut) = self.why.fitted(room.columns - widest_label.min(NAME_CHARACTERS) - 2);
+        let why_lines: usize =
+            why.iter().map(|row| height(&row.text(), room.columns - widest_label.min(NAME_CHARACTERS) - 2)).sum();
         let needs = texts().map(|one| height(&one.text, columns(one))).chain([self.diff.height(diff_columns)]);
-        let share = fair_share(needs.collect(), room.lines);
+        let share = fair_share(needs.collect(), room.lines - why_lines.min(room.lines / 2));
 
         let fitted = |one: &Text| {
             let lines = match one.kind {
@@ -109,7 +116,8 @@ impl Content {
             Row::fitted(one.kind, &one_line(&one.label, NAME_CHARACTERS), &one.text, lines, columns(one))
         };
         let (diff, is_diff_cut) = self.diff.fitted(share.max(FEWEST_OWN_LINES), diff_columns);
-        let mut rows: Vec<_> = self.heading.iter().flat_map(fitted).chain(self.divider()).chain(diff).collect();
+        let mut rows: Vec<_> =
+            self.heading.iter().flat_map(fitted).chain(why).chain(self.divider()).chain(diff).collect();
         for (index, argument) in self.arguments.iter().enumerate() {
             if hidden > 0 && index == first_arguments {
                 rows.push(Row::hidden(hidden, "of the arguments"));
@@ -117,7 +125,7 @@ impl Content {
             rows.extend(fitted(argument));
         }
         let has_cut_name = texts().any(|one| one_line(&one.label, NAME_CHARACTERS) != unbroken(&one.label));
-        let shortened = is_diff_cut || has_cut_name || rows.iter().any(|row| row.kind == RowKind::Gap);
+        let shortened = is_diff_cut || is_why_cut || has_cut_name || rows.iter().any(|row| row.kind == RowKind::Gap);
         (rows, shortened)
     }
 }

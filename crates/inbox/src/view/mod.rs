@@ -10,6 +10,7 @@ pub(crate) mod paths;
 mod risk;
 mod row;
 mod subject;
+mod why;
 
 use std::collections::BTreeSet;
 

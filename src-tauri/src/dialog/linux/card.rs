@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use countersign_core::message::Choice;
 use countersign_home::now;
+use countersign_inbox::amending::suits_an_edit;
 use countersign_inbox::dialog::{ARMING_DELAY, DENY_DELAY, not_sent};
 use countersign_inbox::view::CallView;
 use countersign_inbox::{Answer, Waiting};
@@ -41,6 +42,7 @@ impl Card {
         card.fill_heading(&view);
         card.fill_asker();
         card.form.call.fill(&card.waiting, view, card.follower());
+        card.form.editor.fill(&card.waiting, card.follower());
         card.form.memory.fill(&card.waiting, card.follower());
         card.fill_answers();
         card.changed();
@@ -68,6 +70,8 @@ impl Card {
     }
 
     fn changed(self: &Rc<Self>) {
+        let memory = &self.form.memory;
+        memory.root.set_visible(!self.form.editor.is_open() || memory.remember_denial.is_active());
         self.rearm();
         if let Some(content) = self.form.root.parent() {
             self.form.call.fit(&content);
@@ -110,6 +114,9 @@ impl Card {
     }
 
     fn fill_answers(self: &Rc<Self>) {
+        let prompt = self.waiting.reason_prompt();
+        self.form.reason.set_placeholder_text(Some(prompt));
+        self.form.reason.accessible().inspect(|accessible| accessible.set_name(prompt));
         // Enter can send a typed reason. It never approves.
         self.form.reason.connect_activate(self.handler(|card, reason: &gtk::Entry| {
             if !reason.text().trim().is_empty() {
@@ -125,7 +132,9 @@ impl Card {
 
     fn takes(&self, choice: Choice) -> bool {
         let is_armed = if choice == Choice::Deny { self.can_deny.get() } else { self.can_allow.get() };
-        is_armed && self.waiting.takes(choice, self.form.memory.remember_denial.is_active())
+        is_armed
+            && (suits_an_edit(choice) || !self.form.editor.is_open())
+            && self.waiting.takes(choice, self.form.memory.remember_denial.is_active())
     }
 
     fn enable_answers(&self) {
@@ -144,8 +153,13 @@ impl Card {
     fn answer(&self, choice: Choice) {
         let memory = &self.form.memory;
         let remember_denial = memory.remember_denial.is_active();
-        let answer =
-            Answer { choice, reason: Some(self.form.reason.text().into()), remember_denial, memory: memory.chosen() };
+        let answer = Answer {
+            choice,
+            reason: Some(self.form.reason.text().into()),
+            edited: self.form.editor.text(),
+            remember_denial,
+            memory: memory.chosen(),
+        };
         self.controller.send(Input::Answer(self.waiting.request.id, answer));
     }
 

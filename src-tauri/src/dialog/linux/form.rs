@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
-use countersign_inbox::dialog::{ANSWERS, REASON_PROMPT};
+use countersign_inbox::dialog::ANSWERS;
 use gtk::prelude::*;
 
 use super::call::CallPane;
+use super::editor::CommandEditor;
 use super::memory::MemoryPanel;
 use super::{MARGIN, label, wrapping};
 
@@ -17,6 +18,7 @@ pub struct Form {
     pub asker: gtk::Box,
     pub risks: gtk::Box,
     pub call: Rc<CallPane>,
+    pub editor: CommandEditor,
     pub memory: Rc<MemoryPanel>,
     pub reason: gtk::Entry,
     pub problem: gtk::Label,
@@ -37,8 +39,9 @@ impl Form {
             asker: gtk::Box::builder().spacing(12).build(),
             risks: gtk::Box::builder().spacing(6).build(),
             call: CallPane::new(),
+            editor: CommandEditor::new(),
             memory: MemoryPanel::new(),
-            reason: reason_field(),
+            reason: gtk::Entry::builder().max_length(MAX_REASON_CHARACTERS as i32).build(),
             problem: wrapping(label("", &["problem"]), 40),
             answers: ANSWERS.map(|choice| (choice, answer_button(choice))),
             pager: gtk::Box::builder().spacing(4).build(),
@@ -51,6 +54,7 @@ impl Form {
         form.add_heading();
         form.root.add(&form.risks);
         form.root.add(&form.call.root);
+        form.root.add(&form.editor.root);
         form.root.add(&form.memory.root);
         form.add_answers();
         form.root.show_all();
@@ -75,6 +79,7 @@ impl Form {
     fn add_answers(&self) {
         let denial = gtk::Box::builder().spacing(12).build();
         denial.pack_start(&self.reason, true, true, 0);
+        denial.add(&self.editor.toggle);
         denial.add(&self.memory.remember_denial);
         self.root.add(&self.problem);
         self.root.add(&denial);
@@ -109,12 +114,6 @@ fn arrow(icon: &str, name: &str) -> gtk::Button {
     button.set_tooltip_text(Some(name));
     button.accessible().inspect(|accessible| accessible.set_name(name));
     button
-}
-
-fn reason_field() -> gtk::Entry {
-    let field = gtk::Entry::builder().placeholder_text(REASON_PROMPT).max_length(MAX_REASON_CHARACTERS as i32).build();
-    field.accessible().inspect(|accessible| accessible.set_name(REASON_PROMPT));
-    field
 }
 
 fn answer_button(choice: Choice) -> gtk::Button {

@@ -2,6 +2,7 @@
 
 mod call;
 mod card;
+mod editor;
 mod form;
 mod keys;
 mod memory;
@@ -39,11 +40,11 @@ const STYLE: &str = "
     .row { padding: 0 12px; }
     .value, .row label { font-family: monospace; }
     .row .text { color: @theme_text_color; }
-    .row.fact .name, .row.aside .text, .row.gap .text { font-family: inherit; }
+    .row.fact .name, .row.quote label, .row.aside .text, .row.gap .text { font-family: inherit; }
     .row.aside .text { color: inherit; font-style: italic; }
     .subject, .heading { font-weight: bold; }
     .fact .name { padding-top: 1px; }
-    .fact { padding-top: 4px; }
+    .fact, .quote { padding-top: 4px; }
     .argument { padding-top: 1px; padding-bottom: 1px; }
     .added { background: alpha(#2ec25e, 0.14); }
     .removed { background: alpha(#f65151, 0.14); }

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use countersign_core::message::Choice;
-use countersign_inbox::dialog::{ANSWERS, ARMING_DELAY, DENY_DELAY, PAGE_TURNS, REASON_PROMPT, SHOW_ALL, not_sent};
+use countersign_inbox::amending::suits_an_edit;
+use countersign_inbox::dialog::{ANSWERS, ARMING_DELAY, DENY_DELAY, PAGE_TURNS, SHOW_ALL, not_sent};
 use countersign_inbox::remembering::{OPTIONS, REMEMBER_DENIAL};
 use countersign_inbox::view::{CallView, Row};
 use countersign_inbox::{Answer, Memory, Waiting};
@@ -15,6 +16,7 @@ use objc2_foundation::{NSArray, NSString};
 
 use super::call::{self, CallPane};
 use super::controls::{Timer, button, is_on, on_action, push_button, set_name};
+use super::editor::CommandEditor;
 use super::heading::{Heading, Pager};
 use super::views::{
     Align, Look, View, WIDTH, blank, block, ends, height_of, held, label, main_thread, rewrite, row, set_width, stack,
@@ -42,6 +44,7 @@ pub struct Card {
     page: Cell<usize>,
     page_place: Retained<NSTextField>,
     turners: OnceCell<View>,
+    editor: CommandEditor,
     memory: Rc<RefCell<Memory>>,
     remembers: Retained<NSTextField>,
     options: Retained<NSButton>,
@@ -85,6 +88,7 @@ impl Card {
             page: Cell::new(0),
             page_place: block("Page 1 of 1", Look::Dim, 140.0),
             turners: OnceCell::new(),
+            editor: CommandEditor::new(),
             memory: Rc::new(RefCell::new(memory)),
             remembers: label("", Look::Plain, WIDTH),
             options: button(OPTIONS, NSButtonType::PushOnPushOff),
@@ -102,6 +106,8 @@ impl Card {
         });
         card.root.addSubview(&card.heading.root);
         card.add_call();
+        card.root.addSubview(&card.editor.root);
+        card.editor.fill(&card.waiting, card.follower(false));
         card.add_memory();
         card.add_denial();
         card.add_answers();
@@ -193,9 +199,9 @@ impl Card {
 
     fn add_denial(self: &Rc<Self>) {
         self.reason.setTranslatesAutoresizingMaskIntoConstraints(true);
-        self.reason.setPlaceholderString(Some(&NSString::from_str(REASON_PROMPT)));
+        self.reason.setPlaceholderString(Some(&NSString::from_str(self.waiting.reason_prompt())));
         self.reason.sizeToFit();
-        set_name(&self.reason, REASON_PROMPT);
+        set_name(&self.reason, self.waiting.reason_prompt());
         // Enter can send a typed reason, and leaving the field cannot. Neither approves.
         self.reason.cell().inspect(|cell| cell.setSendsActionOnEndEditing(false));
         let entered = self.handler(|card, reason: &NSTextField| {
@@ -205,10 +211,12 @@ impl Card {
         });
         on_action(&*self.reason, entered);
         let remember = self.waiting.can_remember().then(|| held(&self.remember_denial));
-        set_width(&self.reason, WIDTH - remember.as_ref().map_or(0.0, |remember| width_of(remember) + 12.0));
+        let edit = self.waiting.editable_command().map(|_| held(&self.editor.toggle));
+        let beside = Vec::from_iter(edit.into_iter().chain(remember));
+        set_width(&self.reason, WIDTH - beside.iter().map(|control| width_of(control) + 12.0).sum::<f64>());
         self.problem.setHidden(true);
         self.root.addSubview(&self.problem);
-        self.root.addSubview(&row([held(&self.reason)].into_iter().chain(remember), 12.0, Align::Middle));
+        self.root.addSubview(&row([held(&self.reason)].into_iter().chain(beside), 12.0, Align::Middle));
     }
 
     fn add_answers(self: &Rc<Self>) {
@@ -232,7 +240,13 @@ impl Card {
 
     fn answer(&self, choice: Choice) {
         let (reason, memory) = (Some(self.reason.stringValue().to_string()), self.memory.borrow().clone());
-        let answer = Answer { choice, reason, remember_denial: is_on(&self.remember_denial), memory };
+        let answer = Answer {
+            choice,
+            reason,
+            edited: self.editor.text(),
+            remember_denial: is_on(&self.remember_denial),
+            memory,
+        };
         self.controller.send(Input::Answer(self.waiting.request.id, answer));
     }
 
@@ -248,7 +262,9 @@ impl Card {
         let mut buttons = Vec::new();
         for (choice, button) in &self.answers[1..] {
             button.setEnabled(false);
-            buttons.extend(self.waiting.takes(*choice, is_on(&self.remember_denial)).then(|| button.clone()));
+            let suits = suits_an_edit(*choice) || !self.editor.is_open();
+            buttons
+                .extend((suits && self.waiting.takes(*choice, is_on(&self.remember_denial))).then(|| button.clone()));
         }
         let arm = move || buttons.iter().for_each(|button| button.setEnabled(true));
         self.arming.set(Some(Timer::once(ARMING_DELAY, arm)));

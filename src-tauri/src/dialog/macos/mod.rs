@@ -6,6 +6,7 @@
 mod call;
 mod card;
 mod controls;
+mod editor;
 mod heading;
 mod memory;
 mod panel;

@@ -15,6 +15,7 @@ fn looks(kind: RowKind) -> (Option<Look>, Look) {
     match kind {
         RowKind::Subject | RowKind::Heading => (None, Look::Subject),
         RowKind::Fact => (Some(Look::Dim), Look::Value),
+        RowKind::Quote => (Some(Look::Dim), Look::Plain),
         RowKind::Argument | RowKind::Same => (Some(Look::DimValue), Look::Value),
         RowKind::Removed => (Some(Look::Removed), Look::Removed),
         RowKind::Added => (Some(Look::Added), Look::Added),

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use countersign_core::message::{Choice, MAX_REASON_CHARACTERS};
 use countersign_home::{now, process};
-use countersign_inbox::dialog::{ANSWERS, ARMING_DELAY, DENY_DELAY, REASON_PROMPT, not_sent};
+use countersign_inbox::amending::suits_an_edit;
+use countersign_inbox::dialog::{ANSWERS, ARMING_DELAY, DENY_DELAY, not_sent};
 use countersign_inbox::remembering::REMEMBER_DENIAL;
 use countersign_inbox::{Answer, Waiting};
 use windows::Win32::UI::Controls::EM_LIMITTEXT;
@@ -15,6 +16,7 @@ use windows::core::{Result, w};
 
 use super::call::{self, CallPanel};
 use super::control::{Control, STOP};
+use super::editor::CommandEditor;
 use super::heading::{Heading, Pager};
 use super::layout::{Item, Layout, MARGIN, button, tick_box};
 use super::look::{Tone, scaled};
@@ -26,6 +28,7 @@ pub struct Card {
     pub controller: Controller,
     heading: Heading,
     pub call: CallPanel,
+    pub editor: CommandEditor,
     memory: MemoryPanel,
     prompt: Control,
     pub reason: Control,
@@ -46,8 +49,9 @@ impl Card {
         let card = Self {
             heading: Heading::new(window, &waiting, &view)?,
             call: CallPanel::new(window, &waiting, view)?,
+            editor: CommandEditor::new(window, &waiting)?,
             memory: MemoryPanel::new(window, &waiting)?,
-            prompt: window.add_label(REASON_PROMPT, Tone::Dim)?,
+            prompt: window.add_label(waiting.reason_prompt(), Tone::Dim)?,
             reason: window.add(w!("EDIT"), "", STOP | ES_AUTOHSCROLL as u32, WS_EX_CLIENTEDGE)?,
             remember_denial: window.add_button(REMEMBER_DENIAL, STOP | BS_AUTOCHECKBOX as u32)?,
             problem: window.add_label("", Tone::Problem)?,
@@ -83,14 +87,16 @@ impl Card {
     }
 
     fn lay_out_answers(&self, layout: &mut Layout) {
+        self.editor.lay_out(layout);
         self.memory.lay_out(layout);
         if !self.problem.text().is_empty() {
             layout.paragraph(self.problem);
         }
         layout.paragraph(self.prompt);
         layout.top -= scaled(5);
-        let remember = Vec::from_iter(self.waiting.can_remember().then(|| tick_box(self.remember_denial)));
-        layout.row(&[(self.reason, (layout.width - Layout::span(&remember), scaled(24)))], &remember);
+        let remember = self.waiting.can_remember().then(|| tick_box(self.remember_denial));
+        let beside = Vec::from_iter(self.editor.button().into_iter().chain(remember));
+        layout.row(&[(self.reason, (layout.width - Layout::span(&beside), scaled(24)))], &beside);
         let wide = |(control, (width, height)): Item| (control, (width.max(scaled(104)), height + scaled(4)));
         let buttons: Vec<_> = self.answers.iter().map(|(_, control)| wide(button(*control))).collect();
         layout.top += scaled(4);
@@ -100,7 +106,9 @@ impl Card {
 
     fn takes(&self, choice: Choice) -> bool {
         let from = if choice == Choice::Deny { Some(self.can_deny_from) } else { self.can_allow_from.get() };
-        from.is_some_and(|from| Instant::now() >= from) && self.waiting.takes(choice, self.remember_denial.is_checked())
+        from.is_some_and(|from| Instant::now() >= from)
+            && (suits_an_edit(choice) || !self.editor.is_open())
+            && self.waiting.takes(choice, self.remember_denial.is_checked())
     }
 
     /// Brings up to date what changes with time.
@@ -131,7 +139,9 @@ impl Card {
         } else if let Some((_, url)) = self.heading.task.clone().filter(|(link, _)| *link == control) {
             std::thread::spawn(move || process::open_page(&url));
         }
-        self.call.press(control) || self.memory.follow(control, self.remember_denial)
+        self.call.press(control)
+            || self.editor.act(control, &self.waiting)
+            || self.memory.follow(control, self.remember_denial)
     }
 
     /// Enter can send a typed reason. It approves only on a button that the person has gone to.
@@ -146,7 +156,13 @@ impl Card {
     pub fn answer(&self, choice: Choice) {
         if self.takes(choice) {
             let (reason, memory) = (Some(self.reason.text()), self.memory.chosen.borrow().clone());
-            let answer = Answer { choice, reason, remember_denial: self.remember_denial.is_checked(), memory };
+            let answer = Answer {
+                choice,
+                reason,
+                edited: self.editor.text(),
+                remember_denial: self.remember_denial.is_checked(),
+                memory,
+            };
             self.controller.send(Input::Answer(self.waiting.request.id, answer));
         }
     }

@@ -56,7 +56,7 @@ fn is_handled(dialog: &Dialog, message: &MSG) -> bool {
     let (target, window) = (Control(message.hwnd), dialog.window);
     // A wheel that passes over a list must not widen a rule.
     if message.message == WM_MOUSEWHEEL {
-        return target != dialog.card.call.text;
+        return ![dialog.card.call.text, dialog.card.editor.field].contains(&target);
     }
     if message.message == WM_SYSKEYDOWN
         && message.lParam.0 & HAS_ALT != 0
@@ -73,6 +73,7 @@ fn is_handled(dialog: &Dialog, message: &MSG) -> bool {
     }
     match VIRTUAL_KEY(message.wParam.0 as u16) {
         VK_ESCAPE => dialog.card.controller.send(Input::DialogClosed),
+        VK_RETURN if target == dialog.card.editor.field => return false,
         VK_RETURN if message.lParam.0 & IS_REPEAT == 0 && dialog.card.enter(target) => dialog.refresh(),
         VK_RETURN => {}
         VK_TAB => {

@@ -5,6 +5,7 @@
 mod call;
 mod card;
 mod control;
+mod editor;
 mod heading;
 mod keys;
 mod layout;

@@ -8,6 +8,7 @@ const COLOURS: &str = r"{\colortbl;\red0\green0\blue0;\red110\green110\blue110;\
 
 const PLAIN: &str = "";
 const BOLD: &str = r"\b ";
+const QUOTE: &str = r"\i ";
 const DIM: &str = r"\cf2 ";
 const GAP: &str = r"\i\cf1\highlight3 ";
 const ADDED: &str = r"\cf1\highlight4 ";
@@ -48,6 +49,7 @@ pub fn of(rows: &[Row], half_points: i32) -> String {
             RowKind::Divider => return format!(r"\pard\ltrpar {}", styled(DIM, &"─".repeat(60))),
             RowKind::Subject | RowKind::Heading => (0, BOLD, BOLD),
             RowKind::Fact | RowKind::Argument => (names, PLAIN, PLAIN),
+            RowKind::Quote => (names, QUOTE, QUOTE),
             RowKind::Same => (gutter, PLAIN, PLAIN),
             RowKind::Removed => (gutter, REMOVED, REMOVED_WORDS),
             RowKind::Added => (gutter, ADDED, ADDED_WORDS),
