@@ -21,21 +21,36 @@ enum Order {
     OldestFirst,
 }
 
+/// Spelt as in the index `history_by_invite`.
+macro_rules! of_the_invites {
+    () => {
+        "CASE WHEN json_valid(body) THEN coalesce(body ->> '$.call.invite', body ->> '$.gap.invite') END \
+         IN (SELECT value FROM json_each($5))"
+    };
+}
+
 macro_rules! positions {
-    ($has_terms:expr, $order:expr, $before:literal, $after:literal) => {
-        match ($has_terms, $order) {
-            (false, Order::NewestFirst) => positions!(@ $before, "history AS found WHERE $4 IS NULL", "DESC", $after),
-            (false, Order::OldestFirst) => positions!(@ $before, "history AS found WHERE $4 IS NULL", "ASC", $after),
-            (true, Order::NewestFirst) => positions!(@ $before, "history_terms($4) AS found WHERE TRUE", "DESC", $after),
-            (true, Order::OldestFirst) => positions!(@ $before, "history_terms($4) AS found WHERE TRUE", "ASC", $after),
+    ($terms:expr, $filter:expr, $order:expr, $before:literal, $after:literal) => {
+        match $order {
+            Order::NewestFirst => positions!(@by $terms, $filter, "DESC", $before, $after),
+            Order::OldestFirst => positions!(@by $terms, $filter, "ASC", $before, $after),
         }
     };
-    (@ $before:literal, $source:literal, $order:literal, $after:literal) => {
+    (@by $terms:expr, $filter:expr, $($rest:literal),*) => {
+        match ($terms.is_some(), !$filter.invites.is_empty()) {
+            (false, false) => positions!(@in "history WHERE $4 IS NULL AND $5 = '[]'", $($rest),*),
+            (false, true) => positions!(@in concat!("history WHERE $4 IS NULL AND ", of_the_invites!()), $($rest),*),
+            (true, false) => positions!(@in "history_terms($4) WHERE $5 = '[]'", $($rest),*),
+            // Given a range, SQLite looks in the index. Given the one position, it would read the entry.
+            (true, true) => positions!(@in concat!(
+                "history_terms($4) AS found WHERE EXISTS (SELECT 1 FROM history WHERE ", of_the_invites!(),
+                " AND position BETWEEN found.rowid AND found.rowid)"
+            ), $($rest),*),
+        }
+    };
+    (@in $source:expr, $order:literal, $before:literal, $after:literal) => {
         concat!(
             $before, "(SELECT rowid AS position FROM ", $source, " AND rowid >= $1 AND rowid < $2",
-            // The index has no term for an invite, so each entry that fits the rest is read.
-            " AND ($5 = '[]' OR (SELECT coalesce(one.body ->> '$.call.invite', one.body ->> '$.gap.invite')",
-            " FROM history AS one WHERE one.position = found.rowid) IN (SELECT value FROM json_each($5)))",
             " ORDER BY rowid ", $order, " LIMIT $3)", $after
         )
     };
@@ -52,7 +67,8 @@ impl Store {
     ) -> Result<Vec<(Position, StoredEntry)>, Error> {
         let (terms, times) = (terms::of_filter(filter)?, filter.positions());
         let sql = positions!(
-            terms.is_some(),
+            terms,
+            filter,
             order,
             "SELECT position, body FROM history WHERE position IN ",
             " ORDER BY position"
@@ -83,8 +99,7 @@ impl Store {
     /// What the latest `count` matches follow.
     pub async fn before_latest(&self, filter: &Filter, count: u32) -> Result<Option<Position>, Error> {
         let (terms, times) = (terms::of_filter(filter)?, filter.positions());
-        let sql =
-            positions!(terms.is_some(), Order::NewestFirst, "SELECT min(position) FROM ", " HAVING count(*) = $3");
+        let sql = positions!(terms, filter, Order::NewestFirst, "SELECT min(position) FROM ", " HAVING count(*) = $3");
         let position = query_scalar(sql).bind(times.start).bind(times.end).bind(i64::from(count) + 1).bind(terms);
         let position = position.bind(to_json(&filter.invites));
         Ok(self.explained(position.fetch_optional(&self.0.pool).await)?.map(Position))
