@@ -10,7 +10,9 @@ use countersign_tests::world::{Machine, Relay, rule_file};
 use rustix::process::Signal;
 
 fn many_rules(count: usize) -> String {
-    (0..count).map(|number| rule_file(&[("allow", "shell", &format!("tool{number} run"))])).collect()
+    let allows = (0..count).map(|number| rule_file(&[("allow", "shell", &format!("tool{number} run"))]));
+    let denies = (0..count / 2).map(|number| rule_file(&[("deny", "write", &format!("vault{number}/**"))]));
+    allows.chain(denies).collect()
 }
 
 #[test]

@@ -12,16 +12,20 @@
 //! The header also points to a Bloom filter of the keys in use, since most keys of a call have no rule.
 
 mod body;
+mod folders;
 mod update;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use self::body::{Body, FiledRule, RuleChanges};
+use self::folders::BoundFolders;
+pub use self::folders::bound_folders;
 pub use self::update::{Follower, update};
 use crate::content::OnSecret;
 use crate::device::{Admission, is_vouched_for};
@@ -106,8 +110,7 @@ pub struct Header {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_incomplete: bool,
     pub unattended: Option<Unattended>,
-    /// The folders that stricter rules name, for a gate to see whether any is a link. Empty only if there are none.
-    pub bound_folders: Vec<PathPattern>,
+    bound_folders: BoundFolders,
     pub on_secret: OnSecret,
     /// It only informs, since a gate that does not know it has no prompts to send.
     #[serde(default, rename = "_hides_prompts", skip_serializing_if = "std::ops::Not::not")]
@@ -137,7 +140,7 @@ impl Header {
         self.version.includes(other) || self.covers.iter().any(|covered| covered.includes(other))
     }
 
-    pub fn terms(&self, is_stale: bool) -> Terms<'_> {
+    fn terms<'a>(&'a self, is_stale: bool, bound_folders: &'a [PathPattern]) -> Terms<'a> {
         Terms {
             is_stopped: self.is_stopped,
             defaults: self.defaults,
@@ -145,7 +148,7 @@ impl Header {
             on_secret: self.on_secret,
             callers: &self.callers,
             deciding_agents: &self.deciding_agents,
-            bound_folders: &self.bound_folders,
+            bound_folders,
             is_stale,
             is_incomplete: self.is_incomplete,
         }
@@ -185,6 +188,8 @@ pub struct RuleSet<S> {
     signer: KeyId,
     source: S,
     body: u64,
+    /// Those that the body lists, once they are wanted.
+    folders: OnceLock<Option<Vec<PathPattern>>>,
 }
 
 fn damaged() -> Untrusted {
@@ -212,7 +217,8 @@ impl<S: Source> RuleSet<S> {
         if header.invite != invite {
             return Err(Untrusted::NotForUs);
         }
-        Ok(Self { header, is_newer, caution, signer, source, body: PREAMBLE_BYTES as u64 + u64::from(length) })
+        let body = PREAMBLE_BYTES as u64 + u64::from(length);
+        Ok(Self { header, is_newer, caution, signer, source, body, folders: OnceLock::new() })
     }
 
     /// Whether a gate that holds `held` may take this set in its place.
@@ -233,13 +239,18 @@ impl<S: Source> RuleSet<S> {
 
     /// Whether it has the rules that its header stands for. A stop does not wait for those.
     pub fn has_its_rules(&self) -> bool {
-        self.follow(self.header.shelves).is_ok()
+        self.follow(self.header.shelves).is_ok() && self.bound_folders().is_some()
     }
 
     /// What holds apart from the rules, with what the sandbox has noted.
     pub fn terms(&self, is_stale: bool) -> Terms<'_> {
-        let terms = self.header.terms(is_stale || self.caution == Caution::Doubted);
-        Terms { is_stopped: terms.is_stopped || self.caution == Caution::Stopped, ..terms }
+        let folders = self.bound_folders();
+        let terms = self.header.terms(is_stale || self.caution == Caution::Doubted, folders.unwrap_or_default());
+        Terms {
+            is_stopped: terms.is_stopped || self.caution == Caution::Stopped,
+            is_incomplete: terms.is_incomplete || folders.is_none(),
+            ..terms
+        }
     }
 
     /// Every rule that this version can read whole.
@@ -352,14 +363,6 @@ impl Pointer {
     }
 }
 
-/// Each costs a look at the disk on every call that names a file.
-pub fn bound_folders<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<PathPattern> {
-    let mut seen = BTreeSet::new();
-    let starts = rules.filter_map(Rule::bound_paths).map(|paths| (paths.anchor, paths.fixed_start()));
-    let starts = starts.filter(|start| seen.insert(*start));
-    starts.map(|(anchor, start)| PathPattern { anchor, glob: start.to_owned() }).collect()
-}
-
 /// Whether the rule belongs in that invite's set. No clock has a say, so a wrong one leaves nothing out.
 pub fn concerns(rule: &Rule, invite: &Invite) -> bool {
     !invite.is_for_joining && rule.scope.invite.is_none_or(|only| only == invite.id)
@@ -383,7 +386,6 @@ fn framed(magic: &[u8; 4], header: &Signed, rest: &[u8]) -> Vec<u8> {
 
 /// The header for `body`, which has the rules that concern `invite`.
 pub fn header(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, body: &Body, now: Timestamp) -> Header {
-    let bound_folders = bound_folders(policy.rules().filter(|rule| concerns(rule, invite)));
     let lapses = now + Duration::from_secs(policy.settings.rule_set_seconds);
     let caught_up = policy.caught_up.get(&invite.id).into_iter().flatten().rev().take(MOST_COVERED);
     let mut revoked = Vec::from_iter(policy.revoked_invites.iter().map(|(id, at)| (*at, *id)));
@@ -408,7 +410,7 @@ pub fn header(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, body
         is_stopped: policy.stopped_since().is_some(),
         is_incomplete: policy.is_incomplete(),
         unattended: invite.unattended,
-        bound_folders,
+        bound_folders: body.bound_folders.clone(),
         on_secret: policy.settings.on_secret,
         hides_prompts: !policy.settings.prompts,
         preflights: policy.settings.preflights.clone(),

@@ -60,8 +60,7 @@ pub fn run() {
             let parts = countersign_shell::parts(&call, &origin, &Disk, &countersign_agents::guard(&home)).unwrap();
             splitting.push(started.elapsed());
             let started = Instant::now();
-            let judgement =
-                verdict::judge(&Case::new(&call, &parts, &origin, now()), &set.header.terms(false), &set, &Disk);
+            let judgement = verdict::judge(&Case::new(&call, &parts, &origin, now()), &set.terms(false), &set, &Disk);
             assert_eq!(judgement.verdict, Verdict::Allow, "{name}");
             judging.push(started.elapsed());
         }

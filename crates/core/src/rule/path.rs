@@ -38,7 +38,7 @@ impl Anchor {
 }
 
 /// A glob below a folder that each sandbox has its own idea of.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PathPattern {
     pub anchor: Anchor,
     pub glob: String,

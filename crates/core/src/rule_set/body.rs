@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use super::folders::{BoundFolders, bound_folder};
 use super::{POINTER_BYTES, Place, Pointer};
 use crate::id::{Digest, RuleId};
-use crate::rule::{Key, Rule};
+use crate::rule::{Key, PathPattern, Rule};
 use crate::withheld;
 
 const RULES_PER_BUCKET: usize = 2;
@@ -18,6 +19,7 @@ const RULES_PER_BUCKET: usize = 2;
 pub struct FiledRule {
     id: RuleId,
     place: Place,
+    bound_folder: Option<PathPattern>,
     pub(super) json: Box<RawValue>,
 }
 
@@ -33,7 +35,7 @@ impl FiledRule {
     }
 
     fn new(rule: &Rule, json: Box<RawValue>) -> Arc<Self> {
-        Arc::new(Self { id: rule.id, place: Place::of(&Key::of_rule(rule)), json })
+        Arc::new(Self { id: rule.id, place: Place::of(&Key::of_rule(rule)), bound_folder: bound_folder(rule), json })
     }
 
     pub fn bytes(&self) -> usize {
@@ -78,10 +80,11 @@ pub struct Body {
     width: usize,
     /// Shelf after shelf.
     buckets: Vec<Bucket>,
-    /// What follows the buckets: each shelf's table, the table of shelves, and the filter.
+    /// What follows the buckets: each shelf's table, the table of shelves, the filter, and any long list of folders.
     tables: Vec<u8>,
     shelves: Pointer,
     filter: Pointer,
+    pub(super) bound_folders: BoundFolders,
 }
 
 fn width_for(rules: usize) -> usize {
@@ -104,7 +107,8 @@ impl Body {
         }
         let (buckets, nowhere) =
             (buckets.into_iter().map(Bucket::of).collect(), Pointer { offset: 0, length: 0, digest: Digest([0; 32]) });
-        let mut body = Self { places, width, buckets, tables: Vec::new(), shelves: nowhere, filter: nowhere };
+        let (tables, bound_folders) = (Vec::new(), BoundFolders::Listed(Vec::new()));
+        let mut body = Self { places, width, buckets, tables, shelves: nowhere, filter: nowhere, bound_folders };
         body.write_tables();
         body
     }
@@ -136,11 +140,12 @@ impl Body {
 
     fn write_tables(&mut self) {
         let (mut tables, mut offset) = (Vec::with_capacity(self.tables.len()), 0);
-        let mut filter = vec![0; self.places.len() + 1];
+        let (mut filter, mut folders) = (vec![0; self.places.len() + 1], BTreeSet::new());
         for Bucket { rules, length, digest } in &self.buckets {
             Pointer { offset, length: *length, digest: *digest }.add_to(&mut tables);
             offset += length;
             for rule in rules {
+                folders.extend(&rule.bound_folder);
                 for (byte, bit) in rule.place.bits(filter.len()) {
                     filter[byte] |= bit;
                 }
@@ -157,6 +162,10 @@ impl Body {
         }
         (self.shelves, self.filter) = (point_at(&shelves), point_at(&filter));
         tables.extend(shelves.into_iter().chain(filter));
+        self.bound_folders = BoundFolders::of(&folders, |list| {
+            tables.extend_from_slice(list);
+            point_at(list)
+        });
         self.tables = tables;
     }
 
@@ -173,7 +182,8 @@ impl Body {
     }
 
     pub fn bytes(&self) -> usize {
-        (self.filter.offset + self.filter.length) as usize
+        let last = if let BoundFolders::InBody(list) = self.bound_folders { list } else { self.filter };
+        (last.offset + last.length) as usize
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
