@@ -127,6 +127,7 @@ jobs:
         with:
           path: target/package
           merge-multiple: true
+      - run: chmod +x target/package/countersign-linux-x86_64 && scripts/package phone target/package/countersign-linux-x86_64
       - run: scripts/package checksums
       - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes target/package/*
         env:

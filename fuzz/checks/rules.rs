@@ -56,7 +56,16 @@ static SIGNED: LazyLock<(Vec<u8>, Vec<Rule>)> = LazyLock::new(|| {
     let rules = Vec::from_iter((0..).zip(parse(&(0..9).map(rule).collect::<String>()).unwrap()).map(numbered));
     let policy = Policy { rules: rules.iter().map(|rule| (rule.clone(), Timestamp(0))).collect(), ..Policy::default() };
     let (name, keys, route) = (String::new(), DEVICE.public(), Route::Url(String::new()));
-    let invite = Invite { id: INVITE, name, keys, route, expires: None, unattended: None, is_for_joining: false };
+    let invite = Invite {
+        id: INVITE,
+        name,
+        keys,
+        route,
+        expires: None,
+        unattended: None,
+        is_for_joining: false,
+        phone_app: None,
+    };
     (rule_set::issue(&DEVICE, DEVICE.id(), &policy, &invite, Timestamp(0)), rules)
 });
 

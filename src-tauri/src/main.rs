@@ -8,6 +8,7 @@ mod dialog;
 mod menu_bar;
 mod missed;
 mod notifications;
+mod presence;
 mod shortcut;
 #[cfg(target_os = "linux")]
 mod theme;
@@ -105,6 +106,7 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     dialog::set_up();
     async_runtime::spawn(notifications::announce(controller.clone()));
     async_runtime::spawn(notifications::announce_alerts(controller.clone()));
+    async_runtime::spawn(presence::report(controller.approver.clone()));
     let (mut inputs, is_background) = (Some(inputs), options.background);
     app.run(move |app, event| match event {
         // On macOS a tray that is made before the event loop runs may misbehave beside full-screen apps.

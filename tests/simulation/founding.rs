@@ -84,6 +84,7 @@ impl Layout {
             expires: None,
             unattended: None,
             is_for_joining: false,
+            phone_app: None,
         };
         let setting = Setting::Relay((!self.is_own_relay).then(|| relay.clone()));
         first.change(vec![Change::Set(setting), Change::PutInvite(invite)]).await.unwrap();

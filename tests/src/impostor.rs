@@ -109,6 +109,7 @@ impl Impostor {
             expires: None,
             unattended: None,
             is_for_joining: false,
+            phone_app: None,
         };
         let device = Device { keys: keys.public(), name: "Test".into(), admission: None, joined_through: None };
         let role = Role::Device { chain: Vec::new(), secret: None };

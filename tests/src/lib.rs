@@ -14,6 +14,7 @@ pub mod mailroom;
 pub mod mcp_client;
 pub mod mcp_server;
 pub mod network;
+pub mod phone;
 pub mod postgres;
 pub mod process;
 pub mod responses;

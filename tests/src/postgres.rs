@@ -73,6 +73,10 @@ impl Postgres {
         Running::start(self.command("psql").args(steps.iter().flat_map(|step| ["-c", step]))).end().exits(0);
     }
 
+    pub fn run(&self, statement: &str) {
+        Running::start(self.command("psql").args(["-c", statement])).end().exits(0);
+    }
+
     /// Ends every process at once with no checkpoint, so that the next start has to recover.
     pub fn crash(&mut self) {
         if let Some(mut server) = self.server.take()

@@ -36,6 +36,9 @@ export interface Calls {
   revoke_invite: [{ id: string }, null];
   attend_invite: [{ id: string }, null];
   device_code: [object, string];
+  phone_needs: [object, PhoneNeeds];
+  phone_code: [{ app: string }, PhoneCode];
+  connect_tunnel: [{ address: string, port: number }, null];
   revoke_device: [{ id: string }, null];
   agents: [object, Array<AgentRow>];
   gate_agents: [{ names: Array<string> }, null];
@@ -101,7 +104,7 @@ export type CommandLine = { is_linked: boolean, words: string, };
 
 export type Day = { date: string, allowed: number, asked: number, denied: number, };
 
-export type DeviceRow = { id: string, name: string, fingerprint: string, is_this: boolean, last_heard: number | null, };
+export type DeviceRow = { id: string, name: string, fingerprint: string, is_this: boolean, is_phone: boolean, last_heard: number | null, };
 
 export type Editable = { command: string, prompt: string, 
 /**
@@ -170,6 +173,10 @@ host: string,
 lasts_seconds: number, };
 
 export type OwnServer = { name: string, agent: string, file: string, };
+
+export type PhoneCode = { link: string, modules: Array<Array<boolean>>, };
+
+export type PhoneNeeds = { has_relay: boolean, app: string | null, };
 
 export type Proposal = { title: string, 
 /**

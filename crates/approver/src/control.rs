@@ -74,6 +74,10 @@ pub enum Command {
     RemoveNotifier(String),
     ListNotifiers,
     MakeCode,
+    /// `app` is where the phone's app is served from, if not from the usual place.
+    MakePhoneCode {
+        app: Option<String>,
+    },
     RenameDevice(KeyId, String),
     RevokeDevice(KeyId),
     BackUp(SealKey),

@@ -44,7 +44,8 @@ pub(crate) struct Backup {
 pub(crate) fn new_invite(person: KeyId, name: String, route: Route) -> (Invite, Token) {
     let (id, seed) = (InviteId::random(&mut rand::rng()), Seed::random(&mut rand::rng()));
     let keys = Keys::new(&seed).public();
-    let invite = Invite { id, name, keys, route, expires: None, unattended: None, is_for_joining: false };
+    let invite =
+        Invite { id, name, keys, route, expires: None, unattended: None, is_for_joining: false, phone_app: None };
     (invite, Token { person, invite: id, seed, rules_floor: 0, relay: String::new() })
 }
 

@@ -21,6 +21,9 @@ mod missed;
 pub mod notify;
 mod outgoing;
 mod peers;
+pub mod phone_app;
+mod phones;
+mod proposals;
 mod publishing;
 mod relays;
 pub mod restore;
@@ -95,7 +98,11 @@ impl Approver {
     pub async fn answer(&self, id: CallId, answer: Answer) -> Result<(), Error> {
         let midnight =
             jiff::ZonedDateTime::now().end_of_day().ok().map(|end| Timestamp(end.timestamp().as_millisecond()));
-        self.state.lock().await.run(Event::Answer { id, answer, midnight }).await
+        let mut state = self.state.lock().await;
+        if state.inbox.shown(state.now()).iter().any(|one| one.request.id == id && one.received.is_some()) {
+            state.note_activity(Duration::ZERO);
+        }
+        state.run(Event::Answer { id, answer, midnight }).await
     }
 
     /// Stores the changes, then publishes them. It asks nobody, so only the person may call for it.
@@ -116,6 +123,7 @@ impl Approver {
     ///
     /// The database is then one file, with nothing in it that was deleted.
     pub async fn finish(&self) {
+        self.state.lock().await.note_activity(Duration::MAX);
         let state = self.state.clone();
         let delivered = async move {
             let has_unconfirmed = |state: &State| state.inbox.unconfirmed_answers(state.now()).next().is_some();
@@ -137,6 +145,11 @@ impl Approver {
     /// Returns when someone asks for the oldest request to be brought forward.
     pub async fn oldest_wanted(&self) {
         self.oldest_wanted.notified().await;
+    }
+
+    /// The person last touched this computer `idle` ago. Phones hold their pushes back while that is recent.
+    pub async fn note_activity(&self, idle: Duration) {
+        self.state.lock().await.note_activity(idle);
     }
 
     pub fn home(&self) -> &Home {

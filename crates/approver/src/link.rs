@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use countersign_core::id::{InviteId, KeyId};
+use countersign_core::id::{CallId, InviteId, KeyId};
+use countersign_core::phone::PhoneStop;
 use countersign_core::version::Version;
 use countersign_wire::client::Outbox;
 use countersign_wire::protocol::{ToRelay, UNHURRIED_BYTES};
@@ -18,6 +19,9 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(60);
 /// How many letters are kept in case the relay turns them down, and how large each may be.
 const LETTERS_KEPT: usize = 128;
 const LONGEST_KEPT_BYTES: usize = 256 << 10;
+
+/// For a letter to a phone: the call that it is about, and whether the phone is to ring.
+type About = (CallId, bool);
 
 /// What a frame was sent for.
 pub enum Sent {
@@ -52,8 +56,10 @@ pub struct Link {
     pub ended: Vec<InviteId>,
     pub has_new_ending: bool,
     pub has_new_devices: bool,
+    /// The relay holds these, and this device has them in its log.
+    pub phone_stops: Vec<PhoneStop>,
     /// The latest letters that the relay has yet to confirm, each with its number and its reader.
-    unconfirmed: VecDeque<(u64, KeyId, Vec<u8>)>,
+    unconfirmed: VecDeque<(u64, KeyId, Option<About>, Vec<u8>)>,
     letters: u64,
     pub forwarding: Forwarding,
     /// When to connect anew, which brings again whatever has gone unstored, in either direction.
@@ -97,8 +103,16 @@ impl Link {
 
     /// It is kept until the relay has it, unless it is large or one of very many.
     pub fn post(&mut self, to: KeyId, sealed: &[u8], can_wait: bool) {
+        self.post_about(to, None, sealed, can_wait);
+    }
+
+    pub fn post_about(&mut self, to: KeyId, about: Option<About>, sealed: &[u8], can_wait: bool) {
         self.letters += 1;
-        let (what, head) = (Sent::Letter(self.letters), |tag| ToRelay::Send { tag, to });
+        let what = Sent::Letter(self.letters);
+        let head = |tag| match about {
+            Some((about, rings)) => ToRelay::SendToPhone { tag, to, about, rings },
+            None => ToRelay::Send { tag, to },
+        };
         match &mut self.outgoing {
             Some(outgoing) if can_wait && sealed.len() > UNHURRIED_BYTES => {
                 outgoing.queue(what, head, sealed.to_vec());
@@ -109,7 +123,7 @@ impl Link {
         }
         if sealed.len() <= LONGEST_KEPT_BYTES {
             self.unconfirmed.drain(..self.unconfirmed.len().saturating_sub(LETTERS_KEPT - 1));
-            self.unconfirmed.push_back((self.letters, to, sealed.to_vec()));
+            self.unconfirmed.push_back((self.letters, to, about, sealed.to_vec()));
         }
     }
 
@@ -118,8 +132,8 @@ impl Link {
     }
 
     pub fn post_unconfirmed_again(&mut self) {
-        for (_, to, sealed) in std::mem::take(&mut self.unconfirmed) {
-            self.post(to, &sealed, true);
+        for (_, to, about, sealed) in std::mem::take(&mut self.unconfirmed) {
+            self.post_about(to, about, &sealed, true);
         }
     }
 

@@ -13,6 +13,7 @@ use countersign_core::signed::Signed;
 use countersign_core::version::Version;
 use countersign_home::RuleCopy;
 use countersign_inbox::RuleNews;
+use countersign_wire::address::origin_of;
 use countersign_wire::protocol::{InviteListing, ToRelay};
 
 use crate::bodies::changes_in;
@@ -126,6 +127,7 @@ impl State {
         for route in Vec::from_iter(self.links.keys().cloned()) {
             self.send_what_is_due(&route);
         }
+        self.brief_phones();
     }
 
     /// In order of urgency, and what can wait only as far as the connection has room.
@@ -160,6 +162,7 @@ impl State {
             }
         }
         while has_room(self) && self.list_an_ended_invite(route).is_some() {}
+        self.take_over_stops(route);
         self.send_log_copy(route);
         self.queue_a_whole_set(route);
         if let Some(outgoing) = self.outgoing(route) {
@@ -177,6 +180,7 @@ impl State {
             let revoked = policy.version.revoked_devices.contains(&device);
             outgoing.send(Sent::Standing, |tag| ToRelay::PutDevice { tag, device, revoked }, &[]);
         }
+        self.list_phones(route);
     }
 
     /// A relay serves nobody on an invite that has ended, so that one needs no rules.
@@ -194,6 +198,7 @@ impl State {
         InviteListing {
             expires_in_ms: invite.expires.map(|expires| expires.since(now.earliest()).as_millis() as u64),
             keeps_expiry: now.steady != now.time,
+            origin: invite.phone_app.as_deref().and_then(origin_of),
             ..InviteListing::new(invite.id, invite.keys.id, version)
         }
     }

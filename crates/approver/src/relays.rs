@@ -75,6 +75,7 @@ impl State {
         let mut routes: BTreeSet<_> = needed.map(|invite| invite.route.clone()).collect();
         routes.insert(self.current_route());
         routes.extend(self.meeting_route(self.keys.id()));
+        routes.extend(self.policy().live_phones().map(|phone| self.route_of(phone)));
         // A link that is no longer needed stays until the next start: it still has revocations to deliver.
         routes.retain(|route| !self.links.contains_key(route));
         routes.into_iter().for_each(|route| self.open_link(route));
@@ -125,6 +126,10 @@ impl State {
             }
             Event::Frame(FromRelay::History { seq, age_ms }, sealed) => {
                 self.read_mail(route, &sealed, age_ms, ToRelay::AckHistory { seq }).await;
+            }
+            Event::Frame(FromRelay::Stopped(stop), _) => {
+                let heard = self.hear_of_stop(route, stop).await;
+                self.note(heard);
             }
             Event::Frame(FromRelay::Beat | FromRelay::Other, _) => return,
             Event::Frame(reply, body) => {

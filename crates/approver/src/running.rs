@@ -103,6 +103,8 @@ impl State {
                 return Ok(Some(Event::Arrived(arrival, past)));
             }
             Effect::Join(joiner, name) => return Ok(self.consider_joiner(joiner, &name)),
+            Effect::Pair(joiner, name, allows) => return Ok(self.consider_phone(joiner, &name, allows)),
+            Effect::ToPhones(sender, about, report) => self.report_to_phones(&sender, about, report),
             Effect::Asked(waiting) => {
                 tracing::info!(request = %waiting.request.id, kind = waiting.request.call.action.kind(), "waiting");
                 self.notifiers.tell(&waiting, None);

@@ -11,8 +11,8 @@ use countersign_core::token::Token;
 use countersign_home::files::{self, FileContext, Lock};
 use countersign_home::{Home, Owner, RuleCopy, now, socket};
 use countersign_inbox::{Event, Identity, Inbox, Stored};
-use countersign_relay::Relay;
 use countersign_relay::database::DatabaseError;
+use countersign_relay::{Relay, push};
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -169,6 +169,7 @@ impl Approver {
                 relay_secrets,
                 tunnel: None,
                 tunnel_port: None,
+                phones: Default::default(),
                 admin_waiters: Default::default(),
                 codes_in_use: Default::default(),
                 issued,
@@ -257,6 +258,9 @@ async fn serve_own_relay(home: &Home, local: Token) -> Result<String, Error> {
     let (address, listener) = listener.map_err(|error| Error::Failed(format!("cannot listen on loopback: {error}")))?;
 
     let relay = Relay::open_own(&home.approver_folder().join("relay.db"), local.person).await?;
-    tokio::spawn(relay.serve(listener));
+    let services = std::env::var(push::SERVICES_VARIABLE).unwrap_or_default();
+    let services = services.split(',').filter(|service| !service.is_empty()).map(str::parse).collect::<Result<_, _>>();
+    let services = services.map_err(|why| Error::BadInput(format!("in {}, {why}", push::SERVICES_VARIABLE)))?;
+    tokio::spawn(relay.with_push_services(services).with_phone_app(crate::phone_app::FILES).serve(listener));
     Ok(format!("ws://{address}"))
 }

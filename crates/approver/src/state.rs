@@ -24,6 +24,7 @@ use crate::clock::Timekeeper;
 use crate::link::Link;
 use crate::listing::Due;
 use crate::notify::Notifiers;
+use crate::phones::Phones;
 use crate::relays::Dial;
 use crate::store::Store;
 use crate::tunnel::{Port, Tunnel};
@@ -67,6 +68,7 @@ pub struct State {
     pub tunnel: Option<Tunnel>,
     pub(crate) tunnel_port: Option<Port>,
     pub notifiers: Notifiers,
+    pub phones: Phones,
     pub admin_waiters: HashMap<CallId, oneshot::Sender<Outcome>>,
     /// One-time codes that a device has come with.
     pub codes_in_use: HashSet<InviteId>,
@@ -146,6 +148,8 @@ impl State {
         self.note(resumed);
         let ticked = self.run(Event::Tick).await;
         self.note(ticked);
+        let shown = self.show_proposals().await;
+        self.note(shown);
         let called = self.run(Event::CallRoll { cut_off: self.routes_cut_off() }).await;
         self.note(called);
         let pruned = self.prune().await;

@@ -89,6 +89,11 @@ pub enum Command {
         #[command(subcommand)]
         command: DevicesCommand,
     },
+    /// The app for answering on a phone; `devices add --phone` pairs one
+    Phone {
+        #[command(subcommand)]
+        command: crate::phone::PhoneCommand,
+    },
     /// Write your key, rules and recent history to an encrypted file
     ///
     /// The passphrase is asked for, or taken from COUNTERSIGN_BACKUP_PASSPHRASE.

@@ -16,7 +16,7 @@ const GROUPS: [(&str, &str); 6] = [
     ("Gate your agents", "install uninstall doctor servers"),
     ("Decide and review", "console rules history settings stop resume notify"),
     ("Reach sandboxes on other machines", "invite invites connect relay unpin"),
-    ("Use more than one computer, or replace one", "devices backup restore"),
+    ("Answer on a phone or another computer, or replace one", "devices phone backup restore"),
     ("Gate other programs", "ask mcp acp responses posthog hook"),
     ("Also", ""),
 ];

@@ -19,6 +19,7 @@ mod invites;
 mod mcp;
 mod notify;
 mod output;
+mod phone;
 mod posthog;
 mod relay;
 mod responses;
@@ -75,6 +76,7 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         }
         Command::Invites { command } => invites::run(home, command),
         Command::Devices { command } => devices::run(home, command),
+        Command::Phone { command } => phone::run(command),
         Command::Backup { file } => backup::back_up(home, &file),
         Command::Restore { file } => backup::restore(home, &file),
         Command::Settings(wanted) => settings::run(home, &wanted),

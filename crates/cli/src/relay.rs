@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use countersign_home::{Home, files};
 use countersign_relay::database::Survives;
-use countersign_relay::{Registration, Relay, Storage, Tls};
+use countersign_relay::{Registration, Relay, Storage, Tls, push};
 use countersign_wire::SECRET_VARIABLE;
 use countersign_wire::limits::{Limits, Share, Size};
 use tokio::net::TcpSocket;
@@ -33,6 +33,9 @@ pub struct Options {
     /// The certificate's private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// A push service to post to for phones, beside those of Apple, Google, Microsoft and Mozilla
+    #[arg(long, value_name = "ORIGIN", env = push::SERVICES_VARIABLE, value_delimiter = ',')]
+    push_service: Vec<push::Service>,
     #[command(flatten)]
     limits: LimitOptions,
 }
@@ -139,6 +142,7 @@ pub async fn run(home: &Home, options: &Options) -> Result<(), Failure> {
         }
     };
     let relay = Relay::open(storage, registration, limits).await.map_err(Failure::failed)?;
+    let relay = relay.with_push_services(options.push_service.clone());
 
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;

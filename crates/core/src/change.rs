@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use crate::definition::Pin;
 use crate::id::{InviteId, KeyId, Nonce, RuleId};
 use crate::json::{self, Unreadable};
+use crate::phone::{Adopted, Phone};
 use crate::policy::{Device, Invite, Setting, Unattended};
 use crate::rule::{Effect, Rule, UnreadRule};
 use crate::version::Version;
@@ -29,6 +30,12 @@ pub enum Change {
     RevokeInvite(InviteId),
     /// Adds a device. In the oldest logs it also replaces one.
     PutDevice(Device),
+    /// Adds a phone. It is renamed and revoked like any device.
+    PutPhone(Phone),
+    /// A gate has used a phone's answer that is to be remembered.
+    Adopt(Box<Adopted>),
+    /// The person has said yes or no to the rules that such an answer proposed.
+    CloseProposal(RuleId),
     RenameDevice {
         device: KeyId,
         name: String,

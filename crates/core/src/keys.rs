@@ -57,10 +57,12 @@ pub enum Purpose {
     RelayHello,
     Notifiers,
     History,
+    Stop,
 }
 
 impl Purpose {
-    fn message(self, content: &[u8]) -> Vec<u8> {
+    /// The bytes that a signature is made over.
+    pub fn message(self, content: &[u8]) -> Vec<u8> {
         crate::to_json(&("countersign/1", self, Digest::of(content))).into_bytes()
     }
 }

@@ -113,6 +113,8 @@ pub enum UnfitDecision {
     Expired,
     #[error("it is a replay of one that was already used")]
     Replayed,
+    #[error("it is from a phone, which cannot {0}")]
+    BeyondAPhone(&'static str),
 }
 
 impl UnfitDecision {
@@ -326,6 +328,12 @@ pub enum Event {
     /// The decision that the gate acted on, where several devices could have answered.
     Used(Signed),
     Pinned(Pin),
+    /// A phone's decision, whose rules for the conversation the gate has begun to honour.
+    Remembered {
+        decision: Signed,
+        /// By the gate's clock.
+        at: Timestamp,
+    },
     Alert {
         alert: Alert,
         /// By the gate's clock.
@@ -393,6 +401,8 @@ pub enum ToApprover {
     },
     /// From a device that holds a one-time code.
     Join { pass: Pass, name: String },
+    /// From a phone that holds one, with the key that is to sign its every yes.
+    Pair { pass: Pass, name: String, allows: KeyId },
     /// The answer to a [`RollCall`], with the requests that still wait in the sandbox.
     Present { pass: Pass, waiting: Vec<CallId> },
     /// The rule set that the sandbox holds, in base64. The one on offer lacks some of it.

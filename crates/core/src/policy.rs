@@ -12,6 +12,7 @@ use crate::device::Admission;
 use crate::id::{Digest, InviteId, KeyId, Nonce, RuleId};
 use crate::keys::PublicKeys;
 use crate::log::{Logged, Logs, mark_of};
+use crate::phone::{Adopted, Phone};
 use crate::preflight::Preflight;
 use crate::rule::{PathPattern, Rule};
 use crate::time::Timestamp;
@@ -28,6 +29,9 @@ pub struct Invite {
     pub unattended: Option<Unattended>,
     /// It is a one-time code for a new device. It gets no rules, and cannot ask about calls.
     pub is_for_joining: bool,
+    /// The code is for a phone, whose app is served from this address. It admits no computer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phone_app: Option<String>,
 }
 
 /// The relay on which an invite's sandboxes are met.
@@ -214,6 +218,11 @@ pub struct Policy {
     pub revoked_invites: BTreeMap<InviteId, Timestamp>,
     /// Every device ever admitted; `version` lists the revoked ones.
     pub devices: BTreeMap<KeyId, Device>,
+    /// The same for phones, which are never among `devices`.
+    pub phones: BTreeMap<KeyId, Phone>,
+    /// What was remembered on a phone.
+    pub adopted: BTreeMap<RuleId, Adopted>,
+    pub closed_proposals: BTreeSet<RuleId>,
     pub settings: Settings,
     /// The stops that nobody has lifted, each with when it was made.
     pub stops: BTreeMap<Nonce, Timestamp>,
@@ -223,6 +232,8 @@ pub struct Policy {
     pub kept: BTreeMap<KeyId, u64>,
     pub revoked_rules: BTreeSet<RuleId>,
     pub lifted_stops: BTreeSet<Nonce>,
+    /// Lifted or not, each with when it was made.
+    pub stops_ever: BTreeMap<Nonce, Timestamp>,
     /// The versions of each invite's rule set that these rules may take the place of, whatever their own version.
     pub caught_up: BTreeMap<InviteId, Vec<Version>>,
 }
@@ -245,6 +256,8 @@ impl Policy {
                 _ => policy.apply(writer, at, change),
             }
         }
+        let of_revoked_phones = policy.adopted.values().filter(|adopted| kept.contains_key(&adopted.phone));
+        policy.revoked_rules.extend(of_revoked_phones.flat_map(|adopted| &adopted.rules));
         // A rule that was recovered from a sandbox may come again with the entry that made it.
         let (revoked, mut seen) = (&policy.revoked_rules, BTreeSet::new());
         policy.rules.retain(|(rule, _)| !revoked.contains(&rule.id) && seen.insert(rule.id));
@@ -272,12 +285,20 @@ impl Policy {
             Change::PutDevice(device) => drop(self.devices.insert(device.keys.id, device.clone())),
             Change::RenameDevice { device, name } => {
                 self.devices.entry(*device).and_modify(|device| device.name = name.clone());
+                self.phones.entry(*device).and_modify(|phone| phone.name = name.clone());
             }
+            Change::PutPhone(phone) => drop(self.phones.insert(phone.keys.id, phone.clone())),
+            Change::Adopt(adopted) => drop(self.adopted.insert(adopted.id, Adopted::clone(adopted))),
+            Change::CloseProposal(id) => drop(self.closed_proposals.insert(*id)),
             Change::RevokeDevice { .. } | Change::Pin(_) => {}
             Change::Unread(unread) => self.unread.push((writer, unread.clone())),
             Change::Set(setting) => self.settings.set(setting.clone()),
-            Change::Stop(stop) if self.lifted_stops.contains(stop) => {}
-            Change::Stop(stop) => drop(self.stops.insert(*stop, at)),
+            Change::Stop(stop) => {
+                self.stops_ever.insert(*stop, at);
+                if !self.lifted_stops.contains(stop) {
+                    self.stops.insert(*stop, at);
+                }
+            }
             Change::Resume(lifted) => {
                 self.stops.retain(|stop, _| !lifted.contains(stop));
                 self.lifted_stops.extend(lifted);
@@ -355,6 +376,25 @@ impl Policy {
 
     pub fn live_devices(&self) -> impl Iterator<Item = &Device> {
         self.devices.values().filter(|device| !self.version.revoked_devices.contains(&device.keys.id))
+    }
+
+    pub fn live_phones(&self) -> impl Iterator<Item = &Phone> {
+        self.phones.values().filter(|phone| !self.version.revoked_devices.contains(&phone.keys.id))
+    }
+
+    /// Of a computer or a phone, revoked or not.
+    pub fn device_name(&self, id: KeyId) -> Option<&String> {
+        self.devices.get(&id).map(|device| &device.name).or_else(|| self.phones.get(&id).map(|phone| &phone.name))
+    }
+
+    /// What the person said “Always allow” to on a phone, and has yet to confirm.
+    pub fn open_proposals(&self, now: Timestamp) -> impl Iterator<Item = &Adopted> {
+        self.adopted.values().filter(move |adopted| {
+            now < adopted.until
+                && adopted.proposed.iter().any(|rule| !rule.scope.has_expired(now))
+                && !self.closed_proposals.contains(&adopted.id)
+                && !self.version.revoked_devices.contains(&adopted.phone)
+        })
     }
 
     /// The admissions that lead from `device` back to the identity key.

@@ -29,9 +29,11 @@ pub use self::folders::bound_folders;
 pub use self::update::{Follower, update};
 use crate::content::OnSecret;
 use crate::device::{Admission, is_vouched_for};
-use crate::id::{Digest, InviteId, KeyId};
+use crate::id::{Digest, InviteId, KeyId, RuleId};
 use crate::json;
 use crate::keys::{Keys, PublicKeys, Purpose, Untrusted};
+use crate::message::{Binding, Decision, UnfitDecision};
+use crate::phone::{Phone, PhoneDecision, PhoneKeys};
 use crate::policy::{Invite, Policy, Route, Unattended};
 use crate::preflight::Preflight;
 use crate::rule::{Effect, Key, PathPattern, Rule, RuleIndex, UnreadRule};
@@ -97,6 +99,12 @@ pub struct Header {
     pub expires: Timestamp,
     /// The devices that may answer.
     pub devices: Vec<PublicKeys>,
+    /// These may answer too, within a phone's powers. A gate that passes this over only takes fewer answers.
+    #[serde(rename = "_phones", default, skip_serializing_if = "Vec::is_empty")]
+    pub phones: Vec<PhoneKeys>,
+    /// Rules that a phone's answer made and the person has since removed. A gate may still hold that answer.
+    #[serde(rename = "_forgotten", default, skip_serializing_if = "Vec::is_empty")]
+    pub forgotten: Vec<RuleId>,
     /// The only device that can be reached on this invite's relay. It passes letters on to the others.
     pub carrier: Option<KeyId>,
     pub is_for_joining: bool,
@@ -151,6 +159,27 @@ impl Header {
             bound_folders,
             is_stale,
             is_incomplete: self.is_incomplete,
+        }
+    }
+
+    /// The decision in `signed`, if a computer or a phone of the person's made it for exactly that call.
+    pub fn decision(
+        &self,
+        signed: &Signed,
+        expected: &Binding,
+        now: Timestamp,
+    ) -> Result<PhoneDecision, UnfitDecision> {
+        if self.devices.iter().any(|device| device.id == signed.claimed_signer()) {
+            return Ok(PhoneDecision {
+                decision: Decision::check(signed, expected, &self.devices, now)?,
+                remembered: None,
+            });
+        }
+        let (_, answer) = PhoneDecision::open(signed, expected.sandbox, &self.phones)?;
+        match answer.decision.binding {
+            binding if binding.expires <= now => Err(UnfitDecision::Expired),
+            binding if binding != *expected => Err(UnfitDecision::Mismatched),
+            _ => Ok(answer),
         }
     }
 
@@ -391,6 +420,9 @@ pub fn header(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, body
     let mut revoked = Vec::from_iter(policy.revoked_invites.iter().map(|(id, at)| (*at, *id)));
     revoked.sort_unstable();
     let (shelves, filter) = body.pointers();
+    let is_reached = |phone: &&Phone| !matches!(&invite.route, Route::Url(url) if *url != phone.relay);
+    let adopted = policy.adopted.values().filter(|adopted| adopted.invite == invite.id && now < adopted.until);
+    let adopted = adopted.flat_map(|adopted| &adopted.rules);
     Header {
         person,
         invite: invite.id,
@@ -402,6 +434,8 @@ pub fn header(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, body
         covers: caught_up.filter(|covered| !policy.version.includes(covered)).cloned().collect(),
         expires: invite.expires.map_or(lapses, |expires| expires.min(lapses)),
         devices: policy.live_devices().map(|device| device.keys).collect(),
+        phones: policy.live_phones().filter(is_reached).map(Phone::public).collect(),
+        forgotten: adopted.filter(|rule| policy.revoked_rules.contains(rule)).copied().collect(),
         carrier: if let Route::Device(device) = invite.route { Some(device) } else { None },
         is_for_joining: invite.is_for_joining,
         chain: policy.chain(keys.id()),

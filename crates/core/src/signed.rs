@@ -33,6 +33,11 @@ impl Signed {
         Self { signer: keys.id(), signature: keys.sign(purpose, json.as_bytes()), json }
     }
 
+    /// For a key that signs elsewhere, as a browser's does.
+    pub fn from_parts(signer: KeyId, signature: Signature, json: String) -> Self {
+        Self { signer, signature, json }
+    }
+
     pub fn verify<T: DeserializeOwned>(&self, purpose: Purpose) -> Result<Verified<T>, Untrusted> {
         self.verified_json(purpose)?;
         Ok(Verified { signer: self.signer, message: self.unverified()? })

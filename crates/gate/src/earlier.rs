@@ -333,9 +333,8 @@ impl Checkpoint {
 /// With any edit. The decision may have run out since it was used, by as long as an entry can wait.
 fn persons_yes(sandbox: &Sandbox, request: &Request, signed: &Signed) -> Option<(Authority, Option<String>)> {
     let rulebook = Rulebook::of(sandbox).ok()??;
-    let decision =
-        Decision::check(signed, &request.binding(sandbox.id()), &rulebook.header().devices, now() - LONGEST_LIFE);
-    match decision.ok()? {
+    let answer = rulebook.header().decision(signed, &request.binding(sandbox.id()), now() - LONGEST_LIFE);
+    match answer.ok()?.decision {
         Decision { outcome: Outcome::Allowed(by @ Authority::Person { .. }), edited, .. } => Some((by, edited)),
         _ => None,
     }

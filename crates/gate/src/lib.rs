@@ -13,6 +13,7 @@ mod identity;
 mod journal;
 pub mod link;
 mod pending;
+mod phone_rules;
 mod prompts;
 mod question;
 mod refusal;

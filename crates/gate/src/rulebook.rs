@@ -8,14 +8,16 @@ use countersign_core::call::{Action, Call, McpTool};
 use countersign_core::definition::{Definition, Pin};
 use countersign_core::message::{Event, Request};
 use countersign_core::part::Part;
+use countersign_core::phone::Grounds;
 use countersign_core::rule::{Rule, RuleIndex};
 use countersign_core::rule_set::{Header, RuleSet};
-use countersign_core::verdict::{self, Caller, Case, Judgement, Rules, Terms};
+use countersign_core::verdict::{self, Caller, Case, Judgement, Rules, Ruling, Terms};
 use countersign_home::files::{self, Stamp};
 use countersign_home::locked::Locked;
 use countersign_home::{RuleCopyError, RuleFile, now};
 use serde::{Deserialize, Serialize};
 
+use crate::phone_rules::{self, Together};
 use crate::question::files_of;
 use crate::{Refusal, Sandbox, journal, link};
 
@@ -45,6 +47,11 @@ pub struct Judged {
 impl Judged {
     pub fn header(&self) -> Option<&Header> {
         self.rulebook.as_deref().map(Rulebook::header)
+    }
+
+    /// As they are while the copy is current.
+    pub fn terms(&self) -> Option<Terms<'_>> {
+        self.rulebook.as_ref().map(|rulebook| rulebook.set.terms(false))
     }
 
     pub fn has_unread_rules(&self) -> bool {
@@ -84,18 +91,36 @@ pub fn judge(
         return Ok(Judged { judgement, pins: Vec::new(), rulebook: None });
     };
     let header = rulebook.header();
-    let is_in_contact = sandbox.is_local || link::was_in_contact(sandbox, Duration::from_secs(header.offline_seconds));
-    let has_lapsed = case.other_now.unwrap_or(own_time).max(own_time) >= header.expires;
+    let terms = rulebook.terms(sandbox, &case);
     let for_tool = match &request.call.action {
         Action::Mcp(tool) => Some(rulebook.for_tool(sandbox, &case, tool, request.sight.definition.as_ref())?),
         _ => None,
     };
     let rules: &dyn Rules = if let Some(for_tool) = &for_tool { &for_tool.rules } else { &rulebook.set };
+    let mut judgement = verdict::judge(&case, &terms, rules, files_of(origin));
+    if matches!(judgement.ruling, Ruling::Ask { .. })
+        && let remembered = phone_rules::of(sandbox, header, case.session)
+        && !remembered.is_empty()
+    {
+        judgement = verdict::judge(&case, &terms, &Together(rules, remembered), files_of(origin));
+    }
     Ok(Judged {
-        judgement: verdict::judge(&case, &rulebook.set.terms(has_lapsed || !is_in_contact), rules, files_of(origin)),
+        judgement,
         pins: for_tool.map(|for_tool| for_tool.pins.clone()).unwrap_or_default(),
         rulebook: Some(rulebook),
     })
+}
+
+/// What a phone needs of the rules to show `request`.
+pub fn grounds(sandbox: &Sandbox, request: &Request) -> Option<Grounds> {
+    let rulebook = Rulebook::of(sandbox).ok()??;
+    let case = Case {
+        invite: Some(sandbox.token.invite),
+        session: request.origin.session_key(sandbox.id()),
+        ..Case::new(&request.call, &request.parts, &request.origin, now())
+    };
+    let rules = Together(&rulebook.set, phone_rules::of(sandbox, rulebook.header(), case.session));
+    Some(Grounds::of(&case, &rulebook.terms(sandbox, &case), &rules))
 }
 
 /// As text, since a versioned file cannot hold raw JSON.
@@ -120,6 +145,13 @@ impl Rulebook {
 
     pub fn header(&self) -> &Header {
         &self.set.header
+    }
+
+    fn terms(&self, sandbox: &Sandbox, case: &Case<'_>) -> Terms<'_> {
+        let offline = Duration::from_secs(self.header().offline_seconds);
+        let is_in_contact = sandbox.is_local || link::was_in_contact(sandbox, offline);
+        let has_lapsed = case.other_now.unwrap_or(case.now).max(case.now) >= self.header().expires;
+        self.set.terms(has_lapsed || !is_in_contact)
     }
 
     fn for_tool(

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use countersign_core::id::CallId;
 use countersign_core::keys::Untrusted;
-use countersign_core::message::{Authority, Decision, Event, Outcome, Request, UnfitDecision};
+use countersign_core::message::{Authority, Event, Outcome, Request, UnfitDecision};
+use countersign_core::phone::PhoneDecision;
 use countersign_core::signed::Signed;
 use countersign_core::verdict::Ruling;
 use countersign_home::files::{self, FileContext};
@@ -16,7 +17,7 @@ use countersign_home::now;
 use crate::earlier::USED;
 use crate::held::HeldCall;
 use crate::link::{LinkStream, News};
-use crate::{Refusal, Sandbox, journal};
+use crate::{Refusal, Sandbox, journal, phone_rules};
 
 const WAITING: &str = "waiting";
 
@@ -306,9 +307,9 @@ impl Wait<'_> {
         let ruling = self.held.judge_again()?;
         let HeldCall { sandbox, request, judged, .. } = &*self.held;
         let header = judged.header().ok_or_else(|| unfit(Untrusted::UnknownSigner.into()))?;
-        let decision =
-            Decision::check(signed, &request.binding(sandbox.id()), &header.devices, now()).map_err(unfit)?;
-        if header.devices.len() > 1 {
+        let PhoneDecision { decision, remembered } =
+            header.decision(signed, &request.binding(sandbox.id()), now()).map_err(unfit)?;
+        if header.devices.len() + header.phones.len() > 1 {
             journal::append(sandbox, &Event::Used(signed.clone()))?;
         }
         let by = match decision.outcome {
@@ -327,6 +328,9 @@ impl Wait<'_> {
         }
         if !files::mark_once(&sandbox.path_in(USED, request.id)?)? {
             return Err(unfit(UnfitDecision::Replayed));
+        }
+        if let Some(remembered) = &remembered {
+            phone_rules::keep(self.held, signed, remembered)?;
         }
         Ok(Some(Answered { by, decision: Some(signed.clone()), edited: decision.edited }))
     }

@@ -20,7 +20,10 @@ impl Waiting {
     /// `None` where the agent would ignore an edit, or its gate is too old to know of one.
     pub fn editable_command(&self) -> Option<&str> {
         let is_known_whole = self.received.as_ref().is_some_and(|received| received.unread.is_empty());
-        self.request.call.editable_command().filter(|_| is_known_whole && self.request.sight.takes.edit)
+        self.request
+            .call
+            .editable_command()
+            .filter(|_| is_known_whole && self.request.sight.takes.edit && !self.is_on_a_phone)
     }
 
     /// Whether the reason that goes with an allow reaches the model.

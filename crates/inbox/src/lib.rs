@@ -10,6 +10,8 @@ mod flood;
 mod mail;
 mod missed;
 mod notes;
+pub mod phone;
+mod phones;
 pub mod queue;
 mod recovery;
 pub mod remembering;
@@ -83,6 +85,8 @@ pub struct Inbox {
     roll: Roll,
     repeats: Repeats,
     notices: Notices,
+    /// The time of the latest step.
+    last_step: Timestamp,
     /// When each device, and each invite by its key, last wrote. It is not kept across a restart.
     heard: BTreeMap<KeyId, Timestamp>,
     /// The sandboxes that have written within [`ACTIVE_FOR`], each with its invite and when that was.
@@ -117,6 +121,7 @@ impl Inbox {
             missed: stored.missed,
             flood: Flood::default(),
             notices: Notices::default(),
+            last_step: now.time,
             heard: BTreeMap::new(),
             active: BTreeMap::new(),
         };

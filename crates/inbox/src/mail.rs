@@ -49,6 +49,9 @@ impl Inbox {
     pub(crate) fn read_letter(&mut self, step: &mut Step, signed: &Signed, route: &Route, age: Duration, now: Now) {
         let Ok((signer, json)) = signed.verified_json(Purpose::Letter { to: self.own_id() }) else { return };
         let Ok(letter) = serde_json::from_str::<&RawValue>(json) else { return };
+        if self.policy.phones.contains_key(&signer) {
+            return self.read_from_phone(step, signer, letter, now.time - age);
+        }
         match serde_json::from_str::<BTreeMap<&str, &RawValue>>(json).unwrap_or_default().get("device") {
             Some(letter) => self.read_from_device(step, signer, letter, age, now),
             None => self.read_from_gate(step, signer, letter, (route, age), now),
@@ -91,6 +94,7 @@ impl Inbox {
             // What a sandbox did before its invite ended still belongs in history.
             Ok(ToApprover::Events { events, after, .. }) => self.take_events(step, &events, after, &sender, now),
             Ok(ToApprover::Join { name, .. }) => step.effects.push(Effect::Join(sender, name)),
+            Ok(ToApprover::Pair { name, allows, .. }) => step.effects.push(Effect::Pair(sender, name, allows)),
             Ok(ToApprover::Present { waiting, .. }) => self.repeat_answers(step, &sender, &waiting),
             Ok(ToApprover::Ahead { rule_set, .. }) => {
                 let event = |bytes| Effect::Then(crate::Event::RulesFromSandbox(sender.invite, bytes));
@@ -115,7 +119,11 @@ impl Inbox {
         if !self.takes_requests(&sender, now) {
             return step.effects.push(self.refusal(binding, sender, ENDED_INVITE));
         }
-        if self.find(binding.request).is_some() {
+        if let Some(waiting) = self.find(binding.request) {
+            // A phone may have been paired since, or have been out of reach.
+            if waiting.received.as_ref().is_some_and(|received| received.binding == binding) {
+                step.effects.extend(self.ask_phones(waiting, json));
+            }
             return;
         }
         if let Some(answer) = self.answers.get(&binding.request) {
@@ -253,6 +261,7 @@ impl Inbox {
                 if is_its_own(answer.map(|answer| &answer.sender)) {
                     step.writes.push(Write::ForgetAnswer(record.id));
                 }
+                self.correct_by_receipt(step, &record, sender);
                 entries.push(StoredEntry::new(*record, Some(sender)));
             }
             // One that has lain in a mailbox is no longer true.
@@ -263,6 +272,7 @@ impl Inbox {
                 step.effects.push(Effect::Alert(Alert::new(alert.kind, &alert.agent, &alert.message)))
             }
             Event::Used(decision) => changes.extend(self.withdrawals(&decision, sender.sandbox.id)),
+            Event::Remembered { decision, at } => changes.extend(self.adopt(&decision, sender, at, now)),
             Event::Pinned(pin) => changes.extend(self.pinning(&pin, sender, now)),
             Event::SessionEnded(session) => {
                 let of_this_invite = self.policy.rules().filter(|rule| rule.scope.invite == Some(sender.invite));

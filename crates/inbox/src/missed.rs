@@ -24,7 +24,7 @@ pub struct MissedCall {
     /// When it is forgotten, and any yes with it.
     pub until: Timestamp,
     pub is_allowed: bool,
-    sandbox: KeyId,
+    pub(crate) sandbox: KeyId,
     agent: String,
     /// The identity of an MCP call leaves this out, since a hook and a proxy may see it from different folders.
     directory: String,

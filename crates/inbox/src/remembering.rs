@@ -76,7 +76,7 @@ impl Waiting {
 
     /// The words that the chosen offer proposes, if the person may change them.
     pub fn editable_words(&self, memory: &Memory) -> Option<String> {
-        self.offer(memory)?.editable_words(&self.request.parts)
+        self.offer(memory).filter(|_| !self.is_on_a_phone)?.editable_words(&self.request.parts)
     }
 
     /// The ways to remember the answer. A denial has fewer, and starts from the narrowest.
@@ -157,6 +157,9 @@ impl Waiting {
             format!(
                 "{buttons} trusts this conversation {life}, and no longer. It may then run any code, and do {what}."
             )
+        } else if has_always && self.is_on_a_phone {
+            let (now, later) = (self.session_limits(memory), self.limits(memory));
+            format!("Always allow remembers {what}, {now}. Once you confirm that on a computer, it holds {later}.")
         } else if has_always {
             format!("Always allow remembers {what}, {}.", self.limits(memory))
         } else {

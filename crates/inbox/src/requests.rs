@@ -8,12 +8,14 @@ use countersign_core::files::Unseen;
 use countersign_core::id::{CallId, Nonce};
 use countersign_core::memory;
 use countersign_core::message::{Authority, Binding, Choice, Decision, MAX_REASON_CHARACTERS, Outcome, Request};
-use countersign_core::rule::Rule;
+use countersign_core::policy::Policy;
+use countersign_core::rule::{PathPattern, Rule};
 use countersign_core::time::Timestamp;
 use countersign_core::verdict::{self, Case, Judgement, Ruling, Terms, Verdict};
 use rand_core::CryptoRng;
 
 use crate::entry::StoredEntry;
+use crate::rules::RulesByKey;
 use crate::sync::ToDevice;
 use crate::view::Background;
 use crate::{
@@ -23,11 +25,15 @@ use crate::{
 
 const MOST_CHANGES_WAITING: usize = 20;
 
-impl Inbox {
-    pub(crate) fn find(&self, id: CallId) -> Option<&Arc<Waiting>> {
-        self.waiting.iter().find(|waiting| waiting.request.id == id)
-    }
+/// What a request is judged by: all of the rules on a computer, and on a phone those that came with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Judge<'a> {
+    pub policy: &'a Policy,
+    pub rules: &'a RulesByKey,
+    pub bound_folders: &'a [PathPattern],
+}
 
+impl Judge<'_> {
     /// The files are in the sandbox, so all that is known of them is what its gate reported.
     fn judge<'a>(&'a self, received: &'a Received, now: Now) -> (Case<'a>, Terms<'a>, Judgement) {
         let Received { request, sender, unread, .. } = received;
@@ -37,12 +43,11 @@ impl Inbox {
             other_now: (now.steady != now.time).then_some(now.steady),
             ..Case::new(&request.call, &request.parts, &request.origin, now.time)
         };
-        let mut terms = self.policy.terms(case.invite, &self.bound_folders);
+        let mut terms = self.policy.terms(case.invite, self.bound_folders);
         terms.is_incomplete |= !unread.is_empty();
-        (case, terms, verdict::judge(&case, &terms, &self.rules, &Unseen))
+        (case, terms, verdict::judge(&case, &terms, self.rules, &Unseen))
     }
 
-    /// A request as the person is to see it.
     pub fn view_of(&self, received: Received, deadline: Timestamp, now: Now, rng: &mut impl CryptoRng) -> Waiting {
         let (case, terms, judgement) = self.judge(&received, now);
         let mut offers = memory::offers(&case, &terms, &judgement, Nonce::random(rng));
@@ -59,8 +64,24 @@ impl Inbox {
             notes: notes::on(&received, &judgement, self.policy.rules().filter(|rule| rule.scope.holds(&case))),
             background: Background { open: open_parts(&judgement), is_first_use: false },
             is_quiet: false,
+            is_on_a_phone: false,
             received: Some(received),
         }
+    }
+}
+
+impl Inbox {
+    pub(crate) fn find(&self, id: CallId) -> Option<&Arc<Waiting>> {
+        self.waiting.iter().find(|waiting| waiting.request.id == id)
+    }
+
+    fn as_judge(&self) -> Judge<'_> {
+        Judge { policy: &self.policy, rules: &self.rules, bound_folders: &self.bound_folders }
+    }
+
+    /// A request as the person is to see it.
+    pub fn view_of(&self, received: Received, deadline: Timestamp, now: Now, rng: &mut impl CryptoRng) -> Waiting {
+        self.as_judge().view_of(received, deadline, now, rng)
     }
 
     /// How `waiting` ends without a person, if it does. Otherwise its judgement, if that is still to be shown.
@@ -72,7 +93,8 @@ impl Inbox {
         if !self.takes_requests(&received.sender, now) {
             return Ok(Outcome::Failed { cause: ENDED_INVITE.into() });
         }
-        let (.., judgement) = self.judge(received, now);
+        let judge = self.as_judge();
+        let (.., judgement) = judge.judge(received, now);
         // Another device has answered it. The gate is to use that answer, and its receipt will close the request.
         if judgement.follows_from_answer_to(waiting.request.id) {
             return Err(None);

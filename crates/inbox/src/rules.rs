@@ -45,7 +45,7 @@ pub struct RuleNews {
 pub(crate) struct RulesByKey(HashMap<Key, Vec<Rule>>);
 
 impl RulesByKey {
-    fn add(&mut self, rule: &Rule) {
+    pub fn add(&mut self, rule: &Rule) {
         self.0.entry(Key::of_rule(rule)).or_default().push(rule.clone());
     }
 

@@ -11,6 +11,7 @@ use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::keys::PublicKeys;
 use countersign_core::log::{Continuation, mark_of};
 use countersign_core::message::{Binding, Decision, Outcome, Request};
+use countersign_core::phone::Report;
 use countersign_core::policy::Route;
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
@@ -179,6 +180,10 @@ pub enum Effect {
     LookUp(Box<Arrival>),
     /// A device has come with a code, and gives this name.
     Join(Sender, String),
+    /// The same from a phone, with the key that is to sign its every yes.
+    Pair(Sender, String, KeyId),
+    /// Tell every phone this of a sandbox on this device's own relay.
+    ToPhones(Sender, CallId, Report),
     Alert(Alert),
     Asked(Arc<Waiting>),
     Ended(Arc<Waiting>, Outcome),
@@ -213,6 +218,7 @@ impl Step {
 impl Inbox {
     pub fn step(&mut self, event: Event, now: Now, rng: &mut impl CryptoRng) -> Result<Step, Rejected> {
         let mut step = Step::default();
+        self.last_step = now.time;
         match event {
             Event::Letter { signed, route, age } => self.read_letter(&mut step, &signed, &route, age, now),
             Event::Arrived(arrival, past) => self.take_request(&mut step, *arrival, past, now, rng),
@@ -281,11 +287,15 @@ impl Inbox {
                     before.get_or_insert_with(|| self.logs.version());
                     self.add_to_logs(continuation, &mut news);
                 }
-                Write::Admit(waiting, _) => {
+                Write::Admit(waiting, json) => {
+                    later.extend(self.ask_phones(&waiting, json));
                     self.waiting.push(waiting.clone());
                     later.push(Effect::Asked(waiting));
                 }
-                Write::Close(id, outcome) => later.extend(self.leave(id, outcome)),
+                Write::Close(id, outcome) => {
+                    later.extend(self.find(id).and_then(|waiting| self.close_on_phones(waiting, &outcome)));
+                    later.extend(self.leave(id, outcome));
+                }
                 Write::Answer(answer) => {
                     answered = Some(answer.sender.invite);
                     self.answers.insert(answer.decision.binding.request, *answer);

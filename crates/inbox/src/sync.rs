@@ -144,7 +144,8 @@ impl Inbox {
         let Ok((winner, decision)) = verified.map(|verified| verified.into_parts()) else { return Vec::new() };
         // A peer that only applied the rule which this answer made has not overruled it.
         let is_an_answer = matches!(decision.outcome.authority(), Some(Authority::Person { .. }));
-        if !is_an_answer || !self.peers().iter().any(|peer| peer.keys.id == winner) {
+        let is_a_phone = self.policy.live_phones().any(|phone| [phone.keys.id, phone.allows].contains(&winner));
+        if !is_an_answer || !(is_a_phone || self.peers().iter().any(|peer| peer.keys.id == winner)) {
             return Vec::new();
         }
         let made: Vec<_> = self.policy.rules().filter(|rule| rule.made_for == Some(decision.binding.request)).collect();

@@ -82,6 +82,7 @@ pub struct Waiting {
     pub(crate) background: Background,
     /// One of a flood, which neither opens the dialog nor notifies.
     pub is_quiet: bool,
+    pub(crate) is_on_a_phone: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -124,6 +125,7 @@ impl Waiting {
             notes: Vec::new(),
             background: Background::default(),
             is_quiet: false,
+            is_on_a_phone: false,
             request,
         }
     }

@@ -51,6 +51,7 @@ impl Host {
             expires: None,
             unattended: None,
             is_for_joining: false,
+            phone_app: None,
         }));
         host
     }

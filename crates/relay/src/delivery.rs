@@ -118,6 +118,12 @@ impl Delivery<'_> {
                 self.cursor.rules = rules.revision;
                 return Ok(Some((rules.head(mailbox.now()), Bytes::from_owner(SharedRules(rules)))));
             }
+            // A device is sent no rules, so that part of its cursor counts the phones' stops.
+            let stops = roster.phones.values().filter_map(|phone| phone.stop).filter(|_| client.invite.is_none());
+            if let Some((epoch, stop)) = stops.filter(|(epoch, _)| *epoch > self.cursor.rules).min_by_key(|one| one.0) {
+                self.cursor.rules = epoch;
+                return Ok(Some((FromRelay::Stopped(stop), Bytes::new())));
+            }
             let is_history = self.page.is_empty();
             let next = if is_history { Box::pin(self.next_history()).await? } else { self.page.pop_front() };
             let Some(Mail { seq, stored, size, sealed, .. }) = next else { return Ok(None) };

@@ -10,6 +10,7 @@ use countersign_wire::protocol::RelayRefusal;
 use serde_json::{Value, json};
 
 use crate::database::DatabaseError;
+use crate::mailbox::Pushed;
 use crate::session::Client;
 
 const COMMIT_BUCKETS: [f64; 8] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1.0, f64::INFINITY];
@@ -32,6 +33,7 @@ struct Counts {
     delivered: u64,
     database_errors: u64,
     refusals: BTreeMap<String, u64>,
+    pushes: BTreeMap<&'static str, u64>,
     commits: [u64; COMMIT_BUCKETS.len()],
     commit_seconds: f64,
     lines: Option<(Instant, u32)>,
@@ -80,6 +82,20 @@ impl Monitor {
         }
     }
 
+    pub fn pushed(&self, sent: &Result<Pushed, String>) {
+        let result = match sent {
+            Ok(Pushed::Taken) => "taken",
+            Ok(Pushed::Expired) => "expired",
+            Err(_) => "failed",
+        };
+        *self.counts().pushes.entry(result).or_default() += 1;
+        if let Err(why) = sent
+            && self.may_log()
+        {
+            self.log("error", "push_failed", json!({ "why": why }));
+        }
+    }
+
     pub fn database_failed(&self, error: &DatabaseError) {
         self.counts().database_errors += 1;
         if self.may_log() {
@@ -123,6 +139,8 @@ impl Monitor {
         }
         let refusals = counts.refusals.iter().map(|(reason, count)| format!("{{reason=\"{reason}\"}} {count}"));
         family("refusals_total", "counter", "Letters and clients turned down.", refusals.collect());
+        let pushes = counts.pushes.iter().map(|(result, count)| format!("{{result=\"{result}\"}} {count}"));
+        family("pushes_total", "counter", "Pushes posted for phones.", pushes.collect());
         let bucket = |(limit, count): (&f64, u64)| format!("_bucket{{le=\"{limit}\"}} {count}").replace("inf", "+Inf");
         let [.., all] = counts.commits;
         let totals = [format!("_sum {}", counts.commit_seconds), format!("_count {all}")];

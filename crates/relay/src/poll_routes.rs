@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream};
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use countersign_wire::poll::{BATCH_BYTES, BATCH_FRAMES, Challenge, Cursor, PollRequest, Receipt};
@@ -14,6 +14,7 @@ use countersign_wire::protocol::{FromRelay, HEARTBEAT, PROTOCOL, RelayRefusal, S
 use futures_util::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
+use crate::origins::page_of;
 use crate::poll_input::{Input, unreadable};
 use crate::session::{MAX_HELLO_BYTES, Reply, Seat, Shared, fault};
 
@@ -21,13 +22,18 @@ use crate::session::{MAX_HELLO_BYTES, Reply, Seat, Shared, fault};
 const ERRAND_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn challenge(State(shared): State<Arc<Shared>>) -> Response {
-    let challenge = Challenge { protocols: vec![PROTOCOL], nonce: shared.challenge(), time: shared.mailbox.now() };
+    let challenge = Challenge {
+        protocols: vec![PROTOCOL],
+        nonce: shared.challenge(),
+        time: shared.mailbox.now(),
+        serves_phones: true,
+    };
     ([(header::CACHE_CONTROL, "no-store")], encode(&challenge, &[])).into_response()
 }
 
-pub async fn poll(State(shared): State<Arc<Shared>>, body: Body) -> Response {
+pub async fn poll(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Body) -> Response {
     let (mut input, mut answer) = (input(body), Answer::default());
-    let seated = timeout(ERRAND_TIMEOUT, seat(&shared, &mut input)).await;
+    let seated = timeout(ERRAND_TIMEOUT, seat(&shared, &headers, &mut input)).await;
     let (seat, done) = match seated.unwrap_or_else(|_| Err(fault("the request took too long"))) {
         Ok((seat, poll)) => {
             let done = run(&seat, poll, &mut input, &mut answer).await;
@@ -41,12 +47,16 @@ pub async fn poll(State(shared): State<Arc<Shared>>, body: Body) -> Response {
     answer.into_response(seat)
 }
 
-async fn seat(shared: &Arc<Shared>, input: &mut Input) -> Result<(Seat, PollRequest), RelayRefusal> {
+async fn seat(
+    shared: &Arc<Shared>,
+    headers: &HeaderMap,
+    input: &mut Input,
+) -> Result<(Seat, PollRequest), RelayRefusal> {
     let poll = serde_json::from_slice(&input.line().await?).map_err(|_| unreadable())?;
     let seat = match &poll {
         PollRequest::Enter { nonce } => {
             let length = input.length().await?.filter(|length| *length <= MAX_HELLO_BYTES).ok_or_else(unreadable)?;
-            shared.admit_challenged(&input.exactly(length).await?.into(), *nonce).await?
+            shared.admit_challenged(&input.exactly(length).await?.into(), *nonce, page_of(headers).as_deref()).await?
         }
         PollRequest::Post { ticket } | PollRequest::Collect { ticket, .. } => shared.redeem(ticket).await?,
     };

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::middleware::{Next, from_fn};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use bytes::Bytes;
 use countersign_core::id::{KeyId, Nonce};
+use countersign_core::message::LONGEST_WAIT;
 use countersign_wire::address::{POLL_ROUTE, SOCKET_ROUTE};
 use countersign_wire::limits::Limits;
 use countersign_wire::protocol::{RelayRefusal, SILENCE};
@@ -31,7 +32,7 @@ use crate::mailbox::{Mailbox, Storage};
 use crate::monitor::Monitor;
 use crate::session::{Registration, Seat, Shared};
 use crate::tls::Tls;
-use crate::{poll_routes, socket};
+use crate::{origins, pages, poll_routes, push, socket};
 
 const TIDY_EVERY: Duration = Duration::from_secs(600);
 const CLOCK_LEAP_MS: u64 = 600_000;
@@ -43,14 +44,14 @@ const READY_TIMEOUT: Duration = Duration::from_secs(2);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
-pub struct Relay(Arc<Shared>);
+pub struct Relay(Arc<Shared>, &'static [pages::Page]);
 
 impl Relay {
     pub async fn open(storage: Storage, registration: Registration, limits: Limits) -> Result<Self, DatabaseError> {
         let monitor = Arc::new(Monitor::new(!matches!(registration, Registration::Only(_))));
         let mailbox = Mailbox::open(storage, limits, monitor.clone()).await?;
-        let (people, stopping) = Default::default();
-        Ok(Self(Arc::new(Shared { mailbox, registration, limits, people, monitor, stopping })))
+        let (people, pusher, stopping) = Default::default();
+        Ok(Self(Arc::new(Shared { mailbox, registration, limits, people, pusher, monitor, stopping }), &[]))
     }
 
     /// An approver's own relay. Both ends keep what they send until the other has it, so it need not wait for the disk,
@@ -69,9 +70,20 @@ impl Relay {
         }
     }
 
+    /// Lets phones subscribe at these too, beside the browser makers' own.
+    pub fn with_push_services(self, services: Vec<push::Service>) -> Self {
+        self.0.pusher.listed.get_or_init(|| services);
+        self
+    }
+
+    /// Only an approver's own relay serves them.
+    pub fn with_phone_app(self, pages: &'static [pages::Page]) -> Self {
+        Self(self.0, pages)
+    }
+
     /// Seats a client that comes by a transport of the caller's own, with its answer to the challenge `nonce`.
     pub async fn admit(&self, hello: &Bytes, nonce: Nonce) -> Result<Seat, RelayRefusal> {
-        self.0.admit(hello, nonce).await
+        self.0.admit(hello, nonce, None).await
     }
 
     /// Serves until the future is dropped.
@@ -87,6 +99,7 @@ impl Relay {
         tokio::select! {
             () = self.accept(listener, tls) => {}
             () = self.tidy() => {}
+            () = push::run(&self.0) => {}
             () = stop => {}
         }
         monitor.log("info", "stopping", json!({}));
@@ -99,17 +112,17 @@ impl Relay {
         let routes = Router::new()
             .route(SOCKET_ROUTE, get(socket::upgrade))
             .route(POLL_ROUTE, get(poll_routes::challenge).post(poll_routes::poll))
-            .layer(from_fn(refuse_web_pages))
+            .layer(from_fn_with_state(self.0.clone(), origins::admit_named))
             .route("/", get(|| ready("This is a Countersign relay.\n")));
-        // An approver's own relay may be put behind a tunnel, and must then offer nothing but what an invite can do.
-        let routes = match self.0.registration {
-            Registration::Only(_) => routes,
+        // An approver's own relay may be put behind a tunnel, and then offers only what an invite can do, and the phone's app.
+        match self.0.registration {
+            Registration::Only(_) => routes.with_state(self.0.clone()).merge(pages::routes(self.1)),
             _ => routes
                 .route("/healthz", get(|| ready("ok\n")))
                 .route("/readyz", get(readiness))
-                .route("/metrics", get(metrics)),
-        };
-        routes.with_state(self.0.clone())
+                .route("/metrics", get(metrics))
+                .with_state(self.0.clone()),
+        }
     }
 
     async fn accept(&self, listener: TcpListener, mut tls: Option<Tls>) {
@@ -156,6 +169,8 @@ impl Relay {
         loop {
             sleep(TIDY_EVERY.min(limits.keep_mail)).await;
             people.forget_the_absent();
+            // A failure is logged, and the next round tries again.
+            let _ = mailbox.remove_notices_older_than(LONGEST_WAIT).await;
             let steady_for = steady_since.0.elapsed();
             if (steady_since.1 + steady_for).0.abs_diff(mailbox.now().0) > CLOCK_LEAP_MS {
                 steady_since = (Instant::now(), mailbox.now());
@@ -186,14 +201,6 @@ async fn serve_connection(
     }
     connection.as_mut().graceful_shutdown();
     let _ = connection.await;
-}
-
-/// Any web page can send requests to loopback, and only browsers add this header.
-async fn refuse_web_pages(request: Request, next: Next) -> Response {
-    if request.headers().contains_key(header::ORIGIN) {
-        return (StatusCode::FORBIDDEN, "A Countersign relay does not serve web pages.\n").into_response();
-    }
-    next.run(request).await
 }
 
 async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {

@@ -22,7 +22,9 @@ use crate::database::DatabaseError;
 use crate::mailbox::{Account, Listed, Mailbox, Pieces, Receipt, Roster, Unstored, Write, Written, history_of};
 use crate::meter::{Held, Use};
 use crate::monitor::Monitor;
+use crate::origins;
 use crate::people::{People, Person};
+use crate::push::Pusher;
 
 /// The most that a relay reads from someone who has not yet shown who they are.
 pub const MAX_HELLO_BYTES: usize = 64 << 10;
@@ -43,6 +45,7 @@ pub struct Shared {
     pub registration: Registration,
     pub limits: Limits,
     pub people: People,
+    pub pusher: Pusher,
     pub monitor: Arc<Monitor>,
     /// Turns true at shutdown, which then waits for every receiver to be dropped.
     pub stopping: watch::Sender<bool>,
@@ -96,8 +99,13 @@ pub(crate) fn database_fault(error: Arc<DatabaseError>) -> RelayRefusal {
 }
 
 impl Shared {
-    /// Checks a client's first frame, which answers the challenge `nonce`.
-    pub async fn admit(self: &Arc<Self>, hello: &Bytes, nonce: Nonce) -> Result<Seat, RelayRefusal> {
+    /// Checks a client's first frame, which answers the challenge `nonce`. `page` is the origin that a browser gave.
+    pub async fn admit(
+        self: &Arc<Self>,
+        hello: &Bytes,
+        nonce: Nonce,
+        page: Option<&str>,
+    ) -> Result<Seat, RelayRefusal> {
         let Ok((ToRelay::Hello { protocol, person, key, signature, role }, _)) = decode(hello) else {
             return Err(fault("the first frame must be a hello"));
         };
@@ -106,7 +114,10 @@ impl Shared {
         }
         key.verify(Purpose::RelayHello, &nonce.0, &signature).map_err(|_| fault("the hello's signature is wrong"))?;
         let roster = self.current_roster(person).await?;
+        origins::check(page, &role, key, &roster)?;
         let invite = match role {
+            Role::Phone if roster.is_live_phone(key) => None,
+            Role::Phone => return Err(RelayRefusal::UnknownDevice),
             Role::Sandbox { pass } => {
                 let invite = roster.invites.get(&pass.invite).filter(|invite| pass.check(invite.key, key).is_ok());
                 invite.ok_or(RelayRefusal::UnknownInvite)?;
@@ -116,7 +127,7 @@ impl Shared {
                 let with = |revoked| roster.devices.iter().filter(move |device| *device.1 == revoked).map(|d| *d.0);
                 let is_new = roster.devices.is_empty();
                 let trusted: Vec<_> = if is_new { vec![person] } else { with(false).collect() };
-                if !is_vouched_for(key, &chain, &trusted, &with(true).collect()) {
+                if roster.phones.contains_key(&key) || !is_vouched_for(key, &chain, &trusted, &with(true).collect()) {
                     return Err(RelayRefusal::UnknownDevice);
                 }
                 if is_new {
@@ -167,7 +178,7 @@ impl Seat {
     pub(crate) async fn standing(&self, epoch: i64) -> Result<Arc<Roster>, RelayRefusal> {
         let roster = self.person.roster(&self.shared.mailbox, epoch).await.map_err(database_fault)?;
         match self.client.invite.map(|invite| roster.invites.get(&invite)) {
-            None if roster.is_live(self.client.key) => Ok(roster),
+            None if roster.is_live(self.client.key) || roster.is_live_phone(self.client.key) => Ok(roster),
             None => Err(RelayRefusal::UnknownDevice),
             Some(None) => Err(RelayRefusal::UnknownInvite),
             Some(Some(invite)) if invite.revoked => Err(RelayRefusal::RevokedInvite),
@@ -189,6 +200,7 @@ impl Seat {
         let (Client { person, key, invite }, limits) = (self.client, &self.shared.limits);
         let (head, body) = decode(&frame).map_err(|_| fault("a frame cannot be read"))?;
         let roster = self.standing(0).await?;
+        let is_phone = invite.is_none() && !roster.is_live(key);
         let (tag, write) = match head {
             ToRelay::Beat => return Ok(Reply::None),
             ToRelay::Ack { seq } => (None, Write::Remove { recipient: key, up_to: seq, makes_room: false }),
@@ -204,14 +216,24 @@ impl Seat {
                         return Ok(Reply::Rejected { tag, why });
                     }
                     (None, true) => Account::Devices,
+                    (None, false) if roster.is_live_phone(to) => Account::Devices,
                     (None, false) => Account::Answers,
                 };
-                (
-                    Some(tag),
-                    Write::Letter { recipient: if is_history { history_of(to) } else { to }, account, sealed: body },
-                )
+                let recipient = if is_history { history_of(to) } else { to };
+                (Some(tag), Write::Letter { recipient, account, sealed: body, notice: None })
             }
-            _ if invite.is_some() => return Err(fault("this client may not send that frame")),
+            ToRelay::GetPush { tag } if is_phone => return Box::pin(self.push_state(tag)).await,
+            ToRelay::PutPhone { .. }
+            | ToRelay::SendToPhone { .. }
+            | ToRelay::Active { .. }
+            | ToRelay::Stop { .. }
+            | ToRelay::TakeOverStop { .. }
+            | ToRelay::GetPush { .. }
+            | ToRelay::PutPush { .. } => match self.phone_frame(head, body, is_phone, &roster)? {
+                Ok(write) => write,
+                Err((tag, why)) => return Ok(Reply::Rejected { tag, why }),
+            },
+            _ if invite.is_some() || is_phone => return Err(fault("this client may not send that frame")),
             ToRelay::PutInvite { tag, invite: listing } => {
                 (Some(tag), Write::Invite(Box::new(Listed { listing, sender: key, follows: None, body })))
             }

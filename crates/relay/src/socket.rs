@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::http::HeaderMap;
 use axum::response::Response;
 use bytes::{Buf, Bytes};
 use countersign_core::id::Nonce;
@@ -33,12 +34,13 @@ type In = SplitStream<WebSocket>;
 /// Why a connection ends. `None` if the client has gone, fallen silent or stopped reading.
 type End = Option<RelayRefusal>;
 
-pub async fn upgrade(State(shared): State<Arc<Shared>>, upgrade: WebSocketUpgrade) -> Response {
+pub async fn upgrade(State(shared): State<Arc<Shared>>, headers: HeaderMap, upgrade: WebSocketUpgrade) -> Response {
+    let page = crate::origins::page_of(&headers);
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     upgrade.read_buffer_size(BUFFER_BYTES).write_buffer_size(0).on_upgrade(move |socket| async move {
         let _awaited_at_shutdown = shared.stopping.subscribe();
         let (mut out, mut pieces) = socket.split();
-        let greeted = timeout(HELLO_TIMEOUT, Box::pin(greet(&shared, &mut pieces, &mut out))).await;
+        let greeted = timeout(HELLO_TIMEOUT, Box::pin(greet(&shared, page, &mut pieces, &mut out))).await;
         let (client, end) = match greeted.unwrap_or(Err(None)) {
             Ok(seat) => (Some(seat.client), converse(&seat, &mut pieces, &mut out).await),
             Err(end) => (None, end),
@@ -54,7 +56,7 @@ pub async fn upgrade(State(shared): State<Arc<Shared>>, upgrade: WebSocketUpgrad
     })
 }
 
-async fn greet(shared: &Arc<Shared>, pieces: &mut In, out: &mut Out) -> Result<Seat, End> {
+async fn greet(shared: &Arc<Shared>, page: Option<String>, pieces: &mut In, out: &mut Out) -> Result<Seat, End> {
     let nonce = Nonce::random(&mut rand::rng());
     send(out, &FromRelay::Challenge { protocols: vec![PROTOCOL], nonce }, Bytes::new()).await?;
     let mut hello = Vec::new();
@@ -67,7 +69,7 @@ async fn greet(shared: &Arc<Shared>, pieces: &mut In, out: &mut Out) -> Result<S
             break;
         }
     }
-    let seat = shared.admit(&hello.into(), nonce).await?;
+    let seat = shared.admit(&hello.into(), nonce, page.as_deref()).await?;
     send(out, &FromRelay::Welcome, Bytes::new()).await?;
     Ok(seat)
 }

@@ -35,13 +35,18 @@ impl Shared {
     }
 
     /// [`Shared::admit`], for a `nonce` that the client has brought back from [`Shared::challenge`].
-    pub async fn admit_challenged(self: &Arc<Self>, hello: &Bytes, nonce: Nonce) -> Result<Seat, RelayRefusal> {
+    pub async fn admit_challenged(
+        self: &Arc<Self>,
+        hello: &Bytes,
+        nonce: Nonce,
+        page: Option<&str>,
+    ) -> Result<Seat, RelayRefusal> {
         let ([a, b, c, d, ..], (signed, signature)) = (nonce.0, nonce.0.split_at(8));
         let is_recent = self.seconds().abs_diff(u32::from_be_bytes([a, b, c, d])) <= CHALLENGE_SECONDS;
         if !is_recent || self.mac("challenge", signed).verify_truncated_left(signature).is_err() {
             return Err(fault("the challenge is too old, or not this relay's"));
         }
-        self.admit(hello, nonce).await
+        self.admit(hello, nonce, page).await
     }
 
     /// Seats the holder of a [`Seat::ticket`], unless its invite or device has ended since.

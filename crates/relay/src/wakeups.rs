@@ -19,6 +19,9 @@ pub enum Topic {
 }
 
 impl Topic {
+    /// Some phone may soon be due a push.
+    pub const PUSHES: Self = Topic::Mail(0);
+
     pub fn mail(person: KeyId, recipient: KeyId) -> Self {
         let start = |key: KeyId| u64::from_be_bytes(std::array::from_fn(|index| key.0[index]));
         Topic::Mail(start(person).rotate_left(1) ^ start(recipient))

@@ -69,6 +69,7 @@ struct DeviceRow {
     name: String,
     fingerprint: String,
     is_this: bool,
+    is_phone: bool,
     last_heard: Option<i64>,
 }
 
@@ -125,12 +126,15 @@ impl Backend {
             });
         }
         invites.sort_by_key(|invite| (!invite.is_own, invite.name.clone()));
-        let devices = policy.live_devices().map(|device| DeviceRow {
-            id: device.keys.id.to_string(),
-            name: visible(&device.name),
-            fingerprint: device.keys.id.fingerprint(),
-            is_this: device.keys.id == reader.device,
-            last_heard: heard.get(&device.keys.id).map(|at| at.0),
+        let computers = policy.live_devices().map(|device| (device.keys.id, &device.name, false));
+        let phones = policy.live_phones().map(|phone| (phone.keys.id, &phone.name, true));
+        let devices = computers.chain(phones).map(|(id, name, is_phone)| DeviceRow {
+            id: id.to_string(),
+            name: visible(name),
+            fingerprint: id.fingerprint(),
+            is_this: id == reader.device,
+            is_phone,
+            last_heard: heard.get(&id).map(|at| at.0),
         });
         Ok(Access {
             servers: policy.rules().filter_map(server_row).collect(),

@@ -9,6 +9,7 @@ use crate::access::{Access, NewInvite, OwnServer};
 use crate::agents::{AgentRow, AllowList};
 use crate::history::{Day, EntryDetail, EntryPage, Facets, Query};
 use crate::inbox::{CallPage, Inbox, Remembered, Remembering, Reply, RequestDetail};
+use crate::phones::{PhoneCode, PhoneNeeds};
 use crate::proposals::{Proposal, Tried};
 use crate::rule_form::{Kind, RuleForm};
 use crate::rules::{Changed, RuleList};
@@ -86,6 +87,9 @@ calls! {
     revoke_invite(id: String) -> ();
     attend_invite(id: String) -> ();
     device_code() -> String;
+    phone_needs() -> PhoneNeeds;
+    phone_code(app: String) -> PhoneCode;
+    connect_tunnel(address: String, port: u16) -> ();
     revoke_device(id: String) -> ();
 
     agents() -> Vec<AgentRow>;

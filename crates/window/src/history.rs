@@ -236,7 +236,7 @@ impl Backend {
         let (policy, record, request) = (&reader.policy, &entry.record, as_request(&entry));
         let (decider, device) = match record.outcome.authority() {
             Some(Authority::Rule { id, .. }) => (Some(*id), None),
-            Some(Authority::Person { device, .. }) => (None, policy.devices.get(device)),
+            Some(Authority::Person { device, .. }) => (None, policy.device_name(*device)),
             _ => (None, None),
         };
         let has_acted = |id| Some(id) == decider || (decider.is_some() && record.rules.contains(&id));
@@ -260,7 +260,7 @@ impl Backend {
                 ("Edited from", in_order(&visible(record.edited_from.as_deref().unwrap_or_default()))),
                 ("Project", short(Some(&origin.project.id.0))),
                 ("Branch", short(origin.project.branch.as_ref())),
-                ("Answered on", short(device.filter(|_| policy.devices.len() > 1).map(|device| &device.name))),
+                ("Answered on", short(device.filter(|_| policy.devices.len() + policy.phones.len() > 1))),
                 ("Would have been decided by", on_trial.map(ToString::to_string).collect::<Vec<_>>().join(". ")),
             ]),
             rules: rules.map(|rule| named(rule.id, in_order(&rule.to_string()))).collect(),

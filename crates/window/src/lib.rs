@@ -11,6 +11,7 @@ mod fault;
 mod history;
 mod inbox;
 pub mod link;
+mod phones;
 mod platform;
 mod preferences;
 mod program;

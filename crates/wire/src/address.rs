@@ -36,3 +36,8 @@ pub fn web_url(address: &str) -> Result<Url, BadAddress> {
 pub fn is_loopback(address: &str) -> bool {
     web_url(address).is_ok_and(|url| crate::http::is_loopback(&url))
 }
+
+/// The origin that a browser gives for a page at `address`.
+pub fn origin_of(address: &str) -> Option<String> {
+    Some(Url::parse(address).ok()?.origin().ascii_serialization())
+}

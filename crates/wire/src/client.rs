@@ -149,7 +149,7 @@ async fn stay_connected(caller: impl Fn() -> ClientIdentity, events: mpsc::Sende
         }
         let slowest = match caller.role {
             _ if is_local => SLOWEST_LOCAL_RETRY,
-            Role::Device { .. } => SLOWEST_DEVICE_RETRY,
+            Role::Device { .. } | Role::Phone => SLOWEST_DEVICE_RETRY,
             Role::Sandbox { .. } => SLOWEST_RETRY,
         };
         // The jitter keeps a restarted relay from meeting all of its clients at once.

@@ -28,6 +28,9 @@ pub struct Challenge {
     pub nonce: Nonce,
     /// Only for people to compare with their own.
     pub time: Timestamp,
+    /// A relay that does not say so hangs up on the frames for phones.
+    #[serde(default)]
+    pub serves_phones: bool,
 }
 
 /// The first line of a POST.

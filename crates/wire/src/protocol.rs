@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use countersign_core::device::Admission;
-use countersign_core::id::{Digest, InviteId, KeyId, Nonce, Signature};
+use countersign_core::id::{CallId, Digest, InviteId, KeyId, Nonce, Signature};
 use countersign_core::message::Pass;
+use countersign_core::phone::PhoneStop;
 use countersign_core::rule_set::Caution;
 use countersign_core::version::Version;
 use serde::de::DeserializeOwned;
@@ -105,6 +106,44 @@ pub enum ToRelay {
         device: KeyId,
         revoked: bool,
     },
+    /// The same for a phone, with the origin of the only web page that may connect as it.
+    PutPhone {
+        tag: u64,
+        phone: KeyId,
+        origin: String,
+        revoked: bool,
+    },
+    /// Stores the body for a phone, in place of any letter that the sender has written it `about` the same.
+    SendToPhone {
+        tag: u64,
+        to: KeyId,
+        about: CallId,
+        rings: bool,
+    },
+    /// The person is at this computer, so phones need not ring at once for so long.
+    Active {
+        for_ms: u64,
+    },
+    /// From a phone: has every sandbox of this relay refuse every call.
+    Stop {
+        tag: u64,
+        stop: Nonce,
+        signature: Signature,
+    },
+    /// From a computer, which has listed rule sets that take the stop into account.
+    TakeOverStop {
+        tag: u64,
+        phone: KeyId,
+        stop: Nonce,
+    },
+    GetPush {
+        tag: u64,
+    },
+    /// The address of the phone's push subscription, or `None` for no pushes.
+    PutPush {
+        tag: u64,
+        endpoint: Option<String>,
+    },
     Beat,
 }
 
@@ -113,6 +152,7 @@ pub enum ToRelay {
 pub enum Role {
     Device { chain: Vec<Admission>, secret: Option<String> },
     Sandbox { pass: Pass },
+    Phone,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -135,6 +175,9 @@ pub struct InviteListing {
     /// The sender doubts its clock, so an expiry that the relay has already is the better one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_expiry: bool,
+    /// For a phone's code: the origin of the web page that may use it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
 }
 
 impl InviteListing {
@@ -150,6 +193,7 @@ impl InviteListing {
             covers,
             is_stopped: false,
             keeps_expiry: false,
+            origin: None,
         }
     }
 }
@@ -208,6 +252,14 @@ pub enum FromRelay {
         tag: u64,
         why: String,
     },
+    /// To computers and phones, on each connection, until a computer has taken it over.
+    Stopped(PhoneStop),
+    /// The relay's public key for Web Push, in base64url, and the subscription that it holds for the phone.
+    Push {
+        tag: u64,
+        key: String,
+        endpoint: Option<String>,
+    },
     Beat,
     /// A frame from a newer relay, which an older client passes over.
     #[serde(other)]
@@ -222,6 +274,7 @@ impl FromRelay {
             | Self::Rejected { tag, .. }
             | Self::Updated { tag, .. }
             | Self::Outdated { tag }
+            | Self::Push { tag, .. }
             | Self::Log { tag, .. } => Some(*tag),
             _ => None,
         }

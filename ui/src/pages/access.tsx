@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 
 import { call, useApp, useLoad } from "../api";
 import type { Access, InviteRow } from "../generated";
@@ -8,6 +8,7 @@ import { Icon } from "../parts/icons";
 import { Await, Header, joined, Row, Section, Sheet } from "../parts/layout";
 import { count, relative } from "../words";
 import { InviteMaker, SetUp } from "./invite";
+import { PhonePairing } from "./phone";
 
 function Invite({ invite }: { invite: InviteRow }): JSX.Element {
   const { id, name, unattended, active_sandboxes } = invite;
@@ -88,8 +89,15 @@ export function AccessPage(): JSX.Element {
   const access = useLoad(() => call("access", {}), [status.revision]);
   const [isInviting, setInviting] = useState(false);
   const [code, setCode] = useState<string>();
+  const [isPairing, setPairing] = useState(false);
+  // The code is put away once a phone has used it.
+  const devices = access.value?.devices.length;
+  useLayoutEffect(() => setPairing(false), [devices]);
   const addDevice = (
-    <Button does={() => call("device_code", {}).then((made) => (setCode(made), null))}>Add a device</Button>
+    <>
+      <button onClick={() => setPairing(true)}>Add a phone</button>
+      <Button does={() => call("device_code", {}).then((made) => (setCode(made), null))}>Add a device</Button>
+    </>
   );
   return (
     <>
@@ -110,12 +118,16 @@ export function AccessPage(): JSX.Element {
                 </ul>
               </Section>
               <Servers access={value} />
-              <Section title="Devices" about="Each of these can answer as you." action={addDevice}>
+              <Section
+                title="Devices"
+                about="Each of these can answer as you. A phone can only answer and stop."
+                action={addDevice}
+              >
                 <ul class="card">
-                  {value.devices.map(({ id, name, fingerprint, is_this, last_heard }) => (
+                  {value.devices.map(({ id, name, fingerprint, is_this, is_phone, last_heard }) => (
                     <Row
                       key={id}
-                      lead={<Icon name="device" />}
+                      lead={<Icon name={is_phone ? "phone" : "device"} />}
                       title={name}
                       about={joined(`Key ${fingerprint}`, last_heard !== null && `Heard from ${relative(last_heard)}`)}
                     >
@@ -137,6 +149,7 @@ export function AccessPage(): JSX.Element {
             </>
           )}
         </Await>
+        {isPairing && <PhonePairing close={() => setPairing(false)} />}
         {code && (
           <SetUp
             title="Add a device"

@@ -19,7 +19,7 @@ use crate::history::Filter;
 use crate::history::handing_on::hand_on;
 use crate::state::State;
 
-const CODE_LIFE: Duration = Duration::from_secs(15 * 60);
+pub(super) const CODE_LIFE: Duration = Duration::from_secs(15 * 60);
 const BACKED_UP_HISTORY: u32 = 50_000;
 
 impl AdminCommand<'_> {
@@ -35,15 +35,16 @@ impl AdminCommand<'_> {
         Ok(done)
     }
 
-    async fn device(&self, id: KeyId) -> Result<Device, Error> {
-        let device =
-            self.approver.state.lock().await.policy().live_devices().find(|device| device.keys.id == id).cloned();
-        device.ok_or_else(|| Error::Failed("there is no such device; `countersign devices list` shows them".into()))
+    async fn device_name(&self, id: KeyId) -> Result<String, Error> {
+        let state = self.approver.state.lock().await;
+        let name = state.policy().device_name(id).filter(|_| !state.policy().version.revoked_devices.contains(&id));
+        name.cloned()
+            .ok_or_else(|| Error::Failed("there is no such device; `countersign devices list` shows them".into()))
     }
 
     pub(super) async fn rename_device(&mut self, id: KeyId, name: &str) -> Result<Done, Error> {
-        let (name, device) = (checked_name(name)?, self.device(id).await?);
-        self.confirm(format!("Rename the device “{}” to “{name}”.", device.name)).await?;
+        let (name, old) = (checked_name(name)?, self.device_name(id).await?);
+        self.confirm(format!("Rename the device “{old}” to “{name}”.")).await?;
         self.apply(vec![Change::RenameDevice { device: id, name }]).await
     }
 
@@ -51,7 +52,7 @@ impl AdminCommand<'_> {
         if self.approver.state.lock().await.keys.id() == id {
             return Err(Error::Failed("a device cannot revoke itself; do that from another one".into()));
         }
-        let name = self.device(id).await?.name;
+        let name = self.device_name(id).await?;
         self.confirm(format!(
             "Revoke the device “{name}” ({}). It can then answer and read nothing new.",
             id.fingerprint()
@@ -91,7 +92,9 @@ impl AdminCommand<'_> {
 impl State {
     /// The event that raises the request for a device that has come with a code. Whatever the answer, the code is then used up.
     pub fn consider_joiner(&mut self, joiner: Sender, name: &str) -> Option<Event> {
-        let is_open = |invite: &Invite| invite.is_for_joining && self.policy().is_live(invite, now());
+        let is_open = |invite: &Invite| {
+            invite.is_for_joining && invite.phone_app.is_none() && self.policy().is_live(invite, now())
+        };
         if !self.policy().invites.get(&joiner.invite).is_some_and(is_open) || !self.codes_in_use.insert(joiner.invite) {
             return None;
         }

@@ -4,6 +4,7 @@ mod calls;
 mod devices;
 mod invites;
 mod notifiers;
+mod phones;
 mod replace;
 mod rules;
 mod sample;
@@ -125,6 +126,7 @@ impl AdminCommand<'_> {
             Command::RemoveNotifier(name) => self.remove_notifier(&name).await,
             Command::ListNotifiers => self.list_notifiers().await,
             Command::MakeCode => self.make_code().await,
+            Command::MakePhoneCode { app } => self.make_phone_code(app).await,
             Command::RenameDevice(id, name) => self.rename_device(id, &name).await,
             Command::RevokeDevice(id) => self.revoke_device(id).await,
             Command::BackUp(to) => self.back_up(to).await,
@@ -236,7 +238,7 @@ impl AdminCommand<'_> {
 
 impl State {
     /// The event that raises `request`, and where its outcome will come.
-    fn raising(&mut self, request: Arc<Request>) -> (Event, oneshot::Receiver<Outcome>) {
+    pub fn raising(&mut self, request: Arc<Request>) -> (Event, oneshot::Receiver<Outcome>) {
         let (answered, answer) = oneshot::channel();
         self.admin_waiters.retain(|_, waiter| !waiter.is_closed());
         self.admin_waiters.insert(request.id, answered);

@@ -17,7 +17,7 @@ use crate::{secrets, text};
 /// A longer line or value is remembered by its digest, or not at all.
 const LONGEST_TEXT: usize = 1_000;
 /// More than this would not be read before they are accepted.
-const MOST_RULES: usize = 8;
+pub(crate) const MOST_RULES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

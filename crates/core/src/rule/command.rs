@@ -33,7 +33,7 @@ impl ExactLine {
         Digest::of_json(&(salt, line.trim_matches([' ', '\t', '\n'])))
     }
 
-    pub(crate) fn matches(&self, line: &str) -> bool {
+    pub fn matches(&self, line: &str) -> bool {
         match self.digest {
             Some((salt, digest)) => digest == Self::salted(salt, line),
             None => self.text == line.trim_matches([' ', '\t', '\n']),

@@ -154,7 +154,7 @@ impl RuleIndex {
         keys.iter().filter_map(|key| self.by_key.get(key)).flatten()
     }
 
-    pub(crate) fn add(&mut self, rule: Rule) {
+    pub fn add(&mut self, rule: Rule) {
         self.by_key.entry(Key::of_rule(&rule)).or_default().push(Arc::new(rule));
     }
 }

@@ -6,6 +6,7 @@
 mod clock;
 mod contact;
 mod line;
+mod phones;
 mod process;
 mod rules;
 mod upload;

@@ -21,7 +21,7 @@ use super::clock::ClockOffset;
 use super::contact::Live;
 use super::rules::Offer;
 use super::upload::{Contents, Outgoing, Upload};
-use super::{LOCK, News, SEND_HISTORY, SOCKET};
+use super::{LOCK, News, SEND_HISTORY, SOCKET, phones};
 use crate::identity::Identity;
 use crate::{Refusal, Sandbox, earlier, journal, prompts, wait};
 
@@ -233,9 +233,13 @@ impl Link<'_> {
         match message {
             FromGate::Request(gate, request) => {
                 if let Some(upload) = &mut self.upload {
-                    upload.request(&request);
+                    upload.request(self.sandbox, &request);
                 }
+                let id = request.id;
                 self.gates.entry(gate).and_modify(|gate| gate.request = Some(request));
+                if let Some(answer) = phones::kept_answer(self.sandbox, id) {
+                    self.tell(id, News::Decision(answer));
+                }
             }
             FromGate::SendHistory(gate) => {
                 self.gates.entry(gate).and_modify(|gate| gate.awaits_history = true);
@@ -303,6 +307,7 @@ impl Link<'_> {
             && let Ok(batch) = journal::cut(self.sandbox)
         {
             self.last_busy = Instant::now();
+            upload.report_to_phones(self.sandbox, &batch);
             upload.batch(batch);
         }
     }
@@ -430,16 +435,24 @@ impl Link<'_> {
             (self.down, self.kept_waiting_since) = (None, None);
         }
         let Some(upload) = &mut self.upload else { return Ok(()) };
-        let has_new_readers = upload.answerers != header.devices;
         if !std::mem::replace(&mut upload.hides_prompts, header.hides_prompts) && header.hides_prompts {
             prompts::sweep(self.sandbox);
         }
-        (upload.readers, upload.answerers) = (header.readers(), header.devices);
+        let phones = Vec::from_iter(header.phones.iter().map(|phone| phone.keys));
+        let answerers = [&header.devices[..], &phones].concat();
+        let has_new_readers = upload.answerers != answerers;
+        (upload.readers, upload.answerers) = (header.readers(), answerers);
+        upload.phones = if header.carrier.is_none() { phones } else { Vec::new() };
         // Ahead of the requests, so that they are judged by all of the rules.
         self.show_copy();
         if let Some(upload) = self.upload.as_mut().filter(|_| has_new_readers) {
-            self.gates.values().filter_map(|gate| gate.request.as_ref()).for_each(|request| upload.request(request));
-            journal::undelivered(self.sandbox).into_iter().for_each(|batch| upload.batch(batch));
+            for request in self.gates.values().filter_map(|gate| gate.request.as_ref()) {
+                upload.request(self.sandbox, request);
+            }
+            for batch in journal::undelivered(self.sandbox) {
+                upload.report_to_phones(self.sandbox, &batch);
+                upload.batch(batch);
+            }
         }
         Ok(())
     }
@@ -460,6 +473,7 @@ impl Link<'_> {
             return Ok(());
         }
         let id = Decision::claimed_request(&signed)?;
+        phones::keep_answer(self.sandbox, id, &signed);
         if self.tell(id, News::Decision(signed.clone())) {
             return Ok(());
         }

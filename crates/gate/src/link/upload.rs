@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use countersign_core::id::CallId;
 use countersign_core::keys::{Keys, PublicKeys};
 use countersign_core::message::{Event, Pass, ToApprover, in_letters};
+use countersign_core::phone::{Report, ToPhone};
 use countersign_core::signed::seal_letter;
 use countersign_home::{files, now};
 use countersign_wire::client::Outbox;
@@ -17,14 +18,14 @@ use countersign_wire::protocol::{ToRelay, UNHURRIED_BYTES};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::journal;
+use crate::{Sandbox, journal};
 
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 
 /// A gate's request, as the bytes that its decision will be bound to.
 pub struct Outgoing {
     pub id: CallId,
-    json: Box<RawValue>,
+    pub json: Box<RawValue>,
 }
 
 impl Outgoing {
@@ -54,6 +55,8 @@ pub struct Upload {
     pub answerers: Vec<PublicKeys>,
     /// What was written before the sandbox knew of this may still have them.
     pub hides_prompts: bool,
+    /// The phones that it writes to itself. A carrier tells them for it.
+    pub phones: Vec<PublicKeys>,
     /// The highest count of events that this connection has told the approver.
     pub reported: u64,
     /// How many of the journal's events are from before the sandbox had this key.
@@ -78,6 +81,7 @@ impl Upload {
             readers: Vec::new(),
             answerers: Vec::new(),
             hides_prompts: false,
+            phones: Vec::new(),
             reported: events_before,
             events_before,
             queued: VecDeque::new(),
@@ -93,9 +97,20 @@ impl Upload {
         self.outbox.send(&ToRelay::Ack { seq }, &[]);
     }
 
-    pub fn request(&mut self, request: &Outgoing) {
+    pub fn request(&mut self, sandbox: &Sandbox, request: &Outgoing) {
         let letter = ToApprover::Request { pass: self.pass.clone(), request: request.json.clone(), sent: now() };
         self.send(&letter, Some(Contents::Request(request.id)));
+        self.ask_phones(sandbox, request);
+    }
+
+    /// A computer still gets the request if the relay turns this down, so its reply is not heeded.
+    pub fn report(&mut self, about: CallId, report: Report) {
+        let (rings, letter) = (report.rings(), ToPhone::Report { pass: self.pass.clone(), report });
+        for phone in &self.phones {
+            let Ok(sealed) = seal_letter(&self.keys, phone, &letter, &mut rand::rng()) else { continue };
+            self.next_tag += 1;
+            self.outbox.send(&ToRelay::SendToPhone { tag: self.next_tag, to: phone.id, about, rings }, &sealed);
+        }
     }
 
     /// For a letter that is not sent again if it is lost.

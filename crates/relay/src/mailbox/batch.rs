@@ -19,7 +19,7 @@ use super::writer::{Order, Write};
 use crate::wakeups::Stored;
 
 /// The person, account and size of a letter that was removed.
-type Removed = (String, String, i64);
+pub type Removed = (String, String, i64);
 
 pub struct Batch<'a> {
     pub transaction: Transaction,
@@ -107,6 +107,13 @@ impl<'a> Batch<'a> {
     /// A device that is switched off must not stop the others' calls. It loses the older half of its mail in the
     /// accounts that are `LIKE` these, if some other device has collected all that is as old.
     pub async fn drop_mail_of_the_absent(&mut self, person: KeyId, accounts: &str) -> sqlx::Result<()> {
+        // A phone keeps no history, so nothing is lost with its old mail.
+        let a_day_ago = self.now.0 - (self.limits.keep_mail / 30).as_millis() as i64;
+        for (phone,) in
+            self.transaction.rows::<(String,)>("SELECT phone FROM phones WHERE person = $1", &[text(person)]).await?
+        {
+            self.drop_mail(person, phone.parse().map_err(damaged)?, accounts, a_day_ago).await?;
+        }
         let select = "SELECT device FROM devices WHERE person = $1 AND revoked = 0";
         let mut devices = Vec::new();
         for (device,) in self.transaction.rows::<(String,)>(select, &[text(person)]).await? {
@@ -120,8 +127,7 @@ impl<'a> Batch<'a> {
             devices.push((device, firsts.into_iter().min()));
         }
         let Some(oldest) = devices.iter().filter_map(|(_, first)| *first).min() else { return Ok(()) };
-        // By default it has then been off for a day.
-        let before = oldest.midpoint(self.now.0).min(self.now.0 - (self.limits.keep_mail / 30).as_millis() as i64);
+        let before = oldest.midpoint(self.now.0).min(a_day_ago);
         let absent = Vec::from_iter(devices.iter().filter(|(_, first)| first.is_some_and(|first| first < before)));
         for (device, _) in absent.iter().filter(|_| absent.len() < devices.len()) {
             self.drop_mail(person, *device, accounts, before).await?;
@@ -129,7 +135,7 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    async fn drop_mail(&mut self, person: KeyId, device: KeyId, accounts: &str, before: i64) -> sqlx::Result<()> {
+    pub async fn drop_mail(&mut self, person: KeyId, device: KeyId, accounts: &str, before: i64) -> sqlx::Result<()> {
         let delete = "DELETE FROM mail WHERE person = $1 AND recipient = $2 AND account LIKE $3 AND stored < $4
                       RETURNING person, account, size";
         for recipient in [device, history_of(device)] {
@@ -140,7 +146,7 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    fn refund(&mut self, removed: Vec<Removed>) -> sqlx::Result<()> {
+    pub fn refund(&mut self, removed: Vec<Removed>) -> sqlx::Result<()> {
         for (person, account, size) in removed {
             self.ledger(person.parse().map_err(damaged)?)?.refund(&account, 1, size as u64);
         }

@@ -52,7 +52,7 @@ impl Batch<'_> {
         Ok(self.transaction.rows(select, &[text(person), text(invite)]).await?.pop())
     }
 
-    fn next_revision(&mut self, person: KeyId) -> sqlx::Result<i64> {
+    pub fn next_revision(&mut self, person: KeyId) -> sqlx::Result<i64> {
         let ledger = self.ledger(person)?;
         ledger.epoch += 1;
         Ok(ledger.epoch)
@@ -103,8 +103,8 @@ impl Batch<'_> {
             }
         };
         let put = "INSERT INTO invites (person, invite, key, revoked, expires, version, revision, stored, rules,
-                       contents, broken, update_bytes, rival)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+                       contents, broken, update_bytes, rival, origin)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
                    ON CONFLICT (person, invite) DO UPDATE SET revoked = $4, expires = $5, version = $6, revision = $7,
                        stored = $8, contents = $10, broken = $11, update_bytes = $12, rival = $13";
         let values = [
@@ -121,6 +121,7 @@ impl Batch<'_> {
             Number(broken),
             Number(update_bytes),
             Value::Text(rival),
+            Value::Text(listing.origin.clone().unwrap_or_default()),
         ];
         self.transaction.run(put, &values).await?;
         if follows.is_none() {
@@ -196,22 +197,24 @@ impl Mailbox {
     /// For a reader that has the revision `after`. It is one statement, so that the set and its updates fit together.
     pub async fn rules(&self, person: KeyId, invite: InviteId, after: i64) -> Result<Rules> {
         let select = "
-            SELECT CAST(0 AS BIGINT) AS seq, revision, stored, rival, CASE WHEN base > $3 THEN rules END AS body
+            SELECT CAST(0 AS BIGINT) AS seq, revision, stored, rival, CASE WHEN base > $3 THEN rules END AS body,
+                    (SELECT count(*) FROM phones WHERE person = $1 AND stop <> '') AS stops
                 FROM invites WHERE person = $1 AND invite = $2
-            UNION ALL SELECT seq, seq, seq, '', body FROM pieces WHERE person = $1 AND name = $4
+            UNION ALL SELECT seq, seq, seq, '', body, seq FROM pieces WHERE person = $1 AND name = $4
                 AND seq > (SELECT CASE WHEN base > $3 THEN 0 ELSE $3 END FROM invites WHERE person = $1 AND invite = $2)
             ORDER BY seq";
         let values = [text(person), text(invite), Number(after), text(Pieces::Updates(invite))];
         let mut rows =
-            self.backend.read::<(i64, i64, i64, String, Option<Vec<u8>>)>(select, &values).await?.into_iter();
-        let (_, revision, stored, rival, set) =
+            self.backend.read::<(i64, i64, i64, String, Option<Vec<u8>>, i64)>(select, &values).await?.into_iter();
+        let (_, revision, stored, rival, set, stops) =
             rows.next().ok_or_else(|| self.backend.failed(sqlx::Error::RowNotFound))?;
         let mut body = set.unwrap_or_default();
         let updates_at = (rows.len() > 0).then_some(body.len());
-        for (.., update) in rows {
+        for (.., update, _) in rows {
             add_to_list(&mut body, &update.unwrap_or_default());
         }
         let caution = serde_json::from_str::<Rival>(&rival).map_or(Caution::None, |(.., caution)| caution);
+        let caution = if stops > 0 { Caution::Stopped } else { caution };
         Ok(Rules { revision, stored: Timestamp(stored), caution, updates_at, body })
     }
 }

@@ -7,8 +7,10 @@ mod backend;
 mod batch;
 mod ledger;
 mod listings;
+mod phones;
 mod pieces;
 mod postgres;
+mod pushes;
 mod reader;
 mod sql;
 mod writer;
@@ -27,7 +29,9 @@ pub use self::backend::Storage;
 use self::backend::{Backend, Kind};
 pub use self::ledger::Account;
 pub use self::listings::{Listed, Rules};
+pub use self::phones::{Notice, PhoneState, PhoneWrite};
 pub use self::pieces::Pieces;
+pub use self::pushes::{Push, Pushed};
 pub use self::reader::{Mail, PAGE};
 use self::sql::Value::{self, Number};
 use self::sql::text;
@@ -55,12 +59,17 @@ pub struct Roster {
     pub epoch: i64,
     /// Whether each is revoked.
     pub devices: HashMap<KeyId, bool>,
+    pub phones: HashMap<KeyId, PhoneState>,
     pub invites: HashMap<InviteId, InviteState>,
 }
 
 impl Roster {
     pub fn is_live(&self, device: KeyId) -> bool {
         self.devices.get(&device) == Some(&false)
+    }
+
+    pub fn is_live_phone(&self, phone: KeyId) -> bool {
+        self.phones.get(&phone).is_some_and(|phone| !phone.revoked)
     }
 }
 
@@ -69,6 +78,8 @@ pub struct InviteState {
     pub revoked: bool,
     pub expires: Timestamp,
     pub revision: i64,
+    /// Empty unless it is a phone's code.
+    pub origin: String,
 }
 
 /// The address under which a device's history is kept, apart from its other mail.
@@ -119,17 +130,18 @@ impl Mailbox {
 
     pub async fn roster(&self, person: KeyId) -> Result<Roster> {
         // The epoch is read first, so the rest is no older than it says.
-        let (epoch, person) = (self.epoch(person).await?.unwrap_or(0), [text(person)]);
+        let epoch = self.epoch(person).await?.unwrap_or(0);
+        let (phones, person) = (self.phones(person).await?, [text(person)]);
         let devices = self.backend.read("SELECT device, revoked FROM devices WHERE person = $1", &person).await?;
         let device = |(device, revoked): (String, i64)| Some((device.parse().ok()?, revoked != 0));
-        let invites = "SELECT invite, key, revoked, expires, revision FROM invites WHERE person = $1";
+        let invites = "SELECT invite, key, revoked, expires, revision, origin FROM invites WHERE person = $1";
         let invites = self.backend.read(invites, &person).await?;
-        let invite = |(id, key, revoked, expires, revision): (String, String, i64, i64, i64)| {
+        let invite = |(id, key, revoked, expires, revision, origin): (String, String, i64, i64, i64, String)| {
             let (key, expires) = (key.parse().ok()?, Timestamp(expires));
-            Some((id.parse().ok()?, InviteState { key, revoked: revoked != 0, expires, revision }))
+            Some((id.parse().ok()?, InviteState { key, revoked: revoked != 0, expires, revision, origin }))
         };
         let devices = devices.into_iter().filter_map(device).collect();
-        Ok(Roster { epoch, devices, invites: invites.into_iter().filter_map(invite).collect() })
+        Ok(Roster { epoch, devices, phones, invites: invites.into_iter().filter_map(invite).collect() })
     }
 
     /// The first [`PAGE`] letters after the one numbered `after`.

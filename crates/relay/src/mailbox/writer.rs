@@ -16,6 +16,7 @@ use super::backend::{Backend, Kind};
 use super::batch::Batch;
 use super::ledger::{Account, INVITE, Ledger};
 use super::listings::Listed;
+use super::phones::{Notice, PhoneWrite};
 use super::sql::Value::{self, Number};
 use super::sql::text;
 use crate::database::DatabaseError;
@@ -34,6 +35,8 @@ pub enum Write {
         recipient: KeyId,
         account: Account,
         sealed: Bytes,
+        /// Only for a phone.
+        notice: Option<Notice>,
     },
     /// `makes_room` if the reader is sent more only once this is gone.
     Remove {
@@ -63,6 +66,7 @@ pub enum Write {
         device: KeyId,
         revoked: bool,
     },
+    Phone(Box<PhoneWrite>),
 }
 
 #[derive(Clone, Copy)]
@@ -109,6 +113,12 @@ struct News {
     numbers: Vec<(KeyId, i64, i64)>,
 }
 
+impl News {
+    fn may_push(&mut self, may: bool) {
+        self.topics.extend(may.then_some(Topic::PUSHES));
+    }
+}
+
 /// For each person, the last number that this node knows of, and since when no other node has given one.
 #[derive(Default)]
 struct Streaks(HashMap<KeyId, (i64, Instant)>);
@@ -119,7 +129,8 @@ impl Streaks {
             let unbroken = self.0.get(&person).filter(|(last, _)| *last == before);
             self.0.insert(person, (after, unbroken.map_or_else(Instant::now, |(_, since)| *since)));
         }
-        let rosters = committed.topics.into_iter().filter(|topic| matches!(topic, Topic::Roster(_)));
+        let rosters =
+            committed.topics.into_iter().filter(|topic| matches!(topic, Topic::Roster(_)) || *topic == Topic::PUSHES);
         rosters.chain(committed.emptied).for_each(|topic| wakeups.wake(topic));
         for letter in committed.letters {
             let (_, alone_since) = self.0[&letter.person];
@@ -169,7 +180,7 @@ impl Order {
             | Write::Log { body, .. }
             | Write::Part { body, .. } => body.len(),
             Write::Invite(listed) => listed.body.len(),
-            Write::Remove { .. } | Write::Device { .. } => 0,
+            Write::Remove { .. } | Write::Device { .. } | Write::Phone(_) => 0,
         }
     }
 
@@ -196,7 +207,7 @@ async fn store(
                 news.emptied.extend(makes_room.then(|| Topic::mail(person, *recipient)));
                 (Ok(Written::Stored), makes_room.then(|| Topic::mail(person, *recipient)))
             }
-            Write::Letter { recipient, account, sealed } => {
+            Write::Letter { recipient, account, sealed, notice } => {
                 let size = sealed.len() as u64;
                 let mut charged = batch.ledger(person)?.charge(*account, 1, size, limits);
                 if let Err(exceeded) = charged
@@ -214,6 +225,10 @@ async fn store(
                 }
                 if charged.is_ok() {
                     let (row, letter) = batch.letter(person, *recipient, *account, sealed)?;
+                    if let Some(notice) = notice {
+                        batch.note((person, *recipient), *notice, letter.mail.seq).await?;
+                        news.may_push(notice.rings);
+                    }
                     letters.push(row);
                     news.letters.push(letter);
                 }
@@ -227,6 +242,11 @@ async fn store(
                 (batch.put_log((person, *device), versions, *replaces, body).await?, None)
             }
             Write::Part { device, number, body } => (batch.put_part(person, *device, *number, body).await?, None),
+            Write::Phone(write) => {
+                let is_for_pushes = matches!(**write, PhoneWrite::Subscribe { .. } | PhoneWrite::Quiet { .. });
+                news.may_push(matches!(**write, PhoneWrite::Subscribe { .. }));
+                (batch.write_for_phone(person, write).await?, (!is_for_pushes).then_some(Topic::Roster(person)))
+            }
             Write::Device { device, revoked } => (
                 batch.put_device(person, *device, *revoked).await?.map(|()| Written::Stored),
                 Some(Topic::Roster(person)),

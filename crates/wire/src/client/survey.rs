@@ -55,6 +55,10 @@ impl Survey {
         .await
     }
 
+    pub async fn serves_phones(address: &str) -> Result<bool, Failure> {
+        Ok(in_time(Polling::open(&Dialer::new(address)?)).await?.challenge.serves_phones)
+    }
+
     pub async fn relay_time(&self) -> Result<Timestamp, Failure> {
         Ok(in_time(Polling::open(&self.dialer)).await?.challenge.time)
     }
