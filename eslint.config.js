@@ -3,11 +3,11 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 
 export default typescript.config(
-  { ignores: ["target", "ui/dist", "src-tauri/gen"] },
+  { ignores: ["target", "ui/dist", "phone/dist", "src-tauri/gen"] },
   js.configs.recommended,
   { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
   {
-    files: ["ui/src/**/*.{ts,tsx}"],
+    files: ["{ui/src,phone/src,phone/worker}/**/*.{ts,tsx}"],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {

@@ -2,6 +2,7 @@
 
 pub mod acp;
 pub mod agents;
+pub mod browser;
 pub mod claude;
 pub mod clock;
 pub mod console;
@@ -15,6 +16,7 @@ pub mod mcp_client;
 pub mod mcp_server;
 pub mod network;
 pub mod phone;
+pub mod phone_app;
 pub mod postgres;
 pub mod process;
 pub mod responses;

@@ -53,6 +53,7 @@ mod phone_notices;
 mod phone_pairing;
 mod phone_powers;
 mod phone_push;
+mod phone_app;
 mod posthog;
 mod prompts;
 mod protocol;

@@ -6,6 +6,7 @@ mod first_call;
 mod history;
 mod hook;
 mod mcp;
+mod phone;
 mod relay;
 mod rpc;
 mod rules;
@@ -34,6 +35,7 @@ fn main() {
         ("content", content::run),
         ("history", history::run),
         ("window", screen::window),
+        ("phone", phone::run),
         ("endurance", endurance::run),
     ];
     for (name, run) in parts {
