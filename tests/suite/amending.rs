@@ -1,11 +1,16 @@
 //! The person edits a command before allowing it, or allows a call with a note for the model.
 
 use std::fs;
+use std::thread::sleep;
+use std::time::Duration;
 
 use countersign_tests::agents::Manner;
 use countersign_tests::claude::BYPASS;
 use countersign_tests::console::Console;
-use countersign_tests::isolation::isolated;
+use countersign_tests::desktop::{self, DIALOG, WINDOW, click, dialog_shows, sees, ui};
+use countersign_tests::isolation::{isolated, on_a_desktop};
+use countersign_tests::mcp_client::{Client, Front, GREETING};
+use countersign_tests::mcp_server::{Server, Upstream};
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, rule_file};
 use countersign_tests::{assert_has, eventually};
@@ -119,13 +124,91 @@ fn an_edit_passes_later_checkpoints_once_and_the_first_command_passes_none() {
 }
 
 #[test]
-fn a_script_hears_a_note() {
+fn a_second_hook_that_cannot_pass_an_edit_on_refuses_the_first_command() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let hook = |event: &Value| Running::fed(&mut laptop.command(&["hook", "copilot"]), event.to_string());
+    let mut event = laptop.shell_event("copilot", json!({ "command": "make deploy" }));
+    let (first, request) = (hook(&event), person.request());
+    // As it runs Claude Code's hooks, from which it is not known to take an edit.
+    event["hook_event_name"] = "PreToolUse".into();
+    let second = hook(&event);
+    person.answer_with(&request, edit("make docs"));
+    first.end().says("modifiedArgs");
+    second.end().says("\"deny\"").says("cannot be made to run the edited one");
+}
+
+#[test]
+fn a_script_and_an_mcp_client_hear_a_note() {
     let mut person = Console::start();
     let call = person.machine.ask_shell("make deploy");
     let request = person.request();
     person.answer_with(&request, json!({ "answer": "once", "reason": "staging only" }));
     assert_eq!(call.end().exits(0).says("staging only").out, "allowed\n");
     assert_eq!(person.machine.history(|entries| entries.len() == 1)[0]["reason"], "staging only");
+
+    for (front, upstream) in [(Front::Stdio, Upstream::Stdio), (Front::Http, Upstream::Http)] {
+        let server = Server::start(upstream);
+        let mut client = Client::ready_on(front, GREETING, &person.machine, &server);
+        let (call, request) = (client.call("delete", json!({ "id": 7 })), person.request());
+        person.answer_with(&request, json!({ "answer": "once", "reason": "keep a copy" }));
+        let content = client.response(call)["result"]["content"].take();
+        assert_has(content[0]["text"].as_str().unwrap(), r#"{"id":7}"#);
+        assert_has(content[1]["text"].as_str().unwrap(), "keep a copy");
+    }
+}
+
+#[test]
+fn a_command_is_edited_in_the_dialog_the_window_and_the_console() {
+    fn ask(laptop: &Machine) -> Running {
+        let prompt = json!({ "hook_event_name": "UserPromptSubmit", "session_id": "s1", "prompt": "Ship <b>it</b>" });
+        laptop.hook(&prompt).end().exits(0);
+        laptop.hook(&laptop.payload("Bash", json!({ "command": "make deploy", "description": "Only a rehearsal" })))
+    }
+    fn assert_edited(hook: Running) {
+        let output = output(hook);
+        assert_eq!(output["updatedInput"]["command"], "make deploy -n");
+        assert_has(output["additionalContext"].as_str().unwrap(), "dry run first");
+    }
+    on_a_desktop(&[], || {
+        let laptop = Machine::default();
+        let _app = desktop::start(&laptop);
+        for place in [DIALOG, WINDOW] {
+            if place == WINDOW {
+                let script = laptop.ask_shell("make docs");
+                dialog_shows("make docs");
+                assert!(!ui(&["buttons", DIALOG]).contains("Edit command"));
+                click("Deny");
+                script.end().exits(1);
+                ui(&["tray-click", "Open Countersign"]);
+                sees(&["text", WINDOW], "Nothing is waiting");
+                sees(&["focus"], "Countersign\n");
+            }
+            let hook = ask(&laptop);
+            let shown = sees(&["text", place], "Agent claims");
+            for words in ["· “Ship <b>it</b>”", "“Only a rehearsal”", "You asked"] {
+                assert_has(&shown, words);
+            }
+            ui(&["type", place, "dry run first"]);
+            ui(&["click", place, "Edit command"]);
+            sees(&["text", place], "in place of the agent's");
+            ui(&["key", "End", "space", "minus", "n"]);
+            assert_has(&sees(&["buttons", place], "Allow once\tenabled"), "Always allow\tdisabled");
+            ui(&["click", place, "Allow once"]);
+            assert_edited(hook);
+        }
+
+        let server = Machine::default();
+        let mut console = server.start(&["console"]);
+        eventually("the console", || console.out().contains("ready").then_some(()));
+        let hook = ask(&server);
+        eventually("the request", || console.out().contains("e Edit command").then_some(()));
+        assert_has(&console.out(), "Agent claims │ “Only a rehearsal”");
+        console.type_line("e make deploy -n");
+        sleep(Duration::from_secs(1));
+        console.type_line("o dry run first");
+        assert_edited(hook);
+    });
 }
 
 /// With a real client: the request has the prompt, the edit runs, and the model hears of it and of a note.
@@ -134,8 +217,14 @@ fn heeds_an_edit_and_a_note(agent: &str, manner: Manner, options: &[&str]) {
     let laptop = person.machine.clone();
     laptop.give_servers(agent, &[]);
     laptop.run(&["install", agent]).exits(0);
-    let steps = ["touch asked", "touch noted"].map(|command| json!({ "shell": command }));
-    let mut turn = laptop.agent_in(manner, agent, &steps, options);
+    let is_at_claudes_prompt = agent == "claude" && manner == Manner::Headless;
+    if is_at_claudes_prompt {
+        person.approve(&["settings", "--let-decide", "claude"]).exits(0);
+    }
+    let steps = ["touch asked", "touch noted", "sleep 1"].map(|command| json!({ "shell": command }));
+    // From Claude Code's own prompt, the model hears a step later.
+    let steps = &steps[..if is_at_claudes_prompt { 3 } else { 2 }];
+    let mut turn = laptop.agent_in(manner, agent, steps, options);
     let first = person.request();
     assert_eq!([&first["conversation"], &first["prompt"]], ["Run the scripted steps", "Run the scripted steps."]);
     person.answer_with(&first, edit("touch edited"));
@@ -149,6 +238,11 @@ fn heeds_an_edit_and_a_note(agent: &str, manner: Manner, options: &[&str]) {
         assert!(heard.contains(words), "the model never heard “{words}”");
     }
     assert_eq!(person.try_next("request"), None);
+}
+
+#[test]
+fn claude_from_its_own_prompt() {
+    isolated(|| heeds_an_edit_and_a_note("claude", Manner::Headless, &["--permission-mode", "default"]));
 }
 
 macro_rules! real_clients {

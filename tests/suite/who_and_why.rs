@@ -83,6 +83,10 @@ fn conversations_are_told_apart_and_their_prompts_are_sealed_masked_and_can_be_s
     assert!(!holds(&relay.machine.home, "marmalade"));
     assert!(!holds(&cloud.home, "hunter2") && !holds(&laptop.home, "hunter2"));
 
+    let twin = Machine::sandbox(&token);
+    prompts(&twin, "a", "Fix the failing unit tests that are in the cart module");
+    assert_has(request_in(&mut person, &twin, "a")["conversation"].as_str().unwrap(), &format!("{start} #"));
+
     // Clearing a conversation begins another.
     let cleared =
         json!({ "hook_event_name": "SessionEnd", "session_id": "b", "reason": "clear", "cwd": cloud.project });

@@ -343,12 +343,18 @@ pub enum Event {
 }
 
 impl Event {
+    pub fn origin_mut(&mut self) -> Option<&mut Origin> {
+        match self {
+            Event::Call(record) => Some(&mut record.origin),
+            Event::Prompted(prompted) => Some(&mut prompted.origin),
+            _ => None,
+        }
+    }
+
     /// For when the person has switched prompts off.
     pub fn forget_prompts(&mut self) {
-        match self {
-            Event::Call(record) => record.origin.context.forget_prompts(),
-            Event::Prompted(prompted) => prompted.origin.context.forget_prompts(),
-            _ => {}
+        if let Some(origin) = self.origin_mut() {
+            origin.context.forget_prompts();
         }
     }
 }

@@ -49,6 +49,8 @@ pub fn foot_margin(work_area_height: i32) -> i32 {
 }
 
 const NAME_CHARACTERS: usize = 48;
+/// With room for what tells it from another.
+const CONVERSATION_CHARACTERS: usize = 60;
 /// What `countersign ask` calls itself.
 const SCRIPT: &str = "ask";
 
@@ -72,7 +74,7 @@ pub fn asker_line(invite: Option<&str>, origin: &Origin) -> String {
 }
 
 pub fn conversation_name(origin: &Origin) -> Option<String> {
-    origin.context.conversation.as_deref().map(|name| one_line(name, NAME_CHARACTERS + 8))
+    origin.context.conversation.as_deref().map(|name| one_line(name, CONVERSATION_CHARACTERS))
 }
 
 impl Waiting {

@@ -9,6 +9,7 @@ pub mod entry;
 mod flood;
 mod mail;
 mod missed;
+mod namesakes;
 mod notes;
 pub mod phone;
 mod phones;
@@ -40,6 +41,7 @@ use rand_core::CryptoRng;
 use self::flood::Flood;
 pub use self::mail::{Arrival, Past};
 pub use self::missed::MissedCall;
+use self::namesakes::Namesakes;
 use self::repeats::Repeats;
 use self::roll_call::Roll;
 use self::rules::RulesByKey;
@@ -84,6 +86,7 @@ pub struct Inbox {
     flood: Flood,
     roll: Roll,
     repeats: Repeats,
+    namesakes: Namesakes,
     notices: Notices,
     /// The time of the latest step.
     last_step: Timestamp,
@@ -115,6 +118,7 @@ impl Inbox {
             count_ended_at: now.uptime,
             roll: Roll::default(),
             repeats: Repeats::default(),
+            namesakes: Namesakes::default(),
             bound_folders: Vec::new(),
             waiting: Vec::new(),
             answers: stored.answers.into_iter().map(|answer| (answer.decision.binding.request, answer)).collect(),
@@ -126,7 +130,8 @@ impl Inbox {
             active: BTreeMap::new(),
         };
         inbox.finish_news(&mut RuleNews { needs_fold: true, ..RuleNews::default() });
-        for (received, deadline, is_first_use) in stored.waiting {
+        for (mut received, deadline, is_first_use) in stored.waiting {
+            inbox.tell_apart(&mut received, now);
             let mut waiting = inbox.view_of(received, deadline, now, rng);
             (waiting.shown_from, waiting.background.is_first_use) = (now.uptime + RESTORED_PAUSE, is_first_use);
             inbox.waiting.push(Arc::new(waiting));

@@ -169,10 +169,11 @@ impl Inbox {
         now: Now,
         rng: &mut impl CryptoRng,
     ) {
-        let Arrival { received, json, deadline, is_backlog } = arrival;
+        let Arrival { mut received, json, deadline, is_backlog } = arrival;
         if past.is_settled {
             return;
         }
+        self.tell_apart(&mut received, now);
         let sender = received.sender.clone();
         step.if_not_stored = Some(IfNotStored::Refuse(received.binding, sender.clone()));
         let mut waiting = self.view_of(received, deadline, now, rng);
@@ -188,6 +189,12 @@ impl Inbox {
         waiting.background.is_first_use = past.is_first_use;
         waiting.is_quiet = self.flood.is_quiet(&waiting, &sender, now);
         step.writes.push(Write::Admit(Arc::new(waiting), json));
+    }
+
+    /// A decision is bound to the request as it was sent, so the name that is shown may differ.
+    pub(crate) fn tell_apart(&mut self, received: &mut Received, now: Now) {
+        let origin = &mut Arc::make_mut(&mut received.request).origin;
+        self.namesakes.tell_apart(origin, received.sender.sandbox.id, now.time);
     }
 
     /// A pin only narrows a rule, so a sandbox's word is enough.
@@ -236,6 +243,9 @@ impl Inbox {
         (entries, changes): (&mut Vec<StoredEntry>, &mut Vec<Change>),
         now: Now,
     ) {
+        if let Some(origin) = event.origin_mut() {
+            self.namesakes.tell_apart(origin, sender.sandbox.id, now.time);
+        }
         if !self.policy.settings.prompts {
             event.forget_prompts();
         }

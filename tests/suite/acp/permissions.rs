@@ -12,8 +12,11 @@ fn a_permission_is_answered_by_the_person_and_never_with_the_agents_own_always()
     let mut wire = Wire::open(&console.machine);
     let deploy = permission("s1", shell("make deploy"));
 
+    let prompt = json!([{ "type": "text", "text": "Ship it" }, { "type": "resource_link", "uri": "file:///a" }]);
+    wire.exchange("session/prompt", json!({ "sessionId": "s1", "prompt": prompt }), json!({}));
     wire.agent_says(&deploy);
     let asked = console.request();
+    assert_eq!([&asked["conversation"], &asked["prompt"]], ["Ship it"; 2]);
     assert_eq!((&asked["kind"], &asked["args"]["command"]), (&json!("shell"), &json!("make deploy")));
     console.answer_with(&asked, json!({ "answer": "deny", "reason": "not on a Friday" }));
     let refusal = wire.agent_hears();

@@ -11,6 +11,8 @@ const MOST_WORDS: usize = 5;
 const MOST_CHARACTERS: usize = 32;
 /// Of the word that is added to tell a name from another.
 const TELLING_CHARACTERS: usize = 16;
+/// What ends a clause in writing that has no spaces.
+const WIDE_STOPS: [char; 5] = ['。', '，', '！', '？', '；'];
 const OPENING_WORDS: usize = 40;
 
 /// What a prompt begins with before it says anything.
@@ -18,7 +20,9 @@ const OPENERS: &str = "hi hey hello ok okay so now please pls can could would wi
                        to let's lets help me us just claude codex gemini copilot thanks";
 /// A name does not end on one of these.
 const SMALL_WORDS: &str = "a an the and or but of in on at to for from with by as that this it is are so then my our \
-                           please when if into";
+                           please when if into one there here which";
+/// A prompt of only these goes on with something, and does not say what.
+const ASSENTS: &str = "yes no y n yep yeah sure continue proceed go ahead on do it that again retry please thanks";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Named {
@@ -30,7 +34,8 @@ pub struct Named {
 /// A name that none of `others` has. `None` for a prompt that says nothing yet, such as a greeting.
 pub fn name_among(prompt: &str, others: &[Named]) -> Option<Named> {
     let words = words_of(prompt);
-    let plain = first_words(&words)?;
+    let says_something = words.iter().any(|word| !is_among(ASSENTS, &bare(word).to_lowercase()));
+    let plain = first_words(&words).filter(|_| says_something)?;
     let is_free = |name: &String| others.iter().all(|other| other.name.to_lowercase() != name.to_lowercase());
     let alike = others.iter().filter(|other| other.name.to_lowercase().starts_with(&plain.to_lowercase()));
     let said = BTreeSet::from_iter(alike.flat_map(|other| &other.opening).map(|word| bare(word).to_lowercase()));
@@ -55,7 +60,8 @@ fn words_of(prompt: &str) -> Vec<String> {
         Some((_, after)) if number > 0 => after,
         _ => piece,
     });
-    let words = unmasked.flat_map(str::split_whitespace).map(|word| word.trim_matches(['`', '"', '*', '#', '“', '”']));
+    let words = unmasked.flat_map(str::split_whitespace).flat_map(|word| word.split_inclusive(WIDE_STOPS));
+    let words = words.map(|word| word.trim_matches(['`', '"', '*', '#', '“', '”']));
     let words = words.filter(|word| word.contains(char::is_alphanumeric) && !word.contains(MASK));
     let words = words.skip_while(|word| is_among(OPENERS, &bare(word).to_lowercase().replace('’', "'")));
     words.take(OPENING_WORDS).map(shortened).collect()
@@ -72,7 +78,10 @@ fn shortened(word: &str) -> String {
 
 fn tail(word: &str, characters: usize) -> String {
     match word.chars().count().checked_sub(characters) {
-        Some(extra @ 1..) => ['…'].into_iter().chain(word.chars().skip(extra + 1)).collect(),
+        Some(extra @ 1..) => {
+            let end = String::from_iter(word.chars().skip(extra + 1));
+            format!("…{}", end.find('/').filter(|slash| slash + 1 < end.len()).map_or(&end[..], |slash| &end[slash..]))
+        }
         _ => word.to_owned(),
     }
 }
@@ -86,18 +95,19 @@ fn first_words(words: &[String]) -> Option<String> {
             break;
         }
         taken.push(word.as_str());
-        if taken.len() > 1 && word.ends_with(['.', '?', '!', ';', ',']) {
+        if word.ends_with(WIDE_STOPS) || (taken.len() > 1 && word.ends_with(['.', '?', '!', ';', ','])) {
             break;
         }
     }
-    while taken.len() > 1 && taken.last().is_some_and(|word| is_small(word)) {
+    let is_cut = taken.len() < words.len();
+    while is_cut && taken.len() > 1 && taken.last().is_some_and(|word| is_small(word)) {
         taken.pop();
     }
     Some(bare(&taken.join(" ")).to_owned()).filter(|name| !name.is_empty())
 }
 
 fn bare(word: &str) -> &str {
-    word.trim_end_matches(['.', ',', ':', ';', '?', '!', '`', '"'])
+    word.trim_end_matches(['.', ',', ':', ';', '?', '!', '`', '"']).trim_end_matches(WIDE_STOPS)
 }
 
 fn is_small(word: &str) -> bool {
@@ -118,7 +128,9 @@ mod tests {
             ("review https://example.com/acme/shop/pull/1234", Some("review …/shop/pull/1234")),
             ("deploy with DB_PASSWORD=hunter2 today", Some("deploy with today")),
             ("my password is hunter22, log in", Some("my password is log")),
+            ("请修复结账页面的问题，然后运行所有测试", Some("请修复结账页面的问题")),
             ("hello!", None),
+            ("Yes, go ahead", None),
             (" \n", None),
         ] {
             assert_eq!(name_among(&kept(prompt), &[]).map(|named| named.name).as_deref(), name, "{prompt}");

@@ -43,6 +43,9 @@ pub fn summary(call: &Call, origin: &Origin) -> String {
 pub(super) fn of(request: &Request, open: &[&Part], diff: &Diff) -> String {
     let words = match &request.call.action {
         Action::Shell { .. } => of_line(request, open),
+        Action::Read { path } if request.call.search_terms().is_empty() && reads_a_secret(request, open) => {
+            format!("Read {}, which may hold secrets", file(path))
+        }
         Action::Read { path } if request.call.search_terms().is_empty() => format!("Read {}", file(path)),
         Action::Read { path } => format!("Search in {}", file(path)),
         Action::Write { path } => of_write(request, &file(path), diff),
@@ -60,6 +63,10 @@ pub(super) fn of(request: &Request, open: &[&Part], diff: &Diff) -> String {
         Action::Admin { .. } => "Make this change to Countersign".into(),
     };
     in_order(&format!("{words}?"))
+}
+
+fn reads_a_secret(request: &Request, open: &[&Part]) -> bool {
+    open.iter().any(|part| matches!(part, Part::Read(file) if file.is_secret(&request.origin)))
 }
 
 /// As it would be looked up, whatever the address puts before it. Its end says whose it is.

@@ -75,14 +75,20 @@ impl Content {
         (!self.diff.is_empty() || !self.arguments.is_empty()).then(|| Row::new(RowKind::Divider, "", ""))
     }
 
+    /// Behind a line of its own if arguments come before it, so that none of those can pass for it.
+    fn below_the_call(&self, why: Vec<Row>) -> Vec<Row> {
+        self.divider().filter(|_| !why.is_empty()).into_iter().chain(why).collect()
+    }
+
     pub fn whole(&self) -> Vec<Row> {
         let whole = |Text { kind, label, text }: &Text| {
             let short = one_line(label, NAME_CHARACTERS);
             let name = (short != unbroken(label)).then(|| Row::whole(*kind, "its full name", &unbroken(label)));
             Row::whole(*kind, &short, text).into_iter().chain(name.into_iter().flatten()).collect::<Vec<_>>()
         };
-        let heading = self.heading.iter().flat_map(whole).chain(self.why.whole()).chain(self.divider());
-        heading.chain(self.diff.whole()).chain(self.arguments.iter().flat_map(whole)).collect()
+        let heading = self.heading.iter().flat_map(whole).chain(self.divider());
+        let call = heading.chain(self.diff.whole()).chain(self.arguments.iter().flat_map(whole));
+        call.chain(self.below_the_call(self.why.whole())).collect()
     }
 
     /// With whether anything is left out.
@@ -96,14 +102,14 @@ impl Content {
         let texts = || self.heading.iter().chain(&self.arguments);
         let widest_label =
             texts().map(|one| one.label.chars().count()).chain(self.why.label_width()).max().unwrap_or(0);
+        let labelled_columns = room.columns - widest_label.min(NAME_CHARACTERS) - 2;
         let columns = |one: &Text| match one.kind {
             RowKind::Subject => room.columns,
-            _ => room.columns - widest_label.min(NAME_CHARACTERS) - 2,
+            _ => labelled_columns,
         };
         let diff_columns = room.columns - GUTTER_COLUMNS;
-        let (why, is_why_cut) = self.why.fitted(room.columns - widest_label.min(NAME_CHARACTERS) - 2);
-        let why_lines: usize =
-            why.iter().map(|row| height(&row.text(), room.columns - widest_label.min(NAME_CHARACTERS) - 2)).sum();
+        let (why, is_why_cut) = self.why.fitted(labelled_columns);
+        let why_lines: usize = why.iter().map(|row| height(&row.text(), labelled_columns)).sum();
         let needs = texts().map(|one| height(&one.text, columns(one))).chain([self.diff.height(diff_columns)]);
         let share = fair_share(needs.collect(), room.lines - why_lines.min(room.lines / 2));
 
@@ -116,14 +122,14 @@ impl Content {
             Row::fitted(one.kind, &one_line(&one.label, NAME_CHARACTERS), &one.text, lines, columns(one))
         };
         let (diff, is_diff_cut) = self.diff.fitted(share.max(FEWEST_OWN_LINES), diff_columns);
-        let mut rows: Vec<_> =
-            self.heading.iter().flat_map(fitted).chain(why).chain(self.divider()).chain(diff).collect();
+        let mut rows: Vec<_> = self.heading.iter().flat_map(fitted).chain(self.divider()).chain(diff).collect();
         for (index, argument) in self.arguments.iter().enumerate() {
             if hidden > 0 && index == first_arguments {
                 rows.push(Row::hidden(hidden, "of the arguments"));
             }
             rows.extend(fitted(argument));
         }
+        rows.extend(self.below_the_call(why));
         let has_cut_name = texts().any(|one| one_line(&one.label, NAME_CHARACTERS) != unbroken(&one.label));
         let shortened = is_diff_cut || is_why_cut || has_cut_name || rows.iter().any(|row| row.kind == RowKind::Gap);
         (rows, shortened)

@@ -89,10 +89,11 @@ impl CallView {
 }
 
 impl Background {
-    /// The agent's own check is told of in a note.
+    /// The agent's own check is told of in a note, and a launcher by what it launches.
     fn open_parts<'a>(&self, request: &'a Request) -> Vec<&'a Part> {
         let open = request.parts.iter().zip(&self.open).filter_map(|(part, is_open)| is_open.then_some(part));
-        open.filter(|part| !matches!(part, Part::AgentCheck(_))).collect()
+        let open = Vec::from_iter(open.filter(|part| !matches!(part, Part::AgentCheck(_))));
+        open.iter().copied().filter(|part| !parts::only_launches(part, &open)).collect()
     }
 }
 

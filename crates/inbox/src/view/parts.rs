@@ -1,5 +1,6 @@
 //! The separate things that a command line does, and which of them need the answer.
 
+use countersign_core::activity::Activity;
 use countersign_core::call::Action;
 use countersign_core::message::Request;
 use countersign_core::part::{Part, Word};
@@ -43,10 +44,26 @@ pub(super) fn lines(request: &Request, open: &[bool]) -> Vec<PartLine> {
     shown.iter().map(line).chain(more).collect()
 }
 
+/// Whether it is everyday work that only starts one of the `open` commands, as `pnpm` does in `pnpm vitest`.
+pub(super) fn only_launches(part: &Part, open: &[&Part]) -> bool {
+    /// Each is compared with every other, so a longer line is left as it is.
+    const MOST_COMPARED: usize = 64;
+    let Part::Command(launcher) = part else { return false };
+    let is_launched = |other: &&Part| match other {
+        Part::Command(other) if !other.launched_by.is_empty() && other.words != launcher.words => {
+            launcher.words.starts_with(&other.launched_by) && launcher.words.ends_with(&other.words)
+                || launcher.words == other.launched_by
+        }
+        _ => false,
+    };
+    open.len() <= MOST_COMPARED && launcher.form.activity() <= Activity::Everyday && open.iter().any(is_launched)
+}
+
 /// The `open` parts, a line for each. `None` if that would only repeat the command.
 pub(super) fn needing_answer(request: &Request, open: &[&Part]) -> Option<String> {
     let is_command = |part: &Part| matches!(part, Part::Command(_));
-    let commands = request.parts.iter().filter(|part| is_command(part) && !part.needs_no_allow()).count();
+    let counts = |part: &&Part| is_command(part) && !part.needs_no_allow() && !only_launches(part, open);
+    let commands = request.parts.iter().filter(counts).count();
     let is_spelt = |part: &Part| {
         part.file()
             .is_some_and(|file| file.aliases.is_empty() && file.argument.as_ref().is_some_and(|by| by.word.is_some()))

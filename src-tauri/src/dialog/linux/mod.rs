@@ -37,6 +37,7 @@ const STYLE: &str = "
     .keys { font-size: 88%; }
     .call { background: @theme_base_color; border: 1px solid alpha(@theme_fg_color, 0.18); border-radius: 6px; }
     .call separator { background: alpha(@theme_fg_color, 0.18); }
+    .call textview, .call textview text { background: transparent; }
     .row { padding: 0 12px; }
     .value, .row label { font-family: monospace; }
     .row .text { color: @theme_text_color; }
