@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use countersign_approver::{Approver, Error};
 use countersign_core::id::CallId;
@@ -28,6 +29,7 @@ pub enum Input {
     },
     DialogClosed,
     OpenWindow,
+    OpenConversations,
     Quit,
 }
 
@@ -37,6 +39,7 @@ pub struct Controller {
     pub seen_missed: SeenMissed,
     inputs: mpsc::UnboundedSender<Input>,
     shortcut: Arc<Shortcut>,
+    wants_conversations: Arc<AtomicBool>,
 }
 
 impl Controller {
@@ -44,7 +47,8 @@ impl Controller {
         let (inputs, receiver) = mpsc::unbounded_channel();
         let pressed = inputs.clone();
         let shortcut = Arc::new(Shortcut::new(move || drop(pressed.send(Input::ShowOldest))));
-        (Self { seen_missed: SeenMissed::load(approver.home()), approver, inputs, shortcut }, receiver)
+        let seen_missed = SeenMissed::load(approver.home());
+        (Self { seen_missed, approver, inputs, shortcut, wants_conversations: Arc::default() }, receiver)
     }
 
     pub fn send(&self, input: Input) {
@@ -83,6 +87,10 @@ impl Controller {
                 Some(Input::Step { forward }) => queue.step(forward),
                 Some(Input::DialogClosed) => queue.set_aside(),
                 Some(Input::OpenWindow) => window.open(&self),
+                Some(Input::OpenConversations) => {
+                    self.wants_conversations.store(true, Ordering::SeqCst);
+                    window.open(&self);
+                }
                 Some(Input::Quit) => {
                     self.approver.finish().await;
                     return app.exit(0);
@@ -124,6 +132,10 @@ impl Host for Controller {
 
     fn set_shortcut(&self, keys: Option<&str>) -> Result<(), String> {
         self.shortcut.set(keys).map_err(|why| why.to_string())
+    }
+
+    fn wants_conversations(&self) -> bool {
+        self.wants_conversations.swap(false, Ordering::SeqCst)
     }
 
     fn quit(&self) {

@@ -107,6 +107,7 @@ fn run(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
     async_runtime::spawn(notifications::announce(controller.clone()));
     async_runtime::spawn(notifications::announce_alerts(controller.clone()));
     async_runtime::spawn(presence::report(controller.approver.clone()));
+    async_runtime::spawn(notifications::announce_finished(controller.clone()));
     let (mut inputs, is_background) = (Some(inputs), options.background);
     app.run(move |app, event| match event {
         // On macOS a tray that is made before the event loop runs may misbehave beside full-screen apps.

@@ -8,6 +8,7 @@ use countersign_core::alert::AlertKind;
 use countersign_core::change::Change;
 use countersign_core::text::{in_order, one_line};
 use countersign_home::now;
+use countersign_inbox::conversations::Unseen;
 use countersign_window::connection_words;
 use tauri::image::Image;
 use tauri::menu::{CheckMenuItemBuilder, Menu, MenuBuilder, MenuItemBuilder};
@@ -41,11 +42,14 @@ mod icons {
 }
 
 const LISTED: usize = 10;
+const FINISHED_LISTED: usize = 5;
 const OPEN: &str = "open";
 const STOP: &str = "stop";
 const RESUME: &str = "resume";
 const QUIET: &str = "quiet";
 const MISSED: &str = "missed";
+/// A number follows.
+const FINISHED: &str = "finished ";
 const QUIT: &str = "quit";
 const DISMISS: &str = "dismiss";
 /// The id of the rule follows.
@@ -63,6 +67,7 @@ pub fn start(app: &AppHandle, controller: &Controller) -> bool {
     let tray = TrayIconBuilder::new().icon_templated(IDLE).on_menu_event(move |_, event| match event.id().as_ref() {
         OPEN | MISSED => clicked.send(Input::OpenWindow),
         QUIT => clicked.send(Input::Quit),
+        finished if finished.starts_with(FINISHED) => clicked.send(Input::OpenConversations),
         switch if [STOP, RESUME, QUIET, DISMISS].contains(&switch) || switch.starts_with(END_TRUST) => {
             drop(tauri::async_runtime::spawn(flip(switch.to_owned(), clicked.approver.clone())))
         }
@@ -147,6 +152,8 @@ struct Status {
     count: usize,
     /// Those that the person has not seen.
     missed: usize,
+    /// The same, of conversations that have finished.
+    finished: Vec<Unseen>,
     /// Each request's id and words.
     listed: Vec<(String, String)>,
     trusted: Vec<Trusted>,
@@ -167,6 +174,7 @@ impl Status {
             is_quiet: snapshot.do_not_disturb,
             count: snapshot.waiting.len(),
             missed: seen.count_unseen(snapshot),
+            finished: snapshot.unseen.clone(),
             listed: listed
                 .map(|request| {
                     (request.id.to_string(), countersign_inbox::view::summary(&request.call, &request.origin))
@@ -181,7 +189,13 @@ impl Status {
     fn count_words(&self) -> String {
         match self.count {
             _ if self.is_stopped => "Stopped: every call is refused".into(),
+            0 if self.missed > 0 && !self.finished.is_empty() => {
+                format!("{} missed, {} finished", requests(self.missed), self.finished.len())
+            }
             0 if self.missed > 0 => format!("{} missed", requests(self.missed)),
+            0 if self.finished.iter().any(|one| one.is_waiting) => "An agent is waiting in its terminal".into(),
+            0 if self.finished.len() == 1 => "1 agent has finished".into(),
+            0 if !self.finished.is_empty() => format!("{} agents have finished", self.finished.len()),
             0 => "No requests waiting".into(),
             count => format!("{} waiting", requests(count)),
         }
@@ -201,6 +215,12 @@ impl Status {
         }
         if self.missed > 0 {
             menu = menu.text(MISSED, format!("See what you missed ({})", self.missed));
+        }
+        for (Unseen { words, .. }, number) in self.finished.iter().take(FINISHED_LISTED).zip(1..) {
+            menu = menu.text(format!("{FINISHED}{number}"), literal(words));
+        }
+        if !self.finished.is_empty() {
+            menu = menu.text(format!("{FINISHED}0"), format!("See what finished ({})", self.finished.len()));
         }
         if !self.warnings.is_empty() {
             menu = menu.separator();
@@ -223,7 +243,7 @@ impl Status {
 
     fn draw(&self, tray: &TrayIcon) -> tauri::Result<()> {
         tray.set_menu(Some(self.menu(tray.app_handle())?))?;
-        tray.set_icon_templated(Some(match (self.count + self.missed, self.is_connected) {
+        tray.set_icon_templated(Some(match (self.count + self.missed + self.finished.len(), self.is_connected) {
             _ if self.is_stopped => STOPPED,
             (0, true) if self.warnings.is_empty() => IDLE,
             (0, _) => OFFLINE,
@@ -234,6 +254,7 @@ impl Status {
             0 if self.has_ungated => "Ungated".into(),
             0 if self.missed > 0 => format!("{} missed", self.missed),
             0 if is_trusting => "Trusting".into(),
+            0 if !self.finished.is_empty() => format!("{} finished", self.finished.len()),
             0 => String::new(),
             count => count.to_string(),
         }))?;

@@ -74,12 +74,14 @@ export function useFollowedStatus(): { status?: Status; fault?: Fault } {
   return state;
 }
 
-export type PageName = "inbox" | "history" | "rules" | "access" | "start" | "settings";
+export type PageName = "inbox" | "conversations" | "history" | "rules" | "access" | "start" | "settings";
 
 export interface Place {
   page: PageName;
   /** In history, the rule whose calls are wanted. */
   rule?: { id: string; words: string };
+  /** In the inbox, the request that is wanted. */
+  request?: string;
 }
 
 export interface Notice {
@@ -91,7 +93,7 @@ export interface Notice {
 export interface App {
   status: Status;
   place: Place;
-  go: (page: PageName, rule?: Place["rule"]) => void;
+  go: (page: PageName, rule?: Place["rule"], request?: string) => void;
   tell: (notice: Notice) => void;
 }
 

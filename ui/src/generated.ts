@@ -15,6 +15,13 @@ export interface Calls {
   answer: [{ ids: Array<string>, reply: Reply }, null];
   allow_on_retry: [{ id: string }, null];
   dismiss_missed: [{ id: string }, null];
+  conversations: [object, Array<ConversationRow>];
+  story: [{ key: string }, Array<StoryLine>];
+  see_finished: [object, null];
+  wants_conversations: [object, boolean];
+  pause_conversation: [{ key: string }, string | null];
+  stop_conversation: [{ key: string }, string | null];
+  resume_conversation: [{ key: string }, null];
   history: [{ query: Query, before: number | null }, EntryPage];
   export_history: [{ query: Query }, string];
   chart: [{ days: number }, Array<Day>];
@@ -92,7 +99,7 @@ export type CallPage = { rows: Array<ShownRow>,
  */
 pages: number, };
 
-export type Change = "set_up" | "link_command" | { "start_at_login": boolean } | { "sound": boolean } | { "shortcut": string | null } | { "wait_seconds": number } | { "relay": { address: string, secret: string, } } | { "offline_seconds": number } | { "rule_set_seconds": number } | { "history_seconds": number } | { "defaults": boolean } | { "prompts": boolean } | { "on_secret": string } | { "stop_caller": string } | { "agent_decides": { agent: string, on: boolean, } };
+export type Change = "set_up" | "link_command" | { "start_at_login": boolean } | { "sound": boolean } | { "shortcut": string | null } | { "wait_seconds": number } | { "relay": { address: string, secret: string, } } | { "offline_seconds": number } | { "rule_set_seconds": number } | { "history_seconds": number } | { "defaults": boolean } | { "prompts": boolean } | { "on_secret": string } | { "replies": string } | { "stop_caller": string } | { "agent_decides": { agent: string, on: boolean, } };
 
 export type Changed = { message: string, can_undo: boolean, };
 
@@ -101,6 +108,8 @@ export type Chooser = { options: Array<Named>, chosen: number, };
 export type Code = "bad_input" | "not_waiting" | "not_shown" | "needs_dialog" | "denied" | "failed";
 
 export type CommandLine = { is_linked: boolean, words: string, };
+
+export type ConversationRow = { key: string, name: string, agent: string, place: string, state: "working" | "waiting" | "finished" | "failed" | "idle", state_words: string, hold: "paused" | "stopped" | null, began: number, since: number, request: string | null, trusted: Array<string>, is_unseen: boolean, };
 
 export type Day = { date: string, allowed: number, asked: number, denied: number, };
 
@@ -172,6 +181,8 @@ host: string,
  */
 lasts_seconds: number, };
 
+export type OptionRow = { title: string, is_multiple: boolean, options: Array<string>, };
+
 export type OwnServer = { name: string, agent: string, file: string, };
 
 export type PhoneCode = { link: string, modules: Array<Array<boolean>>, };
@@ -218,13 +229,25 @@ editable_words: string | null, };
 
 export type Remembering = { breadth: string | null, reach: string | null, life: string | null, words: string | null, };
 
-export type Reply = { choice: string, reason: string, edited: string | null, remember_denial: boolean, memory: Remembering, };
+export type Reply = { choice: string, reason: string, edited: string | null, 
+/**
+ * For each question, the options that are chosen.
+ */
+picks: Array<Array<number>>, remember_denial: boolean, memory: Remembering, };
 
 export type RequestDetail = { id: string, version: string, call: ShownCall, asker: string, 
 /**
  * All four, so that each has its place.
  */
-answers: Array<AnswerButton>, can_remember: boolean, words_prompt: string, reason_prompt: string, edit: Editable | null, };
+answers: Array<AnswerButton>, can_remember: boolean, words_prompt: string, reason_prompt: string, edit: Editable | null, 
+/**
+ * For each of its questions.
+ */
+options: Array<OptionRow>, 
+/**
+ * Enter in the text field sends it.
+ */
+sends_on_enter: boolean, };
 
 export type RequestRow = { id: string, version: string, summary: string, agent: string, conversation: string | null, deadline: number, state: State, };
 
@@ -264,7 +287,7 @@ export type Settings = { version: string, start_at_login: boolean, sound: boolea
 /**
  * 0 for good.
  */
-history_seconds: number, defaults: boolean, prompts: boolean, on_secret: string, callers: Array<string>, };
+history_seconds: number, defaults: boolean, prompts: boolean, on_secret: string, replies: string, callers: Array<string>, };
 
 export type ShownCall = { headline: string, risks: Array<string>, rows: Array<ShownRow>, shortened: boolean, };
 
@@ -284,7 +307,13 @@ revision: string,
 /**
  * These two change when history does, and when a rule, invite, device or setting does.
  */
-history: number, policy: string, waiting: number, connection: string, is_connected: boolean, is_stopped: boolean, is_quiet: boolean, is_set_up: boolean, is_driven: boolean, arming_ms: number, };
+history: number, policy: string, waiting: number, 
+/**
+ * How many conversations have finished since the person last looked.
+ */
+finished: number, connection: string, is_connected: boolean, is_stopped: boolean, is_quiet: boolean, is_set_up: boolean, is_driven: boolean, arming_ms: number, };
+
+export type StoryLine = { at: number, kind: "prompt" | "allowed" | "denied" | "undecided" | "ending" | "gap", title: string, text: string, explanation: string | null, };
 
 export type Tone = "allowed" | "denied" | "asked";
 

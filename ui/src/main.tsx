@@ -1,9 +1,10 @@
 import { render, type JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import { AppContext, closeWindow, useFollowedStatus, type Notice, type PageName, type Place } from "./api";
+import { AppContext, call, closeWindow, useFollowedStatus, type Notice, type PageName, type Place } from "./api";
 import type { Status } from "./generated";
 import { AccessPage } from "./pages/access";
+import { ConversationsPage } from "./pages/conversations";
 import { HistoryPage } from "./pages/history";
 import { InboxPage } from "./pages/inbox";
 import { RulesPage } from "./pages/rules";
@@ -14,6 +15,7 @@ import { Empty, Prose } from "./parts/layout";
 
 const VIEWS: Record<PageName, () => JSX.Element> = {
   inbox: InboxPage,
+  conversations: ConversationsPage,
   history: HistoryPage,
   rules: RulesPage,
   access: AccessPage,
@@ -25,15 +27,15 @@ function Frame({ status }: { status: Status }): JSX.Element {
   const [place, setPlace] = useState<Place>({ page: status.is_set_up ? "inbox" : "start" });
   const [notice, tell] = useState<Notice>();
   const main = useRef<HTMLElement>(null);
-  const go = (page: PageName, rule?: Place["rule"]): void => {
-    setPlace({ page, rule });
+  const go = (page: PageName, rule?: Place["rule"], request?: string): void => {
+    setPlace({ page, rule, request });
     main.current?.focus();
   };
   // Before the first paint, so that no key is lost to a page that looks ready.
   useLayoutEffect(() => {
     const onKey = (event: KeyboardEvent): void => {
       if (!(event.ctrlKey || event.metaKey) || event.altKey || document.querySelector("dialog[open]")) return;
-      const wanted = PAGES[Number(event.key) - 1];
+      const wanted = PAGES.find((page) => page.key === event.key);
       if (wanted) go(wanted.name);
       else if (event.key === "f") document.querySelector<HTMLElement>("input[type=search]")?.focus();
       else if (event.key === "w") closeWindow();
@@ -42,6 +44,13 @@ function Frame({ status }: { status: Status }): JSX.Element {
     };
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);
+  }, []);
+  // The tray and a notification can ask for a page.
+  useLayoutEffect(() => {
+    const follow = (): void => void call("wants_conversations", {}).then((isWanted) => isWanted && go("conversations"));
+    follow();
+    addEventListener("summoned", follow);
+    return () => removeEventListener("summoned", follow);
   }, []);
   const View = VIEWS[place.page];
   return (

@@ -13,6 +13,7 @@ use countersign_core::policy::{Setting, Unattended};
 use countersign_core::rule::Rule;
 use countersign_core::server::ServerEntry;
 use countersign_home::{Home, NoApprover, socket};
+use countersign_inbox::conversations::Hold;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
@@ -62,6 +63,11 @@ pub enum Command {
     Stop,
     Resume,
     AllowOnRetry(CallId),
+    ListConversations,
+    /// These three name a conversation by the start of its key.
+    ShowConversation(String),
+    HoldConversation(String, Hold),
+    ResumeConversation(String),
     Invite {
         name: String,
         lasts: Option<Duration>,

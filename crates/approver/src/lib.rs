@@ -8,6 +8,7 @@ mod alerts;
 mod bodies;
 mod clock;
 pub mod control;
+pub mod conversations;
 pub mod dry_run;
 pub mod enrol;
 mod error;
@@ -46,6 +47,7 @@ use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::policy::Policy;
 use countersign_core::time::Timestamp;
 use countersign_home::Home;
+use countersign_inbox::conversations::Unseen;
 use countersign_inbox::{Answer, Event, Waiting};
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -77,6 +79,10 @@ pub struct Snapshot {
     pub missed_until: Vec<Timestamp>,
     /// Oldest first.
     pub alerts: Vec<RaisedAlert>,
+    /// The latest ends of turns.
+    pub notices: conversations::Notices,
+    /// What has finished since the person last looked, the latest first.
+    pub unseen: Vec<Unseen>,
 }
 
 #[derive(Clone)]

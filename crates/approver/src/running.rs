@@ -118,6 +118,7 @@ impl State {
                 }
             }
             Effect::Alert(alert) => self.alerts.raise(alert),
+            Effect::Finished(notice) => self.notices.add(*notice),
             Effect::Fault(why) => self.fault = Some(why),
             Effect::Then(event) => return Ok(Some(event)),
         }

@@ -49,7 +49,13 @@ async fn read_inbox(store: &Store) -> Result<Stored, Error> {
         waiting.push((received, deadline, is_first_use));
     }
     let missed = store.missed(None).await?.into_iter().map(|(missed, _)| missed).collect();
-    Ok(Stored { logs: store.logs().await?, waiting, answers: store.answers().await?, missed })
+    Ok(Stored {
+        logs: store.logs().await?,
+        waiting,
+        answers: store.answers().await?,
+        missed,
+        conversations: store.conversations().await?,
+    })
 }
 
 impl Approver {
@@ -178,6 +184,7 @@ impl Approver {
                 history_revision: 0,
                 do_not_disturb: switches::do_not_disturb(home),
                 alerts: Default::default(),
+                notices: Default::default(),
                 snapshots,
                 wake_timer: wake_timer.clone(),
             })

@@ -21,6 +21,7 @@ use tokio::sync::{Mutex, Notify, oneshot, watch};
 use crate::alerts::Alerts;
 use crate::bodies::Bodies;
 use crate::clock::Timekeeper;
+use crate::conversations::Notices;
 use crate::link::Link;
 use crate::listing::Due;
 use crate::notify::Notifiers;
@@ -80,6 +81,7 @@ pub struct State {
     pub history_revision: u64,
     pub do_not_disturb: bool,
     pub alerts: Alerts,
+    pub notices: Notices,
     pub snapshots: watch::Sender<Snapshot>,
     pub wake_timer: Arc<Notify>,
 }
@@ -126,6 +128,8 @@ impl State {
             do_not_disturb: self.do_not_disturb,
             missed_until: self.inbox.missed_until(),
             alerts: self.alerts.kept.clone(),
+            notices: self.notices.clone(),
+            unseen: self.inbox.unseen_conversations(),
         });
     }
 

@@ -148,6 +148,9 @@ pub enum Command {
     },
     /// List past calls, oldest first
     History(Box<crate::history::History>),
+    /// See what each agent is doing, and pause or stop one
+    #[command(subcommand)]
+    Conversations(crate::conversations::ConversationsCommand),
     /// Make every gate refuse every call, until `resume`
     Stop,
     /// Let calls run again after `stop`

@@ -14,7 +14,7 @@ use crate::failure::Failure;
 /// By what a person wants to do. The last takes every command that is in no other.
 const GROUPS: [(&str, &str); 6] = [
     ("Gate your agents", "install uninstall doctor servers"),
-    ("Decide and review", "console rules history settings stop resume notify"),
+    ("Decide and review", "console conversations rules history settings stop resume notify"),
     ("Reach sandboxes on other machines", "invite invites connect relay unpin"),
     ("Answer on a phone or another computer, or replace one", "devices phone backup restore"),
     ("Gate other programs", "ask mcp acp responses posthog hook"),
@@ -39,7 +39,7 @@ pub fn grouped() -> clap::Command {
             .filter(|command| !command.is_hide_set())
         {
             let about = command.get_about().map(ToString::to_string).unwrap_or_default();
-            listing += &format!("  {name}{:<12}{name:#} {about}\n", command.get_name());
+            listing += &format!("  {name}{:<14}{name:#} {about}\n", command.get_name());
         }
         listing.push('\n');
     }

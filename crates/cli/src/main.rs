@@ -7,6 +7,7 @@ mod backup;
 mod call_args;
 mod changes;
 mod console;
+mod conversations;
 mod credentials;
 mod devices;
 mod doctor;
@@ -89,6 +90,7 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Servers { command } => servers::run(home, command),
         Command::Rules { command } => rules::run(home, command),
         Command::History(wanted) => history::run(home, *wanted),
+        Command::Conversations(command) => conversations::run(home, command),
         Command::Stop => stop::run(home),
         Command::Resume => changes::send(home, &control::Command::Resume),
         Command::Acp(options) => acp::run(home, &options),

@@ -93,8 +93,8 @@ impl<'a> OutcomeJson<'a> {
                         Check::Content => "content_check",
                         Check::Preflight => "preflight",
                         Check::Upstream => "upstream",
-                        Check::Stop => "stop",
                         Check::Guard => "guard",
+                        Check::Stop | Check::Conversation => "stop",
                     };
                     Self { reason: Some(cause), ..by(who) }
                 }

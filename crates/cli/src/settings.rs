@@ -9,6 +9,7 @@ use countersign_approver::history::local_time;
 use countersign_core::content::OnSecret;
 use countersign_core::policy::{self, Setting};
 use countersign_core::text::visible;
+use countersign_core::turn::Replies;
 use countersign_home::Home;
 use serde_json::json;
 
@@ -37,6 +38,9 @@ pub struct Settings {
     /// Name conversations after your prompts, and show the last with each request
     #[arg(long, value_name = "on|off", value_parser = clap::builder::BoolishValueParser::new())]
     prompts: Option<bool>,
+    /// Where an agent that finishes waits for your next instruction
+    #[arg(long, value_name = "off|sandboxes|everywhere", value_parser = by_name::<Replies>)]
+    replies: Option<Replies>,
     /// How many requests from one invite may wait at once
     #[arg(long, value_name = "N", value_parser = count)]
     waiting: Option<u64>,
@@ -87,6 +91,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         wanted.history.clone(),
         wanted.secrets.map(Setting::OnSecret),
         wanted.prompts.map(Setting::Prompts),
+        wanted.replies.map(Setting::Replies),
         wanted.waiting.map(Setting::WaitingPerInvite),
         wanted.waiting_in_all.map(Setting::WaitingInAll),
         wanted.daily_mib.map(Setting::DailyMib),
@@ -111,6 +116,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         waiting_per_invite,
         waiting_in_all,
         daily_mib,
+        replies,
         preflights,
         callers,
         deciding_agents,
@@ -120,6 +126,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
             "relay": relay, "defaults": defaults, "offline_seconds": offline_seconds,
             "rule_set_seconds": rule_set_seconds, "secrets": on_secret, "preflights": preflights,
             "waiting": waiting_per_invite, "waiting_in_all": waiting_in_all, "daily_mib": daily_mib,
+            "replies": replies,
             "callers": Vec::from_iter(callers.keys()), "history_seconds": history_seconds,
             "stopped": stopped_since.is_some(), "deciding_agents": deciding_agents, "prompts": prompts,
         });
@@ -139,6 +146,7 @@ pub fn run(home: &Home, wanted: &Settings) -> Result<(), Failure> {
         ("--history", Setting::HistorySeconds(history_seconds)),
         ("--secrets", Setting::OnSecret(on_secret)),
         ("--prompts", Setting::Prompts(prompts)),
+        ("--replies", Setting::Replies(replies)),
         ("--waiting", Setting::WaitingPerInvite(waiting_per_invite)),
         ("--waiting-in-all", Setting::WaitingInAll(waiting_in_all)),
         ("--daily-mib", Setting::DailyMib(daily_mib)),

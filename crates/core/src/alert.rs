@@ -10,6 +10,9 @@ pub struct Alert {
     /// By its name on the command line. Empty if it is not about an agent.
     pub agent: String,
     pub message: String,
+    /// The person is at the terminal that it is about.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_watched: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,7 +28,7 @@ pub enum AlertKind {
 
 impl Alert {
     pub fn new(kind: AlertKind, agent: &str, message: &str) -> Self {
-        Self { kind, agent: one_line(agent, 40), message: one_line(message, 400) }
+        Self { kind, agent: one_line(agent, 40), message: one_line(message, 400), is_watched: false }
     }
 
     /// In Countersign's words alone.

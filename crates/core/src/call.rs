@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::arguments::Arguments;
 use crate::context::Context;
 use crate::id::{Digest, KeyId};
+use crate::turn::Question;
 use crate::{masking, text};
 
 /// One thing that an agent wants to do.
@@ -47,6 +48,18 @@ pub enum Action {
     Server {
         name: String,
         digest: Digest,
+    },
+    /// The agent wants these answered.
+    Question {
+        questions: Vec<Question>,
+    },
+    /// The agent wants this approved before it begins.
+    Plan {
+        plan: String,
+    },
+    /// Its turn has ended with this message, and it waits for the next instruction.
+    Reply {
+        message: String,
     },
     /// A change to Countersign itself. Only an approver raises these.
     Admin {
@@ -147,6 +160,9 @@ impl Action {
             Action::Mcp(_) => "mcp",
             Action::Tool { .. } => "tool",
             Action::Server { .. } => "server",
+            Action::Question { .. } => "question",
+            Action::Plan { .. } => "plan",
+            Action::Reply { .. } => "reply",
             Action::Admin { .. } => "admin",
         }
     }
@@ -161,7 +177,10 @@ impl Action {
             | Action::Mcp(McpTool { tool: subject, .. })
             | Action::Tool { name: subject }
             | Action::Server { name: subject, .. }
+            | Action::Plan { plan: subject }
+            | Action::Reply { message: subject }
             | Action::Admin { change: subject } => subject,
+            Action::Question { questions } => questions.first().map_or("", |question| &question.text),
             Action::Several { subjects, .. } => subjects.first().map_or("", String::as_str),
         }
     }
@@ -176,7 +195,10 @@ impl Action {
             | Action::Fetch { url: subject }
             | Action::Tool { name: subject }
             | Action::Server { name: subject, .. }
+            | Action::Plan { plan: subject }
+            | Action::Reply { message: subject }
             | Action::Admin { change: subject } => vec![subject],
+            Action::Question { questions } => questions.iter_mut().flat_map(Question::texts_mut).collect(),
         }
     }
 
@@ -194,6 +216,10 @@ impl Action {
             Action::Mcp(mcp) => format!("Use {subject} on {}", text::one_line(&mcp.server, 40)),
             Action::Tool { .. } => format!("Use {subject}"),
             Action::Server { .. } => format!("Start the server {subject}"),
+            Action::Question { .. } => format!("Question: {}", text::first_line(self.subject(), 72)),
+            Action::Plan { plan } => format!("Plan: {}", text::first_line(plan, 72)),
+            Action::Reply { message } if message.is_empty() => "Finished".into(),
+            Action::Reply { message } => format!("Finished: {}", text::first_line(message, 72)),
             Action::Admin { change } => text::one_line(change.lines().next().unwrap_or(""), 160),
         }
     }
@@ -288,8 +314,14 @@ pub struct Session {
 }
 
 /// A session, bound to its sandbox and agent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SessionKey(Digest);
+
+impl fmt::Display for SessionKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 impl SessionKey {
     pub fn new(sandbox: KeyId, agent: &str, session: &Session) -> Self {

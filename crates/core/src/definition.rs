@@ -43,6 +43,9 @@ pub struct Sight {
     /// Its sandbox answers a roll call, so silence means that it has gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub answers_roll_call: bool,
+    /// The agent shows the same in its terminal, and the person is there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_watched: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before_edit: Option<BeforeEdit>,
     #[serde(default, skip_serializing_if = "Takes::is_nothing")]

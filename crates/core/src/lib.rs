@@ -42,6 +42,7 @@ pub mod spelling;
 pub mod text;
 pub mod time;
 pub mod token;
+pub mod turn;
 pub mod verdict;
 pub mod version;
 mod withheld;

@@ -20,6 +20,7 @@ use crate::preflight::Observation;
 use crate::rule::{Effect, Rule};
 use crate::signed::Signed;
 use crate::time::Timestamp;
+use crate::turn::Finished;
 use crate::version::Version;
 
 /// Longer reasons are refused: they go to a model as part of an error message.
@@ -225,6 +226,8 @@ pub enum Check {
     Stop,
     /// An edit reached what Countersign guards.
     Guard,
+    /// The person has stopped this one conversation.
+    Conversation,
 }
 
 impl Check {
@@ -236,6 +239,7 @@ impl Check {
             Check::Upstream => "check of the server's own approvals",
             Check::Stop => "“Stop everything” switch",
             Check::Guard => "guard",
+            Check::Conversation => "Stop switch",
         }
     }
 }
@@ -325,6 +329,7 @@ pub struct Record {
 pub enum Event {
     Call(Box<Record>),
     SessionEnded(SessionKey),
+    Finished(Box<Finished>),
     /// The decision that the gate acted on, where several devices could have answered.
     Used(Signed),
     Pinned(Pin),
@@ -347,12 +352,16 @@ impl Event {
         match self {
             Event::Call(record) => Some(&mut record.origin),
             Event::Prompted(prompted) => Some(&mut prompted.origin),
+            Event::Finished(finished) => Some(&mut finished.origin),
             _ => None,
         }
     }
 
     /// For when the person has switched prompts off.
     pub fn forget_prompts(&mut self) {
+        if let Event::Finished(finished) = self {
+            finished.message.clear();
+        }
         if let Some(origin) = self.origin_mut() {
             origin.context.forget_prompts();
         }
@@ -405,6 +414,8 @@ pub enum ToApprover {
         /// How many events the sandbox wrote before these. Any that the approver lacks are a gap.
         after: u64,
     },
+    /// A [`Finished`] that is also among the events. This copy waits behind no history.
+    Finished { pass: Pass, finished: Box<RawValue> },
     /// From a device that holds a one-time code.
     Join { pass: Pass, name: String },
     /// From a phone that holds one, with the key that is to sign its every yes.

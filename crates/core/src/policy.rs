@@ -16,6 +16,7 @@ use crate::phone::{Adopted, Phone};
 use crate::preflight::Preflight;
 use crate::rule::{PathPattern, Rule};
 use crate::time::Timestamp;
+use crate::turn::Replies;
 use crate::verdict::Terms;
 use crate::version::Version;
 
@@ -74,6 +75,7 @@ pub enum Setting {
     WaitingPerInvite(u64),
     WaitingInAll(u64),
     DailyMib(u64),
+    Replies(Replies),
     Preflight {
         server: String,
         preflight: Option<Preflight>,
@@ -108,6 +110,7 @@ impl std::fmt::Display for Setting {
             Setting::WaitingPerInvite(count) => write!(f, "{count} requests from one invite may wait at once"),
             Setting::WaitingInAll(count) => write!(f, "{count} requests in all may wait at once"),
             Setting::DailyMib(size) => write!(f, "one invite may send {size} MiB of requests and history a day"),
+            Setting::Replies(replies) => replies.fmt(f),
             Setting::OnSecret(OnSecret::Ask) => f.write_str("a tool call that holds a secret asks"),
             Setting::OnSecret(OnSecret::Refuse) => f.write_str("a tool call that holds a secret is refused"),
             Setting::OnSecret(OnSecret::Off) => f.write_str("a tool call that holds a secret is judged like any other"),
@@ -154,6 +157,7 @@ pub struct Settings {
     pub waiting_in_all: u64,
     /// What one invite may add to a device's disk in a day.
     pub daily_mib: u64,
+    pub replies: Replies,
     /// By server.
     pub preflights: BTreeMap<String, Preflight>,
     /// The Responses callers that answer for themselves, each with the digest of its key.
@@ -175,6 +179,7 @@ impl Default for Settings {
             waiting_per_invite: 2_000,
             waiting_in_all: 10_000,
             daily_mib: 1_024,
+            replies: Replies::Off,
             preflights: BTreeMap::new(),
             callers: BTreeMap::new(),
             deciding_agents: BTreeSet::new(),
@@ -195,6 +200,7 @@ impl Settings {
             Setting::WaitingPerInvite(count) => self.waiting_per_invite = count,
             Setting::WaitingInAll(count) => self.waiting_in_all = count,
             Setting::DailyMib(size) => self.daily_mib = size,
+            Setting::Replies(replies) => self.replies = replies,
             Setting::Preflight { server, preflight: Some(preflight) } => {
                 drop(self.preflights.insert(server, preflight))
             }

@@ -284,7 +284,7 @@ impl Written {
             },
             Subject::Activity(activity) => Self { activity: Some(*activity), ..Self::default() },
             // It ends with its conversation, so no file holds it.
-            Subject::Trust => Self::default(),
+            Subject::Trust | Subject::Conversation => Self::default(),
             Subject::Read(paths) => Self { read: Some(paths.to_string()), ..Self::default() },
             Subject::Write(paths) => Self { write: Some(paths.to_string()), ..Self::default() },
             Subject::Fetch(site) => Self {

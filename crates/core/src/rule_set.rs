@@ -39,6 +39,7 @@ use crate::preflight::Preflight;
 use crate::rule::{Effect, Key, PathPattern, Rule, RuleIndex, UnreadRule};
 use crate::signed::Signed;
 use crate::time::Timestamp;
+use crate::turn::Replies;
 use crate::verdict::{Case, Rules, Terms};
 use crate::version::Version;
 
@@ -123,6 +124,8 @@ pub struct Header {
     /// It only informs, since a gate that does not know it has no prompts to send.
     #[serde(default, rename = "_hides_prompts", skip_serializing_if = "std::ops::Not::not")]
     pub hides_prompts: bool,
+    #[serde(default, rename = "_replies", skip_serializing_if = "Replies::is_off")]
+    pub replies: Replies,
     pub preflights: BTreeMap<String, Preflight>,
     /// The Responses callers that answer for themselves, each with the digest of its key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -447,6 +450,7 @@ pub fn header(keys: &Keys, person: KeyId, policy: &Policy, invite: &Invite, body
         bound_folders: body.bound_folders.clone(),
         on_secret: policy.settings.on_secret,
         hides_prompts: !policy.settings.prompts,
+        replies: policy.settings.replies,
         preflights: policy.settings.preflights.clone(),
         callers: policy.settings.callers.clone(),
         deciding_agents: policy.settings.deciding_agents.clone(),

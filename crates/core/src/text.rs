@@ -86,6 +86,12 @@ pub fn one_line(text: &str, limit: usize) -> String {
     }
 }
 
+/// How a piece of prose begins, without the marks of a heading.
+pub fn first_line(text: &str, limit: usize) -> String {
+    let mut lines = text.lines().map(|line| line.trim_start_matches('#').trim());
+    one_line(lines.find(|line| !line.is_empty()).unwrap_or_default(), limit)
+}
+
 pub(crate) const NOT_KEPT: &str = " characters not kept …]";
 
 /// `text`, or its head and tail around a note of how much is missing.

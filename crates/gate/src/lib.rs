@@ -20,6 +20,7 @@ mod refusal;
 mod rulebook;
 mod sandbox;
 mod sessions;
+mod turns;
 mod wait;
 
 pub use self::approval::{Approval, ApprovedCall};

@@ -33,10 +33,10 @@ impl Waiting {
 
     /// What the field for a reason says while it is empty.
     pub fn reason_prompt(&self) -> &'static str {
-        match self.takes_note() {
+        self.words_prompt().unwrap_or(match self.takes_note() {
             true => "Tell the agent something (sent with any answer)",
             false => "Tell the agent what to do instead (sent with Deny)",
-        }
+        })
     }
 
     /// The call that `answer` allows, if that is not the request's.

@@ -89,10 +89,11 @@ impl Waiting {
     /// The key of each answer that is offered. `held` is how the platform writes the modifier.
     pub fn keys_line(&self, held: &str) -> String {
         let word = |choice| match choice {
-            Choice::Deny => "deny",
-            Choice::Once => "once",
-            Choice::Session => "session",
-            Choice::Always => "always",
+            _ if self.wants_words() => self.label(choice).to_lowercase(),
+            Choice::Deny => "deny".into(),
+            Choice::Once => "once".into(),
+            Choice::Session => "session".into(),
+            Choice::Always => "always".into(),
         };
         let keys = self.choices().iter().map(|&choice| format!("{held}{} {}", key_of(choice), word(choice)));
         keys.collect::<Vec<_>>().join("  ·  ")

@@ -4,6 +4,7 @@
 //! that worked, and only then gets the effects to carry out. So nothing is ever sent that was not stored first.
 
 pub mod amending;
+pub mod conversations;
 pub mod dialog;
 pub mod entry;
 mod flood;
@@ -25,11 +26,13 @@ pub mod sync;
 mod unread;
 pub mod view;
 mod waiting;
+pub mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use countersign_core::call::SessionKey;
 use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::keys::Keys;
 use countersign_core::log::Logs;
@@ -38,6 +41,7 @@ use countersign_core::rule::PathPattern;
 use countersign_core::time::Timestamp;
 use rand_core::CryptoRng;
 
+use self::conversations::Conversation;
 use self::flood::Flood;
 pub use self::mail::{Arrival, Past};
 pub use self::missed::MissedCall;
@@ -69,6 +73,7 @@ pub struct Stored {
     pub waiting: Vec<(Received, Timestamp, bool)>,
     pub answers: Vec<StoredAnswer>,
     pub missed: Vec<MissedCall>,
+    pub conversations: Vec<Conversation>,
 }
 
 pub struct Inbox {
@@ -83,6 +88,7 @@ pub struct Inbox {
     /// Those whose gate has yet to report what it did.
     answers: BTreeMap<CallId, StoredAnswer>,
     missed: Vec<MissedCall>,
+    conversations: BTreeMap<SessionKey, Arc<Conversation>>,
     flood: Flood,
     roll: Roll,
     repeats: Repeats,
@@ -123,6 +129,7 @@ impl Inbox {
             waiting: Vec::new(),
             answers: stored.answers.into_iter().map(|answer| (answer.decision.binding.request, answer)).collect(),
             missed: stored.missed,
+            conversations: stored.conversations.into_iter().map(|one| (one.key, Arc::new(one))).collect(),
             flood: Flood::default(),
             notices: Notices::default(),
             last_step: now.time,
@@ -168,7 +175,13 @@ impl Inbox {
     pub fn next_due(&self, now: Now) -> Option<Duration> {
         let to_show = self.waiting.iter().filter_map(|waiting| waiting.shown_from.checked_sub(now.uptime));
         let to_close = self.waiting.iter().map(|waiting| waiting.deadline.since(now.time));
-        to_show.filter(|pause| !pause.is_zero()).chain(to_close).chain(self.next_roll_call(now)).min()
+        let to_announce = self.waiting.iter().filter_map(|waiting| waiting.hush?.ends()?.checked_sub(now.uptime));
+        to_show
+            .filter(|pause| !pause.is_zero())
+            .chain(to_announce)
+            .chain(to_close)
+            .chain(self.next_roll_call(now))
+            .min()
     }
 
     /// The answers that a gate may still be waiting for.

@@ -15,6 +15,7 @@ use countersign_core::message::{Binding, DEFAULT_WAIT, Event, LONGEST_WAIT, Pass
 use countersign_core::policy::Route;
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
+use countersign_core::turn::Question;
 use rand_core::CryptoRng;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -93,6 +94,13 @@ impl Inbox {
             Ok(ToApprover::Events { .. }) if invite.is_for_joining => {}
             // What a sandbox did before its invite ended still belongs in history.
             Ok(ToApprover::Events { events, after, .. }) => self.take_events(step, &events, after, &sender, now),
+            Ok(ToApprover::Finished { finished, .. }) => match serde_json::from_str(finished.get()) {
+                Ok(turn) if self.check_room_on_disk(step, &sender, finished.get().len(), now).is_ok() => {
+                    self.follow_conversation(step, &Event::Finished(turn), &sender, now);
+                }
+                Ok(_) => {}
+                Err(why) => self.cannot_read_sandbox(&sender, &why.into(), now),
+            },
             Ok(ToApprover::Join { name, .. }) => step.effects.push(Effect::Join(sender, name)),
             Ok(ToApprover::Pair { name, allows, .. }) => step.effects.push(Effect::Pair(sender, name, allows)),
             Ok(ToApprover::Present { waiting, .. }) => self.repeat_answers(step, &sender, &waiting),
@@ -147,6 +155,14 @@ impl Inbox {
                 "an invite cannot ask for a change to Countersign",
             ));
         }
+        if matches!(&received.request.call.action, Action::Question { questions } if !Question::can_be_shown(questions))
+        {
+            return step.effects.push(self.refusal(
+                binding,
+                sender,
+                "a request has 1 to 8 questions, of up to 8 options",
+            ));
+        }
         self.note_versions(&received, now);
         // Without its pins, a rule that the gate found outdated would settle the request by name.
         let pins = received.request.sight.pins.iter().filter_map(|pin| self.pinning(pin, &sender, now)).collect();
@@ -188,6 +204,7 @@ impl Inbox {
         }
         waiting.background.is_first_use = past.is_first_use;
         waiting.is_quiet = self.flood.is_quiet(&waiting, &sender, now);
+        self.follow_request(step, &waiting.request, &sender, now);
         step.writes.push(Write::Admit(Arc::new(waiting), json));
     }
 
@@ -220,6 +237,9 @@ impl Inbox {
             match event {
                 // What closes a request or ends a session must get through, room or not.
                 Ok(event) if has_room || !matches!(&event, Event::Call(record) if self.find(record.id).is_none()) => {
+                    if has_room {
+                        self.follow_conversation(step, &event, sender, now);
+                    }
                     self.take_event(step, event, sender, (&mut entries, &mut changes), now);
                     arrived.end = next;
                 }
@@ -279,8 +299,10 @@ impl Inbox {
                 if alert.kind == AlertKind::WaitsInTerminal && now.time.since(at) > DEFAULT_WAIT => {}
             Event::Alert { alert, .. } if alert.kind == AlertKind::PutBack || !self.takes_requests(sender, now) => {}
             Event::Alert { alert, .. } => {
-                step.effects.push(Effect::Alert(Alert::new(alert.kind, &alert.agent, &alert.message)))
+                let (is_watched, clipped) = (alert.is_watched, Alert::new(alert.kind, &alert.agent, &alert.message));
+                step.effects.push(Effect::Alert(Alert { is_watched, ..clipped }))
             }
+            Event::Finished(_) => {}
             Event::Used(decision) => changes.extend(self.withdrawals(&decision, sender.sandbox.id)),
             Event::Remembered { decision, at } => changes.extend(self.adopt(&decision, sender, at, now)),
             Event::Pinned(pin) => changes.extend(self.pinning(&pin, sender, now)),

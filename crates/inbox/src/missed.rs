@@ -38,8 +38,11 @@ impl MissedCall {
         Self { id: request.id, at, until, is_allowed, sandbox, agent, directory, call: CallIdentity::of(request) }
     }
 
-    /// `None` for a request that is not known whole, and so cannot be told from another.
+    /// `None` for a request that is not known whole, and so cannot be told from another, or that no plain yes answers.
     fn of(waiting: &Waiting, now: Now) -> Option<Self> {
+        if waiting.request.call.action.wants_words() {
+            return None;
+        }
         let received = waiting.received.as_ref().filter(|received| received.unread.is_empty())?;
         Some(Self::new(&waiting.request, &received.sender, waiting.deadline.min(now.time), now.time + LIFE, false))
     }

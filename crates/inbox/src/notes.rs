@@ -30,7 +30,15 @@ pub fn on<'a>(received: &Received, judgement: &Judgement, rules: impl Iterator<I
         text: format!("This version cannot read all of the request; upgrade Countersign.\n{}", unread.join("\n")),
     });
     let agent = AgentCheck::told(&request.parts).map(|text| Note { kind: NoteKind::Agent, text });
-    agent.into_iter().chain(changed).chain(judgement.open_parts().filter_map(of_part)).chain(unknown).collect()
+    let paused =
+        judgement.hold().map(|_| Note { kind: NoteKind::Agent, text: "You have paused this conversation".into() });
+    paused
+        .into_iter()
+        .chain(agent)
+        .chain(changed)
+        .chain(judgement.open_parts().filter_map(of_part))
+        .chain(unknown)
+        .collect()
 }
 
 /// What a rule made for `request` keeps of its tool or server.

@@ -39,7 +39,8 @@ impl Queue {
     }
 
     fn queued(&self) -> Vec<&Arc<Waiting>> {
-        self.inbox.iter().filter(|waiting| !self.set_aside.contains(&waiting.request.id)).collect()
+        let is_due = |waiting: &&Arc<Waiting>| !waiting.is_hushed() || Some(waiting.request.id) == self.current;
+        self.inbox.iter().filter(is_due).filter(|waiting| !self.set_aside.contains(&waiting.request.id)).collect()
     }
 
     /// `None` if the dialog should be closed.
@@ -57,7 +58,8 @@ impl Queue {
 
     /// Closing the dialog is no answer.
     pub fn set_aside(&mut self) {
-        self.set_aside.extend(self.inbox.iter().map(|waiting| waiting.request.id));
+        let queued: Vec<_> = self.queued().iter().map(|waiting| waiting.request.id).collect();
+        self.set_aside.extend(queued);
         self.current = None;
     }
 

@@ -100,6 +100,9 @@ impl Waiting {
 
     /// Exactly what the widest Allow button would remember, or with `remember_denial` what Deny would.
     pub fn remembers(&self, memory: &Memory, remember_denial: bool) -> String {
+        if let Some(hint) = self.words_hint() {
+            return hint.into();
+        }
         if !self.can_remember() {
             return "This is asked each time: no answer is remembered.".into();
         }

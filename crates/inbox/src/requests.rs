@@ -18,6 +18,7 @@ use crate::entry::StoredEntry;
 use crate::rules::RulesByKey;
 use crate::sync::ToDevice;
 use crate::view::Background;
+use crate::words::Hush;
 use crate::{
     Answer, Effect, Event, Inbox, Now, Received, Rejected, Sender, Step, StoredAnswer, Waiting, Write, check_count,
     notes,
@@ -65,6 +66,7 @@ impl Judge<'_> {
             background: Background { open: open_parts(&judgement), is_first_use: false },
             is_quiet: false,
             is_on_a_phone: false,
+            hush: Hush::of(&received.request, &judgement, now),
             received: Some(received),
         }
     }
@@ -141,6 +143,7 @@ impl Inbox {
     ) -> Result<(), Rejected> {
         let waiting = self.find(id).filter(|waiting| now.time < waiting.deadline).ok_or(Rejected::NotWaiting)?.clone();
         answer.reason = answer.reason.map(|reason| reason.trim().to_owned()).filter(|reason| !reason.is_empty());
+        waiting.put_in_words(&mut answer)?;
         if answer.reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARACTERS) {
             let why = format!("the reason is longer than {MAX_REASON_CHARACTERS} characters; shorten it");
             return Err(Rejected::BadInput(why));
@@ -231,7 +234,9 @@ impl Inbox {
             match (self.without_a_person(&old, now), &old.received) {
                 (Ok(_), _) => step.effects.push(Effect::Then(Event::Settle(old.request.id))),
                 (Err(Some(judgement)), Some(received))
-                    if judgement.verdict != old.verdict || open_parts(&judgement) != old.background.open =>
+                    if judgement.verdict != old.verdict
+                        || open_parts(&judgement) != old.background.open
+                        || judgement.hold().is_some() != (old.hush == Some(Hush::Paused)) =>
                 {
                     let mut fresh = self.view_of(received.clone(), old.deadline, now, rng);
                     fresh.background.is_first_use = old.background.is_first_use;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::alert::Alert;
+use countersign_core::call::SessionKey;
 use countersign_core::change::Change;
 use countersign_core::id::{CallId, InviteId, KeyId};
 use countersign_core::keys::PublicKeys;
@@ -19,6 +20,7 @@ use countersign_core::version::{Mark, Version};
 use rand_core::CryptoRng;
 use serde_json::value::RawValue;
 
+use crate::conversations::{Conversation, Moment, Notice};
 use crate::entry::StoredEntry;
 use crate::sync::ToDevice;
 use crate::{ACTIVE_FOR, Answer, Arrival, Inbox, MissedCall, Past, RuleNews, Sender, Waiting};
@@ -76,6 +78,8 @@ pub enum Event {
     Withdraw(CallId),
     AllowOnRetry(CallId),
     DismissMissed(CallId),
+    /// The person has looked at what finished.
+    SeeFinished,
     /// The rules have changed, so waiting requests may need nobody now.
     Review,
     /// Closes one that needs nobody.
@@ -143,6 +147,11 @@ pub enum Write {
         until: Timestamp,
     },
     ForgetMissed(CallId),
+    Conversation(Arc<Conversation>),
+    /// For a conversation's story. One may come twice.
+    Moment(SessionKey, Moment),
+    /// With its story.
+    ForgetConversation(SessionKey),
 }
 
 impl Write {
@@ -185,6 +194,7 @@ pub enum Effect {
     /// Tell every phone this of a sandbox on this device's own relay.
     ToPhones(Sender, CallId, Report),
     Alert(Alert),
+    Finished(Box<Notice>),
     Asked(Arc<Waiting>),
     Ended(Arc<Waiting>, Outcome),
     /// Something to tell the person, until the next tick.
@@ -233,6 +243,7 @@ impl Inbox {
             }
             Event::AllowOnRetry(id) => self.allow_on_retry(&mut step, id, now, rng)?,
             Event::DismissMissed(id) => step.writes.push(Write::ForgetMissed(self.find_missed(id, now)?.id)),
+            Event::SeeFinished => self.see_finished(&mut step),
             Event::Review => self.review(&mut step, now, rng),
             Event::Settle(id) => {
                 if let Some((waiting, Ok(outcome))) = self.find(id).map(|one| (one, self.without_a_person(one, now))) {
@@ -270,6 +281,8 @@ impl Inbox {
         }
         self.compact_if_due(step, now);
         self.notices.forget_old(now);
+        self.forget_old_conversations(step, now);
+        self.end_hushes(now);
         let forgotten = self.missed.iter().filter(|missed| missed.until <= now.earliest());
         step.writes.extend(forgotten.map(|missed| Write::ForgetMissed(missed.id)));
         let overdue = self.waiting.iter().filter(|waiting| waiting.deadline <= now.time);
@@ -311,7 +324,9 @@ impl Inbox {
                     }
                 }
                 Write::ForgetMissed(id) => self.missed.retain(|missed| missed.id != id),
-                Write::Keep { .. } | Write::Account(..) | Write::Inherit(..) => {}
+                Write::Conversation(conversation) => drop(self.conversations.insert(conversation.key, conversation)),
+                Write::ForgetConversation(key) => drop(self.conversations.remove(&key)),
+                Write::Keep { .. } | Write::Account(..) | Write::Inherit(..) | Write::Moment(..) => {}
             }
         }
         let Some(before) = before else { return later };

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::view::{Background, Note};
+use crate::words::Hush;
 use crate::{Rejected, notes};
 
 /// A conversation can be resumed much later, or never ended at all.
@@ -83,6 +84,7 @@ pub struct Waiting {
     /// One of a flood, which neither opens the dialog nor notifies.
     pub is_quiet: bool,
     pub(crate) is_on_a_phone: bool,
+    pub(crate) hush: Option<Hush>,
 }
 
 #[derive(Clone, Debug)]
@@ -95,6 +97,8 @@ pub struct Answer {
     /// Makes a denial a rule.
     pub remember_denial: bool,
     pub memory: Memory,
+    /// For each of a request's questions, what the person chose. `reason` stands in for one that is empty.
+    pub answers: Vec<String>,
 }
 
 /// What the person changed about the proposed rule.
@@ -109,7 +113,14 @@ pub struct Memory {
 
 impl From<Choice> for Answer {
     fn from(choice: Choice) -> Self {
-        Self { choice, reason: None, edited: None, remember_denial: false, memory: Memory::default() }
+        Self {
+            choice,
+            reason: None,
+            edited: None,
+            remember_denial: false,
+            memory: Memory::default(),
+            answers: Vec::new(),
+        }
     }
 }
 
@@ -126,6 +137,7 @@ impl Waiting {
             background: Background::default(),
             is_quiet: false,
             is_on_a_phone: false,
+            hush: None,
             request,
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::arguments::Arguments;
-use countersign_core::call::{Action, Call, Origin};
+use countersign_core::call::{Action, Call, Origin, Session};
 use countersign_core::change::Change;
 use countersign_core::id::{CallId, InviteId, Nonce, RuleId};
 use countersign_core::keys::{Keys, Purpose, Seed};
@@ -15,6 +15,9 @@ use countersign_core::rule::{self, NamePattern, Rule, Subject};
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
 use countersign_core::to_raw_json;
+use countersign_core::turn::{Ending, Finished};
+use countersign_inbox::conversations::State;
+use countersign_inbox::queue::Queue;
 use countersign_inbox::{Answer, Effect, Event, Identity, Inbox, Now, Past, Rejected, Stored};
 
 const INVITE: InviteId = InviteId([1; 8]);
@@ -68,6 +71,7 @@ impl Host {
             match effect {
                 Effect::Publish(..) => sent.push("rules"),
                 Effect::Decide(decision, _) => sent.push(decision.outcome.word()),
+                Effect::Finished(_) => sent.push("finished"),
                 Effect::LookUp(arrival) => sent.extend(self.run(Event::Arrived(arrival, Past::default()))?),
                 Effect::Then(next) => sent.extend(self.run(next)?),
                 _ => {}
@@ -225,4 +229,59 @@ fn at_the_limit_on_rules_an_answer_can_still_forbid_but_no_longer_allow_for_good
     assert!(matches!(host.answer(&request, Choice::Always), Err(Rejected::BadInput(why)) if why.contains("100,000")));
     let answer = Answer { remember_denial: true, ..Choice::Deny.into() };
     assert_eq!(host.run(Event::Answer { id: request.id, answer, midnight: None }).unwrap(), ["rules", "denied"]);
+}
+
+#[test]
+fn no_part_lets_a_rule_answer_a_plan_and_one_that_is_on_show_in_its_terminal_opens_the_dialog_only_later() {
+    let (mut host, mut queue) = (Host::new(), Queue::default());
+    let allow = Rule::new(RuleId([1; 8]), rule::Effect::Allow, Subject::AgentTool(NamePattern::any()));
+    host.change(Change::AddRule(Box::new(allow)));
+    let mut plan = host.request("deploy");
+    (plan.call.action, plan.sight.is_watched) = (Action::Plan { plan: "Deploy".into() }, true);
+    assert!(host.ask(&plan).is_empty());
+    for has_dialog in [false, false, true] {
+        queue.update(host.inbox.shown(host.now));
+        assert_eq!((host.shown(), queue.position().is_some()), (1, has_dialog));
+        host.wait(Duration::from_secs(15));
+    }
+    assert_eq!(
+        host.change(Change::SetUnattended { invite: INVITE, unattended: Some(Unattended::Allow) }),
+        ["rules", "denied"]
+    );
+}
+
+#[test]
+fn the_end_of_a_turn_counts_once_and_is_not_undone_by_the_history_that_it_overtook() {
+    let mut host = Host::new();
+    let mut call = host.request("deploy");
+    call.origin.session = Some(Session { id: "one".into(), generation: 0 });
+    host.wait(Duration::from_secs(10));
+    let finished = Finished {
+        id: CallId([1; 16]),
+        at: host.now.time,
+        origin: call.origin.clone(),
+        ending: Ending::Done,
+        message: "Deployed, with PASSWORD=FAKE-hunter2".into(),
+        is_watched: false,
+        awaits_reply: false,
+    };
+    assert_eq!(host.hear(2, 1, |pass| ToApprover::Finished { pass, finished: to_raw_json(&finished) }), ["finished"]);
+    let history =
+        [message::Event::Call(Box::new(call.record(Outcome::Cancelled))), message::Event::Finished(Box::new(finished))];
+    let events = history.iter().map(to_raw_json).collect();
+    assert!(host.hear(2, 1, |pass| ToApprover::Events { pass, events, after: 0 }).is_empty());
+    let listed = host.inbox.conversations(host.now).remove(0);
+    assert_eq!((listed.state, listed.message.as_deref()), (State::Finished, Some("Deployed, with PASSWORD=•••")));
+    assert_eq!(host.inbox.unseen_conversations().len(), 1);
+
+    call.made = host.now.time + Duration::from_secs(1);
+    host.report(2, &call);
+    assert_eq!(
+        (host.inbox.conversations(host.now)[0].state, host.inbox.unseen_conversations()),
+        (State::Working, vec![])
+    );
+    host.wait(Duration::from_secs(3600));
+    assert_eq!(host.inbox.conversations(host.now)[0].state, State::Idle);
+    host.wait(Duration::from_secs(15 * 24 * 3600));
+    assert!(host.inbox.conversations(host.now).is_empty());
 }

@@ -62,6 +62,7 @@ pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> 
         Action::Tool { name } => vec![Part::Tool(name.clone())],
         Action::Server { name, digest } => vec![Part::Server { name: name.clone(), digest: *digest }],
         Action::Admin { .. } => return Err(BadCall::Admin),
+        Action::Question { .. } | Action::Plan { .. } | Action::Reply { .. } => Vec::new(),
     };
     parts.extend(tool_search::parts(call, &parts, &here));
     if parts.len() > MAX_PARTS {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::access::{Access, NewInvite, OwnServer};
 use crate::agents::{AgentRow, AllowList};
+use crate::conversations::{ConversationRow, StoryLine};
 use crate::history::{Day, EntryDetail, EntryPage, Facets, Query};
 use crate::inbox::{CallPage, Inbox, Remembered, Remembering, Reply, RequestDetail};
 use crate::phones::{PhoneCode, PhoneNeeds};
@@ -63,6 +64,14 @@ calls! {
     answer(ids: Vec<String>, reply: Reply) -> ();
     allow_on_retry(id: String) -> ();
     dismiss_missed(id: String) -> ();
+
+    conversations() -> Vec<ConversationRow>;
+    story(key: String) -> Vec<StoryLine>;
+    see_finished() -> ();
+    wants_conversations() -> bool;
+    pause_conversation(key: String) -> Option<String>;
+    stop_conversation(key: String) -> Option<String>;
+    resume_conversation(key: String) -> ();
 
     history(query: Query, before: Option<i64>) -> EntryPage;
     export_history(query: Query) -> String;

@@ -74,6 +74,17 @@ pub struct RequestDetail {
     words_prompt: &'static str,
     reason_prompt: &'static str,
     edit: Option<Editable>,
+    /// For each of its questions.
+    options: Vec<OptionRow>,
+    /// Enter in the text field sends it.
+    sends_on_enter: bool,
+}
+
+#[derive(Serialize, TS)]
+struct OptionRow {
+    title: String,
+    is_multiple: bool,
+    options: Vec<String>,
 }
 
 #[derive(Serialize, TS)]
@@ -152,6 +163,9 @@ pub struct Reply {
     reason: String,
     #[serde(default)]
     edited: Option<String>,
+    /// For each question, the options that are chosen.
+    #[serde(default)]
+    picks: Vec<Vec<usize>>,
     remember_denial: bool,
     memory: Remembering,
 }
@@ -233,7 +247,7 @@ impl Backend {
         let waiting = self.waiting_or_missed(&id).await?;
         let button = |choice: Choice| AnswerButton {
             choice,
-            label: choice.label(),
+            label: waiting.label(choice),
             key: key_of(choice),
             is_offered: waiting.takes(choice, false),
             suits_a_denial: waiting.takes(choice, true),
@@ -248,6 +262,12 @@ impl Backend {
             can_remember: waiting.can_remember(),
             words_prompt: WORDS_PROMPT,
             reason_prompt: waiting.reason_prompt(),
+            options: Vec::from_iter(waiting.choosers().into_iter().map(|one| OptionRow {
+                title: one.title,
+                is_multiple: one.is_multiple,
+                options: one.options,
+            })),
+            sends_on_enter: waiting.on_enter() == Choice::Once,
             edit: waiting.editable_command().map(|command| Editable {
                 command: command.to_owned(),
                 prompt: EDIT_PROMPT,
@@ -294,14 +314,15 @@ impl Backend {
             if ids.len() > 1
                 && (reply.choice != Choice::Once
                     || reply.edited.is_some()
-                    || all.iter().any(|one| one.sandbox().is_none()))
+                    || all.iter().any(|one| one.sandbox().is_none() || one.wants_words()))
             {
                 return Err(Fault::bad_input("answer these one at a time"));
             }
             all.iter().try_for_each(|waiting| self.may_allow(waiting))?;
         }
-        let Reply { choice, reason, edited, remember_denial, memory } = reply;
-        let answer = Answer { choice, reason: Some(reason), edited, remember_denial, memory: memory.into() };
+        let Reply { choice, reason, edited, picks, remember_denial, memory } = reply;
+        let answers = all.first().map(|waiting| waiting.answers_for(&picks)).unwrap_or_default();
+        let answer = Answer { choice, reason: Some(reason), edited, answers, remember_denial, memory: memory.into() };
         for waiting in all {
             match self.approver.answer(waiting.request.id, answer.clone()).await {
                 Err(Error::NotWaiting) if ids.len() > 1 => {}

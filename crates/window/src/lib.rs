@@ -7,6 +7,7 @@ mod access;
 mod agents;
 mod call;
 mod calls;
+mod conversations;
 mod fault;
 mod history;
 mod inbox;
@@ -52,6 +53,8 @@ pub trait Host: Send + Sync {
     fn watch(&self, is_watching: bool);
     /// Takes these keys for the whole desktop, in place of the earlier ones.
     fn set_shortcut(&self, keys: Option<&str>) -> Result<(), String>;
+    /// Whether the person has asked for their conversations since this was last called.
+    fn wants_conversations(&self) -> bool;
     fn quit(&self);
 }
 

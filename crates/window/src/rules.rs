@@ -59,6 +59,8 @@ fn words(rule: &Rule) -> String {
 fn origin(rule: &Rule) -> &'static str {
     match rule {
         Rule { subject: Subject::Trust, .. } => "Trusted by you",
+        Rule { subject: Subject::Conversation, effect: Effect::Deny, .. } => "Stopped by you",
+        Rule { subject: Subject::Conversation, .. } => "Paused by you",
         Rule { made_for: Some(_), .. } => "From your answer",
         Rule { imported: true, .. } => "Imported",
         _ => "Added by you",

@@ -4,6 +4,7 @@ use countersign_approver::control::Command;
 use countersign_core::content::OnSecret;
 use countersign_core::policy::Setting;
 use countersign_core::text::visible;
+use countersign_core::turn::Replies;
 use countersign_home::Home;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
@@ -27,6 +28,8 @@ pub struct Settings {
     prompts: bool,
     #[ts(type = "string")]
     on_secret: OnSecret,
+    #[ts(type = "string")]
+    replies: Replies,
     callers: Vec<String>,
 }
 
@@ -52,6 +55,7 @@ pub enum Change {
     Defaults(bool),
     Prompts(bool),
     OnSecret(#[ts(type = "string")] OnSecret),
+    Replies(#[ts(type = "string")] Replies),
     StopCaller(String),
     AgentDecides { agent: String, on: bool },
 }
@@ -92,6 +96,7 @@ impl Backend {
             defaults: shared.defaults,
             prompts: shared.prompts,
             on_secret: shared.on_secret,
+            replies: shared.replies,
             callers: shared.callers.into_keys().collect(),
         })
     }
@@ -121,6 +126,7 @@ impl Backend {
             Change::Defaults(on) => Command::Set(Setting::Defaults(on)),
             Change::Prompts(on) => Command::Set(Setting::Prompts(on)),
             Change::OnSecret(what) => Command::Set(Setting::OnSecret(what)),
+            Change::Replies(replies) => Command::Set(Setting::Replies(replies)),
             Change::AgentDecides { agent, on } => Command::Set(Setting::AgentDecides { agent, on }),
             Change::StopCaller(name) => Command::Set(Setting::Caller { name, key: None }),
         };

@@ -24,6 +24,8 @@ pub struct Status {
     history: u64,
     policy: String,
     waiting: usize,
+    /// How many conversations have finished since the person last looked.
+    finished: usize,
     connection: String,
     is_connected: bool,
     is_stopped: bool,
@@ -62,6 +64,7 @@ impl Backend {
             history: snapshot.history_revision,
             policy: self.approver.with_policy(|policy| Digest::of_json(&policy.version).to_string()).await,
             waiting: snapshot.waiting.len(),
+            finished: snapshot.unseen.len(),
             connection: one_line(&connection_words(snapshot), 240),
             is_connected: snapshot.trouble.is_none() && snapshot.notice.is_none(),
             is_stopped: snapshot.stopped_since.is_some(),

@@ -47,13 +47,13 @@ pub async fn announce(controller: Controller) {
     let (mut snapshots, mut known) = (controller.approver.snapshots(), HashSet::<CallId>::new());
     loop {
         let has_new = |snapshot: &Snapshot, known: &HashSet<_>| {
-            snapshot.waiting.iter().any(|one| !known.contains(&one.request.id))
+            snapshot.waiting.iter().any(|one| !one.is_hushed() && !known.contains(&one.request.id))
         };
         if snapshots.wait_for(|snapshot| has_new(snapshot, &known)).await.is_err() {
             return;
         }
         tokio::time::sleep(GATHER).await;
-        let waiting = snapshots.borrow().waiting.clone();
+        let waiting = Vec::from_iter(snapshots.borrow().waiting.iter().filter(|one| !one.is_hushed()).cloned());
         let new: Vec<_> = waiting.iter().filter(|one| !known.contains(&one.request.id)).cloned().collect();
         known = waiting.iter().map(|one| one.request.id).collect();
         let do_not_disturb = snapshots.borrow().do_not_disturb;
@@ -74,7 +74,7 @@ pub async fn announce_alerts(controller: Controller) {
     loop {
         let snapshot = snapshots.borrow_and_update().clone();
         for alert in snapshot.alerts_after(&mut last) {
-            if alert.kind != AlertKind::WaitsInTerminal || !snapshot.do_not_disturb {
+            if alert.kind != AlertKind::WaitsInTerminal || !(snapshot.do_not_disturb || alert.is_watched) {
                 let about =
                     Announcement { summary: alert.headline().into(), body: in_order(&alert.message), sound: false };
                 let clicked = controller.clone();
@@ -88,6 +88,31 @@ pub async fn announce_alerts(controller: Controller) {
         if snapshots.changed().await.is_err() {
             return;
         }
+    }
+}
+
+/// With no sound. Each takes the place of the one before, and goes once the person has looked or the agent works again.
+pub async fn announce_finished(controller: Controller) {
+    let (mut snapshots, mut last) = (controller.approver.snapshots(), 0);
+    let news = |snapshot: &Snapshot, last: &mut u64| {
+        Vec::from_iter(snapshot.notices.after(last).into_iter().filter(|notice| !notice.is_quiet))
+    };
+    while snapshots.wait_for(|snapshot| !news(snapshot, &mut last.clone()).is_empty()).await.is_ok() {
+        tokio::time::sleep(GATHER).await;
+        let snapshot = snapshots.borrow().clone();
+        let new = news(&snapshot, &mut last);
+        let Some(latest) = new.last().filter(|_| !snapshot.do_not_disturb) else { continue };
+        let summary = match HashSet::<_>::from_iter(new.iter().map(|notice| notice.conversation.key)).len() {
+            1 => latest.headline().to_owned(),
+            count => format!("{count} agents have finished"),
+        };
+        let (about, clicked) = (Announcement { summary, body: latest.body(), sound: false }, controller.clone());
+        let is_stale = |snapshot: &Snapshot| {
+            !news(snapshot, &mut last.clone()).is_empty()
+                || snapshot.unseen.iter().all(|unseen| unseen.key != latest.conversation.key)
+        };
+        let stale = async { drop(snapshots.wait_for(is_stale).await) };
+        service::show(about, move || clicked.send(Input::OpenConversations), stale).await;
     }
 }
 

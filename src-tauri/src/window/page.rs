@@ -22,6 +22,7 @@ fn close(app: AppHandle) {
 
 fn come_forward(window: &WebviewWindow) {
     let _ = window.unminimize().and_then(|()| window.set_focus());
+    let _ = window.eval("dispatchEvent(new Event('summoned'))");
 }
 
 pub fn run(context: Context) -> Result<(), Box<dyn std::error::Error>> {

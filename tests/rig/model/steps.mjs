@@ -2,6 +2,7 @@
 //   {"shell": COMMAND}   {"write": PATH, "text": TEXT}   {"server": SERVER, "tool": TOOL, "args": {…}}
 //   {"tool": NAME, "args": {…}}     a tool that the agent offers, by its exact name
 //   {"name": NAME, "input": {…}}    this very call, whether or not the agent offers the tool
+// With "after": TEXT, the model ends its turns until it has been told that. PLAN_FILE is where Claude Code wants its plan.
 
 // The arguments of each agent's own tools, by the tool's name.
 const SHELL = {
@@ -41,6 +42,7 @@ function isMcpName(step, name) {
 
 // `raw` is the whole request. There is no call if the agent has no tool for the step.
 export function callFor(step, tools, raw) {
+  if (step.write === "PLAN_FILE") step = { ...step, write: raw.match(/\/[\w./-]+\/plans\/[\w-]+\.md/)?.[0] };
   if ("name" in step) return { ...tools.find((tool) => tool.name === step.name), name: step.name, args: step.input };
   const own = "shell" in step ? SHELL : "write" in step ? WRITE : undefined;
   const fullName = (tool) => (tool.namespace ?? "") + tool.name;

@@ -63,13 +63,13 @@ function Line({ row, isOpen, isTicked, open, tick }: LineProps): JSX.Element {
 }
 
 function Requests({ inbox }: { inbox: Inbox }): JSX.Element {
-  const { go } = useApp();
+  const { go, place } = useApp();
   const groups =
     inbox.missed.length > 0
       ? [...inbox.groups, { sandbox: "Missed", project: "", key: null, requests: inbox.missed }]
       : inbox.groups;
   const rows = groups.flatMap((group) => group.requests);
-  const [wanted, setWanted] = useState<string>();
+  const [wanted, setWanted] = useState(place.request);
   const [ticks, setTicks] = useState<string[]>([]);
   const list = useRef<HTMLDivElement>(null);
   const open = rows.find((row) => row.id === wanted) ?? rows[0];

@@ -8,6 +8,7 @@ import type { Chooser, Remembering, RequestDetail, RequestRow } from "../generat
 import { Call, Rows } from "../parts/call";
 import { AllowButton, Button, Check, Input, Select } from "../parts/controls";
 import { Await, Modal } from "../parts/layout";
+import { Options } from "../parts/options";
 import { count } from "../words";
 
 const AS_PROPOSED: Remembering = { breadth: null, reach: null, life: null, words: null };
@@ -95,8 +96,18 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
   const [hasOptions, setHasOptions] = useState(false);
   const [edited, setEdited] = useState<string | null>(null);
   const { edit } = request;
+  const [picks, setPicks] = useState<number[][]>([]);
+  const sender = useRef<HTMLDivElement>(null);
   const answer = (choice: string) => () =>
-    call("answer", { ids: [request.id], reply: { choice, reason, edited, memory, remember_denial: rememberDenial } });
+    call("answer", {
+      ids: [request.id],
+      reply: { choice, reason, edited, picks, memory, remember_denial: rememberDenial },
+    });
+  // By its button, so that Enter is held back whenever that is.
+  const sendOnEnter = (event: KeyboardEvent): void => {
+    if (request.sends_on_enter && event.key === "Enter" && !event.repeat && !event.isComposing)
+      sender.current?.querySelector<HTMLElement>(".primary")?.click();
+  };
   const content = JSON.stringify([remembered, rememberDenial, edited === null, status.is_stopped, status.is_connected]);
   return (
     <>
@@ -104,6 +115,7 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
         <Reading request={request} shown={() => setShown(true)} />
       </div>
       <div class="answer">
+        <Options rows={request.options} picks={picks} set={setPicks} />
         {edit && edited !== null && <CommandField name={edit.prompt} value={edited} set={setEdited} />}
         <div class="line">
           <p class="grow">{edited === null || rememberDenial ? remembered?.words : edit?.words}</p>
@@ -145,7 +157,7 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
           </div>
         )}
         {hasOptions && remembered?.small_print && <p class="quiet">{remembered.small_print}</p>}
-        <div class="line">
+        <div class="line" onKeyDown={sendOnEnter}>
           <Input label={request.reason_prompt} hint={request.reason_prompt} value={reason} set={setReason} />
           {edit && (
             <button aria-pressed={edited !== null} onClick={() => setEdited(edited === null ? edit.command : null)}>
@@ -154,9 +166,9 @@ function Answering({ request }: { request: RequestDetail }): JSX.Element {
           )}
           {request.can_remember && <Check label="Remember the denial" on={rememberDenial} set={setRememberDenial} />}
         </div>
-        <div class="buttons">
+        <div class="buttons" ref={sender}>
           <Button look="danger" altKey={request.answers[0]?.key} does={answer("deny")}>
-            Deny
+            {request.answers[0]?.label}
           </Button>
           <p class="grow quiet late">{!isShown && "Scroll to the end to allow it"}</p>
           {request.answers.slice(1).map(({ choice, label, key, is_offered, suits_a_denial, suits_an_edit }) => (
@@ -246,6 +258,7 @@ export function SeveralRequests({ rows, clear }: { rows: RequestRow[]; clear: ()
         choice,
         reason: choice === "deny" ? reason : "",
         edited: null,
+        picks: [],
         memory: AS_PROPOSED,
         remember_denial: false,
       },

@@ -154,6 +154,18 @@ function Sections({ settings, apply }: { settings: Settings; apply: Apply }): JS
           ))}
         </ul>
       </Section>
+      <Section title="When an agent finishes">
+        <ul class="card">
+          <Row title="Wait for my reply" about="Never while you are at its terminal, or under an unattended invite">
+            <Select
+              label="Wait for my reply"
+              value={settings.replies}
+              among={options(["off", "No"], ["sandboxes", "In sandboxes"], ["everywhere", "Everywhere"])}
+              set={(replies) => change({ replies })}
+            />
+          </Row>
+        </ul>
+      </Section>
       <Section title="Relay, timeouts and history">
         <ul class="card">
           <Row title="Relay" about={settings.relay ?? "None: only this computer’s agents can ask"}>

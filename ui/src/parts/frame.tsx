@@ -11,13 +11,14 @@ import { Prose } from "./layout";
 
 const NOTICE_MS = 8000;
 
-export const PAGES: { name: PageName; title: string }[] = [
-  { name: "inbox", title: "Inbox" },
-  { name: "history", title: "History" },
-  { name: "rules", title: "Rules" },
-  { name: "access", title: "Connections" },
-  { name: "start", title: "Set up" },
-  { name: "settings", title: "Settings" },
+export const PAGES: { name: PageName; title: string; key: string }[] = [
+  { name: "inbox", title: "Inbox", key: "1" },
+  { name: "conversations", title: "Conversations", key: "7" },
+  { name: "history", title: "History", key: "2" },
+  { name: "rules", title: "Rules", key: "3" },
+  { name: "access", title: "Connections", key: "4" },
+  { name: "start", title: "Set up", key: "5" },
+  { name: "settings", title: "Settings", key: "6" },
 ];
 
 export function Sidebar(): JSX.Element {
@@ -29,16 +30,17 @@ export function Sidebar(): JSX.Element {
         <span class="wide">Countersign</span>
       </div>
       <ul>
-        {PAGES.map(({ name, title }, at) => (
+        {PAGES.map(({ name, title, key }) => (
           <li key={name}>
             <button
               aria-current={name === place.page ? "page" : undefined}
-              aria-keyshortcuts={`Control+${at + 1}`}
+              aria-keyshortcuts={`Control+${key}`}
               onClick={() => go(name)}
             >
               <Icon name={name} />
               <span class="wide grow">{title}</span>
               {name === "inbox" && status.waiting > 0 && <span class="badge">{status.waiting}</span>}
+              {name === "conversations" && status.finished > 0 && <span class="badge">{status.finished}</span>}
             </button>
           </li>
         ))}

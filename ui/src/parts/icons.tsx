@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 
 const PATHS = {
   inbox: "M3 11l2.5-7h9L17 11v5H3zM3 11h4l1 2h4l1-2h4",
+  conversations: "M3.5 4h13v9h-7l-3.5 3.2V13H3.5zM7 8.5h.1m2.9 0h.1m2.9 0h.1",
   history: "M10 3a7 7 0 100 14 7 7 0 000-14zM10 6v4l3 2",
   rules: "M3 5.5l1.5 1.5L7 4M10 5.5h7M3 13.5l1.5 1.5L7 12M10 13.5h7",
   access: "M10 2.5l6 2.2v5c0 3.6-2.4 6.3-6 7.8-3.6-1.5-6-4.2-6-7.8v-5z",

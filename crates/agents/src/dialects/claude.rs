@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use countersign_core::call::Action;
+use countersign_core::turn::Ending;
 use countersign_home::processes;
 use serde_json::{Value, json};
 
@@ -16,6 +17,7 @@ use super::checks::{Checks, Prompts};
 use super::events::{Events, Manner, unawaited};
 use super::searches::Grep;
 use super::tools::Tool;
+use super::turns;
 use super::{
     Agent, HookEvent, Hooks, Payload, Reply, SeenCall, blocking, by_system, grouped, in_home, variable, with_shell,
 };
@@ -32,7 +34,7 @@ const SKIPPING: [&str; 4] = ["--bare", "--safe-mode", "CLAUDE_CODE_SIMPLE", "CLA
 const STARTING: &str = "Starting";
 const START_SCRIPT: &str = "countersign.sh";
 
-/// The prompts of these tools are how the person takes part in the conversation, so they must stay.
+/// The prompts of these tools are how the person takes part in the conversation, so no rule may answer them.
 const CONVERSATION_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 
 const TOOLS: &[(&str, Tool)] = &[
@@ -50,6 +52,8 @@ const TOOLS: &[(&str, Tool)] = &[
 const EVENTS: Events = &[
     ("PermissionRequest", Manner::Waiting),
     ("UserPromptSubmit", Manner::Silent),
+    ("Stop", Manner::Waiting),
+    ("StopFailure", Manner::Brief),
     ("SessionStart", Manner::Brief),
     ("SessionEnd", Manner::Brief),
     // Only these tell that a prompt was answered in the terminal.
@@ -119,8 +123,11 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         "PreToolUse" => HookEvent::Call(call(payload)?),
         "PermissionRequest" => match call(payload) {
             Some(seen) if !is_conversation(payload) => HookEvent::Prompt(checks::prompt(payload, seen)),
-            _ => HookEvent::Other,
+            Some(_) => wants_words(payload).unwrap_or(HookEvent::Other),
+            None => HookEvent::Other,
         },
+        "Stop" => payload.stopped(turns::IN_A_ROW),
+        "StopFailure" => payload.ended(Ending::Failed, payload.text(&["last_assistant_message", "error"]), 0),
         "PostToolUse" | "PostToolUseFailure" => match bare_call(payload) {
             Some(seen) => HookEvent::Ran(seen, payload.event() == "PostToolUse"),
             None => HookEvent::Other,
@@ -132,6 +139,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         // A conversation that was only closed can be resumed, and is then the same conversation.
         "SessionStart" | "SessionEnd" if matches!(cause().as_str(), "clear" | "logout") => payload.end(),
         "SessionStart" => payload.start(),
+        "SessionEnd" => payload.ended(Ending::Closed, None, 0),
         _ => payload.other()?,
     })
 }
@@ -145,6 +153,14 @@ fn amends(payload: &Payload<'_>) -> Amends {
 
 fn is_conversation(payload: &Payload<'_>) -> bool {
     payload.tool().is_some_and(|tool| CONVERSATION_TOOLS.contains(&tool.as_str()))
+}
+
+fn wants_words(payload: &Payload<'_>) -> Option<HookEvent> {
+    let action = match payload.tool()?.as_str() {
+        "ExitPlanMode" => Action::Plan { plan: payload.argument("plan").filter(|plan| !plan.trim().is_empty())? },
+        _ => turns::questions(payload.arguments()?)?,
+    };
+    Some(HookEvent::WantsWords(bare_call(payload)?, action))
 }
 
 fn call(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
@@ -175,6 +191,8 @@ pub(super) fn render(reply: &Reply) -> String {
             amended.put_in(before_tool("allow", "Allowed in Countersign."), "updatedInput", "additionalContext")
         }
         Reply::Refuse(reason) => before_tool("deny", reason),
+        Reply::Halt(reason) => return turns::halting(&render(&Reply::Refuse(reason.clone()))),
+        Reply::GoOn(instruction) => return turns::go_on(instruction),
         Reply::SkipPrompt => at_prompt(json!({ "behavior": "allow" })),
         Reply::SkipPromptEdited(input) => at_prompt(json!({ "behavior": "allow", "updatedInput": input })),
         Reply::Tell { event, note } => json!({ "hookEventName": event, "additionalContext": note }),

@@ -39,6 +39,7 @@ const TOOLS: &[(&str, Tool)] = &[
 const EVENTS: Events = &[
     ("PermissionRequest", Manner::Waiting),
     ("UserPromptSubmit", Manner::Silent),
+    ("Stop", Manner::Waiting),
     ("SessionStart", Manner::Brief),
     ("SessionEnd", Manner::Brief),
 ];
@@ -108,6 +109,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         "SessionStart" if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
         "SessionStart" | "SessionEnd" => payload.end(),
         "UserPromptSubmit" => payload.prompted(&["prompt"]),
+        "Stop" => payload.stopped(u64::MAX),
         "PermissionRequest" => prompt(payload).map_or(HookEvent::Other, HookEvent::Prompt),
         _ => payload.other()?,
     })
@@ -129,6 +131,8 @@ fn render(reply: &Reply) -> String {
         Reply::AllowAmended(Amended { input: None, note }) => {
             claude::render(&Reply::Tell { event: "PreToolUse".into(), note: note.clone().unwrap_or_default() })
         }
+        // A refusal that also ends the turn is void, and the call would run.
+        Reply::Halt(reason) => claude::render(&Reply::Refuse(reason.clone())),
         _ => claude::render(reply),
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use countersign_core::call::{Action, McpTool, Naming};
 use countersign_core::text::one_line;
+use countersign_core::turn::Ending;
 use serde_json::{Value, json};
 
 use super::amends::Amends;
@@ -13,6 +14,7 @@ use super::events::{Events, Manner};
 use super::names::{Spelling, dashed};
 use super::searches::Grep;
 use super::tools::Tool;
+use super::turns;
 use super::{Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, in_home, switched_off, texts, variable};
 use crate::document;
 use crate::environment::{Options, is_on};
@@ -39,6 +41,7 @@ const TOOLS: &[(&str, Tool)] = &[
 const EVENTS: Events = &[
     ("permissionRequest", Manner::Brief),
     ("userPromptSubmitted", Manner::Silent),
+    ("agentStop", Manner::Waiting),
     ("notification", Manner::Brief),
     ("sessionStart", Manner::Brief),
     ("sessionEnd", Manner::Brief),
@@ -125,6 +128,9 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
                 false => HookEvent::WaitsInTerminal(payload.text(&["message"]).unwrap_or_default()),
             }
         }
+        "" | "Stop" | "agentStop" if payload.has("stopReason") || payload.has("stop_reason") => {
+            payload.ended(Ending::Done, payload.last_message_in_transcript(), turns::IN_A_ROW)
+        }
         "" | "SessionStart" | "sessionStart" if source.is_some() => payload.start(),
         "" | "UserPromptSubmit" | "userPromptSubmitted" if payload.has("prompt") => payload.prompted(&["prompt"]),
         "" | "SessionEnd" | "sessionEnd" if payload.has("reason") => payload.end(),
@@ -171,7 +177,8 @@ fn session_of(file: &Path, _: &str) -> Option<String> {
 
 fn render(reply: &Reply) -> String {
     let (decision, reason) = match reply {
-        Reply::Refuse(reason) => ("deny", reason.as_str()),
+        Reply::GoOn(instruction) => return turns::go_on(instruction),
+        Reply::Refuse(reason) | Reply::Halt(reason) => ("deny", reason.as_str()),
         Reply::Allow => ("allow", "Allowed in Countersign."),
         Reply::SkipPrompt => return format!("{}\n", json!({ "behavior": "allow" })),
         Reply::RefusePrompt(reason) => return format!("{}\n", json!({ "behavior": "deny", "message": reason })),

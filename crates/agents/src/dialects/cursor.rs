@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Dialect as Shell, McpTool, Naming};
+use countersign_core::turn::Ending;
 use serde_json::json;
 
 use super::amends::{Amends, Told};
@@ -34,6 +35,7 @@ const TOOLS: &[(&str, Tool)] = &[
 const EVENTS: Events = &[
     ("beforeSubmitPrompt", Manner::Silent),
     ("postToolUse", Manner::Brief),
+    ("stop", Manner::Waiting),
     ("sessionStart", Manner::Brief),
     ("sessionEnd", Manner::Brief),
 ];
@@ -111,6 +113,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         "beforeSubmitPrompt" | "UserPromptSubmit" => return Some(payload.prompted(&["prompt"])),
         "postToolUse" => return Some(payload.call(TOOLS).map_or(HookEvent::Other, |seen| HookEvent::Ran(seen, false))),
         "sessionStart" => return Some(payload.start()),
+        "stop" | "Stop" => return Some(stopped(payload)),
         "sessionEnd" => return Some(payload.end()),
         _ => return payload.other(),
     };
@@ -128,6 +131,15 @@ fn amends(payload: &Payload<'_>) -> Amends {
     }
 }
 
+/// It follows five replies in a conversation, and then no more.
+fn stopped(payload: &Payload<'_>) -> HookEvent {
+    match payload.text(&["status"]).as_deref() {
+        Some("aborted") => payload.ended(Ending::Closed, None, 0),
+        Some("error") => payload.ended(Ending::Failed, None, 0),
+        _ => payload.ended(Ending::Done, None, (payload.get::<u64>("loop_count").unwrap_or(0) < 5).into()),
+    }
+}
+
 /// Whether a hook is set for the event that names a call's server.
 fn hears_of_servers() -> bool {
     let hooks = document::peek(&folder().join("hooks.json"));
@@ -136,7 +148,8 @@ fn hears_of_servers() -> bool {
 
 fn render(reply: &Reply) -> String {
     let output = match reply {
-        Reply::Refuse(reason) | Reply::RefusePrompt(reason) => {
+        Reply::GoOn(instruction) => json!({ "followup_message": instruction }),
+        Reply::Refuse(reason) | Reply::RefusePrompt(reason) | Reply::Halt(reason) => {
             json!({ "permission": "deny", "user_message": reason, "agent_message": reason })
         }
         Reply::Allow => json!({ "permission": "allow" }),

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::turns::REPLY_BEGINS;
 use super::{HookEvent, Payload};
 
 /// How an agent is to run the hook for one event. In none of these ways does a failure of the hook reach the agent.
@@ -35,6 +36,8 @@ impl Payload<'_> {
                 NOT_THE_PERSONS.iter().any(|mark| text.starts_with(mark)) && text.trim_end().ends_with('>');
             !text.trim().is_empty() && !is_a_notice && self.text(&["agent_id", "agentId", "parentAgentId"]).is_none()
         };
+        // A reply comes back as a prompt in some agents.
+        let text = text.map(|text| text.strip_prefix(REPLY_BEGINS).map(str::to_owned).unwrap_or(text));
         text.filter(is_the_persons).map_or(HookEvent::Other, HookEvent::Prompted)
     }
 }

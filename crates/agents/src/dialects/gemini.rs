@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use countersign_core::call::{Action, McpTool, Naming};
 use countersign_core::id::Nonce;
+use countersign_core::turn::Ending;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -17,6 +18,7 @@ use super::events::{Events, Manner};
 use super::names::Spelling;
 use super::searches::Grep;
 use super::tools::Tool;
+use super::turns;
 use super::{
     Agent, HookEvent, Hooks, Payload, Reply, SeenCall, by_system, claude, grouped, in_home, started_with, switched_off,
     variable,
@@ -55,6 +57,7 @@ const TOOLS: &[(&str, Tool)] = &[
 const EVENTS: Events = &[
     ("BeforeAgent", Manner::Silent),
     ("AfterTool", Manner::Brief),
+    ("AfterAgent", Manner::Waiting),
     ("Notification", Manner::Brief),
     ("SessionStart", Manner::Brief),
     ("SessionEnd", Manner::Brief),
@@ -141,6 +144,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         "BeforeTool" => HookEvent::Call(call(payload)?),
         "AfterTool" => call(payload).map_or(HookEvent::Other, |seen| HookEvent::Ran(seen, false)),
         "BeforeAgent" => payload.prompted(&["prompt"]),
+        "AfterAgent" => payload.ended(Ending::Done, payload.text(&["prompt_response"]), u64::MAX),
         "Notification" if payload.text(&["notification_type"]).as_deref() == Some("ToolPermission") => {
             let details = payload.get::<Value>("details").unwrap_or_default();
             let about = ["command", "filePath", "toolName"].iter().find_map(|key| details[key].as_str());
@@ -155,7 +159,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
 
 pub(super) fn render(reply: &Reply) -> String {
     match reply {
-        Reply::Refuse(reason) | Reply::RefusePrompt(reason) => {
+        Reply::Refuse(reason) | Reply::RefusePrompt(reason) | Reply::GoOn(reason) => {
             format!("{}\n", json!({ "decision": "deny", "reason": reason }))
         }
         Reply::Allow | Reply::SkipPrompt => "{\"decision\":\"allow\"}\n".into(),
@@ -163,6 +167,7 @@ pub(super) fn render(reply: &Reply) -> String {
             let output = amended.put_in(json!({ "hookEventName": "BeforeTool" }), "tool_input", "additionalContext");
             format!("{}\n", json!({ "decision": "allow", "hookSpecificOutput": output }))
         }
+        Reply::Halt(reason) => turns::halting(&render(&Reply::Refuse(reason.clone()))),
         Reply::Tell { .. } => claude::render(reply),
         Reply::NoOpinion | Reply::SkipPromptEdited(_) => String::new(),
     }

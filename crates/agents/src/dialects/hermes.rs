@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use countersign_core::call::Action;
+use countersign_core::turn::Ending;
 use countersign_home::files;
 use serde_json::{Value, json};
 
@@ -41,6 +42,7 @@ const EVENTS: Events = &[
     (AFTER_COMMANDS, Manner::Brief),
     ("pre_approval_request", Manner::Brief),
     ("pre_llm_call", Manner::Silent),
+    ("post_llm_call", Manner::Brief),
     ("on_session_start", Manner::Brief),
     ("on_session_finalize", Manner::Brief),
 ];
@@ -127,6 +129,8 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
             HookEvent::WaitsInTerminal(extra()["command"].as_str().unwrap_or_default().into())
         }
         "pre_llm_call" => payload.prompted_with(extra()["user_message"].as_str().map(str::to_owned)),
+        // It goes on at a hook's word only in a turn that wrote a file.
+        "post_llm_call" => payload.ended(Ending::Done, extra()["assistant_response"].as_str().map(str::to_owned), 0),
         "on_session_start" => payload.start(),
         "on_session_finalize" | "on_session_reset" => payload.end(),
         // Despite its name, the first comes after every turn.
@@ -149,7 +153,7 @@ fn call(payload: &Payload<'_>) -> Option<Box<SeenCall>> {
 }
 
 fn render(reply: &Reply) -> String {
-    let Reply::Refuse(reason) = reply else { return String::new() };
+    let (Reply::Refuse(reason) | Reply::Halt(reason)) = reply else { return String::new() };
     format!("{}\n", json!({ "action": "block", "message": reason }))
 }
 

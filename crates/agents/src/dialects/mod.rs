@@ -8,6 +8,7 @@ mod payload;
 mod searches;
 mod shell_patch;
 mod tools;
+pub mod turns;
 mod vscode;
 
 use std::path::{Path, PathBuf};
@@ -25,6 +26,7 @@ use self::checks::{Checks, OwnChecks, Prompt};
 use self::events::Events;
 use self::names::Spelling;
 pub use self::payload::{BadPayload, Payload};
+use self::turns::TurnEnd;
 use crate::document;
 use crate::environment::{Options, is_on, variable};
 use crate::install::{Draft, Hook, InstallError, Scope, Shell};
@@ -136,6 +138,7 @@ impl Agent {
     pub fn sender_of(&'static self, payload: &Payload<'_>) -> &'static Agent {
         match self.name {
             claude::NAME if payload.has("cursor_version") => &cursor::AGENT,
+            claude::NAME if payload.has("stop_reason") && payload.has("timestamp") => &copilot::AGENT,
             claude::NAME | copilot::NAME if vscode::has_sent(payload) => &vscode::AGENT,
             claude::NAME if payload.has("timestamp") && !payload.has("transcript_path") => &copilot::AGENT,
             _ => self,
@@ -156,6 +159,9 @@ pub enum HookEvent {
     Ran(Box<SeenCall>, bool),
     /// The person has given the conversation this prompt.
     Prompted(String),
+    /// A call by which the agent puts this question or plan to the person, and which a hook can answer.
+    WantsWords(Box<SeenCall>, Action),
+    Ended(TurnEnd),
     SessionStart(PathBuf),
     SessionEnd(String),
     Other,
@@ -210,6 +216,10 @@ pub enum Reply {
     AllowAmended(Amended),
     /// With the reason, for the model.
     Refuse(String),
+    /// The same, and the turn is to end where the agent can be told so.
+    Halt(String),
+    /// The turn is not to end, but go on with this instruction.
+    GoOn(String),
     /// The agent's own checks apply.
     NoOpinion,
     /// Answers the agent's own prompt with yes.

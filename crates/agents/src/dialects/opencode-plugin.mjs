@@ -13,13 +13,15 @@ const waiting = new Set();
 const conversations = new Map();
 /** @type {Map<string, {session: string, call: Call, note?: string}>} The calls that have passed the hook, and not ended. */
 const running = new Map();
+/** @type {Map<string, {ending: string, message: string}>} How each turn that is under way would end now. */
+const turns = new Map();
 
 /**
  * Throws if the hook fails.
  * @param {string} event
  * @param {string[]} ids
  * @param {string} cwd
- * @param {Call | {prompt: string}} [call]
+ * @param {Call | {prompt: string} | {ending: string, message: string, takes_reply: boolean}} [call]
  * @returns {Promise<Reply>}
  */
 async function tell(event, ids, cwd, call) {
@@ -27,14 +29,14 @@ async function tell(event, ids, cwd, call) {
   const hook = COMMAND.startsWith("try {")
     ? spawn("powershell.exe", ["-NoProfile", "-NonInteractive", "-Command", COMMAND], { windowsHide: true })
     : spawn(process.platform === "win32" ? "sh" : "/bin/sh", ["-c", COMMAND]);
-  const held = { ids, stop: () => void hook.kill("SIGKILL") };
+  const held = { ids: event === "session.idle" ? [`reply to ${ids[0]}`] : ids, stop: () => void hook.kill("SIGKILL") };
   let out = "";
   let err = "";
   hook.stdout.on("data", (piece) => (out += piece));
   hook.stderr.on("data", (piece) => (err += piece));
   hook.stdin.on("error", () => {});
   hook.stdin.end(JSON.stringify({ hook_event_name: event, session_id: conversations.get(ids[0]) ?? ids[0], cwd, ...call }));
-  if (call && "tool_name" in call) waiting.add(held);
+  if (call && !("prompt" in call)) waiting.add(held);
   const code = await new Promise((done, fail) => hook.on("close", done).on("error", fail)).finally(() => waiting.delete(held));
   const reply = out.trim() ? JSON.parse(out) : {};
   if (code !== 0) throw new Error(reply.reason ?? (err.trim() || "Countersign did not allow this call."));
@@ -81,7 +83,14 @@ export default {
       const typed = (parts ?? []).filter((part) => part.type === "text" && !part.synthetic);
       // A subagent's prompt is not the person's. Theirs does not wait for the hook.
       if (conversations.has(sessionID)) return;
+      // It takes the place of any reply that is still awaited.
+      release(`reply to ${sessionID}`);
+      turns.set(sessionID, { ending: "done", message: "" });
       tell("chat.message", [sessionID], directory, { prompt: typed.map((part) => part.text).join("\n") }).catch(() => {});
+    },
+    "experimental.text.complete": async ({ sessionID }, { text }) => {
+      const turn = turns.get(sessionID);
+      if (turn && text?.trim()) turn.message = text;
     },
     event: async ({ event: { type, properties } }) => {
       const session = properties?.sessionID ?? properties?.info?.id;
@@ -100,6 +109,18 @@ export default {
       if (type === "session.idle") {
         release(session);
         running.forEach((one, id) => one.session === session && running.delete(id));
+      }
+      const turn = turns.get(session);
+      if (type === "session.error" && turn) {
+        const isAborted = properties.error?.name === "MessageAbortedError";
+        Object.assign(turn, { ending: isAborted ? "closed" : "failed", message: properties.error?.data?.message ?? "" });
+      }
+      if (type === "session.idle" && turn) {
+        turns.delete(session);
+        // With `run` it exits now, and would not hear a reply.
+        tell(type, [session], directory, { ...turn, takes_reply: !process.argv.includes("run") })
+          .then(({ reason: text }) => text && client.session.promptAsync({ path: { id: session }, body: { parts: [{ type: "text", text }] } }))
+          .catch(() => {});
       }
       const parent = type === "session.created" && properties?.info?.parentID;
       if (parent) conversations.set(session, conversations.get(parent) ?? parent);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use countersign_core::call::Naming;
 use countersign_core::rule::rewritten;
 use countersign_core::text::one_line;
+use countersign_core::turn::Ending;
 
 use super::amends::Amends;
 use super::checks::{Checks, Prompt, PromptKind, Prompts};
@@ -98,6 +99,11 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
             HookEvent::Prompt(Prompt { seen: payload.call(TOOLS)?, kind: PromptKind::Safety(why) })
         }
         "chat.message" => payload.prompted_with(payload.text(&["prompt"]).map(unquoted)),
+        "session.idle" => {
+            let ending = payload.get("ending").unwrap_or(Ending::Done);
+            let takes_reply = ending == Ending::Done && payload.get("takes_reply") == Some(true);
+            payload.ended(ending, payload.text(&["message"]), takes_reply.into())
+        }
         "session.created" => payload.start(),
         "session.deleted" => payload.end(),
         _ => payload.other()?,

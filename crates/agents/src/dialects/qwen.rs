@@ -14,6 +14,7 @@ use super::events::{Events, Manner};
 use super::names::Spelling;
 use super::searches::Grep;
 use super::tools::Tool;
+use super::turns;
 use super::{
     Agent, HookEvent, Hooks, Payload, SeenCall, by_system, claude, gemini, grouped, in_home, started_with,
     switched_off, texts, variable, with_shell,
@@ -55,6 +56,7 @@ const EVENTS: Events = &[
     ("UserPromptSubmit", Manner::Silent),
     ("PostToolUse", Manner::Brief),
     ("PostToolUseFailure", Manner::Brief),
+    ("Stop", Manner::Waiting),
     ("SessionStart", Manner::Brief),
     ("SessionEnd", Manner::Brief),
 ];
@@ -139,6 +141,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         "PostToolUse" | "PostToolUseFailure" => {
             call(payload).map_or(HookEvent::Other, |seen| HookEvent::Ran(seen, false))
         }
+        "Stop" => payload.stopped(turns::IN_A_ROW),
         "SessionStart" if payload.text(&["source"]).as_deref() != Some("clear") => payload.start(),
         "SessionStart" | "SessionEnd" => payload.end(),
         _ => payload.other()?,

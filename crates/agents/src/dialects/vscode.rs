@@ -2,6 +2,7 @@
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Access, Naming};
+use countersign_core::turn::Ending;
 use serde_json::Value;
 
 use super::amends::Amends;
@@ -66,6 +67,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     match payload.event().as_str() {
         "PreToolUse" => {}
         "UserPromptSubmit" => return Some(payload.prompted(&["prompt"])),
+        "Stop" => return Some(payload.ended(Ending::Done, payload.last_message_in_transcript(), 0)),
         _ => return payload.other(),
     }
     let mut seen = if payload.tool()? == MANY_EDITS { many_edits(payload)? } else { payload.call(TOOLS)? };

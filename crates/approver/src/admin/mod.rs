@@ -1,6 +1,7 @@
 //! Commands that change Countersign. Those that widen anything raise an admin request first, showing all of it.
 
 mod calls;
+mod conversations;
 mod devices;
 mod invites;
 mod notifiers;
@@ -118,6 +119,10 @@ impl AdminCommand<'_> {
             Command::Stop => self.stop().await,
             Command::Resume => self.resume().await,
             Command::AllowOnRetry(id) => self.allow_on_retry(id).await,
+            Command::ListConversations => self.list_conversations().await,
+            Command::ShowConversation(id) => self.show_conversation(&id).await,
+            Command::HoldConversation(id, hold) => self.hold_conversation(&id, hold).await,
+            Command::ResumeConversation(id) => self.resume_conversation(&id).await,
             Command::Invite { name, lasts, unattended } => self.invite(&name, lasts, unattended).await,
             Command::RenameInvite(id, name) => self.rename_invite(id, &name).await,
             Command::MarkInvite(id, unattended) => self.mark_invite(id, unattended).await,

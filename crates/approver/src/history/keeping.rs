@@ -20,7 +20,8 @@ impl State {
             return Ok(Duration::MAX);
         };
         let (mut transaction, oldest) = (self.store.begin().await?, self.timekeeper.older_than(keep));
-        if !transaction.prune(&self.keys, oldest).await? {
+        let had_moments = transaction.prune_moments(oldest).await?;
+        if !transaction.prune(&self.keys, oldest).await? && !had_moments {
             return Ok(keep.max(Duration::from_secs(1)));
         }
         transaction.commit().await?;

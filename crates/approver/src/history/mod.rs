@@ -119,9 +119,9 @@ impl Entry {
         let words = match &self.record.outcome {
             Outcome::Allowed(by) | Outcome::Denied(by) => match by {
                 Authority::Person { choice, reason: Some(reason), .. } => {
-                    format!("You: {}, “{reason}”", choice.label())
+                    format!("You: {}, “{reason}”", self.record.call.action.label_of(*choice))
                 }
-                Authority::Person { choice, .. } => format!("You: {}", choice.label()),
+                Authority::Person { choice, .. } => format!("You: {}", self.record.call.action.label_of(*choice)),
                 Authority::Rule { words, .. } => format!("Rule: {words}"),
                 Authority::Defaults => "Harmless by default".into(),
                 Authority::Unattended => "The invite is unattended".into(),
@@ -130,6 +130,8 @@ impl Entry {
                 Authority::Caller { name, .. } => format!("The caller “{name}” answered for itself"),
                 Authority::Check { check, cause } => format!("The {}: {cause}", check.title()),
             },
+            Outcome::Unanswered if self.record.call.action.wants_words() => "It was not answered here in time".into(),
+            Outcome::Cancelled if self.record.call.action.wants_words() => "Left to the agent's terminal".into(),
             Outcome::Unanswered => "Missed: it ran out of time".into(),
             Outcome::Cancelled => "The agent stopped waiting".into(),
             Outcome::Unreachable { cause } | Outcome::Failed { cause } => cause.clone(),

@@ -1,5 +1,6 @@
 //! The approver's SQLite database.
 
+mod conversations;
 mod forwarded;
 mod keep;
 mod prune;

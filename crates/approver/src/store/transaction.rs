@@ -63,7 +63,7 @@ impl Transaction {
         self.run(query("INSERT OR REPLACE INTO relay_secrets VALUES ($1, $2)").bind(relay).bind(sealed)).await.map(drop)
     }
 
-    /// Returns whether history, or the list of missed requests, changed.
+    /// Returns whether history, a conversation or the list of missed requests changed.
     pub async fn write(&mut self, keys: &Keys, write: &Write) -> Result<bool> {
         let with_id = |statement: &'static str, id: &CallId| query(statement).bind(id.to_string());
         match write {
@@ -91,6 +91,9 @@ impl Transaction {
             Write::AllowOnRetry { id, until } => {
                 self.run(with_id("UPDATE missed SET is_allowed = 1, until = $2 WHERE id = $1", id).bind(until.0)).await
             }
+            Write::Conversation(conversation) => self.put_conversation(conversation).await,
+            Write::Moment(key, moment) => self.add_moment(*key, moment).await,
+            Write::ForgetConversation(key) => self.forget_conversation(*key).await,
             Write::ForgetMissed(id) => self.run(with_id("DELETE FROM missed WHERE id = $1", id)).await,
         }
     }

@@ -7,14 +7,18 @@ use countersign_approver::history::utc_time;
 use countersign_approver::{Approver, Snapshot};
 use countersign_core::alert::Alert;
 use countersign_core::amendment::Takes;
+use countersign_core::call::Action;
 use countersign_core::id::CallId;
 use countersign_core::memory::{Breadth, Life, Reach};
 use countersign_core::message::Choice;
+use countersign_core::turn::{Ending, Finished, Question};
+use countersign_inbox::conversations::Notice;
 use countersign_inbox::view::{CallView, Note, PartLine, Risk};
 use countersign_inbox::{Answer, Memory, Waiting};
 use serde::{Deserialize, Serialize};
 
 use super::Screen;
+use super::answering::GivenAnswers;
 use crate::output::{self, CallJson};
 
 #[derive(Serialize)]
@@ -35,9 +39,27 @@ enum Event<'a> {
         parts: Vec<PartLine>,
         /// Whether an answer may have `edited`, and whether the `reason` of an allow reaches the model.
         takes: Takes,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        questions: Option<&'a [Question]>,
     },
     Closed {
         id: CallId,
+    },
+    Finished {
+        id: CallId,
+        at: String,
+        ending: Ending,
+        message: &'a str,
+        agent: &'a str,
+        session: Option<&'a str>,
+        project: &'a str,
+        branch: Option<&'a str>,
+        conversation: Option<&'a str>,
+        /// As `countersign conversations` takes it.
+        conversation_id: &'a str,
+        prompt: Option<&'a str>,
+        is_watched: bool,
+        awaits_reply: bool,
     },
     Alert(&'a Alert),
     /// A line could not be acted on. A request that it named still waits, unless it was already settled.
@@ -65,6 +87,7 @@ struct AnswerJson {
     answer: Choice,
     reason: Option<String>,
     edited: Option<String>,
+    answers: Option<GivenAnswers>,
     #[serde(default)]
     remember: bool,
     breadth: Option<Breadth>,
@@ -78,11 +101,17 @@ pub struct Json {
     open: BTreeSet<CallId>,
     trouble: Option<String>,
     last_alert: u64,
+    last_notice: u64,
 }
 
 impl Json {
     pub fn start() -> io::Result<Self> {
-        output::json(&Event::Ready).map(|()| Self { open: BTreeSet::new(), trouble: None, last_alert: 0 })
+        output::json(&Event::Ready).map(|()| Self {
+            open: BTreeSet::new(),
+            trouble: None,
+            last_alert: 0,
+            last_notice: 0,
+        })
     }
 }
 
@@ -98,6 +127,10 @@ fn request(waiting: &Waiting) -> Event<'_> {
         risks,
         parts,
         takes: Takes { edit: waiting.editable_command().is_some(), note: waiting.takes_note() },
+        questions: match &waiting.request.call.action {
+            Action::Question { questions } => Some(questions),
+            _ => None,
+        },
         invite: waiting.invite_name.as_deref(),
         expires: utc_time(waiting.deadline),
         offers: offers
@@ -111,10 +144,32 @@ fn request(waiting: &Waiting) -> Event<'_> {
     }
 }
 
+fn finished(Notice { finished, conversation, .. }: &Notice) -> Event<'_> {
+    let Finished { id, at, origin, ending, message, is_watched, awaits_reply } = finished;
+    Event::Finished {
+        id: *id,
+        at: utc_time(*at),
+        ending: *ending,
+        message,
+        agent: &origin.agent,
+        session: origin.session.as_ref().map(|session| session.id.as_str()),
+        project: &origin.project.id.0,
+        branch: origin.project.branch.as_deref(),
+        conversation: origin.context.conversation.as_deref(),
+        conversation_id: &conversation.id,
+        prompt: origin.context.prompt.as_deref(),
+        is_watched: *is_watched,
+        awaits_reply: *awaits_reply,
+    }
+}
+
 impl Screen for Json {
     fn show(&mut self, snapshot: Snapshot) -> io::Result<()> {
         for alert in snapshot.alerts_after(&mut self.last_alert) {
             output::json(&Event::Alert(alert))?;
+        }
+        for notice in snapshot.notices.after(&mut self.last_notice) {
+            output::json(&finished(&notice))?;
         }
         let open: BTreeSet<_> = snapshot.waiting.iter().map(|waiting| waiting.request.id).collect();
         self.open.difference(&open).try_for_each(|&id| output::json(&Event::Closed { id }))?;
@@ -134,7 +189,7 @@ impl Screen for Json {
         if line.is_empty() {
             return Ok(());
         }
-        let AnswerJson { id, answer, reason, edited, remember, breadth, reach, life, words } =
+        let AnswerJson { id, answer, reason, edited, answers, remember, breadth, reach, life, words } =
             match serde_json::from_str(line) {
                 Ok(answer) => answer,
                 Err(error) => {
@@ -145,7 +200,13 @@ impl Screen for Json {
                 }
             };
         let memory = Memory { breadth, reach, life, words };
-        let answer = Answer { choice: answer, reason, edited, remember_denial: remember, memory };
+        let waiting =
+            approver.snapshots().borrow().waiting.iter().find(|one| one.request.id.to_string() == id).cloned();
+        let answers = match answers.map(|given| given.in_order(waiting.as_deref())).transpose() {
+            Ok(answers) => answers.unwrap_or_default(),
+            Err(why) => return output::json(&Event::Error { id: Some(&id), message: why.into() }),
+        };
+        let answer = Answer { choice: answer, reason, edited, answers, remember_denial: remember, memory };
         let result = match id.parse() {
             Ok(id) => approver.answer(id, answer).await,
             Err(_) => Err(countersign_approver::Error::NotWaiting),

@@ -1,5 +1,6 @@
 //! `countersign console`: the approver in a terminal, for a person or for a program.
 
+mod answering;
 mod json;
 mod terminal;
 

@@ -15,6 +15,7 @@ use countersign_inbox::view::{Row, RowKind};
 use countersign_inbox::{Answer, Memory, Waiting};
 
 use super::Screen;
+use super::answering::typed_answer;
 use crate::output::line;
 
 const PLAIN: &str = "0";
@@ -41,6 +42,8 @@ struct Shown {
     since: Instant,
     memory: Memory,
     edited: Option<String>,
+    /// To the request's first questions.
+    answers: Vec<String>,
 }
 
 pub struct Terminal {
@@ -48,6 +51,7 @@ pub struct Terminal {
     shown: Option<Shown>,
     trouble: Option<String>,
     last_alert: u64,
+    last_notice: u64,
     has_colour: bool,
 }
 
@@ -55,7 +59,7 @@ impl Terminal {
     pub fn start() -> io::Result<Self> {
         line("Countersign is ready. Requests appear here; Ctrl-D quits.")?;
         let has_colour = stdio::shows_colour() && std::env::var_os("NO_COLOR").is_none();
-        Ok(Self { queue: Queue::default(), shown: None, trouble: None, last_alert: 0, has_colour })
+        Ok(Self { queue: Queue::default(), shown: None, trouble: None, last_alert: 0, last_notice: 0, has_colour })
     }
 
     fn styled(&self, style: &str, text: &str) -> String {
@@ -90,7 +94,13 @@ impl Terminal {
         if view.shortened {
             line(self.styled(DIM, "\n  v shows all of it"))?;
         }
-        self.shown = Some(Shown { waiting, since: Instant::now(), memory: Memory::default(), edited: None });
+        self.shown = Some(Shown {
+            waiting,
+            since: Instant::now(),
+            memory: Memory::default(),
+            edited: None,
+            answers: Vec::new(),
+        });
         self.prompt(true)
     }
 
@@ -101,7 +111,7 @@ impl Terminal {
             let (bar, style) = match row.kind {
                 RowKind::Divider => ("├──", PLAIN),
                 RowKind::Subject | RowKind::Heading => ("│", BOLD),
-                RowKind::Fact | RowKind::Quote | RowKind::Argument => ("│", PLAIN),
+                RowKind::Fact | RowKind::Quote | RowKind::Prose | RowKind::Argument => ("│", PLAIN),
                 RowKind::Same => ("│", DIM),
                 RowKind::Added => ("│", GREEN),
                 RowKind::Removed => ("│", RED),
@@ -121,7 +131,13 @@ impl Terminal {
     }
 
     fn prompt(&self, with_memory: bool) -> io::Result<()> {
-        let Some(Shown { waiting, memory, edited, .. }) = &self.shown else { return Ok(()) };
+        let Some(Shown { waiting, memory, edited, answers, .. }) = &self.shown else { return Ok(()) };
+        if let Some(chooser) = waiting.choosers().get(answers.len()) {
+            let numbers = if chooser.is_multiple { "the numbers of your options" } else { "an option's number" };
+            line(format!("\n{}: type {numbers}, or o and your own answer", chooser.title))?;
+        } else if waiting.on_enter() == Choice::Once {
+            line("\nType o and the agent's next instruction")?;
+        }
         if let Some(command) = edited {
             line(format!(
                 "\n  Edited to {}\n{}",
@@ -132,7 +148,7 @@ impl Terminal {
             line(format!("\n{}", self.styled(DIM, &waiting.remembers(memory, false))))?;
         }
         let key = |choice: &Choice| {
-            format!("{} {}", self.styled(BOLD, &key_of(*choice).to_lowercase().to_string()), choice.label())
+            format!("{} {}", self.styled(BOLD, &key_of(*choice).to_lowercase().to_string()), waiting.label(*choice))
         };
         let offered = waiting.choices().iter().filter(|choice| edited.is_none() || suits_an_edit(**choice));
         let edit = waiting.editable_command().map(|_| format!("{} {EDIT}", self.styled(BOLD, "e")));
@@ -148,11 +164,12 @@ impl Terminal {
             line("That came just as this request appeared, so it was ignored. Read it, then answer.")?;
             return self.prompt(false);
         }
+        let label = shown.waiting.label(choice);
         let denial = answer.remember_denial.then(|| format!(" {}", shown.waiting.denial_remembers(&answer.memory)));
         match approver.answer(shown.waiting.request.id, answer).await {
             Ok(()) => {
                 self.shown = None;
-                line(format!("Answered: {}.{}", choice.label(), denial.unwrap_or_default()))
+                line(format!("Answered: {label}.{}", denial.unwrap_or_default()))
             }
             Err(error) => line(format!("Not answered: {error}.")).and_then(|()| self.prompt(false)),
         }
@@ -164,6 +181,9 @@ impl Screen for Terminal {
         for alert in snapshot.alerts_after(&mut self.last_alert) {
             line(self.styled(YELLOW, &format!("{}: {}", alert.headline(), alert.message)))?;
         }
+        for notice in snapshot.notices.after(&mut self.last_notice).iter().filter(|notice| !notice.is_quiet) {
+            line(self.styled(DIM, &format!("{}: {}", notice.headline(), notice.body().replace('\n', " · "))))?;
+        }
         let trouble = snapshot.trouble.or(snapshot.notice);
         if trouble != self.trouble {
             line(self.styled(YELLOW, &format!("Status: {}", trouble.as_deref().unwrap_or("connected"))))?;
@@ -174,10 +194,22 @@ impl Screen for Terminal {
     }
 
     async fn read(&mut self, typed: &str, approver: &Approver) -> io::Result<()> {
-        let Some(Shown { waiting, memory, edited, .. }) = &mut self.shown else {
+        let Some(Shown { waiting, memory, edited, answers, .. }) = &mut self.shown else {
             return line("No request is waiting.");
         };
         let (word, rest) = typed.split_once(' ').unwrap_or((typed, ""));
+        let (questions, is_own) = (waiting.choosers().len(), word == "o" && !rest.is_empty());
+        if questions > 0 && (is_own || typed.starts_with(|c: char| c.is_ascii_digit())) {
+            match if is_own { Ok(rest.to_owned()) } else { typed_answer(waiting, answers.len(), typed) } {
+                Ok(answer) => answers.push(answer),
+                Err(why) => line(why)?,
+            }
+            if answers.len() < questions {
+                return self.prompt(false);
+            }
+            let answers = std::mem::take(answers);
+            return self.answer(Answer { answers, ..Choice::Once.into() }, approver).await;
+        }
         let answer = |choice| Answer {
             memory: memory.clone(),
             reason: Some(rest.to_owned()),
@@ -187,7 +219,9 @@ impl Screen for Terminal {
         let answer = match (word.to_lowercase().as_str(), rest) {
             ("d" | "deny", _) => answer(Choice::Deny),
             ("never", _) => Answer { remember_denial: true, ..answer(Choice::Deny) },
-            ("o" | "once" | "s" | "session" | "a" | "always", _) if !rest.is_empty() && !waiting.takes_note() => {
+            ("o" | "once" | "s" | "session" | "a" | "always", _)
+                if !rest.is_empty() && !waiting.takes_note() && waiting.on_enter() == Choice::Deny =>
+            {
                 line("This agent would not hear a note. Answer without one.")?;
                 return self.prompt(false);
             }

@@ -286,9 +286,10 @@ fn list(policy: &Policy, json: bool, sessions: bool) -> Result<(), Failure> {
         trust: bool,
         created: String,
     }
-    // A trusted conversation is too wide to leave out.
+    // What trusts, pauses or stops a whole conversation is too wide to leave out.
     let is_trust = |rule: &Rule| rule.subject == Subject::Trust;
-    let rules: Vec<_> = policy.rules.iter().filter(|(rule, _)| is_listed(rule, sessions || is_trust(rule))).collect();
+    let is_wide = |rule: &Rule| is_trust(rule) || rule.subject == Subject::Conversation;
+    let rules: Vec<_> = policy.rules.iter().filter(|(rule, _)| is_listed(rule, sessions || is_wide(rule))).collect();
     if rules.is_empty() && !json {
         output::remark("No rules yet. Answering a request with Always allow makes one.");
     }

@@ -124,6 +124,9 @@ impl Offer {
 
 /// The ways to remember an answer, the proposed one first. Each would let this very call through next time.
 pub fn offers(case: &Case<'_>, terms: &Terms<'_>, judgement: &Judgement, salt: Nonce) -> Vec<Offer> {
+    if case.call.action.wants_words() {
+        return Vec::new();
+    }
     let open: Vec<_> = judgement.open_parts().collect();
     let offer = |breadth, subject, reach| Offer { breadth, subjects: vec![subject], reach };
     let by_parts = |breadths: &[Breadth], reach| for_each_part(&open, breadths, reach, case);

@@ -49,7 +49,7 @@ impl Key {
                 let program = pattern.words.first().filter(|word| !(pattern.wildcards && word.contains('*')));
                 Key::new("program", program.map(|word| program_name(word)))
             }
-            Subject::Activity(_) | Subject::Trust => Key::of_activities(),
+            Subject::Activity(_) | Subject::Trust | Subject::Conversation => Key::of_activities(),
             Subject::Read(path) | Subject::Write(path) => Key::new("path", path_steps(path.anchor, path.fixed_start())),
             Subject::Fetch(site) => Key::new("host", host_steps(&site.host().unwrap_or_default())),
             Subject::Mcp(mcp) => Key::new("mcp", [&mcp.server, &mcp.tool].into_iter().map_while(literal)),

@@ -133,6 +133,8 @@ pub enum Subject {
     Activity(Activity),
     /// All but remote changes, installs and the dangerous. It is only allowed for one conversation, and not for long.
     Trust,
+    /// Everything. It is only for one conversation, which `ask-each` pauses and `deny` stops.
+    Conversation,
     Read(PathPattern),
     Write(PathPattern),
     Fetch(SitePattern),
@@ -174,6 +176,7 @@ impl Subject {
             (Subject::Activity(activity), Part::Command(command)) => command.form.does(*activity),
             (Subject::Activity(activity), _) => part.activity(case.origin) == Some(*activity),
             (Subject::Trust, _) => is_narrow && is_within(part, case, Activity::is_trusted_with_a_conversation),
+            (Subject::Conversation, _) => !is_narrow,
             (Subject::Read(pattern), Part::Read(file)) => {
                 pattern.matches(file, case.origin, reading) && (!is_narrow || pattern.may_read(file, case.origin))
             }

@@ -37,6 +37,7 @@ impl fmt::Display for Subject {
             Subject::Command(command) => command_words(f, command),
             Subject::Activity(activity) => activity.fmt(f),
             Subject::Trust => f.write_str("all but remote changes, installs and dangerous work"),
+            Subject::Conversation => f.write_str("every call"),
             Subject::Read(path) => write!(f, "reading {}", files(path)),
             Subject::Write(path) => write!(f, "writing {}", files(path)),
             Subject::Fetch(SitePattern::Any) => f.write_str("fetching any URL"),

@@ -199,6 +199,17 @@ pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &dyn Rules, files: &dyn 
         let by_rules = parts::judge(&case, &Terms { defaults: false, ..terms }, &rules);
         judgement.rests_on_defaults = by_rules.verdict != Verdict::Allow;
     }
+    // A pause or a stop binds whatever the call's parts are, and is the reason given even where another rule agrees.
+    let keys = [Key::of_activities()];
+    let holds = rules.under(&keys).filter(|rule| rule.subject == Subject::Conversation);
+    let hold = holds.filter(|rule| rule.effect != Effect::Allow && !rule.trial && rule.scope.holds(&case));
+    if case.call.action.wants_words() {
+        (judgement.verdict, judgement.rule) = (Verdict::AskEach, None);
+    } else if let Some(hold) = hold.max_by_key(|rule| rule.effect)
+        && Verdict::from(hold.effect) >= judgement.verdict
+    {
+        (judgement.verdict, judgement.rule) = (hold.effect.into(), Some(hold.clone()));
+    }
     judgement.ruling = ruling(&case, &terms, &judgement);
     judgement
 }
@@ -206,6 +217,10 @@ pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &dyn Rules, files: &dyn 
 fn ruling(case: &Case<'_>, terms: &Terms<'_>, judgement: &Judgement) -> Ruling {
     if terms.is_stopped {
         return Ruling::Deny(Authority::stop());
+    }
+    if judgement.hold() == Some(Effect::Deny) {
+        let cause = "the user has stopped this conversation, so end your turn now".into();
+        return Ruling::Deny(Authority::Check { check: Check::Conversation, cause });
     }
     let by_rule = || judgement.rule.as_deref().map_or(Authority::Defaults, Authority::from);
     match judgement.verdict {
@@ -276,6 +291,11 @@ impl Judgement {
 
     pub fn is_stopped(&self) -> bool {
         matches!(self.ruling, Ruling::Deny(Authority::Check { check: Check::Stop, .. }))
+    }
+
+    /// The effect of the rule that pauses or stops the call's conversation, if that is what decides.
+    pub fn hold(&self) -> Option<Effect> {
+        self.rule.as_ref().filter(|rule| rule.subject == Subject::Conversation).map(|rule| rule.effect)
     }
 
     fn deciding(&self) -> impl Iterator<Item = &Rule> {

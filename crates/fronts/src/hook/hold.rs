@@ -71,6 +71,7 @@ impl Hold<'_> {
         let lifts_checks = lifts_checks(&approval, seen.checks.lifted_by);
         let (approved, amended) = self.spend(approval, seen)?;
         let origin = &approved.request().origin;
+        self.tell_if_it_asks(seen, origin);
         if has_gate {
             approved.pass_on(&countersign_mcp::checkpoint());
         }

@@ -6,6 +6,7 @@ mod lasting_shell;
 mod limits;
 mod prompt;
 mod question;
+mod turn;
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -21,8 +22,10 @@ use countersign_agents::servers::Folders;
 use countersign_agents::{variables, watch};
 use countersign_core::alert::{Alert, AlertKind};
 use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
+use countersign_core::message::{Authority, Check};
 use countersign_core::secrets::masked;
 use countersign_gate::{Refusal, Sandbox};
+use countersign_home::presence::Presence;
 use countersign_home::stdio::{self, Reader};
 use countersign_home::{Home, cloud, text_file};
 
@@ -38,10 +41,12 @@ const PROMPT_LIMIT: Duration = Duration::from_secs(1);
 static HAS_REPLIED: AtomicBool = AtomicBool::new(false);
 /// The agent that sent the event, which need not be the one whose settings name the hook.
 static SENDER: OnceLock<&'static Agent> = OnceLock::new();
-/// The event's name, if it is the agent's own prompt.
+/// The event's name, if it is one at which a failure must leave the agent alone: its own prompt, or the end of a turn.
 static PROMPT_EVENT: OnceLock<String> = OnceLock::new();
 /// The event is the person's prompt, to which a refusal would be added, or which it would stop.
 static IS_PERSONS_PROMPT: AtomicBool = AtomicBool::new(false);
+/// The end of a turn is still to be reported, even if the agent has exited with it.
+static IS_REPORTING: AtomicBool = AtomicBool::new(false);
 
 /// One run of the hook, as an agent's settings ask for it.
 #[derive(Clone, Copy)]
@@ -76,6 +81,9 @@ pub fn run(run: Run, home: Option<PathBuf>) -> ! {
 
 fn refusing(refusal: Refusal) -> Reply {
     match refusal {
+        Refusal::Denied(Authority::Check { check: Check::Conversation, .. }) if PROMPT_EVENT.get().is_none() => {
+            Reply::Halt(refusal.to_string())
+        }
         _ if PROMPT_EVENT.get().is_none() => Reply::Refuse(refusal.to_string()),
         Refusal::Denied(_) | Refusal::Unanswered { .. } | Refusal::StillWaiting => {
             Reply::RefusePrompt(refusal.to_string())
@@ -114,7 +122,13 @@ impl Run {
 
     fn answer(&self, home: Option<PathBuf>) -> Result<Reply, Refusal> {
         let input = read_input();
-        let Some(home) = self.home(home)? else { return Ok(Reply::NoOpinion) };
+        let ends_a_turn = || {
+            let text = String::from_utf8_lossy(input.as_deref().unwrap_or_default());
+            Payload::read(&text, self.agent.name).is_ok_and(|payload| payload.ends_a_turn())
+        };
+        // There a refusal would send the agent back to work, again and again.
+        let home = self.home(home).or_else(|refusal| if ends_a_turn() { Ok(None) } else { Err(refusal) })?;
+        let Some(home) = home else { return Ok(Reply::NoOpinion) };
         let bytes = input?;
         let (text, _) =
             text_file::decode(&bytes).map_err(|why| bad_input(format!("the hook's input cannot be read: {why}")))?;
@@ -156,6 +170,19 @@ impl Run {
                 PROMPT_EVENT.get_or_init(|| payload.event());
                 return Hold { run: self, agent, payload, entry, sandbox: &sandbox()? }.prompt(&prompt);
             }
+            HookEvent::WantsWords(seen, action) => {
+                PROMPT_EVENT.get_or_init(|| payload.event());
+                return Hold { run: self, agent, payload, entry, sandbox: &sandbox()? }
+                    .question_or_plan(&seen, &action);
+            }
+            HookEvent::Ended(end) => {
+                PROMPT_EVENT.get_or_init(|| payload.event());
+                IS_REPORTING.store(true, Ordering::SeqCst);
+                if let Some(sandbox) = &if_set_up() {
+                    let reported = || IS_REPORTING.store(false, Ordering::SeqCst);
+                    return Hold { run: self, agent, payload, entry, sandbox }.end_of_turn(&end, reported);
+                }
+            }
             HookEvent::WaitsInTerminal(about) => {
                 if let Some(sandbox) = if_set_up() {
                     let project = payload.asker().origin().project.root;
@@ -164,7 +191,8 @@ impl Run {
                         agent.title,
                         masked(&about).unwrap_or(about)
                     );
-                    sandbox.alert(Alert::new(AlertKind::WaitsInTerminal, agent.name, &message));
+                    let alert = Alert::new(AlertKind::WaitsInTerminal, agent.name, &message);
+                    sandbox.alert(Alert { is_watched: Presence::find().is_watching(), ..alert });
                 }
             }
             HookEvent::Ran(seen, has_succeeded) => {
@@ -211,7 +239,9 @@ impl Run {
         let (mut out, render) = (io::stdout().lock(), SENDER.get().unwrap_or(&self.agent).render);
         let is_written = out.write_all(render(reply).as_bytes()).and_then(|()| out.flush()).is_ok();
         match reply {
-            Reply::Refuse(reason) | Reply::RefusePrompt(reason) if !is_written || stdio::is_output_lost() => {
+            Reply::Refuse(reason) | Reply::RefusePrompt(reason) | Reply::Halt(reason)
+                if !is_written || stdio::is_output_lost() =>
+            {
                 let _ = writeln!(io::stderr(), "{reason}");
                 process::exit(REFUSED)
             }
@@ -228,7 +258,7 @@ impl Run {
                 std::thread::sleep(PROMPT_LIMIT);
                 process::exit(0);
             }
-            if reader.has_left() {
+            if reader.has_left() && !IS_REPORTING.load(Ordering::SeqCst) {
                 HAS_REPLIED.store(true, Ordering::SeqCst);
                 process::exit(REFUSED);
             }

@@ -6,11 +6,12 @@ use countersign_agents::dialects::checks::{Prompt, PromptKind, Prompts};
 use countersign_agents::dialects::{Reply, SeenCall};
 use countersign_agents::running::Running;
 use countersign_core::agent_check::AgentCheck;
+use countersign_core::call::Action;
 use countersign_core::id::Digest;
 use countersign_core::message::{Authority, Request};
 use countersign_core::part::Part;
 use countersign_core::same_call::CallIdentity;
-use countersign_gate::{Asked, Question, Refusal};
+use countersign_gate::{Approval, Asked, Question, Refusal};
 use countersign_home::{Home, files};
 
 use super::hold::{Hold, lifts_checks};
@@ -19,7 +20,9 @@ use crate::checkpoints::{self, AT_ONCE};
 
 /// A file for each prompt that waits for the person, here and perhaps in the terminal too.
 fn waiting_file(home: &Home, seen: &SeenCall) -> PathBuf {
-    let call = (seen.asker.agent, &seen.asker.session, &seen.call.action);
+    // Word of one question may come after the next has been asked.
+    let questions = matches!(seen.call.action, Action::Tool { .. }).then(|| seen.call.args.pointer("/questions"));
+    let call = (seen.asker.agent, &seen.asker.session, &seen.call.action, questions);
     home.path().join("prompts").join(Digest::of_json(&call).to_string())
 }
 
@@ -47,14 +50,7 @@ impl Hold<'_> {
                 other => other,
             },
         };
-        let file = waiting_file(self.sandbox.home(), seen);
-        if let Asked::Pending(_) = asked {
-            files::create_folder(file.parent().unwrap_or(&file))?;
-            files::mark_once(&file)?;
-        }
-        let answer = self.wait(self.offering(asked, seen), &|| !file.exists());
-        close(self.sandbox.home(), seen);
-        let approval = answer?;
+        let approval = self.wait_beside_the_terminal(self.offering(asked, seen), seen)?;
         if !matches!(approval.by(), Authority::Person { .. }) {
             // History has the call from the hook that holds it. A rule that came while the person was asked answers nothing.
             let answers = matches!(kind, PromptKind::Routine) && approval.is_by_rules();
@@ -65,6 +61,18 @@ impl Hold<'_> {
             approved.pass_on(&checkpoints::hooks(&origin, AT_ONCE));
         }
         Ok(amended.and_then(|amended| amended.input).map_or(Reply::SkipPrompt, Reply::SkipPromptEdited))
+    }
+
+    /// It is cancelled once the call has run.
+    pub fn wait_beside_the_terminal(&self, asked: Asked, seen: &SeenCall) -> Result<Approval, Refusal> {
+        let file = waiting_file(self.sandbox.home(), seen);
+        if let Asked::Pending(_) = asked {
+            files::create_folder(file.parent().unwrap_or(&file))?;
+            files::mark_once(&file)?;
+        }
+        let answer = self.wait(asked, &|| !file.exists());
+        close(self.sandbox.home(), seen);
+        answer
     }
 
     fn ask(&self, seen: &SeenCall, check: AgentCheck) -> Result<Asked, Refusal> {

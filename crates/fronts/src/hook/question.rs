@@ -56,6 +56,12 @@ pub fn about(agent: &'static Agent, sandbox: &Sandbox, seen: &SeenCall) -> Resul
     Ok((Question { other_origins: origins, further_part: seen.doubt, ..Question::new(first, seen.call) }, has_gate))
 }
 
+/// For what is no call, and so belongs to the conversation's own project.
+pub fn origin_of(sandbox: &Sandbox, asker: &Asker) -> Result<Origin, Refusal> {
+    let origin = sandbox.origin_of(asker)?;
+    Ok(Origin { project: conversations_project(asker, &origin).0, ..origin })
+}
+
 /// Each folder that the call may be made in, if the agent is in one of `starts`.
 pub fn directories(starts: &[PathBuf], seen: &SeenCall, origin: &Origin) -> Vec<PathBuf> {
     if seen.folders.is_empty() {

@@ -139,6 +139,9 @@ impl Upload {
             if self.hides_prompts {
                 events = events.into_iter().map(without_prompts).collect();
             }
+            for finished in events.iter().filter_map(|event| end_of_turn(event)) {
+                self.tell(|pass| ToApprover::Finished { pass, finished });
+            }
             let mut after = journal::written_by(&path).saturating_sub(events.len() as u64 + self.events_before);
             let only_the_count = events.is_empty().then_some(&[][..]);
             for events in in_letters(&events).chain(only_the_count) {
@@ -207,4 +210,14 @@ fn without_prompts(json: Box<RawValue>) -> Box<RawValue> {
     let mut event = written.clone();
     event.forget_prompts();
     if event == written { json } else { countersign_core::to_raw_json(&event) }
+}
+
+/// The value of an event that the person is to hear of at once, however much history is on its way.
+fn end_of_turn(event: &RawValue) -> Option<Box<RawValue>> {
+    #[derive(Deserialize)]
+    struct OfATurn {
+        finished: Box<RawValue>,
+    }
+    let json = Some(event.get()).filter(|json| json.starts_with(r#"{"finished":"#))?;
+    serde_json::from_str::<OfATurn>(json).ok().map(|event| event.finished)
 }

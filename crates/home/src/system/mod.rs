@@ -6,6 +6,6 @@ mod unix;
 mod windows;
 
 #[cfg(unix)]
-pub use self::unix::{background, files, process, socket, stdio};
+pub use self::unix::{background, files, presence, process, socket, stdio};
 #[cfg(windows)]
-pub use self::windows::{background, files, process, socket, stdio};
+pub use self::windows::{background, files, presence, process, socket, stdio};

@@ -60,6 +60,10 @@ pub(super) fn of(request: &Request, open: &[&Part], diff: &Diff) -> String {
         Action::Mcp(mcp) => format!("Use {} on {}", quoted(&mcp.tool), quoted(&mcp.server)),
         Action::Tool { name } => format!("Use the agent's own tool {}", quoted(name)),
         Action::Server { .. } => "Start a server that the repository brings".into(),
+        Action::Question { questions } if questions.len() > 1 => format!("Answer {} questions", questions.len()),
+        Action::Question { .. } => "Answer the agent's question".into(),
+        Action::Plan { .. } => "Go ahead with this plan".into(),
+        Action::Reply { .. } => "The agent has finished. What next".into(),
         Action::Admin { .. } => "Make this change to Countersign".into(),
     };
     in_order(&format!("{words}?"))

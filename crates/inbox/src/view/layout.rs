@@ -3,12 +3,12 @@
 use countersign_core::call::Action;
 use countersign_core::message::Request;
 use countersign_core::part::Part;
-use countersign_core::text::{one_line, unbroken};
+use countersign_core::text::{is_among, one_line, unbroken};
 
 use super::diff::{Diff, Form};
 use super::row::{PAGE_BYTES, Row, RowKind, height};
 use super::why::Why;
-use super::{Note, arguments, parts, subject};
+use super::{Note, arguments, parts, prose, subject};
 
 const NAME_CHARACTERS: usize = 28;
 const GUTTER_COLUMNS: usize = 7;
@@ -64,7 +64,10 @@ impl Content {
         facts.extend(arguments::take_switches(&request.call, &mut arguments));
         facts.extend(notes.iter().map(|note| (note.kind.label(), note.text.clone())));
 
-        let mut heading = vec![Text { kind: RowKind::Subject, label: String::new(), text: subject::of(request).1 }];
+        let prose = prose::of(&request.call.action);
+        arguments.retain(|(name, _)| prose.is_none() || !is_among(prose::SHOWN_ARGUMENTS, name));
+        let subject = prose.unwrap_or_else(|| vec![(RowKind::Subject, subject::of(request).1)]).into_iter();
+        let mut heading = Vec::from_iter(subject.map(|(kind, text)| Text { kind, label: String::new(), text }));
         heading.extend(facts.into_iter().map(|(label, text)| Text { kind: RowKind::Fact, label: label.into(), text }));
         let argument = |(label, value)| Text { kind: RowKind::Argument, label, text: arguments::readable(value) };
         let arguments = arguments.into_iter().map(argument).collect();
@@ -104,7 +107,7 @@ impl Content {
             texts().map(|one| one.label.chars().count()).chain(self.why.label_width()).max().unwrap_or(0);
         let labelled_columns = room.columns - widest_label.min(NAME_CHARACTERS) - 2;
         let columns = |one: &Text| match one.kind {
-            RowKind::Subject => room.columns,
+            RowKind::Subject | RowKind::Prose => room.columns,
             _ => labelled_columns,
         };
         let diff_columns = room.columns - GUTTER_COLUMNS;

@@ -7,6 +7,7 @@ mod headline;
 mod layout;
 mod parts;
 pub(crate) mod paths;
+mod prose;
 mod risk;
 mod row;
 mod subject;

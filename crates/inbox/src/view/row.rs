@@ -16,6 +16,8 @@ pub enum RowKind {
     Fact,
     /// The agent's claim or the person's prompt, under a label of Countersign's. It is prose, and no part of the call.
     Quote,
+    /// A plan, a last message, or an option of a question. It has no label.
+    Prose,
     /// A line across, which keeps an argument from passing for a fact.
     Divider,
     /// Its label is the agent's word too.
@@ -61,7 +63,11 @@ pub(super) fn safe(text: &str) -> String {
 impl Row {
     pub(super) fn new(kind: RowKind, label: &str, text: &str) -> Self {
         // An argument may be prose, which is to be read in its own direction.
-        let text = if matches!(kind, RowKind::Argument | RowKind::Quote) { safe(text) } else { in_order(&safe(text)) };
+        let text = if matches!(kind, RowKind::Argument | RowKind::Quote | RowKind::Prose) {
+            safe(text)
+        } else {
+            in_order(&safe(text))
+        };
         Self { kind, label: label.to_owned(), spans: vec![Span { text, is_marked: false }] }
     }
 

@@ -27,6 +27,9 @@ pub fn of(request: &Request) -> Fact {
         Action::Mcp(mcp) => ("Tool", mcp.tool.clone()),
         Action::Tool { name } => ("Tool", name.clone()),
         Action::Server { name, .. } => ("Server", name.clone()),
+        Action::Question { .. } => ("Question", request.call.action.subject().to_owned()),
+        Action::Plan { plan } => ("Plan", plan.clone()),
+        Action::Reply { message } => ("Message", message.clone()),
         Action::Admin { change } => ("Change", change.clone()),
     }
 }

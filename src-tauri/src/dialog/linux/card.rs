@@ -43,6 +43,7 @@ impl Card {
         card.fill_asker();
         card.form.call.fill(&card.waiting, view, card.follower());
         card.form.editor.fill(&card.waiting, card.follower());
+        card.form.options.fill(&card.waiting);
         card.form.memory.fill(&card.waiting, card.follower());
         card.fill_answers();
         card.changed();
@@ -117,13 +118,14 @@ impl Card {
         let prompt = self.waiting.reason_prompt();
         self.form.reason.set_placeholder_text(Some(prompt));
         self.form.reason.accessible().inspect(|accessible| accessible.set_name(prompt));
-        // Enter can send a typed reason. It never approves.
-        self.form.reason.connect_activate(self.handler(|card, reason: &gtk::Entry| {
-            if !reason.text().trim().is_empty() {
-                card.answer(Choice::Deny);
-            }
+        // Enter can send the person's words. It never approves a call or a plan.
+        self.form.reason.connect_activate(self.handler(|card, reason: &gtk::Entry| match card.waiting.on_enter() {
+            Choice::Deny if reason.text().trim().is_empty() => {}
+            Choice::Deny => card.answer(Choice::Deny),
+            choice => card.press(choice),
         }));
         for &(choice, ref button) in &self.form.answers {
+            button.set_label(self.waiting.label(choice));
             button.set_child_visible(self.waiting.choices().contains(&choice));
             button.connect_clicked(self.handler(move |card, _| card.press(choice)));
         }
@@ -157,6 +159,7 @@ impl Card {
             choice,
             reason: Some(self.form.reason.text().into()),
             edited: self.form.editor.text(),
+            answers: self.waiting.answers_for(&self.form.options.picks()),
             remember_denial,
             memory: memory.chosen(),
         };

@@ -9,6 +9,7 @@ use gtk::prelude::*;
 use super::call::CallPane;
 use super::editor::CommandEditor;
 use super::memory::MemoryPanel;
+use super::options::Options;
 use super::{MARGIN, label, wrapping};
 
 pub struct Form {
@@ -19,6 +20,7 @@ pub struct Form {
     pub risks: gtk::Box,
     pub call: Rc<CallPane>,
     pub editor: CommandEditor,
+    pub options: Options,
     pub memory: Rc<MemoryPanel>,
     pub reason: gtk::Entry,
     pub problem: gtk::Label,
@@ -40,6 +42,7 @@ impl Form {
             risks: gtk::Box::builder().spacing(6).build(),
             call: CallPane::new(),
             editor: CommandEditor::new(),
+            options: Options::new(),
             memory: MemoryPanel::new(),
             reason: gtk::Entry::builder().max_length(MAX_REASON_CHARACTERS as i32).build(),
             problem: wrapping(label("", &["problem"]), 40),
@@ -55,6 +58,7 @@ impl Form {
         form.root.add(&form.risks);
         form.root.add(&form.call.root);
         form.root.add(&form.editor.root);
+        form.root.add(&form.options.root);
         form.root.add(&form.memory.root);
         form.add_answers();
         form.root.show_all();

@@ -6,6 +6,7 @@ mod editor;
 mod form;
 mod keys;
 mod memory;
+mod options;
 mod place;
 mod rows;
 mod wayland;
@@ -43,6 +44,8 @@ const STYLE: &str = "
     .row .text { color: @theme_text_color; }
     .row.fact .name, .row.quote label, .row.aside .text, .row.gap .text { font-family: inherit; }
     .row.aside .text { color: inherit; font-style: italic; }
+    .row.prose .text { font-family: inherit; }
+    .prose { padding-top: 3px; }
     .subject, .heading { font-weight: bold; }
     .fact .name { padding-top: 1px; }
     .fact, .quote { padding-top: 4px; }

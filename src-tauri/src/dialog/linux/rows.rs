@@ -21,6 +21,7 @@ pub fn column(rows: &[Row]) -> gtk::Box {
             RowKind::Subject => ("subject", None),
             RowKind::Fact => ("fact", Some(&facts)),
             RowKind::Quote => ("quote", Some(&facts)),
+            RowKind::Prose => ("prose", None),
             RowKind::Argument => ("argument", Some(&arguments)),
             RowKind::Same => ("same", Some(&gutters)),
             RowKind::Removed => ("removed", Some(&gutters)),

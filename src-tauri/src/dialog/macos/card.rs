@@ -18,6 +18,7 @@ use super::call::{self, CallPane};
 use super::controls::{Timer, button, is_on, on_action, push_button, set_name};
 use super::editor::CommandEditor;
 use super::heading::{Heading, Pager};
+use super::options::Options;
 use super::views::{
     Align, Look, View, WIDTH, blank, block, ends, height_of, held, label, main_thread, rewrite, row, set_width, stack,
     width_of, words,
@@ -45,6 +46,7 @@ pub struct Card {
     page_place: Retained<NSTextField>,
     turners: OnceCell<View>,
     editor: CommandEditor,
+    proposals: Options,
     memory: Rc<RefCell<Memory>>,
     remembers: Retained<NSTextField>,
     options: Retained<NSButton>,
@@ -60,8 +62,8 @@ pub struct Card {
     deny_arming: Cell<Option<Timer>>,
 }
 
-fn answer_button(choice: Choice) -> Retained<NSButton> {
-    let button = button(choice.label(), NSButtonType::MomentaryPushIn);
+fn answer_button(label: &str) -> Retained<NSButton> {
+    let button = button(label, NSButtonType::MomentaryPushIn);
     set_width(&button, width_of(&button).max(104.0));
     button
 }
@@ -89,6 +91,7 @@ impl Card {
             page_place: block("Page 1 of 1", Look::Dim, 140.0),
             turners: OnceCell::new(),
             editor: CommandEditor::new(),
+            proposals: Options::new(&waiting),
             memory: Rc::new(RefCell::new(memory)),
             remembers: label("", Look::Plain, WIDTH),
             options: button(OPTIONS, NSButtonType::PushOnPushOff),
@@ -98,7 +101,7 @@ impl Card {
             small_print: label("", Look::Dim, WIDTH),
             remember_denial: button(REMEMBER_DENIAL, NSButtonType::Switch),
             problem: label("", Look::Problem, WIDTH),
-            answers: ANSWERS.map(|choice| (choice, answer_button(choice))),
+            answers: ANSWERS.map(|choice| (choice, answer_button(waiting.label(choice)))),
             arming: Cell::default(),
             deny_arming: Cell::default(),
             view,
@@ -106,6 +109,7 @@ impl Card {
         });
         card.root.addSubview(&card.heading.root);
         card.add_call();
+        card.root.addSubview(&card.proposals.root);
         card.root.addSubview(&card.editor.root);
         card.editor.fill(&card.waiting, card.follower(false));
         card.add_memory();
@@ -202,12 +206,12 @@ impl Card {
         self.reason.setPlaceholderString(Some(&NSString::from_str(self.waiting.reason_prompt())));
         self.reason.sizeToFit();
         set_name(&self.reason, self.waiting.reason_prompt());
-        // Enter can send a typed reason, and leaving the field cannot. Neither approves.
+        // Enter can send the person's words, and leaving the field cannot. Neither approves a call or a plan.
         self.reason.cell().inspect(|cell| cell.setSendsActionOnEndEditing(false));
-        let entered = self.handler(|card, reason: &NSTextField| {
-            if !reason.stringValue().to_string().trim().is_empty() {
-                card.answer(Choice::Deny);
-            }
+        let entered = self.handler(|card, reason: &NSTextField| match card.waiting.on_enter() {
+            Choice::Deny if reason.stringValue().to_string().trim().is_empty() => {}
+            Choice::Deny => card.answer(Choice::Deny),
+            choice => card.press(choice),
         });
         on_action(&*self.reason, entered);
         let remember = self.waiting.can_remember().then(|| held(&self.remember_denial));
@@ -244,6 +248,7 @@ impl Card {
             choice,
             reason,
             edited: self.editor.text(),
+            answers: self.waiting.answers_for(&self.proposals.picks()),
             remember_denial: is_on(&self.remember_denial),
             memory,
         };

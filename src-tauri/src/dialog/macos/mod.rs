@@ -9,6 +9,7 @@ mod controls;
 mod editor;
 mod heading;
 mod memory;
+mod options;
 mod panel;
 mod rows;
 mod views;

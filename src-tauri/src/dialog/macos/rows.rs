@@ -16,6 +16,7 @@ fn looks(kind: RowKind) -> (Option<Look>, Look) {
         RowKind::Subject | RowKind::Heading => (None, Look::Subject),
         RowKind::Fact => (Some(Look::Dim), Look::Value),
         RowKind::Quote => (Some(Look::Dim), Look::Plain),
+        RowKind::Prose => (None, Look::Plain),
         RowKind::Argument | RowKind::Same => (Some(Look::DimValue), Look::Value),
         RowKind::Removed => (Some(Look::Removed), Look::Removed),
         RowKind::Added => (Some(Look::Added), Look::Added),

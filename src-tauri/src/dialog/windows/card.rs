@@ -21,6 +21,7 @@ use super::heading::{Heading, Pager};
 use super::layout::{Item, Layout, MARGIN, button, tick_box};
 use super::look::{Tone, scaled};
 use super::memory::MemoryPanel;
+use super::options::Options;
 use crate::controller::{Controller, Input};
 
 pub struct Card {
@@ -29,6 +30,7 @@ pub struct Card {
     heading: Heading,
     pub call: CallPanel,
     pub editor: CommandEditor,
+    options: Options,
     memory: MemoryPanel,
     prompt: Control,
     pub reason: Control,
@@ -45,11 +47,12 @@ pub struct Card {
 impl Card {
     pub fn new(window: Control, waiting: Arc<Waiting>, controller: &Controller, tallest: i32) -> Result<Self> {
         let view = waiting.call_view_in(call::room(tallest));
-        let answer = |&choice: &Choice| Ok((choice, window.add_button(choice.label(), STOP)?));
+        let answer = |&choice: &Choice| Ok((choice, window.add_button(waiting.label(choice), STOP)?));
         let card = Self {
             heading: Heading::new(window, &waiting, &view)?,
             call: CallPanel::new(window, &waiting, view)?,
             editor: CommandEditor::new(window, &waiting)?,
+            options: Options::new(window, &waiting)?,
             memory: MemoryPanel::new(window, &waiting)?,
             prompt: window.add_label(waiting.reason_prompt(), Tone::Dim)?,
             reason: window.add(w!("EDIT"), "", STOP | ES_AUTOHSCROLL as u32, WS_EX_CLIENTEDGE)?,
@@ -88,6 +91,7 @@ impl Card {
 
     fn lay_out_answers(&self, layout: &mut Layout) {
         self.editor.lay_out(layout);
+        self.options.lay_out(layout);
         self.memory.lay_out(layout);
         if !self.problem.text().is_empty() {
             layout.paragraph(self.problem);
@@ -144,10 +148,11 @@ impl Card {
             || self.memory.follow(control, self.remember_denial)
     }
 
-    /// Enter can send a typed reason. It approves only on a button that the person has gone to.
+    /// Enter can send the person's words. It approves only on a button that the person has gone to.
     pub fn enter(&self, focused: Control) -> bool {
-        if focused == self.reason && !self.reason.text().trim().is_empty() {
-            self.answer(Choice::Deny);
+        let choice = self.waiting.on_enter();
+        if focused == self.reason && (choice != Choice::Deny || !self.reason.text().trim().is_empty()) {
+            self.answer(choice);
         }
         self.act(focused)
     }
@@ -160,6 +165,7 @@ impl Card {
                 choice,
                 reason,
                 edited: self.editor.text(),
+                answers: self.waiting.answers_for(&self.options.picks()),
                 remember_denial: self.remember_denial.is_checked(),
                 memory,
             };

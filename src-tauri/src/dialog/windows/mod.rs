@@ -11,6 +11,7 @@ mod keys;
 mod layout;
 mod look;
 mod memory;
+mod options;
 mod rich_text;
 mod words;
 

@@ -50,6 +50,7 @@ pub fn of(rows: &[Row], half_points: i32) -> String {
             RowKind::Subject | RowKind::Heading => (0, BOLD, BOLD),
             RowKind::Fact | RowKind::Argument => (names, PLAIN, PLAIN),
             RowKind::Quote => (names, QUOTE, QUOTE),
+            RowKind::Prose => (0, PLAIN, PLAIN),
             RowKind::Same => (gutter, PLAIN, PLAIN),
             RowKind::Removed => (gutter, REMOVED, REMOVED_WORDS),
             RowKind::Added => (gutter, ADDED, ADDED_WORDS),

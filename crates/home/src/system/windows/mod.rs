@@ -4,6 +4,7 @@
 
 pub mod background;
 pub mod files;
+pub mod presence;
 pub mod process;
 mod security;
 pub mod socket;
