@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release. docs/architecture.md lists the secrets for signing.
+# A tag such as v0.1.0 makes a draft release. CONTRIBUTING.md lists the secrets for signing.
 name: Release
 
 on:

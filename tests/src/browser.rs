@@ -131,7 +131,10 @@ impl Browser {
     }
 
     fn try_to_run(&self, script: &str, args: Value) -> Result<Value, Value> {
-        self.attempt("execute/sync", json!({ "script": format!("return (async () => {{ {script} }})()"), "args": args }))
+        self.attempt(
+            "execute/sync",
+            json!({ "script": format!("return (async () => {{ {script} }})()"), "args": args }),
+        )
     }
 
     /// Runs the body of an async function.
@@ -161,7 +164,9 @@ impl Browser {
 
     #[track_caller]
     pub fn type_in(&self, text: &str) {
-        let label = eventually("a field", || self.run("return document.querySelector('textarea')?.ariaLabel").as_str().map(str::to_owned));
+        let label = eventually("a field", || {
+            self.run("return document.querySelector('textarea')?.ariaLabel").as_str().map(str::to_owned)
+        });
         self.act("textarea", &label, "value", json!({ "text": text }));
     }
 

@@ -94,6 +94,17 @@ pub enum Ending {
     Closed,
 }
 
+impl Ending {
+    /// In Countersign's words alone.
+    pub fn headline(self) -> &'static str {
+        match self {
+            Ending::Failed => "An agent has stopped on an error",
+            Ending::Asks => "An agent has a question in its terminal",
+            Ending::Done | Ending::Closed => "An agent has finished",
+        }
+    }
+}
+
 impl Finished {
     /// Whether the person would otherwise not hear of it.
     pub fn is_news(&self) -> bool {

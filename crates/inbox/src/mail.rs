@@ -46,6 +46,19 @@ pub struct Past {
     pub is_first_use: bool,
 }
 
+impl Received {
+    /// Whether a sandbox may put such a request before the person.
+    pub(crate) fn check_kind(&self) -> Result<(), &'static str> {
+        match &self.request.call.action {
+            Action::Admin { .. } => Err("an invite cannot ask for a change to Countersign"),
+            Action::Question { questions } if !Question::can_be_shown(questions) => {
+                Err("a request has 1 to 8 questions, of up to 8 options")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Inbox {
     pub(crate) fn read_letter(&mut self, step: &mut Step, signed: &Signed, route: &Route, age: Duration, now: Now) {
         let Ok((signer, json)) = signed.verified_json(Purpose::Letter { to: self.own_id() }) else { return };
@@ -148,20 +161,8 @@ impl Inbox {
             Ok(received) => received,
             Err(why) => return self.refuse_unreadable(step, &json, (binding, sender), &why, now),
         };
-        if matches!(received.request.call.action, Action::Admin { .. }) {
-            return step.effects.push(self.refusal(
-                binding,
-                sender,
-                "an invite cannot ask for a change to Countersign",
-            ));
-        }
-        if matches!(&received.request.call.action, Action::Question { questions } if !Question::can_be_shown(questions))
-        {
-            return step.effects.push(self.refusal(
-                binding,
-                sender,
-                "a request has 1 to 8 questions, of up to 8 options",
-            ));
+        if let Err(why) = received.check_kind() {
+            return step.effects.push(self.refusal(binding, sender, why));
         }
         self.note_versions(&received, now);
         // Without its pins, a rule that the gate found outdated would settle the request by name.

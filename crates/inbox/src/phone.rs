@@ -4,12 +4,9 @@
 
 use std::time::Duration;
 
-use countersign_core::call::Action;
 use countersign_core::id::{InviteId, KeyId, Signature};
 use countersign_core::keys::{PublicKeys, Purpose, Untrusted};
-use countersign_core::message::{
-    Authority, Binding, Choice, Decision, LONGEST_WAIT, MAX_REASON_CHARACTERS, Outcome, Record, ToApprover,
-};
+use countersign_core::message::{Authority, Binding, Choice, Decision, LONGEST_WAIT, Outcome, Record, ToApprover};
 use countersign_core::phone::{
     Briefing, Code, FromPhone, Grounds, KnownInvite, PhoneDecision, Remembered, Report, ToPhone,
 };
@@ -17,6 +14,7 @@ use countersign_core::policy::{Policy, Route};
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
 use countersign_core::to_json;
+use countersign_core::turn::Finished;
 use countersign_core::version::Version;
 use rand_core::CryptoRng;
 use serde::{Deserialize, Serialize};
@@ -45,6 +43,11 @@ pub enum News {
         sandbox: KeyId,
         invite_name: String,
         record: Box<Record>,
+    },
+    Finished {
+        sandbox: KeyId,
+        invite_name: String,
+        turn: Box<Finished>,
     },
 }
 
@@ -120,15 +123,16 @@ impl Pairing {
             Report::Closed(record) => {
                 Ok(News::Closed { sandbox: sandbox.id, invite_name: invite.name.clone(), record })
             }
+            Report::Finished(turn) => {
+                Ok(News::Finished { sandbox: sandbox.id, invite_name: invite.name.clone(), turn })
+            }
             Report::Request { request, sent, grounds } => {
                 let route = invite.carrier.map_or_else(|| Route::Url(self.relay.clone()), Route::Device);
                 let sender = Sender { sandbox, invite: invite.id, route, answers_roll_call: false };
                 // Only lengths of time cross over, so the two clocks need not agree.
                 let deadline = now + Binding::of(&request, sandbox.id)?.expires.since(sent).min(LONGEST_WAIT) - age;
                 let received = Received::read(&request, sender)?;
-                if matches!(received.request.call.action, Action::Admin { .. }) {
-                    return Err(Untrusted::Malformed("a change to Countersign is not answered on a phone".into()));
-                }
+                received.check_kind().map_err(|why| Untrusted::Malformed(why.into()))?;
                 let waiting = view_of(received, grounds, (deadline, now), rng);
                 Ok(News::Request(Box::new(Waiting {
                     invite_name: Some(invite.name.clone()),
@@ -159,7 +163,7 @@ impl Pairing {
     pub fn answer(
         &self,
         waiting: &Waiting,
-        answer: Answer,
+        mut answer: Answer,
         now: Timestamp,
         midnight: Option<Timestamp>,
         rng: &mut impl CryptoRng,
@@ -171,12 +175,8 @@ impl Pairing {
             return Err(Rejected::BadInput("a phone cannot write a rule or a command; do that on a computer".into()));
         }
         let remembered = remembered(waiting, &answer, (now, midnight), rng)?;
-        let reason = answer.reason.map(|reason| reason.trim().to_owned()).filter(|reason| !reason.is_empty());
-        if reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARACTERS) {
-            let why = format!("the reason is longer than {MAX_REASON_CHARACTERS} characters; shorten it");
-            return Err(Rejected::BadInput(why));
-        }
-        let (device, choice) = (self.own.id, answer.choice);
+        waiting.settle_reason(&mut answer)?;
+        let (device, choice, reason) = (self.own.id, answer.choice, answer.reason);
         let (signer, outcome) = match choice {
             Choice::Deny => (self.own.id, Outcome::Denied(Authority::Person { device, choice, reason })),
             _ => (self.allows, Outcome::Allowed(Authority::Person { device, choice, reason })),

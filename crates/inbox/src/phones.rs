@@ -7,6 +7,7 @@ use countersign_core::phone::{FromPhone, Grounds, Phone, PhoneDecision, Report};
 use countersign_core::policy::Route;
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
+use countersign_core::turn::Finished;
 use countersign_core::verdict::Case;
 use serde_json::value::RawValue;
 
@@ -34,6 +35,11 @@ impl Inbox {
         let sender = waiting.sender().filter(|sender| self.carries_for(sender))?;
         let record = Box::new(waiting.request.record(outcome.clone()));
         Some(Effect::ToPhones(sender.clone(), record.id, Report::Closed(record)))
+    }
+
+    pub(crate) fn finish_on_phones(&self, turn: &Finished, sender: &Sender) -> Option<Effect> {
+        let report = || Report::Finished(Box::new(turn.clone()));
+        self.carries_for(sender).then(|| Effect::ToPhones(sender.clone(), turn.id, report()))
     }
 
     /// The gate has the last word on a request that was closed here: another device may have answered in time, or first.

@@ -7,7 +7,7 @@ use countersign_core::change::Change;
 use countersign_core::files::Unseen;
 use countersign_core::id::{CallId, Nonce};
 use countersign_core::memory;
-use countersign_core::message::{Authority, Binding, Choice, Decision, MAX_REASON_CHARACTERS, Outcome, Request};
+use countersign_core::message::{Authority, Binding, Choice, Decision, Outcome, Request};
 use countersign_core::policy::Policy;
 use countersign_core::rule::{PathPattern, Rule};
 use countersign_core::time::Timestamp;
@@ -142,12 +142,7 @@ impl Inbox {
         rng: &mut impl CryptoRng,
     ) -> Result<(), Rejected> {
         let waiting = self.find(id).filter(|waiting| now.time < waiting.deadline).ok_or(Rejected::NotWaiting)?.clone();
-        answer.reason = answer.reason.map(|reason| reason.trim().to_owned()).filter(|reason| !reason.is_empty());
-        waiting.put_in_words(&mut answer)?;
-        if answer.reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARACTERS) {
-            let why = format!("the reason is longer than {MAX_REASON_CHARACTERS} characters; shorten it");
-            return Err(Rejected::BadInput(why));
-        }
+        waiting.settle_reason(&mut answer)?;
         let edited = waiting.edit_in(&answer)?;
         let is_no = answer.choice == Choice::Deny;
         // A denial that began by a clock that is behind would end early.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_core::call::Action;
-use countersign_core::message::{Choice, Request};
+use countersign_core::message::{Choice, MAX_REASON_CHARACTERS, Request};
 use countersign_core::text::{first_line, one_line};
 use countersign_core::turn::Question;
 use countersign_core::verdict::Judgement;
@@ -133,8 +133,19 @@ impl Waiting {
         self.questions().iter().zip(picks).map(answer).collect()
     }
 
-    /// Leaves in the reason all that the agent is to be told: for questions, one line for each.
-    pub(crate) fn put_in_words(&self, answer: &mut Answer) -> Result<(), Rejected> {
+    /// Leaves in the reason all that the agent is to be told.
+    pub(crate) fn settle_reason(&self, answer: &mut Answer) -> Result<(), Rejected> {
+        answer.reason = answer.reason.take().map(|reason| reason.trim().to_owned()).filter(|reason| !reason.is_empty());
+        self.put_in_words(answer)?;
+        if answer.reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARACTERS) {
+            let why = format!("the reason is longer than {MAX_REASON_CHARACTERS} characters; shorten it");
+            return Err(Rejected::BadInput(why));
+        }
+        Ok(())
+    }
+
+    /// The answers to questions become one line for each.
+    fn put_in_words(&self, answer: &mut Answer) -> Result<(), Rejected> {
         let (questions, bad) = (self.questions(), |why: String| Err(Rejected::BadInput(why)));
         if answer.answers.len() > questions.len() {
             let (given, asked) = (answer.answers.len(), questions.len());

@@ -21,21 +21,57 @@ use crate::{Fault, Phone, shown};
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Call {
-    Code { text: String },
-    Pair { code: String, own: PublicKeys, allows: KeyId },
-    Restore { pairing: String },
+    Code {
+        text: String,
+    },
+    Pair {
+        code: String,
+        own: PublicKeys,
+        allows: KeyId,
+    },
+    Restore {
+        pairing: String,
+    },
     Standing,
-    Hello { nonce: Nonce },
-    Stop { nonce: Nonce },
+    Hello {
+        nonce: Nonce,
+    },
+    Stop {
+        nonce: Nonce,
+    },
     /// The body is an unsealed letter.
-    Read { age_ms: u64 },
-    Detail { key: String },
-    Page { key: String, page: usize },
-    Remembers { key: String, memory: Remembering },
-    Drop { key: String },
-    Introduce { code: String, name: String },
-    Answer { key: String, choice: Choice, reason: String, picks: Vec<Vec<usize>>, memory: Remembering, midnight: Timestamp },
-    Sign { signature: Signature },
+    Read {
+        age_ms: u64,
+    },
+    Detail {
+        key: String,
+    },
+    Page {
+        key: String,
+        page: usize,
+    },
+    Remembers {
+        key: String,
+        memory: Remembering,
+    },
+    Drop {
+        key: String,
+    },
+    Introduce {
+        code: String,
+        name: String,
+    },
+    Answer {
+        key: String,
+        choice: Choice,
+        reason: String,
+        picks: Vec<Vec<usize>>,
+        memory: Remembering,
+        midnight: Timestamp,
+    },
+    Sign {
+        signature: Signature,
+    },
 }
 
 #[derive(Deserialize)]
@@ -86,17 +122,21 @@ impl Phone {
             Call::Page { key, page } => self.page(key, page)?,
             Call::Remembers { key, memory } => shown::remembered(self.find(&key)?, &memory.into()),
             Call::Drop { key } => self.drop_request(key)?,
-            Call::Introduce { code, name } => self.ask_for_signature(self.pairing()?.introduction(&Code::decode(&code)?, &name))?,
+            Call::Introduce { code, name } => {
+                self.ask_for_signature(self.pairing()?.introduction(&Code::decode(&code)?, &name))?
+            }
             Call::Answer { key, choice, reason, picks, memory, midnight } => {
                 let waiting = self.find(&key)?;
-                drop(picks);
-                let answer = Answer { reason: Some(reason), memory: memory.into(), ..Answer::from(choice) };
+                let answers = waiting.answers_for(&picks);
+                let answer = Answer { reason: Some(reason), answers, memory: memory.into(), ..Answer::from(choice) };
                 self.ask_for_signature(self.pairing()?.answer(waiting, answer, now, Some(midnight), rng)?)?
             }
-            Call::Sign { signature } => match self.draft.take().ok_or("nothing waits to be signed")?.finish(signature, rng)? {
-                Next::Send { to, sealed } => return Ok((json!({ "to": to }), sealed)),
-                Next::Sign(draft) => self.ask_for_signature(*draft)?,
-            },
+            Call::Sign { signature } => {
+                match self.draft.take().ok_or("nothing waits to be signed")?.finish(signature, rng)? {
+                    Next::Send { to, sealed } => return Ok((json!({ "to": to }), sealed)),
+                    Next::Sign(draft) => self.ask_for_signature(*draft)?,
+                }
+            }
         };
         Ok((value, Vec::new()))
     }
@@ -125,6 +165,7 @@ impl Phone {
                 // The first stays, so that no second letter under its id can change what is on show.
                 shown::waiting(&key, self.waiting.entry(key.clone()).or_insert(*waiting))
             }
+            News::Finished { sandbox, invite_name, turn } => shown::finished(sandbox, &invite_name, *turn, now - age),
             News::Closed { sandbox, invite_name, record } => {
                 let key = shown::key(sandbox, record.id);
                 shown::ended(&key, pairing, &invite_name, *record, now - age)

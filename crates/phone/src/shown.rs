@@ -1,9 +1,12 @@
 //! The dialog's view of a request, in the page's types. Every string in it is safe to show.
 
+use countersign_core::arguments::Arguments;
+use countersign_core::call::{Action, Call, Origin};
 use countersign_core::id::{CallId, KeyId};
 use countersign_core::message::{Authority, Choice, Outcome, Record, Request};
-use countersign_core::text::one_line;
+use countersign_core::text::{first_line, one_line};
 use countersign_core::time::Timestamp;
+use countersign_core::turn::{Ending, Finished, kept_message};
 use countersign_inbox::dialog::{ARMING_DELAY, DENY_DELAY, asker_line};
 use countersign_inbox::phone::Pairing;
 use countersign_inbox::remembering::Menu;
@@ -14,6 +17,7 @@ use serde_json::{Value, json};
 
 const NAME_CHARACTERS: usize = 60;
 const CAUSE_CHARACTERS: usize = 200;
+const FINISHED: &str = "finished";
 
 /// A sandbox chooses its requests' ids, so one could choose another's.
 pub fn key(sandbox: KeyId, id: CallId) -> String {
@@ -62,13 +66,13 @@ pub fn waiting(key: &str, waiting: &Waiting) -> Value {
 }
 
 pub fn detail(waiting: &Waiting) -> Value {
-    let answer = |&choice: &Choice| json!({ "choice": choice, "label": choice.label() });
+    let answer = |&choice: &Choice| json!({ "choice": choice, "label": waiting.label(choice) });
     json!({
         "call": call(&waiting.call_view_in(Room::WINDOW)),
         "answers": Vec::from_iter(waiting.choices().iter().map(answer)),
         "reason_prompt": waiting.reason_prompt(),
-        "wants_words": false,
-        "choosers": json!([]),
+        "wants_words": waiting.wants_words(),
+        "choosers": waiting.choosers(),
         "arming_ms": ARMING_DELAY.as_millis() as u64,
         "deny_ms": DENY_DELAY.as_millis() as u64,
     })
@@ -105,25 +109,74 @@ fn who_decided(pairing: &Pairing, by: &Authority) -> String {
 /// `at` is when it ended, by this phone's clock.
 pub fn ended(key: &str, pairing: &Pairing, invite: &str, record: Record, at: Timestamp) -> Value {
     // It is kept for days.
-    let Record { id, at: made, call: asked, origin, outcome, .. } = record.masked();
-    let done = if id.0.is_empty() { "Answered" } else { "Allowed" };
-    let words = match &outcome {
-        Outcome::Allowed(by) => format!("{done} {}", who_decided(pairing, by)),
-        Outcome::Denied(by) => format!("Denied {}", who_decided(pairing, by)),
-        Outcome::Unanswered | Outcome::Unreachable { .. } => "It ran out of time".into(),
-        Outcome::Cancelled => "The agent stopped waiting".into(),
-        Outcome::Failed { cause } => format!("It failed: {}", one_line(cause, CAUSE_CHARACTERS)),
+    let Record { id, call, origin, outcome, .. } = record.masked();
+    let by_whom = |done: &str, by| format!("{done} {}", who_decided(pairing, by));
+    let (word, words) = match (&call.action, &outcome) {
+        (Action::Reply { .. }, Outcome::Allowed(by)) => (outcome.word(), by_whom("Replied", by)),
+        (Action::Reply { .. }, _) => (FINISHED, "Its turn ended".into()),
+        (Action::Question { .. }, Outcome::Allowed(by)) => (outcome.word(), by_whom("Answered", by)),
+        (Action::Question { .. }, Outcome::Denied(by)) => (outcome.word(), by_whom("Declined", by)),
+        (Action::Plan { .. }, Outcome::Allowed(by)) => (outcome.word(), by_whom("Approved", by)),
+        (Action::Plan { .. }, Outcome::Denied(by)) => (outcome.word(), by_whom("Sent back", by)),
+        (_, Outcome::Allowed(by)) => (outcome.word(), by_whom("Allowed", by)),
+        (_, Outcome::Denied(by)) => (outcome.word(), by_whom("Denied", by)),
+        (_, Outcome::Unanswered | Outcome::Unreachable { .. }) => (outcome.word(), "It ran out of time".into()),
+        (_, Outcome::Cancelled) => (outcome.word(), "The agent stopped waiting".into()),
+        (_, Outcome::Failed { cause }) => (outcome.word(), format!("It failed: {}", one_line(cause, CAUSE_CHARACTERS))),
     };
-    let request = Request { id, call: asked, parts: Vec::new(), origin, sight: Default::default(), made, expires: made };
-    json!({
-        "kind": "ended",
-        "key": key,
-        "summary": summary(&request.call, &request.origin),
-        "asker": asker_line(Some(invite), &request.origin),
-        "at": at,
-        "outcome": outcome.word(),
-        "words": words,
-        "is_by_this_phone": matches!(outcome.authority(), Some(Authority::Person { device, .. }) if *device == pairing.own.id),
-        "call": call(&CallView::of(&request, &[], &Background::default(), Room::TERMINAL)),
-    })
+    let is_by_this_phone =
+        matches!(outcome.authority(), Some(Authority::Person { device, .. }) if *device == pairing.own.id);
+    let headline = (word == FINISHED).then(|| Ending::Done.headline());
+    Past { key, invite, at, outcome: word, words: &words, headline, is_by_this_phone }.of(id, call, origin)
+}
+
+/// Each turn's end takes the place of the one before it in its conversation.
+pub fn finished(sandbox: KeyId, invite: &str, turn: Finished, at: Timestamp) -> Value {
+    let Finished { id, origin, ending, message, .. } = turn;
+    let key = origin.session_key(sandbox).map_or_else(|| key(sandbox, id), |session| session.to_string());
+    let (outcome, words) = match ending {
+        Ending::Failed => ("broke", "It stopped on an error"),
+        Ending::Asks => ("broke", "Only its terminal can answer this"),
+        Ending::Done | Ending::Closed => (FINISHED, "Its turn ended"),
+    };
+    let call = Call { action: Action::Reply { message: kept_message(&message) }, args: Arguments::default() };
+    let headline = Some(ending.headline());
+    Past { key: &key, invite, at, outcome, words, headline, is_by_this_phone: false }.of(id, call, origin)
+}
+
+/// Something that needs no answer any more.
+struct Past<'a> {
+    key: &'a str,
+    invite: &'a str,
+    at: Timestamp,
+    outcome: &'a str,
+    words: &'a str,
+    /// In place of the request's own, which is a question.
+    headline: Option<&'a str>,
+    is_by_this_phone: bool,
+}
+
+impl Past<'_> {
+    fn of(self, id: CallId, asked: Call, origin: Origin) -> Value {
+        let Past { key, invite, at, outcome, words, headline, is_by_this_phone } = self;
+        let request =
+            Request { id, call: asked, parts: Vec::new(), origin, sight: Default::default(), made: at, expires: at };
+        let mut view = CallView::of(&request, &[], &Background::default(), Room::WINDOW);
+        view.headline = headline.map_or(view.headline, str::to_owned);
+        let summary = match &request.call.action {
+            Action::Reply { message } if !message.is_empty() => first_line(message, CAUSE_CHARACTERS),
+            _ => summary(&request.call, &request.origin),
+        };
+        json!({
+            "kind": "ended",
+            "key": key,
+            "summary": summary,
+            "asker": asker_line(Some(invite), &request.origin),
+            "at": at,
+            "outcome": outcome,
+            "words": words,
+            "is_by_this_phone": is_by_this_phone,
+            "call": call(&view),
+        })
+    }
 }

@@ -35,7 +35,9 @@ pub fn run() {
     let Scene { phone, person, sandbox, .. } = &mut scene;
     phone.until("return navigator.serviceWorker.controller !== null");
     phone.devtools("Page.addScriptToEvaluateOnNewDocument", json!({ "source": WATCH }));
-    for (name, slowdown) in [("opening it to a waiting request, 150 ms away", 1), ("the same, on a quarter of the processor", 4)] {
+    for (name, slowdown) in
+        [("opening it to a waiting request, 150 ms away", 1), ("the same, on a quarter of the processor", 4)]
+    {
         phone.devtools("Emulation.setCPUThrottlingRate", json!({ "rate": slowdown }));
         let open = |round| {
             phone.open(OTHER_PAGE);
@@ -45,7 +47,8 @@ pub fn run() {
             // For the phone's letter to follow the computer's to the relay.
             std::thread::sleep(2 * ROUND_TRIP);
             phone.open(APP);
-            let shown = phone.run("while (!window.shownAt) await new Promise((go) => setTimeout(go, 200)); return shownAt");
+            let shown =
+                phone.run("while (!window.shownAt) await new Promise((go) => setTimeout(go, 200)); return shownAt");
             person.answer(&request, "once");
             call.end().exits(0);
             eventually("the request to close", || phone.text().contains("Allowed on").then_some(()));

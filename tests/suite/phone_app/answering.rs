@@ -1,11 +1,11 @@
 //! What the person can read and answer, and what keeps a thumb from answering by mistake.
 
-use countersign_tests::{assert_has, binary, eventually};
 use countersign_tests::browser::{Browser, Engine};
 use countersign_tests::isolation::isolated;
 use countersign_tests::phone_app::{APP, Scene};
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, write};
+use countersign_tests::{assert_has, binary, eventually};
 use serde_json::{Value, json};
 
 use super::review;
@@ -119,7 +119,10 @@ fn a_scanned_phone_needs_its_passkey_to_allow_and_shows_what_was_sent() {
 
         // Its arguments are as large as any can be.
         let input = json!({ "text": format!("first{}last", "x".repeat((16 << 20) - 20)) });
-        let large = Running::fed(&mut sandbox.command(&["hook", "claude"]), sandbox.payload("mcp__notes__save", input).to_string());
+        let large = Running::fed(
+            &mut sandbox.command(&["hook", "claude"]),
+            sandbox.payload("mcp__notes__save", input).to_string(),
+        );
         let shown = review(phone, "notes");
         assert_has(&shown, "characters hidden");
         phone.until("return document.querySelector('.more') !== null");
@@ -136,7 +139,8 @@ fn a_scanned_phone_needs_its_passkey_to_allow_and_shows_what_was_sent() {
         sandbox.ask(&["--timeout", "1s", "--shell", "make seed"]).end();
         phone.sees("Missed");
         assert_has(&phone.sees("It ran out of time"), "make seed");
-        let _waits = (sandbox.ask_shell("git push --force origin main"), sandbox.ask_tool("github", "merge_pull_request"));
+        let _waits =
+            (sandbox.ask_shell("git push --force origin main"), sandbox.ask_tool("github", "merge_pull_request"));
         phone.sees("Review 2");
         suits_everyone(phone, "list");
     });
@@ -163,7 +167,8 @@ fn a_phone_answers_a_question_and_a_plan_and_replies_to_a_finished_turn() {
         assert_eq!(hook.end().exits(0).out, "");
         person.approve(&["settings", "--replies", "everywhere"]).exits(0);
 
-        let options = |labels: &[&str]| Value::from_iter(labels.iter().map(|label| json!({ "label": label, "description": "" })));
+        let options =
+            |labels: &[&str]| Value::from_iter(labels.iter().map(|label| json!({ "label": label, "description": "" })));
         let questions = json!({ "questions": [
             { "question": "Which database?", "header": "Database", "multiSelect": false, "options": options(&["Postgres", "SQLite"]) },
             { "question": "Which checks?", "header": "Checks", "multiSelect": true, "options": options(&["Lint", "Tests", "Audit"]) },

@@ -61,7 +61,8 @@ fn it_takes_an_update_only_whole(Scene { phone, around, .. }: &mut Scene) {
     const NEXT: &str = "the-next-one";
     let (script, worker, version) = (around.folder.join("app.js"), around.folder.join("worker.js"), built_app().1);
     let digest = || base64::engine::general_purpose::STANDARD.encode(Digest::of(fs::read(&script).unwrap()).0);
-    let replace = |file, old: &str, new: &str| fs::write(file, fs::read_to_string(file).unwrap().replace(old, new)).unwrap();
+    let replace =
+        |file, old: &str, new: &str| fs::write(file, fs::read_to_string(file).unwrap().replace(old, new)).unwrap();
     let old_digest = digest();
     phone.until("return navigator.serviceWorker.controller !== null");
 

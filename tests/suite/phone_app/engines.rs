@@ -62,7 +62,8 @@ fn answers_with_the_computer_off(engine: Engine) -> (Browser, Surroundings, Mach
     phone.sees("Allowed on this phone");
 
     review(&phone, "prices.txt");
-    let lines = "return ['removed', 'added'].map((kind) => document.querySelector(`[data-kind=${kind}] .text`).textContent)";
+    let lines =
+        "return ['removed', 'added'].map((kind) => document.querySelector(`[data-kind=${kind}] .text`).textContent)";
     assert_eq!(phone.run(lines), json!(["shipping 5", "shipping 0"]));
     phone.tap("Add a note");
     phone.type_in("Shipping is never free");

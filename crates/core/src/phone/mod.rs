@@ -19,6 +19,7 @@ use crate::keys::{PublicKeys, Purpose};
 use crate::message::{Pass, Record};
 use crate::rule::{Effect, PathPattern, Rule};
 use crate::time::Timestamp;
+use crate::turn::Finished;
 use crate::verdict::{Case, Rules, Terms};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +99,7 @@ pub enum Report {
         grounds: Grounds,
     },
     Closed(Box<Record>),
+    Finished(Box<Finished>),
 }
 
 impl Report {

@@ -1,4 +1,4 @@
-//! A link's dealings with the person's phones. It tells them of each request and how it ended, and of no other history.
+//! A link's dealings with the person's phones. They hear of requests and of the ends of turns, and of no other history.
 
 use std::path::{Path, PathBuf};
 
@@ -28,13 +28,16 @@ impl Upload {
             return;
         }
         for event in journal::read(batch).unwrap_or_default() {
-            if let Ok(Event::Call(mut record)) = serde_json::from_str(event.get())
-                && wait::was_asked_here(sandbox, record.id)
-            {
-                if self.hides_prompts {
-                    record.origin.context.forget_prompts();
+            let Ok(mut event) = serde_json::from_str::<Event>(event.get()) else { continue };
+            if self.hides_prompts {
+                event.forget_prompts();
+            }
+            match event {
+                Event::Call(record) if wait::was_asked_here(sandbox, record.id) => {
+                    self.report(record.id, Report::Closed(record));
                 }
-                self.report(record.id, Report::Closed(record));
+                Event::Finished(turn) if turn.is_news() => self.report(turn.id, Report::Finished(turn)),
+                _ => {}
             }
         }
     }

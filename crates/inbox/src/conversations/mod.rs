@@ -199,7 +199,7 @@ impl Inbox {
         let Some(mut conversation) = self.conversation_of(step, origin, at, sender) else { return };
         match event {
             Event::Call(record) => conversation.take_record(record),
-            Event::Finished(finished) if !self.take_end(step, &mut conversation, finished, now) => return,
+            Event::Finished(finished) if !self.take_end(step, &mut conversation, (finished, sender), now) => return,
             Event::Prompted(_) => {
                 if conversation.enter(Phase::Working, at) {
                     conversation.since = at;
@@ -214,7 +214,13 @@ impl Inbox {
     }
 
     /// Returns whether it is new.
-    fn take_end(&self, step: &mut Step, conversation: &mut Conversation, finished: &Finished, now: Now) -> bool {
+    fn take_end(
+        &self,
+        step: &mut Step,
+        conversation: &mut Conversation,
+        (finished, sender): (&Finished, &Sender),
+        now: Now,
+    ) -> bool {
         let &Finished { at, ending, .. } = finished;
         let text = if self.policy.settings.prompts { kept_message(&finished.message) } else { String::new() };
         let phase = Phase::Ended(ending, text.clone());
@@ -237,6 +243,7 @@ impl Inbox {
         // One that has lain in a mailbox is left to the list.
         let is_quiet = !is_latest || !finished.is_news() || now.time.since(at) > DEFAULT_WAIT;
         let finished = Finished { message: text, origin: conversation.origin.clone(), ..finished.clone() };
+        step.effects.extend(self.finish_on_phones(&finished, sender).filter(|_| !is_quiet));
         let notice = Notice { finished, conversation: self.conversation_view(conversation, &[], now), is_quiet };
         step.effects.push(Effect::Finished(Box::new(notice)));
         true

@@ -70,13 +70,8 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// In Countersign's words alone.
     pub fn headline(&self) -> &'static str {
-        match self.finished.ending {
-            Ending::Failed => "An agent has stopped on an error",
-            Ending::Asks => "An agent has a question in its terminal",
-            Ending::Done | Ending::Closed => "An agent has finished",
-        }
+        self.finished.ending.headline()
     }
 
     pub fn body(&self) -> String {
