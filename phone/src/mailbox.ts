@@ -75,9 +75,9 @@ export class Mailbox {
     if (given && !ended.is_by_this_phone) {
       const late = isDecided ? "came second" : given.isSent ? "was not seen to reach the agent" : "was never sent";
       ended = { ...ended, words: `${ended.words}. Your “${given.label}” ${late}.` };
-      update({ notice: { words: ended.words, isFault: true } });
+      update({ notice: { words: `${ended.words} (${ended.summary})`, isFault: true } });
     } else if (given) {
-      update({ notice: { words: ended.words } });
+      update({ notice: { words: ended.words, isForTheList: true } });
     }
     const all = [ended, ...state.ended.filter(({ key }) => key !== ended.key)].sort((one, other) => other.at - one.at);
     const isKept = (one: Ended, place: number): boolean => place < MOST_ENDED && Date.now() < one.at + KEPT_MS;

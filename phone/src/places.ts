@@ -2,7 +2,7 @@
 
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 
-import { unanswered, update } from "./state";
+import { state, unanswered, update } from "./state";
 
 export type Place = { page: "home" } | { page: "settings" } | { page: "one"; key: string };
 
@@ -25,6 +25,7 @@ export function takeLinkedCode(take: (code: string) => void): void {
 
 export function go(place: Place): void {
   openedAt = undefined;
+  if (state.notice?.isForTheList) update({ notice: undefined });
   if (history.state === null) history.pushState(place, "");
   else history.replaceState(place, "");
   show?.(place);

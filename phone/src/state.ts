@@ -40,7 +40,8 @@ export interface State {
   stops: string[];
   push: Push;
   hasUpdate: boolean;
-  notice?: { words: string; isFault?: boolean };
+  /** One that is for the list would, above another request, seem to be about that. */
+  notice?: { words: string; isFault?: boolean; isForTheList?: boolean };
 }
 
 export const STOP = "stop";

@@ -6,7 +6,7 @@
 
 import { createPublicKey, randomUUID, verify } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { createServer } from "node:http";
+import { createServer, request } from "node:http";
 import { extname, join } from "node:path";
 import { createInterface } from "node:readline";
 
@@ -21,10 +21,10 @@ let manner = "honest";
 const seen = { keys: null, withheld: 0, damaged: 0, pushes: 0, subscriptions: 0, expired: 0 };
 
 // The host sends no header but the type, and knows none for WebAssembly.
-createServer(async (request, response) => {
-  if (manner === "down") return request.socket.destroy();
-  if (!request.url.startsWith("/app/")) return response.setHeader("content-type", "text/html").end("<p>Another page");
-  const name = request.url.slice("/app/".length) || "index.html";
+createServer(async ({ url, socket }, response) => {
+  if (manner === "down") return socket.destroy();
+  if (!url.startsWith("/app/")) return response.setHeader("content-type", "text/html").end("<p>Another page");
+  const name = url.slice("/app/".length) || "index.html";
   const content = await readFile(join(folder, name)).catch(() => null);
   response.writeHead(content ? 200 : 404, { "content-type": TYPES[extname(name)] ?? "application/octet-stream" });
   response.end(content);
@@ -42,7 +42,13 @@ const headOf = (message) => {
   }
 };
 
-new WebSocketServer({ host: "127.0.0.1", port: RELAY_PORT }).on("connection", (near, { url, headers: { origin } }) => {
+const way = createServer((asked, response) => {
+  const { method, headers } = asked;
+  const pass = (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers));
+  asked.pipe(request(relay.replace("ws:", "http:") + asked.url, { method, headers }, pass).on("error", () => response.destroy()));
+}).listen(RELAY_PORT, "127.0.0.1");
+
+new WebSocketServer({ server: way }).on("connection", (near, { url, headers: { origin } }) => {
   if (origin && manner === "down") return near.terminate();
   const far = new WebSocket(relay + url, { origin });
   for (const [one, other] of [

@@ -35,7 +35,8 @@ impl Response {
         let mut body = BufReader::new(stream);
         let mut head = body.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let status = head.next()?.split(' ').nth(1)?.parse().ok()?;
-        let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
+        let header =
+            |line: String| line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().into()));
         Some(Self { status, headers: head.filter_map(header).collect(), body })
     }
 

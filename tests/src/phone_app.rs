@@ -1,14 +1,13 @@
 //! The phone's app in a real browser, with a real relay, a computer and a sandbox around it.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use crate::browser::{Browser, Engine, PUSH_SERVICE};
 use crate::console::Console;
 use crate::process::Running;
-use crate::world::{Machine, Relay, copy_folder};
+use crate::world::{Machine, Relay};
 use crate::{assert_has, eventually, rig};
 
 /// A passkey needs a host's name.
@@ -16,16 +15,6 @@ pub const APP: &str = "http://localhost:8001/app/";
 /// It shares the app's storage, and is not the app.
 pub const OTHER_PAGE: &str = "http://localhost:8001/other";
 const WAY_TO_RELAY: &str = "ws://127.0.0.1:8002";
-
-/// The app as the sources are now, and its version.
-pub fn built_app() -> (PathBuf, String) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let version = Running::start(Command::new(root.join("scripts/build-phone")).arg("--version")).end().exits(0).out;
-    let (folder, version) = (root.join("target/phone"), version.trim().to_owned());
-    let script = std::fs::read_to_string(folder.join("app.js")).unwrap_or_default();
-    assert!(script.contains(&version), "target/phone is missing or out of date; run scripts/build-phone first");
-    (folder, version)
-}
 
 /// `rig/phone-surroundings.mjs`.
 pub struct Surroundings {
@@ -40,7 +29,7 @@ impl Surroundings {
     pub fn start() -> Self {
         let relay = Relay::with(&["--push-service", &format!("http://{PUSH_SERVICE}")]);
         let folder = relay.machine.path("app");
-        copy_folder(&built_app().0, &folder);
+        relay.machine.run(&["phone", "export", folder.to_str().unwrap()]).exits(0);
         let mut command = relay.machine.program("node");
         let process = Running::start(command.arg(rig("phone-surroundings.mjs")).arg(&folder).arg(&relay.url));
         let mut surroundings = Self { process, read: 0, folder, relay };

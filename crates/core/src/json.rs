@@ -36,12 +36,14 @@ impl From<serde_json::Error> for Unreadable {
 pub fn with_unknown_fields<'a, T: Deserialize<'a>>(json: &'a str) -> Result<(T, Vec<String>), Unreadable> {
     const MOST_NAMED: usize = 16;
     let (mut reader, mut unknown) = (serde_json::Deserializer::from_str(json), Vec::new());
-    let value = serde_ignored::deserialize(&mut reader, |path| {
+    // Behind `dyn`, so that a type which several messages hold has its reader compiled once.
+    let note: &mut dyn FnMut(Path<'_>) = &mut |path| {
         let only_informs = matches!(&path, Path::Map { key, .. } if key.starts_with('_'));
         if !only_informs && unknown.len() < MOST_NAMED {
             unknown.push(path.to_string().replace(".?", ""));
         }
-    })?;
+    };
+    let value = serde_ignored::deserialize(&mut reader, note)?;
     reader.end()?;
     Ok((value, unknown))
 }

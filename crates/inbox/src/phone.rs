@@ -13,9 +13,9 @@ use countersign_core::phone::{
 use countersign_core::policy::{Policy, Route};
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
-use countersign_core::to_json;
 use countersign_core::turn::Finished;
 use countersign_core::version::Version;
+use countersign_core::{json, to_json};
 use rand_core::CryptoRng;
 use serde::{Deserialize, Serialize};
 
@@ -106,7 +106,9 @@ impl Pairing {
         now: Timestamp,
         rng: &mut impl CryptoRng,
     ) -> Result<News, Untrusted> {
-        let (signer, letter) = signed.verify(Purpose::Letter { to: self.own.id })?.into_parts();
+        let (signer, json) = signed.verified_json(Purpose::Letter { to: self.own.id })?;
+        // By the reader that a request needs anyway, since a phone would have to download a second one.
+        let (letter, _) = json::with_unknown_fields(json)?;
         let (sandbox, invite, report) = match letter {
             ToPhone::Briefing(briefing) => return self.take_briefing(signer, *briefing),
             ToPhone::Report { pass, report } => {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use countersign_core::id::{KeyId, Nonce, Signature};
+use countersign_core::json::with_unknown_fields;
 use countersign_core::keys::{PublicKeys, Purpose};
 use countersign_core::memory::{Breadth, Life};
 use countersign_core::message::{Choice, Outcome};
@@ -111,7 +112,7 @@ impl Phone {
                 json!({ "pairing": to_json(&Pairing::new(&code, own, allows)), "pass": code.pass(own) })
             }
             Call::Restore { pairing } => {
-                *self = Self { pairing: Some(serde_json::from_str(&pairing)?), ..Self::default() };
+                *self = Self { pairing: Some(with_unknown_fields(&pairing)?.0), ..Self::default() };
                 Value::Null
             }
             Call::Standing => shown::standing(self.pairing()?),

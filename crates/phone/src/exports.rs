@@ -13,20 +13,20 @@ thread_local! {
 }
 
 /// Returns where the page is to write a call of that length.
-#[unsafe(no_mangle)]
-extern "C" fn reserve(length: usize) -> *mut u8 {
+#[cfg_attr(target_family = "wasm", unsafe(no_mangle))]
+pub extern "C" fn reserve(length: usize) -> *mut u8 {
     BUFFER.set(vec![0; length]);
     buffer()
 }
 
 /// Carries the call out, and returns the length of the result that takes its place.
-#[unsafe(no_mangle)]
-extern "C" fn call() -> usize {
+#[cfg_attr(target_family = "wasm", unsafe(no_mangle))]
+pub extern "C" fn call() -> usize {
     BUFFER.set(PHONE.with_borrow_mut(|phone| phone.call(&BUFFER.take())));
     BUFFER.with_borrow(Vec::len)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn buffer() -> *mut u8 {
+#[cfg_attr(target_family = "wasm", unsafe(no_mangle))]
+pub extern "C" fn buffer() -> *mut u8 {
     BUFFER.with_borrow_mut(Vec::as_mut_ptr)
 }

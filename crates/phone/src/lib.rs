@@ -3,8 +3,7 @@
 //! It holds no secret key, and knows no network, storage or clock. `phone/src/core.ts` has the other side of each call.
 
 mod calls;
-#[cfg(target_family = "wasm")]
-mod exports;
+pub mod exports;
 mod shown;
 
 use std::collections::HashMap;
@@ -44,7 +43,8 @@ impl Phone {
     /// Both `input` and the result are a line of JSON, then a body. The result has a `value` or a `fault`.
     pub fn call(&mut self, input: &[u8]) -> Vec<u8> {
         let (head, body) = input.split_at(input.iter().position(|byte| *byte == b'\n').unwrap_or(input.len()));
-        let done = serde_json::from_slice(head).map_err(Fault::from).and_then(|Head { call, now, seed }| {
+        let head = serde_json::from_str(&String::from_utf8_lossy(head));
+        let done = head.map_err(Fault::from).and_then(|Head { call, now, seed }| {
             self.carry_out(call, body.get(1..).unwrap_or_default(), now, &mut StdRng::from_seed(seed))
         });
         let (head, body) = match done {

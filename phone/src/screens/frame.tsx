@@ -94,7 +94,9 @@ export function Notice(): JSX.Element {
   }, [notice]);
   return (
     <aside class="notice" aria-live="polite" aria-label="Notices">
-      {notice && <p class={notice.isFault ? "fault" : undefined}>{sentence(notice.words)}</p>}
+      {notice && !(notice.isForTheList && history.state !== null) && (
+        <p class={notice.isFault ? "fault" : undefined}>{sentence(notice.words)}</p>
+      )}
     </aside>
   );
 }

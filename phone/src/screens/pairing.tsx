@@ -142,6 +142,10 @@ export function Pairing({ since }: { since?: keyof typeof SINCE }): JSX.Element 
     setFault(why);
     setWay("paste");
   };
+  const turnTo = (next: "scan" | "paste"): void => {
+    setFault(undefined);
+    setWay(next);
+  };
   const actions = (
     <>
       {way === "paste" && (
@@ -162,11 +166,11 @@ export function Pairing({ since }: { since?: keyof typeof SINCE }): JSX.Element 
         </>
       )}
       {way !== "scan" && (
-        <button class={way ? undefined : "primary"} onClick={() => setWay("scan")}>
+        <button class={way ? undefined : "primary"} onClick={() => turnTo("scan")}>
           Scan the code
         </button>
       )}
-      {way !== "paste" && <button onClick={() => setWay("paste")}>Paste the code</button>}
+      {way !== "paste" && <button onClick={() => turnTo("paste")}>Paste the code</button>}
     </>
   );
   return (

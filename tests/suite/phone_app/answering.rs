@@ -25,7 +25,8 @@ fn hold_up(phone: &Browser, drawn: &str) {
     const SCALE: usize = 6;
     const SIDE: usize = 640;
     let mut picture = vec![255; SIDE * SIDE];
-    let lines = drawn.lines().map(|line| line.replace(|c| !" ▀▄█".contains(c), "")).filter(|line| line.contains('█'));
+    let lines =
+        drawn.lines().map(|line| line.replace(|c| !" ▀▄█".contains(c), "")).filter(|line| !line.trim().is_empty());
     for (row, line) in lines.enumerate() {
         for (column, character) in line.chars().enumerate() {
             for (half, _) in ["▀█", "▄█"].iter().enumerate().filter(|(_, inked)| inked.contains(character)) {
@@ -67,6 +68,7 @@ fn a_scanned_phone_needs_its_passkey_to_allow_and_shows_what_was_sent() {
             "hasResidentKey": true, "hasUserVerification": true, "isUserVerified": true,
         });
         let authenticator = scene.phone.command("webauthn/authenticator", authenticator);
+        scene.phone.sees("Answer your agents from here");
         scene.phone.photograph("unpaired");
         scene.paste("csp1_mistyped");
         scene.phone.sees("cut short or mistyped");

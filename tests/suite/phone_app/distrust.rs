@@ -13,7 +13,7 @@ use countersign_tests::assert_has;
 use countersign_tests::browser::Engine;
 use countersign_tests::impostor::{new_keys, now};
 use countersign_tests::isolation::isolated;
-use countersign_tests::phone_app::{APP, Scene, built_app};
+use countersign_tests::phone_app::{APP, Scene};
 use serde_json::{Value, json};
 
 use super::review;
@@ -59,7 +59,8 @@ fn a_relay_cannot_mislead_it(Scene { phone, around, person, sandbox }: &mut Scen
 
 fn it_takes_an_update_only_whole(Scene { phone, around, .. }: &mut Scene) {
     const NEXT: &str = "the-next-one";
-    let (script, worker, version) = (around.folder.join("app.js"), around.folder.join("worker.js"), built_app().1);
+    let (script, worker) = (around.folder.join("app.js"), around.folder.join("worker.js"));
+    let version = phone.run("return (await caches.keys())[0].split(' ').pop()").as_str().unwrap().to_owned();
     let digest = || base64::engine::general_purpose::STANDARD.encode(Digest::of(fs::read(&script).unwrap()).0);
     let replace =
         |file, old: &str, new: &str| fs::write(file, fs::read_to_string(file).unwrap().replace(old, new)).unwrap();
@@ -122,9 +123,11 @@ fn a_phone_is_not_misled_by_a_relay_takes_an_update_and_pairs_again_once_revoked
 
         let waiting = scene.sandbox.ask_shell("make secret");
         review(&scene.phone, "make secret");
-        scene.person.machine.run(&["devices", "revoke", "Phone"]).exits(0);
+        let request = scene.person.request();
+        scene.person.approve(&["devices", "revoke", "Phone"]).exits(0);
         assert!(!scene.phone.sees("This phone has been revoked").contains("make secret"));
-        scene.person.answers("deny", waiting).exits(1);
+        scene.person.answer(&request, "deny");
+        waiting.end().exits(1);
         scene.phone.open(APP);
         scene.phone.sees("This phone has been revoked");
 

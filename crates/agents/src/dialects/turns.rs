@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::time::Duration;
 
 use countersign_core::arguments::Arguments;
 use countersign_core::call::Action;
@@ -27,6 +28,8 @@ const SERVING_WORDS: [&str; 7] =
 /// Comes before a reply, for an agent that shows its model the text as a hook's.
 pub(super) const REPLY_BEGINS: &str = "The user has read your last message in Countersign, and replies:\n";
 const TRANSCRIPT_END: u64 = 256 << 10;
+const TRANSCRIPT_LOOKS: u32 = 20;
+const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 pub struct TurnEnd {
     pub ending: Ending,
@@ -56,16 +59,13 @@ impl Payload<'_> {
         is_among(ENDS, &self.event()) || self.has("stopReason")
     }
 
-    /// From a transcript in the form that Copilot CLI and VS Code write.
+    /// Copilot CLI may write it only after it has started the hook.
     pub(super) fn last_message_in_transcript(&self) -> Option<String> {
-        let mut file = File::open(self.text(&["transcriptPath", "transcript_path"])?).ok()?;
-        file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(TRANSCRIPT_END))).ok()?;
-        let mut end = Vec::new();
-        file.take(TRANSCRIPT_END).read_to_end(&mut end).ok()?;
-        let mut lines = end.rsplit(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
-        // One from before the last prompt is of an earlier turn.
-        let last = lines.find(|line| line["type"] == "assistant.message" || line["type"] == "user.message")?;
-        last["data"]["content"].as_str().filter(|_| last["type"] == "assistant.message").map(str::to_owned)
+        let path = self.text(&["transcriptPath", "transcript_path"])?;
+        (0..TRANSCRIPT_LOOKS).find_map(|look| {
+            std::thread::sleep(LOOK_EVERY * look.min(1));
+            closing_message(&path)
+        })
     }
 
     /// Whether the person may be using the conversation somewhere that is no terminal.
@@ -73,6 +73,19 @@ impl Payload<'_> {
         let options = Options::of_hooks_agent();
         matches!(self.agent, "cursor" | "vscode") || SERVING_WORDS.iter().any(|word| options.has(word))
     }
+}
+
+/// From a transcript in the form that Copilot CLI and VS Code write.
+fn closing_message(path: &str) -> Option<String> {
+    let mut file = File::open(path).ok()?;
+    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(TRANSCRIPT_END))).ok()?;
+    let mut end = Vec::new();
+    file.take(TRANSCRIPT_END).read_to_end(&mut end).ok()?;
+    let mut lines = end.rsplit(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+    // One from before the last prompt is of an earlier turn, and one that calls a tool did not end this.
+    let last = lines.find(|line| line["type"] == "assistant.message" || line["type"] == "user.message")?;
+    let is_closing = last["type"] == "assistant.message" && items(&last["data"]["toolRequests"]).is_empty();
+    last["data"]["content"].as_str().filter(|_| is_closing).map(str::to_owned)
 }
 
 impl SeenCall {
