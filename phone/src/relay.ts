@@ -20,7 +20,7 @@ export type Frame =
   | { type: "challenge"; protocols: number[]; nonce: string }
   | { type: "welcome" }
   | { type: "refused"; code: string }
-  | { type: "mail"; seq: number; age_ms: number }
+  | { type: "mail" | "history"; seq: number; age_ms: number }
   | { type: "stopped"; stop: string };
 
 export interface Listener {

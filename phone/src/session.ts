@@ -12,6 +12,8 @@ import { MAIL, notePaired, type Device, type Store } from "./store";
 
 type Unpaired = Extract<Stage, { name: "unpaired" }>;
 
+const ACKS = { mail: "ack", history: "ack_history" };
+
 export class Session {
   private readonly link: Link;
   private readonly outbox: Outbox;
@@ -112,6 +114,7 @@ export class Session {
         return;
       }
       case "mail":
+      case "history":
         if (this.device.joining) return;
         try {
           await this.mailbox.take(body, frame.age_ms, came);
@@ -121,7 +124,7 @@ export class Session {
           else this.isEnded = true;
           throw error;
         } finally {
-          if (this.withUnstoredMail !== connection) connection.send({ type: "ack", seq: frame.seq });
+          if (this.withUnstoredMail !== connection) connection.send({ type: ACKS[frame.type], seq: frame.seq });
         }
     }
   }

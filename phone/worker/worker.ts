@@ -43,6 +43,12 @@ self.addEventListener("push", (event) => {
   event.waitUntil(self.registration.showNotification("Countersign", options));
 });
 
+// Only the page has the keys to tell the relay of a new subscription.
+self.addEventListener("pushsubscriptionchange", (event) => {
+  const options = { body: "Open the app once, so that it can go on ringing.", icon: "icon-192.png", tag: "renew" };
+  event.waitUntil(self.registration.showNotification("Countersign", options));
+});
+
 self.addEventListener("notificationclick", (event) => {
   event.notification.close();
   event.waitUntil(openApp());

@@ -67,6 +67,10 @@ impl Phone {
         Ok(())
     }
 
+    pub fn hang_up(&mut self) {
+        self.wire = None;
+    }
+
     pub fn wire(&mut self) -> &mut Wire {
         self.wire.as_mut().unwrap()
     }
@@ -75,17 +79,25 @@ impl Phone {
     pub fn send(&mut self, head: &ToRelay, body: &[u8]) -> Result<FromRelay, Trouble> {
         self.wire().send(head, body);
         loop {
-            let head = RefCell::new(FromRelay::Beat);
-            let body = self.wire().wait_for(|frame| {
-                head.replace(frame.clone());
-                true
-            })?;
-            match head.into_inner() {
-                FromRelay::Mail { .. } => self.unread.push(body),
-                reply if reply.tag().is_some() => return Ok(reply),
-                _ => {}
+            if let Some(reply) = self.hear()? {
+                return Ok(reply);
             }
         }
+    }
+
+    /// Takes one frame, and returns it if it is a reply.
+    fn hear(&mut self) -> Result<Option<FromRelay>, Trouble> {
+        let head = RefCell::new(FromRelay::Beat);
+        let body = self.wire().wait_for(|frame| {
+            head.replace(frame.clone());
+            true
+        })?;
+        let head = head.into_inner();
+        if let FromRelay::History { seq, .. } = head {
+            self.wire().send(&ToRelay::AckHistory { seq }, &[]);
+        }
+        self.unread.extend(matches!(head, FromRelay::Mail { .. } | FromRelay::History { .. }).then_some(body));
+        Ok(Some(head).filter(|reply| reply.tag().is_some()))
     }
 
     #[track_caller]
@@ -95,7 +107,10 @@ impl Phone {
     }
 
     pub fn news(&mut self) -> News {
-        let sealed = if self.unread.is_empty() { self.wire().mail() } else { self.unread.remove(0) };
+        while self.unread.is_empty() {
+            self.hear().unwrap();
+        }
+        let sealed = self.unread.remove(0);
         self.pairing
             .read(&unseal_letter(&self.keys, &sealed).unwrap(), Duration::ZERO, now(), &mut rand::rng())
             .unwrap()

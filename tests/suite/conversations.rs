@@ -27,6 +27,31 @@ fn listed(person: &Console, prompt: &str, field: &str, wanted: Value) -> Value {
 }
 
 #[test]
+fn neither_quitting_the_agent_nor_an_earlier_yes_gets_past_a_hold() {
+    let mut person = Console::start();
+    let laptop = person.machine.clone();
+    let codex = |event: &Value, wait| {
+        Running::fed(&mut laptop.command(&["hook", "codex", "--timeout", wait]), event.to_string())
+    };
+    let call = laptop.shell_event("codex", json!({ "command": "npm publish" }));
+    let (missed, request) = (codex(&call, "2s"), person.request());
+    missed.end().decides("deny");
+    person.expect_closed(&request);
+    person.approve(&["history", "allow", request["id"].as_str().unwrap()]).exits(0);
+    let listed = laptop.run(&["conversations", "list", "--json"]).json_lines();
+    laptop.run(&["conversations", "pause", listed[0]["id"].as_str().unwrap()]).exits(0);
+
+    let ended = json!({ "hook_event_name": "SessionEnd", "session_id": call["session_id"], "cwd": laptop.project });
+    codex(&ended, "1m").end().exits(0);
+    let (again, request) = (codex(&call, "1m"), person.request());
+    assert_has(&request["notes"].to_string(), "You have paused this conversation");
+    person.answer_with(&request, json!({ "answer": "deny", "reason": "the password is hunter22" }));
+    again.end().says("hunter22");
+    let kept = laptop.history(|calls| calls.iter().any(|call| call["answer"] == "deny"));
+    assert!(!json!(kept).to_string().contains("hunter22"));
+}
+
+#[test]
 fn one_is_paused_or_stopped_alone_and_its_story_is_told() {
     let relay = Relay::start();
     let (mut person, token) = Console::behind(&relay);

@@ -111,10 +111,10 @@ fn an_unknown_event_or_letter_is_reported_and_spoils_no_other() {
     let request = gate.ask(|_| {});
     let shown = person.request();
     let call = json!({ "id": request["id"], "at": now(), "call": request["call"], "origin": request["origin"], "outcome": "cancelled" });
-    let events = json!([{ "finished": {} }, { "call": call }]);
+    let events = json!([{ "paused": {} }, { "call": call }]);
     gate.wire.write(gate.device, &json!({ "events": { "pass": gate.pass, "events": events, "after": 0 } }));
     person.expect_closed(&shown);
-    doctor_comes_to_say(&person.machine, "`finished`");
+    doctor_comes_to_say(&person.machine, "`paused`");
     person.machine.run(&["history"]).says("1 record from");
 }
 

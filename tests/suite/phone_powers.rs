@@ -134,9 +134,59 @@ fn the_first_answer_wins_in_a_sandbox_and_on_the_computer_itself() {
 }
 
 #[test]
-fn an_answer_that_comes_between_an_agents_tries_is_not_lost() {
+fn what_a_phone_remembers_settles_the_calls_that_wait_and_adds_up() {
     let (_relay, person, mut phone, sandbox) = paired();
     let _laptop = person.quit();
+    let calls = ["npm publish", "npm publish --tag next", "npm publish && git push"]
+        .map(|command| (ask(&sandbox, "s", command), phone.request(command)));
+    let [(first, asked_first), (covered, _), (last, asked_last)] = calls;
+    phone.answer(&asked_first, remembering(Choice::Session, Breadth::Subcommand));
+    first.end().exits(0);
+    covered.end().exits(0);
+    phone.answer(&asked_last, remembering(Choice::Session, Breadth::Subcommand));
+    last.end().exits(0);
+    comes_to(0, &sandbox, "s", "git push");
+}
+
+#[test]
+fn a_request_goes_ahead_of_the_receipts_that_a_phone_has_not_collected() {
+    let (_relay, mut person, mut phone, sandbox) = paired();
+    phone.hang_up();
+    for number in 0..3 {
+        person.answers("once", ask(&sandbox, "s", &format!("make deploy{number}"))).exits(0);
+    }
+    let _call = (ask(&sandbox, "s", "git push"), person.request());
+    eventually("the request to come first", || {
+        phone.connect().unwrap();
+        let mut news = std::iter::repeat_with(|| phone.news());
+        let first = news.find(|news| !matches!(news, News::Briefed));
+        matches!(first, Some(News::Request(waiting)) if waiting.summary().contains("git push")).then_some(())
+    });
+}
+
+#[test]
+fn a_stop_outlives_the_revocation_of_its_phone() {
+    let (mut relay, mut person, mut phone, sandbox) = paired();
+    person.import(&rule_file(&[("allow", "shell", "make")]));
+    let (laptop, stop) = (person.quit(), phone.stop_frame());
+    phone.store(&stop, &[]);
+    relay.kill();
+    let mut person = Console::start_on(&laptop);
+    // Its letters for the phone are still on their way when that is revoked.
+    person.answers("deny", laptop.ask_shell("git push")).exits(1);
+    person.approve(&["devices", "revoke", "Pocket"]);
+    relay.restart();
+    comes_to(1, &laptop, "s", "make");
+    sandbox.ask_shell("make").end().exits(1).says(STOPPED);
+    while person.try_next("request").is_some() {}
+    let resumed = person.approve(&["resume"]).exits(0);
+    assert!(!resumed.err.contains("turned something down"), "{}", resumed.err);
+    comes_to(0, &sandbox, "s", "make");
+}
+
+#[test]
+fn the_first_answer_that_comes_between_an_agents_tries_is_kept() {
+    let (_relay, mut person, mut phone, sandbox) = paired();
     sandbox.run(&["install", "qwen"]).exits(0);
     let settings = sandbox.user_folder().join(".qwen/settings.json");
     let usual = std::fs::read_to_string(&settings).unwrap();
@@ -145,6 +195,15 @@ fn an_answer_that_comes_between_an_agents_tries_is_not_lost() {
     write(&settings, usual.replace("60000", "5000"));
     call().end().says("Make the same call again");
 
+    let (on_desktop, request) = (person.request(), phone.request("make deploy"));
+    person.answer_with(&on_desktop, json!({ "answer": "deny", "reason": "not here" }));
+    eventually("the link to take it", || holds(&sandbox.home, "not here").then_some(()));
+    let _laptop = person.quit();
+    phone.answer(&request, Choice::Once);
+    call().end().says("not here");
+    phone.closed(request.request.id);
+
+    call().end().says("Make the same call again");
     let request = phone.request("make deploy");
     phone.answer(&request, Answer { reason: Some("not yet".into()), ..Choice::Deny.into() });
     eventually("the link to take it", || holds(&sandbox.home, "not yet").then_some(()));
@@ -217,6 +276,22 @@ fn a_gate_takes_nothing_from_a_phone_that_exceeds_its_powers() {
             ended.says("from a phone");
         }
     }
+    // The dialog would offer only Allow once for a call that names Countersign itself.
+    let call = ask(&sandbox, "guarded", "countersign resume");
+    let request = phone.request("countersign resume");
+    let mut decision: Value = serde_json::from_slice(phone.draft(&request, Choice::Once).to_sign().1).unwrap();
+    decision["outcome"]["allowed"]["person"]["choice"] = "session".into();
+    let session = &request.request.origin.session;
+    decision["_remembered"] =
+        json!({ "subjects": ["trust"], "agent": request.request.origin.agent, "session": session });
+    let to = request.sender().unwrap().sandbox;
+    phone.store(
+        &ToRelay::Send { tag: 0, to: to.id },
+        &seal_letter(&phone.allows, &to, &decision, &mut rand::rng()).unwrap(),
+    );
+    call.end().exits(0);
+    comes_to(3, &sandbox, "guarded", "touch notes");
+
     comes_to(0, &sandbox, "as signed", "make deploy0");
     comes_to(3, &sandbox, "other", "make deploy8");
     sandbox.ask(&["--timeout", "0.5", "--session", "not offered", "--fetch", "https://example.com/"]).end().exits(3);

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use countersign_core::call::{McpTool, Naming, Origin, ProjectId};
+use countersign_core::call::{McpTool, Naming, Origin, ProjectId, Session};
 use countersign_core::id::Digest;
 use countersign_core::rule::rewritten;
 use countersign_home::FileError;
@@ -29,6 +29,16 @@ pub struct Announcement {
 pub struct EditorsServers {
     pub names: Vec<String>,
 }
+
+/// From the same front: the conversation that the gates before those servers belong to. They start before it has an id.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub agent: String,
+    pub session: Option<Session>,
+}
+
+/// How the session that such gates are started with begins.
+pub const EDITORS_GATES: &str = "acp-";
 
 /// A front counts as running for as long as this exists.
 pub struct Presence {
@@ -76,6 +86,23 @@ impl Running<'_> {
 
     pub fn begin_conversation(self, origin: &Origin) -> Result<Presence, FileError> {
         Presence::begin(self.conversation_file(origin))
+    }
+
+    fn owner_file(self, gates: &str) -> PathBuf {
+        self.0.join(format!("{CONVERSATIONS}/{}.json", Digest::of_json(&gates)))
+    }
+
+    pub fn claim_gates(self, gates: &str, owner: &Owner) -> Result<Presence, FileError> {
+        let presence = Presence::begin(self.owner_file(gates))?;
+        presence.announce(owner).map(|()| presence)
+    }
+
+    /// For the gates that were started with this session.
+    pub fn owner_of(self, gates: &str) -> Option<Owner> {
+        gates
+            .starts_with(EDITORS_GATES)
+            .then(|| announced::<Owner>(&self.owner_file(gates)))?
+            .filter(|owner| owner.session.is_some())
     }
 
     /// `None` unless the ACP front carries this conversation.

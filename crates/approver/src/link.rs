@@ -61,6 +61,7 @@ pub struct Link {
     /// The latest letters that the relay has yet to confirm, each with its number and its reader.
     unconfirmed: VecDeque<(u64, KeyId, Option<About>, Vec<u8>)>,
     letters: u64,
+    pub has_dropped_letters: bool,
     pub forwarding: Forwarding,
     /// When to connect anew, which brings again whatever has gone unstored, in either direction.
     pub reopen_at: Option<Instant>,
@@ -122,7 +123,9 @@ impl Link {
             None => {}
         }
         if sealed.len() <= LONGEST_KEPT_BYTES {
-            self.unconfirmed.drain(..self.unconfirmed.len().saturating_sub(LETTERS_KEPT - 1));
+            if self.unconfirmed.len() == LETTERS_KEPT {
+                self.has_dropped_letters = self.unconfirmed.pop_front().is_some();
+            }
             self.unconfirmed.push_back((self.letters, to, about, sealed.to_vec()));
         }
     }
@@ -131,9 +134,12 @@ impl Link {
         self.unconfirmed.retain(|(sent, ..)| *sent != number);
     }
 
-    pub fn post_unconfirmed_again(&mut self) {
+    /// The relay would turn down, for ever, those for a phone that has been revoked since.
+    pub fn post_unconfirmed_again(&mut self, is_revoked: impl Fn(&KeyId) -> bool) {
         for (_, to, about, sealed) in std::mem::take(&mut self.unconfirmed) {
-            self.post_about(to, about, &sealed, true);
+            if !is_revoked(&to) {
+                self.post_about(to, about, &sealed, true);
+            }
         }
     }
 

@@ -8,6 +8,7 @@ use countersign_core::id::{CallId, Digest, KeyId, RuleId};
 use countersign_core::phone::{Briefing, Phone, PhoneStop, Report, ToPhone};
 use countersign_core::policy::Route;
 use countersign_core::signed::seal_letter;
+use countersign_core::time::Timestamp;
 use countersign_inbox::Sender;
 use countersign_wire::address::origin_of;
 use countersign_wire::protocol::ToRelay;
@@ -19,14 +20,31 @@ use crate::state::State;
 /// The person counts as being at this computer for so long after they last touched it.
 const ACTIVE_FOR: Duration = Duration::from_secs(60);
 
+/// In case the relay has lost a briefing, or dropped it uncollected.
+const BRIEF_EVERY: Duration = Duration::from_secs(24 * 3600);
+
+struct Briefed {
+    contents: Digest,
+    at: Timestamp,
+    /// How many entries of other computers it knew of, until more have come. A phone passes over a briefing that lacks
+    /// some which it has heard of from those computers themselves.
+    of_others: Option<u64>,
+}
+
 #[derive(Default)]
 pub struct Phones {
-    /// The contents of what each was last told, since this approver started.
-    briefed: HashMap<KeyId, Digest>,
+    /// What each was last told, since this approver started.
+    briefed: HashMap<KeyId, Briefed>,
     /// The relays have been told that the person is here.
     is_active: bool,
     /// The request that stands for each proposal that is on show.
     pub proposals: HashMap<RuleId, CallId>,
+}
+
+impl Phones {
+    pub fn forget_briefings(&mut self) {
+        self.briefed.clear();
+    }
 }
 
 impl State {
@@ -51,10 +69,18 @@ impl State {
     pub fn brief_phones(&mut self) {
         for phone in Vec::from_iter(self.policy().live_phones().cloned()) {
             let briefing = Briefing::new(self.policy(), self.keys.id(), &phone, self.now().earliest());
-            let contents = briefing.contents();
-            if self.phones.briefed.insert(phone.keys.id, contents) != Some(contents)
-                && let Ok(sealed) =
-                    seal_letter(&self.keys, &phone.keys, &ToPhone::Briefing(Box::new(briefing)), &mut rand::rng())
+            let (contents, at) = (briefing.contents(), self.now().time);
+            let of_others =
+                briefing.version.lengths.iter().filter(|(id, _)| **id != self.keys.id()).map(|(_, n)| n).sum();
+            let same = self.phones.briefed.get(&phone.keys.id).filter(|last| last.contents == contents);
+            if same.is_some_and(|last| at.since(last.at) < BRIEF_EVERY && last.of_others.is_none_or(|n| n == of_others))
+            {
+                continue;
+            }
+            let of_others = same.is_none().then_some(of_others);
+            self.phones.briefed.insert(phone.keys.id, Briefed { contents, at, of_others });
+            if let Ok(sealed) =
+                seal_letter(&self.keys, &phone.keys, &ToPhone::Briefing(Box::new(briefing)), &mut rand::rng())
             {
                 self.post(&self.route_of(&phone), phone.keys.id, &sealed, false);
             }
@@ -86,9 +112,9 @@ impl State {
         }
     }
 
-    /// The signature keeps a relay from stopping the gates that it does not serve.
+    /// The signature keeps a relay from stopping the gates that it does not serve. A stop outlives its phone's revocation.
     pub async fn hear_of_stop(&mut self, route: &Route, stop: PhoneStop) -> Result<(), Error> {
-        let phone = self.policy().live_phones().find(|phone| phone.keys.id == stop.phone && stop.is_genuine());
+        let phone = self.policy().phones.get(&stop.phone).filter(|_| stop.is_genuine());
         let Some(name) = phone.map(|phone| phone.name.clone()) else { return Ok(()) };
         if !self.policy().stops_ever.contains_key(&stop.stop)
             && let Err(error) = self.stop(vec![Change::Stop(stop.stop)], &format!("the phone “{name}”")).await

@@ -225,8 +225,16 @@ impl State {
             self.wake_timer.notify_one();
         }
         self.send_what_is_due(route);
+        // Ahead of the requests that a phone could not read without it.
+        if self.links.get_mut(route).is_some_and(|link| std::mem::take(&mut link.has_dropped_letters)) {
+            self.phones.forget_briefings();
+        }
+        self.brief_phones();
         if let Some(link) = self.links.get_mut(route) {
-            link.post_unconfirmed_again();
+            let policy = self.inbox.policy();
+            link.post_unconfirmed_again(|to| {
+                policy.phones.contains_key(to) && policy.version.revoked_devices.contains(to)
+            });
         }
         // A device that was restored from a backup is news to the others, and its own log is its introduction.
         let mut assumed = self.inbox.logs().version();

@@ -26,6 +26,7 @@ pub mod masking;
 pub mod memory;
 pub mod message;
 pub mod part;
+mod pasted;
 pub mod phone;
 pub mod places;
 pub mod policy;

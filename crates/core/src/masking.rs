@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use crate::arguments::Arguments;
+use crate::call::Action;
 use crate::content;
 use crate::message::{Authority, Outcome, Record};
 use crate::rule::Subject;
@@ -38,11 +39,25 @@ impl Record {
         subjects.iter().any(is_lost)
     }
 
+    /// For when the person has switched prompts off. Their reply is the next prompt.
+    pub fn forget_prompts(&mut self) {
+        self.origin.context.forget_prompts();
+        if let (Action::Reply { .. }, Outcome::Allowed(Authority::Person { reason, .. })) =
+            (&self.call.action, &mut self.outcome)
+        {
+            *reason = None;
+        }
+    }
+
     pub fn masked(mut self) -> Self {
         self.call.args = in_arguments(&self.call.args);
         let said = match &mut self.outcome {
             Outcome::Allowed(by) | Outcome::Denied(by) => match by {
-                Authority::Person { reason, .. } | Authority::Caller { reason, .. } => reason.as_mut(),
+                Authority::Person { reason, .. } => {
+                    *reason = reason.as_deref().map(in_prose);
+                    None
+                }
+                Authority::Caller { reason, .. } => reason.as_mut(),
                 Authority::Check { cause, .. } => Some(cause),
                 Authority::Rule { words, .. } => Some(words),
                 Authority::Defaults | Authority::Unattended | Authority::Agent => None,

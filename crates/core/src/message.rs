@@ -359,11 +359,14 @@ impl Event {
 
     /// For when the person has switched prompts off.
     pub fn forget_prompts(&mut self) {
-        if let Event::Finished(finished) = self {
-            finished.message.clear();
-        }
-        if let Some(origin) = self.origin_mut() {
-            origin.context.forget_prompts();
+        match self {
+            Event::Call(record) => record.forget_prompts(),
+            Event::Prompted(prompted) => prompted.origin.context.forget_prompts(),
+            Event::Finished(finished) => {
+                finished.origin.context.forget_prompts();
+                finished.message.clear();
+            }
+            _ => {}
         }
     }
 }

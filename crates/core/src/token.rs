@@ -1,14 +1,12 @@
 //! The one-line token that carries an invite.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use zeroize::Zeroizing;
 
-use crate::id::{Digest, InviteId, KeyId};
+use crate::id::{InviteId, KeyId};
 use crate::keys::Seed;
+use crate::pasted;
 
 const PREFIX: &str = "cs1_";
-const CHECK_BYTES: usize = 4;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadToken {
@@ -35,26 +33,19 @@ impl Token {
     pub fn encode(&self) -> Zeroizing<String> {
         let floor = self.rules_floor.to_be_bytes();
         let fields = [&self.person.0[..], &self.invite.0, &*self.seed.0, &floor, self.relay.as_bytes()];
-        let mut bytes = Zeroizing::new(fields.concat());
-        let check = Digest::of(&*bytes);
-        bytes.extend(&check.0[..CHECK_BYTES]);
-        Zeroizing::new(format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(&*bytes)))
+        pasted::encode(PREFIX, &fields)
     }
 
     pub fn decode(text: &str) -> Result<Self, BadToken> {
         // Tokens get pasted into settings pages and .env files, with whatever those add.
         let text = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}'));
         let Some(encoded) = text.strip_prefix(PREFIX) else {
-            let version = text.strip_prefix("cs").and_then(|rest| rest.split_once('_')?.0.parse::<u32>().ok());
-            return Err(if version.is_some() { BadToken::Newer } else { BadToken::NotAToken });
+            return Err(if pasted::is_of_kind(text, "cs") { BadToken::Newer } else { BadToken::NotAToken });
         };
-        let bytes = Zeroizing::new(URL_SAFE_NO_PAD.decode(encoded).map_err(|_| BadToken::Damaged)?);
-        Self::from_bytes(&bytes).ok_or(BadToken::Damaged)
+        pasted::decode(encoded).and_then(|fields| Self::from_fields(&fields)).ok_or(BadToken::Damaged)
     }
 
-    fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (fields, check) = bytes.split_last_chunk::<CHECK_BYTES>()?;
-        Digest::of(fields).0.starts_with(check).then_some(())?;
+    fn from_fields(fields: &[u8]) -> Option<Self> {
         let (person, rest) = fields.split_first_chunk()?;
         let (invite, rest) = rest.split_first_chunk()?;
         let (seed, rest) = rest.split_first_chunk()?;

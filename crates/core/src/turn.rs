@@ -74,9 +74,12 @@ pub struct Finished {
     pub ending: Ending,
     /// The agent's last message, as [`kept_message`] leaves it. It may be empty.
     pub message: String,
-    /// The person is at its terminal.
+    /// It needs no notice, as when the person seems to be at its terminal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_watched: bool,
+    /// Their desktop says that they are, so it need not be kept for them to look at either.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_seen: bool,
     /// A request for the next instruction follows.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_reply: bool,
@@ -106,6 +109,10 @@ impl Ending {
 }
 
 impl Finished {
+    pub fn new(id: CallId, at: Timestamp, origin: Origin, ending: Ending, message: String) -> Self {
+        Self { id, at, origin, ending, message, is_watched: false, is_seen: false, awaits_reply: false }
+    }
+
     /// Whether the person would otherwise not hear of it.
     pub fn is_news(&self) -> bool {
         !self.is_watched && !self.awaits_reply && self.ending != Ending::Closed

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::Write;
 
 use countersign_core::call::{Action, SessionKey};
+use countersign_core::files::Unseen;
 use countersign_core::id::{Digest, Nonce};
 use countersign_core::memory;
 use countersign_core::message::Event;
@@ -12,7 +13,7 @@ use countersign_core::rule::{Rule, RuleIndex, Subject};
 use countersign_core::rule_set::Header;
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
-use countersign_core::verdict::{Case, Rules};
+use countersign_core::verdict::{self, Case, Rules, Verdict};
 use countersign_home::files::{self, FileContext};
 use countersign_home::now;
 
@@ -49,15 +50,23 @@ fn is_offered(held: &HeldCall, remembered: &Remembered) -> bool {
         session: request.origin.session_key(held.sandbox.id()),
         ..Case::new(&request.call, &request.parts, &request.origin, now())
     };
-    let mut offers = memory::offers(&case, &terms, &held.judged.judgement, Nonce([0; 16]));
+    let judgement = &held.judged.judgement;
+    if judgement.verdict > if remembered.lasting.is_some() { Verdict::Ask } else { Verdict::AskSession } {
+        return false;
+    }
+    // A rule that has come since the phone was asked may have closed a part that it was shown as open.
+    let with_no_rules = verdict::judge(&case, &terms, &RuleIndex::default(), &Unseen);
+    let mut offers = [judgement, &with_no_rules].map(|one| memory::offers(&case, &terms, one, Nonce([0; 16]))).concat();
     if let Some(listed) = &request.sight.listed {
         offers.retain_mut(|offer| offer.limit_to(listed));
     }
-    remembered.subjects.iter().all(|subject| match (subject, &request.call.action) {
+    let is_same = |wanted: &Subject, offered: &Subject| match (wanted, offered, &request.call.action) {
         // A long line is known by a digest, whose salt the phone drew.
-        (Subject::Line(line), Action::Shell { command, .. }) => line.matches(command),
-        _ => offers.iter().any(|offer| offer.subjects.contains(subject)),
-    })
+        (Subject::Line(line), Subject::Line(_), Action::Shell { command, .. }) => line.matches(command),
+        _ => wanted == offered,
+    };
+    let offered = || offers.iter().flat_map(|offer| &offer.subjects);
+    remembered.subjects.iter().all(|wanted| offered().any(|offered| is_same(wanted, offered)))
 }
 
 /// The rules of `session`, from the phones that are still the person's.

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use countersign_core::call::{Action, Call, McpTool};
+use countersign_core::arguments::Arguments;
+use countersign_core::call::{Action, Call, McpTool, Origin};
 use countersign_core::definition::{Definition, Pin};
 use countersign_core::message::{Event, Request};
 use countersign_core::part::Part;
@@ -109,6 +110,18 @@ pub fn judge(
         pins: for_tool.map(|for_tool| for_tool.pins.clone()).unwrap_or_default(),
         rulebook: Some(rulebook),
     })
+}
+
+/// Whether the person has paused or stopped the conversation.
+pub fn is_held(sandbox: &Sandbox, origin: &Origin) -> Result<bool, Refusal> {
+    let Some(rulebook) = Rulebook::of(sandbox)? else { return Ok(false) };
+    let call = Call { action: Action::Tool { name: String::new() }, args: Arguments::default() };
+    let case = Case {
+        invite: Some(sandbox.token.invite),
+        session: origin.session_key(sandbox.id()),
+        ..Case::new(&call, &[], origin, now())
+    };
+    Ok(verdict::hold_on(&case, &rulebook.set.for_case(&case)).is_some())
 }
 
 /// What a phone needs of the rules to show `request`.

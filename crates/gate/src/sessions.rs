@@ -8,7 +8,7 @@ use countersign_core::message::Event;
 use countersign_home::{Asker, files};
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, Sandbox, journal};
+use crate::{Refusal, Sandbox, journal, rulebook};
 
 const FOLDER: &str = "sessions";
 
@@ -28,9 +28,12 @@ impl Sandbox {
         Ok(Session { id: id.to_owned(), generation: ended.map_or(0, |ended| ended.generation) })
     }
 
-    /// For an agent that may use the id again.
+    /// For an agent that may use the id again. One that is paused or stopped does not end, or resuming it would lift that.
     pub fn end_session(&self, agent: &str, id: &str) -> Result<(), Refusal> {
         let session = self.session(agent, id)?;
+        if rulebook::is_held(self, &Origin { session: Some(session.clone()), ..Origin::of(agent) })? {
+            return Ok(());
+        }
         let ended = Ended { generation: session.generation + 1 };
         files::replace(&self.path_in(FOLDER, Digest::of_json(&(agent, id)))?, &files::versioned(&ended))?;
         self.report_ended(agent, &session);

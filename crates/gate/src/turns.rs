@@ -1,13 +1,15 @@
 //! Tells the person that a turn has ended, and knows whether they want it to wait for them.
 
+use countersign_core::call::Origin;
 use countersign_core::content;
+use countersign_core::id::CallId;
 use countersign_core::message::Event;
 use countersign_core::rule_set::Header;
-use countersign_core::turn::{Finished, Replies, kept_message};
-use countersign_home::secrets_in_environment;
+use countersign_core::turn::{Ending, Finished, Replies, kept_message};
+use countersign_home::{now, secrets_in_environment};
 
 use crate::rulebook::Rulebook;
-use crate::{Refusal, Sandbox, journal, link};
+use crate::{Sandbox, journal, link};
 
 impl Sandbox {
     /// `None` without a copy of the rules.
@@ -32,20 +34,19 @@ impl Sandbox {
         self.in_header(is_wanted) == Some(true) && link::has_current_rules(self)
     }
 
-    /// As much of an agent's message as may leave the sandbox.
-    pub fn kept_message(&self, text: &str) -> String {
-        if self.keeps_prompts() {
-            kept_message(&content::without(&secrets_in_environment(), text))
-        } else {
-            String::new()
-        }
+    /// With as much of the agent's message as may leave the sandbox.
+    pub fn finished(&self, mut origin: Origin, ending: Ending, message: &str) -> Finished {
+        self.add_context(&mut origin);
+        let kept = self.keeps_prompts().then(|| kept_message(&content::without(&secrets_in_environment(), message)));
+        Finished::new(CallId::random(&mut rand::rng()), now(), origin, ending, kept.unwrap_or_default())
     }
 
-    pub fn report_finished(&self, mut finished: Finished) -> Result<(), Refusal> {
-        self.add_context(&mut finished.origin);
-        journal::append(self, &Event::Finished(Box::new(finished)))?;
-        // Its sandbox may end with its turn.
-        self.send_last_news();
-        Ok(())
+    /// A failure is only logged, since the agent is to go on as it would alone.
+    pub fn report_finished(&self, finished: Finished) {
+        match journal::append(self, &Event::Finished(Box::new(finished))) {
+            // Its sandbox may end with its turn.
+            Ok(()) => self.send_last_news(),
+            Err(error) => tracing::warn!("the end of a turn is not reported: {error}"),
+        }
     }
 }

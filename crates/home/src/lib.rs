@@ -36,7 +36,7 @@ pub use self::files::FileError;
 pub use self::owner::{NoApprover, Owner};
 pub use self::pin::PinError;
 pub use self::rule_copy::{Kept, RuleCopy, RuleCopyError, RuleFile};
-pub use self::system::{background, presence, process, stdio};
+pub use self::system::{Attention, background, presence, process, stdio};
 
 pub const HOME_VARIABLE: &str = "COUNTERSIGN_HOME";
 pub const TOKEN_VARIABLE: &str = "COUNTERSIGN_TOKEN";

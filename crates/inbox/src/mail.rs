@@ -11,7 +11,9 @@ use countersign_core::definition::Pin;
 use countersign_core::id::KeyId;
 use countersign_core::json::Unreadable;
 use countersign_core::keys::Purpose;
-use countersign_core::message::{Binding, DEFAULT_WAIT, Event, LONGEST_WAIT, Pass, ToApprover, decode_rule_set};
+use countersign_core::message::{
+    Authority, Binding, DEFAULT_WAIT, Event, LONGEST_WAIT, Pass, ToApprover, decode_rule_set,
+};
 use countersign_core::policy::Route;
 use countersign_core::signed::Signed;
 use countersign_core::time::Timestamp;
@@ -23,6 +25,7 @@ use serde_json::value::RawValue;
 use crate::entry::StoredEntry;
 use crate::requests::ENDED_INVITE;
 use crate::step::IfNotStored;
+use crate::words::Hush;
 use crate::{Effect, Inbox, Now, Received, Sender, Step, Write};
 
 /// Mail older than this is a backlog, whose requests are shown only after [`BACKLOG_PAUSE`].
@@ -109,7 +112,8 @@ impl Inbox {
             Ok(ToApprover::Events { events, after, .. }) => self.take_events(step, &events, after, &sender, now),
             Ok(ToApprover::Finished { finished, .. }) => match serde_json::from_str(finished.get()) {
                 Ok(turn) if self.check_room_on_disk(step, &sender, finished.get().len(), now).is_ok() => {
-                    self.follow_conversation(step, &Event::Finished(turn), &sender, now);
+                    let event = self.as_kept(Event::Finished(turn), &sender, now);
+                    self.follow_conversation(step, &event, &sender, now);
                 }
                 Ok(_) => {}
                 Err(why) => self.cannot_read_sandbox(&sender, &why.into(), now),
@@ -197,7 +201,7 @@ impl Inbox {
         if let Ok(outcome) = self.without_a_person(&waiting, now) {
             return self.close(step, &waiting, outcome, Vec::new(), now);
         }
-        if self.is_allowed_on_retry(&waiting, now) {
+        if waiting.hush != Some(Hush::Paused) && self.is_allowed_on_retry(&waiting, now) {
             return self.close(step, &waiting, self.own_yes(), Vec::new(), now);
         }
         if is_backlog {
@@ -238,6 +242,7 @@ impl Inbox {
             match event {
                 // What closes a request or ends a session must get through, room or not.
                 Ok(event) if has_room || !matches!(&event, Event::Call(record) if self.find(record.id).is_none()) => {
+                    let event = self.as_kept(event, sender, now);
                     if has_room {
                         self.follow_conversation(step, &event, sender, now);
                     }
@@ -256,20 +261,24 @@ impl Inbox {
         self.change(step, changes, now);
     }
 
-    fn take_event(
-        &mut self,
-        step: &mut Step,
-        mut event: Event,
-        sender: &Sender,
-        (entries, changes): (&mut Vec<StoredEntry>, &mut Vec<Change>),
-        now: Now,
-    ) {
+    fn as_kept(&mut self, mut event: Event, sender: &Sender, now: Now) -> Event {
         if let Some(origin) = event.origin_mut() {
             self.namesakes.tell_apart(origin, sender.sandbox.id, now.time);
         }
         if !self.policy.settings.prompts {
             event.forget_prompts();
         }
+        event
+    }
+
+    fn take_event(
+        &mut self,
+        step: &mut Step,
+        event: Event,
+        sender: &Sender,
+        (entries, changes): (&mut Vec<StoredEntry>, &mut Vec<Change>),
+        now: Now,
+    ) {
         match event {
             Event::Prompted(_) => {}
             Event::Call(mut record) => {
@@ -293,6 +302,10 @@ impl Inbox {
                     step.writes.push(Write::ForgetAnswer(record.id));
                 }
                 self.correct_by_receipt(step, &record, sender);
+                // They have answered it on another device.
+                if waiting.is_some() && matches!(record.outcome.authority(), Some(Authority::Person { .. })) {
+                    self.flood.answered(sender.invite);
+                }
                 entries.push(StoredEntry::new(*record, Some(sender)));
             }
             // One that has lain in a mailbox is no longer true.

@@ -189,7 +189,7 @@ impl Inbox {
             (record.call, record.edited_from) = (call.abridged(), Some(waiting.request.call.action.subject().into()));
         }
         if !self.policy.settings.prompts {
-            record.origin.context.forget_prompts();
+            record.forget_prompts();
         }
         let kept = StoredEntry::new(record, waiting.sender());
         match &waiting.received {

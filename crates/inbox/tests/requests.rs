@@ -256,15 +256,8 @@ fn the_end_of_a_turn_counts_once_and_is_not_undone_by_the_history_that_it_overto
     let mut call = host.request("deploy");
     call.origin.session = Some(Session { id: "one".into(), generation: 0 });
     host.wait(Duration::from_secs(10));
-    let finished = Finished {
-        id: CallId([1; 16]),
-        at: host.now.time,
-        origin: call.origin.clone(),
-        ending: Ending::Done,
-        message: "Deployed, with PASSWORD=FAKE-hunter2".into(),
-        is_watched: false,
-        awaits_reply: false,
-    };
+    let message = "Deployed, with PASSWORD=FAKE-hunter2".into();
+    let finished = Finished::new(CallId([1; 16]), host.now.time, call.origin.clone(), Ending::Done, message);
     assert_eq!(host.hear(2, 1, |pass| ToApprover::Finished { pass, finished: to_raw_json(&finished) }), ["finished"]);
     let history =
         [message::Event::Call(Box::new(call.record(Outcome::Cancelled))), message::Event::Finished(Box::new(finished))];

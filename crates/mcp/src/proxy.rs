@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
-use countersign_agents::running::{Announcement, Presence, Running};
+use countersign_agents::running::{Announcement, Owner, Presence, Running};
 use countersign_agents::servers::Given;
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, McpTool, Naming, Origin, Session as Conversation};
@@ -103,8 +103,12 @@ impl Proxy {
     }
 
     pub fn origin(&self, conversation: Option<&str>) -> Origin {
-        let session = conversation.map(|id| Conversation { id: id.to_owned(), generation: 0 });
-        Origin { session, ..self.origin.locked().clone() }
+        let own = self.origin.locked().clone();
+        let sandbox = self.sandbox.get().map(|(sandbox, _)| Running(sandbox.folder()));
+        match sandbox.zip(conversation).and_then(|(running, id)| running.owner_of(id)) {
+            Some(Owner { agent, session }) => Origin { agent, session, ..own },
+            None => Origin { session: conversation.map(|id| Conversation { id: id.to_owned(), generation: 0 }), ..own },
+        }
     }
 
     pub fn mcp_tool(&self, name: &str, tool: Option<&Tool>) -> McpTool {

@@ -5,7 +5,7 @@ use countersign_core::id::Digest;
 use countersign_core::phone::PhoneStop;
 use countersign_wire::protocol::{FromRelay, RelayRefusal, ToRelay};
 
-use crate::mailbox::{Account, Notice, PhoneWrite, Roster, Write};
+use crate::mailbox::{Account, Notice, PhoneWrite, Roster, Write, history_of};
 use crate::session::{Client, Reply, Seat, database_fault, fault};
 
 /// A computer that stops saying so has gone, whatever it said last.
@@ -31,9 +31,11 @@ impl Seat {
                     return Ok(Err((tag, "that is not one of the person's phones".into())));
                 }
                 // With the writer's key in it, nobody can replace another's letter.
-                let notice = Some(Notice { about: Digest::of_json(&(key, about)), rings });
+                let notice = Some(Notice { phone: to, about: Digest::of_json(&(key, about)), rings });
+                // A request must not wait behind the receipts of all the days on which the app was not opened.
+                let recipient = if rings { to } else { history_of(to) };
                 let account = invite.map_or(Account::Devices, Account::Invite);
-                return Ok(Ok((Some(tag), Write::Letter { recipient: to, account, sealed: body, notice })));
+                return Ok(Ok((Some(tag), Write::Letter { recipient, account, sealed: body, notice })));
             }
             ToRelay::PutPhone { tag, phone, origin, revoked } if is_computer && origin.len() <= LONGEST_ORIGIN => {
                 (Some(tag), PhoneWrite::Put { phone, origin, revoked })

@@ -93,14 +93,14 @@ function Past({ title, outcomes }: { title: string; outcomes: Ended["outcome"][]
   );
 }
 
-function Unreached(): JSX.Element | null {
-  const names = state.standing?.unreached ?? [];
-  if (names.length === 0) return null;
-  return <p>{`It reaches ${names.join(", ")} only once one of your computers is on.`}</p>;
+function Unreached(): JSX.Element {
+  const { computers = [], unreached = [] } = state.standing ?? {};
+  const names = [`agents on ${computers.join(", ")}`, ...unreached].join(", and ");
+  return <p>{`It reaches ${names} only once a computer is connected.`}</p>;
 }
 
 function Stopping(): JSX.Element {
-  const stop = state.given[STOP];
+  const [stop, isHeard] = [state.given[STOP], state.standing?.is_stopped];
   return (
     <div role="status">
       {stop ? (
@@ -109,9 +109,9 @@ function Stopping(): JSX.Element {
         </Banner>
       ) : (
         isStopped() && (
-          <Banner tone="denied" icon="stop" title="Everything is stopped">
-            <p>Every call is refused until you resume on a computer.</p>
-            {!state.standing?.is_stopped && <Unreached />}
+          <Banner tone="denied" icon="stop" title={isHeard ? "Everything is stopped" : "Your sandboxes are stopped"}>
+            <p>Their calls are refused until you resume on a computer.</p>
+            {!isHeard && <Unreached />}
           </Banner>
         )
       )}
@@ -157,7 +157,7 @@ function Nothing(): JSX.Element | null {
 }
 
 export function Home(): JSX.Element {
-  const { waiting, receiving, push, hasUpdate } = state;
+  const { waiting, receiving, hasUpdate } = state;
   const open = unanswered();
   const [first] = open;
   return (
@@ -185,7 +185,7 @@ export function Home(): JSX.Element {
             ))}
           </Group>
         )}
-        {(push === "off" || typeof push === "object") && <Ringing />}
+        <Ringing />
         {hasUpdate && (
           <Banner icon="start" title="A new version is ready">
             <button onClick={takeUpdate}>Update</button>

@@ -1,10 +1,10 @@
-use countersign_tests::acp::{Editor, Wire, request};
+use countersign_tests::acp::{Editor, Wire, request, response};
 use countersign_tests::console::Console;
-use countersign_tests::world::Machine;
+use countersign_tests::world::{Machine, rule_file};
 use countersign_tests::{assert_has, binary, eventually, rig, tool};
 use serde_json::{Value, json};
 
-use super::{answered, permission};
+use super::{answered, permission, update};
 
 fn crm(machine: &Machine) -> Value {
     json!({ "name": "crm", "command": tool("node/bin/node"), "args": [rig("mock-mcp.mjs"), machine.path("mcp-calls")], "env": [] })
@@ -27,6 +27,35 @@ fn connect(machine: &Machine, entry: &Value) -> Editor {
 
 fn deleting() -> Value {
     request(1, "tools/call", json!({ "name": "delete_record", "arguments": { "a": 1 } }))
+}
+
+#[test]
+fn an_agent_with_no_hook_is_one_conversation_that_finishes_and_can_be_stopped() {
+    let mut console = Console::start();
+    console.import(&rule_file(&[("allow", "server", "crm")]));
+    let machine = console.machine.clone();
+    let mut wire = Wire::open(&machine);
+    let mut client = connect(&machine, &wire.new_session("s2", json!([crm(&machine)]))[0]);
+    wire.editor.says(request(
+        9,
+        "session/prompt",
+        json!({ "sessionId": "s2", "prompt": [{ "text": "Tidy the CRM" }] }),
+    ));
+    let prompt = wire.agent_hears();
+    client.says(deleting());
+    assert_has(&client.hears().to_string(), "ran delete_record");
+    for text in ["One record ", "is gone."] {
+        let chunk = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } });
+        wire.agent_says(update("s2", chunk));
+    }
+    wire.agent_says(response(&prompt["id"], json!({ "stopReason": "end_turn" })));
+    let finished = console.next("finished");
+    assert_eq!([&finished["conversation"], &finished["message"]], ["Tidy the CRM", "One record is gone."]);
+
+    machine.run(&["conversations", "stop", finished["conversation_id"].as_str().unwrap()]).exits(0);
+    client.says(deleting());
+    assert_has(&client.hears().to_string(), "stopped this conversation");
+    assert_eq!(machine.run(&["conversations", "list", "--json"]).json_lines().len(), 1);
 }
 
 #[test]

@@ -57,6 +57,8 @@ fn suits_everyone(phone: &Browser, name: &str) {
     look("light", (390, 780), "");
     phone.assert_accessible();
     phone.photograph(name);
+    // A change of size makes the buttons wait anew, from the next frame.
+    phone.run("for (let frames = 0; frames < 3; frames++) await new Promise(requestAnimationFrame)");
 }
 
 #[test]

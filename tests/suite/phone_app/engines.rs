@@ -84,11 +84,11 @@ fn stops_then_loses_its_key(phone: &Browser, sandbox: &Machine) {
     phone.run("document.querySelector('.back')?.click()");
     phone.tap("Stop everything");
     phone.tap("Stop now");
-    phone.sees("Everything is stopped");
+    assert_has(&phone.sees("Your sandboxes are stopped"), "only once a computer is connected");
     waiting.end().exits(1).says("Stop everything");
     sandbox.ask_shell("git status").end().exits(1).says("Stop everything");
     phone.open(APP);
-    phone.sees("Everything is stopped");
+    phone.sees("Your sandboxes are stopped");
 
     phone.open(OTHER_PAGE);
     phone.run("await new Promise((resolve) => (indexedDB.deleteDatabase('countersign /app/').onsuccess = resolve))");

@@ -114,10 +114,31 @@ fn a_turn_ends_at_once_and_every_device_hears_of_it_once() {
         let asked = person.next("finished");
         assert_eq!((&asked["ending"], &asked["message"]), (&json!("asks"), &json!("Which port?")));
 
+        let mut plan = sandbox.event("qwen", "exit_plan_mode", json!({ "plan": "Move the basket" }));
+        plan["hook_event_name"] = "PermissionRequest".into();
+        assert_eq!(Running::fed(&mut sandbox.command(&["hook", "qwen"]), plan.to_string()).end().exits(0).out, "");
+        assert_eq!(person.next("finished")["message"], "Move the basket");
+
         person.machine.run(&["settings", "--prompts", "off"]).exits(0);
         sandbox.hook(&stop(&sandbox, "This is private.")).end().exits(0);
         assert_eq!(person.next("finished")["message"], "");
     });
+}
+
+#[test]
+fn input_that_cannot_be_read_is_refused_only_where_a_call_is_still_to_run() {
+    let laptop = Machine::default();
+    let large = "x".repeat(18 << 20);
+    for (start, is_refused) in [
+        (r#""hook_event_name":"AfterAgent""#, false),
+        (r#""hook_event_name":"AfterTool""#, false),
+        (r#""hook_event_name":"BeforeTool""#, true),
+        (r#""tool_input":{"hook_event_name":"AfterTool"}"#, true),
+        (r#""hook_event_name":"BeforeTool","hook_event_name":"AfterTool""#, true),
+    ] {
+        let hook = Running::fed(&mut laptop.command(&["hook", "gemini"]), format!(r#"{{{start},"rest":"{large}"}}"#));
+        assert_eq!(hook.end().out.contains("deny"), is_refused, "{start}");
+    }
 }
 
 /// A program on a terminal that was last typed in `idle` ago, and which then runs the hook for the end of a turn.
@@ -199,4 +220,16 @@ fn the_console_takes_numbers_and_words() {
     assert_eq!(output(hook)["hookSpecificOutput"]["decision"]["updatedInput"]["answers"], answers);
     Running::fed(&mut command, stop(&laptop, "Moved\x1b[2J it.").to_string()).end();
     shows(&console, "An agent has finished: Moved\\u{001B}[2J it.");
+
+    let listed = laptop.run(&["conversations", "list", "--json"]).json_lines();
+    laptop.run(&["conversations", "pause", listed[0]["id"].as_str().unwrap()]).exits(0);
+    let hook = laptop.hook(&laptop.payload("Bash", json!({ "command": "ls" })));
+    shows(&console, "Held back: Run ls");
+    console.type_line("n");
+    shows(&console, "You have paused this conversation");
+    std::thread::sleep(Duration::from_secs(1));
+    for line in ["once the tests pass", "always use exa", "m Only the top folder", "o"] {
+        console.type_line(line);
+    }
+    hook.end().decides("allow").says("Only the top folder");
 }

@@ -1,13 +1,14 @@
 //! What an agent sends its hook. The agents spell the same few things in several ways.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use countersign_core::arguments::{Arguments, BadArguments};
 use countersign_core::call::{Action, Call};
 use countersign_core::part::Part;
 use countersign_home::Asker;
-use serde::de::{DeserializeOwned, Error};
+use serde::de::{DeserializeOwned, Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -52,6 +53,32 @@ impl<'a> Payload<'a> {
                 other => other.transpose()?,
             };
         Ok(Self { text, members, args, agent })
+    }
+
+    /// The members that come before whatever keeps it from being read, such as the place where it was cut off.
+    pub fn start_of(text: &'a str, agent: &'static str) -> Self {
+        struct Into<'m, 'a>(&'m mut BTreeMap<String, &'a RawValue>);
+        impl<'a> Visitor<'a> for Into<'_, 'a> {
+            type Value = ();
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a JSON object")
+            }
+
+            fn visit_map<Map: MapAccess<'a>>(self, mut map: Map) -> Result<(), Map::Error> {
+                while let Some((key, value)) = map.next_entry()? {
+                    // Of two with one name, neither is known to be meant.
+                    if self.0.insert(key, value).is_some() {
+                        self.0.clear();
+                        break;
+                    }
+                }
+                Ok(())
+            }
+        }
+        let mut members = BTreeMap::new();
+        let _ = serde_json::Deserializer::from_str(text).deserialize_map(Into(&mut members));
+        Self { text, members: Members(members), args: None, agent }
     }
 
     pub fn has(&self, key: &str) -> bool {

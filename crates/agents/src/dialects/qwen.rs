@@ -6,6 +6,7 @@ use std::time::Duration;
 use countersign_core::call::Naming;
 use countersign_core::rule::rewritten;
 use countersign_core::text::one_line;
+use countersign_core::turn::Ending;
 use serde_json::Value;
 
 use super::amends::{Amends, Told};
@@ -133,8 +134,10 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
     Some(match payload.event().as_str() {
         "PreToolUse" => HookEvent::Call(call(payload)?),
         "PermissionRequest" => match call(payload) {
-            Some(seen) if !is_conversation() => HookEvent::Prompt(Prompt { kind: prompt_kind(payload, &seen), seen }),
-            _ => HookEvent::Other,
+            // Its other hook comes only once the person has answered.
+            Some(seen) if is_conversation() => payload.ended(Ending::Asks, Some(turns::asked_in(&seen.call.args)), 0),
+            Some(seen) => HookEvent::Prompt(Prompt { kind: prompt_kind(payload, &seen), seen }),
+            None => HookEvent::Other,
         },
         // It also comes after each tool's result, with no text.
         "UserPromptSubmit" => payload.prompted(&["submitted_prompt", "prompt"]),

@@ -17,10 +17,10 @@ use crate::environment::Options;
 /// Claude Code, Qwen Code and Copilot CLI end the turn all the same after this many replies in a row.
 pub const IN_A_ROW: u64 = 8;
 
-/// The events at which a refusal would be taken for the next instruction.
-const ENDS: &str = "Stop AfterAgent agentStop stop";
+/// The events at which a refusal would be taken for the next instruction, or for the result of a call that has run.
+const ENDS: &str = "Stop AfterAgent agentStop stop session.idle AfterTool PostToolUse PostToolUseFailure postToolUse";
 /// The tools by which agents ask something that no hook can answer.
-const ASKING_TOOLS: &str = "ask_user ask_user_question clarify question request_user_input \
+const ASKING_TOOLS: &str = "ask_user clarify question request_user_input \
                             message_userrequest_user_input request_user_input_async";
 /// With one of these, an editor or an app shows the conversation.
 const SERVING_WORDS: [&str; 7] =
@@ -55,7 +55,8 @@ impl Payload<'_> {
         self.ended(Ending::Done, self.text(&["last_assistant_message"]), most_replies)
     }
 
-    pub fn ends_a_turn(&self) -> bool {
+    /// Whether there is nothing left to refuse.
+    pub fn comes_afterwards(&self) -> bool {
         is_among(ENDS, &self.event()) || self.has("stopReason")
     }
 
@@ -91,14 +92,18 @@ fn closing_message(path: &str) -> Option<String> {
 impl SeenCall {
     /// What it asks, if it is a question that only the agent's terminal can answer.
     pub fn question_in_terminal(&self) -> Option<String> {
-        if !matches!(&self.call.action, Action::Tool { name } if is_among(ASKING_TOOLS, name)) {
-            return None;
-        }
-        let args: Value = serde_json::from_str(self.call.args.as_str()).ok()?;
-        let text =
-            |one: &Value| ["question", "title", "message"].iter().find_map(|key| Some(one[key].as_str()?.to_owned()));
-        Some(items(&args["questions"]).iter().chain([&args]).filter_map(text).collect::<Vec<_>>().join("\n"))
+        let asks = matches!(&self.call.action, Action::Tool { name } if is_among(ASKING_TOOLS, name));
+        asks.then(|| asked_in(&self.call.args))
     }
+}
+
+/// The questions or the plan in a tool's arguments.
+pub(super) fn asked_in(args: &Arguments) -> String {
+    let args: Value = serde_json::from_str(args.as_str()).unwrap_or_default();
+    let text = |one: &Value| {
+        ["question", "title", "message", "plan"].iter().find_map(|key| Some(one[key].as_str()?.to_owned()))
+    };
+    items(&args["questions"]).iter().chain([&args]).filter_map(text).collect::<Vec<_>>().join("\n")
 }
 
 /// Of Claude Code's `AskUserQuestion`. `None` for a form that a dialog could not show whole.

@@ -145,7 +145,7 @@ fn request(waiting: &Waiting) -> Event<'_> {
 }
 
 fn finished(Notice { finished, conversation, .. }: &Notice) -> Event<'_> {
-    let Finished { id, at, origin, ending, message, is_watched, awaits_reply } = finished;
+    let Finished { id, at, origin, ending, message, is_watched, awaits_reply, is_seen: _ } = finished;
     Event::Finished {
         id: *id,
         at: utc_time(*at),

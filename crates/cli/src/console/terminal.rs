@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use countersign_approver::{Approver, Snapshot};
+use countersign_core::id::CallId;
 use countersign_core::message::Choice;
 use countersign_core::text::unbroken;
 use countersign_home::{now, stdio};
@@ -29,7 +30,8 @@ const YELLOW: &str = "33";
 const HELP: &str = "\
   d [reason]       Deny, and tell the agent what to do instead
   never [reason]   Deny, and remember that
-  o, s, a [note]   Allow once, for the session, or always; a note goes to an agent that takes one
+  o, s, a          Allow once, for the session, or always
+  m NOTE           A message for the model, to go with any of those; o NOTE does both at once
   e COMMAND        Edit: show this in place of the agent's command, for o to allow; e alone takes it back
   b, r, l          Change the breadth, reach or life of what is remembered
   w WORDS          Change the words that are remembered for an unknown program
@@ -42,6 +44,7 @@ struct Shown {
     since: Instant,
     memory: Memory,
     edited: Option<String>,
+    note: String,
     /// To the request's first questions.
     answers: Vec<String>,
 }
@@ -49,6 +52,8 @@ struct Shown {
 pub struct Terminal {
     queue: Queue,
     shown: Option<Shown>,
+    /// The oldest request that does not come forward by itself.
+    hushed: Option<CallId>,
     trouble: Option<String>,
     last_alert: u64,
     last_notice: u64,
@@ -59,7 +64,15 @@ impl Terminal {
     pub fn start() -> io::Result<Self> {
         line("Countersign is ready. Requests appear here; Ctrl-D quits.")?;
         let has_colour = stdio::shows_colour() && std::env::var_os("NO_COLOR").is_none();
-        Ok(Self { queue: Queue::default(), shown: None, trouble: None, last_alert: 0, last_notice: 0, has_colour })
+        Ok(Self {
+            queue: Queue::default(),
+            shown: None,
+            hushed: None,
+            trouble: None,
+            last_alert: 0,
+            last_notice: 0,
+            has_colour,
+        })
     }
 
     fn styled(&self, style: &str, text: &str) -> String {
@@ -99,6 +112,7 @@ impl Terminal {
             since: Instant::now(),
             memory: Memory::default(),
             edited: None,
+            note: String::new(),
             answers: Vec::new(),
         });
         self.prompt(true)
@@ -189,13 +203,23 @@ impl Screen for Terminal {
             line(self.styled(YELLOW, &format!("Status: {}", trouble.as_deref().unwrap_or("connected"))))?;
             self.trouble = trouble;
         }
-        self.queue.update(snapshot.waiting);
+        self.hushed = snapshot.waiting.iter().find(|one| one.is_hushed()).map(|one| one.request.id);
+        for held in self.queue.update(snapshot.waiting).iter().filter(|one| one.is_hushed()) {
+            line(self.styled(DIM, &format!("Held back: {} · {} (n shows it)", held.summary(), held.asker_line())))?;
+        }
         self.follow_queue()
     }
 
     async fn read(&mut self, typed: &str, approver: &Approver) -> io::Result<()> {
-        let Some(Shown { waiting, memory, edited, answers, .. }) = &mut self.shown else {
-            return line("No request is waiting.");
+        let Some(Shown { waiting, memory, edited, note, answers, .. }) = &mut self.shown else {
+            return match self.hushed {
+                Some(id) if typed == "n" => {
+                    self.queue.bring_forward(id);
+                    self.follow_queue()
+                }
+                Some(_) => line("No request is on show. Type n for one that is held back."),
+                None => line("No request is waiting."),
+            };
         };
         let (word, rest) = typed.split_once(' ').unwrap_or((typed, ""));
         let (questions, is_own) = (waiting.choosers().len(), word == "o" && !rest.is_empty());
@@ -212,22 +236,25 @@ impl Screen for Terminal {
         }
         let answer = |choice| Answer {
             memory: memory.clone(),
-            reason: Some(rest.to_owned()),
+            reason: Some(if rest.is_empty() { note.clone() } else { rest.to_owned() }),
             edited: edited.clone(),
             ..Answer::from(choice)
         };
         let answer = match (word.to_lowercase().as_str(), rest) {
             ("d" | "deny", _) => answer(Choice::Deny),
             ("never", _) => Answer { remember_denial: true, ..answer(Choice::Deny) },
-            ("o" | "once" | "s" | "session" | "a" | "always", _)
-                if !rest.is_empty() && !waiting.takes_note() && waiting.on_enter() == Choice::Deny =>
-            {
+            ("o" | "m", _) if !rest.is_empty() && !waiting.takes_note() && waiting.on_enter() == Choice::Deny => {
                 line("This agent would not hear a note. Answer without one.")?;
                 return self.prompt(false);
             }
-            ("o" | "once", _) => answer(Choice::Once),
-            ("s" | "session", _) => answer(Choice::Session),
-            ("a" | "always", _) => answer(Choice::Always),
+            // Any other word may begin a sentence, such as "always use pnpm", which must allow nothing.
+            ("o", _) | ("once", "") => answer(Choice::Once),
+            ("s" | "session", "") => answer(Choice::Session),
+            ("a" | "always", "") => answer(Choice::Always),
+            ("m", _) => {
+                *note = rest.to_owned();
+                return self.prompt(false);
+            }
             ("e" | "edit", _) => {
                 if waiting.editable_command().is_none() {
                     line("This call cannot be edited. Deny it, and tell the agent what to do instead.")?;

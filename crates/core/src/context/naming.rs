@@ -127,7 +127,7 @@ mod tests {
             ("<ide_opened_file>src/a.rs</ide_opened_file>\n# Rename `Cart`", Some("Rename Cart")),
             ("review https://example.com/acme/shop/pull/1234", Some("review …/shop/pull/1234")),
             ("deploy with DB_PASSWORD=hunter2 today", Some("deploy with today")),
-            ("my password is hunter22, log in", Some("my password is log")),
+            ("my password is hunter22, log in", Some("my password is log in")),
             ("请修复结账页面的问题，然后运行所有测试", Some("请修复结账页面的问题")),
             ("hello!", None),
             ("Yes, go ahead", None),

@@ -1,15 +1,13 @@
 //! The one-time code that pairs a phone.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use zeroize::Zeroizing;
 
-use crate::id::{Digest, InviteId, KeyId, SealKey};
+use crate::id::{InviteId, KeyId, SealKey};
 use crate::keys::{Keys, PublicKeys, Seed};
 use crate::message::Pass;
+use crate::pasted;
 
 const PREFIX: &str = "csp1_";
-const CHECK_BYTES: usize = 4;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadCode {
@@ -39,26 +37,19 @@ impl Code {
     pub fn encode(&self) -> Zeroizing<String> {
         let Self { person, invite, seed, computer, relay } = self;
         let fields = [&person.0[..], &invite.0, &*seed.0, &computer.id.0, &computer.seal.0, relay.as_bytes()];
-        let mut bytes = Zeroizing::new(fields.concat());
-        let check = Digest::of(&*bytes);
-        bytes.extend(&check.0[..CHECK_BYTES]);
-        Zeroizing::new(format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(&*bytes)))
+        pasted::encode(PREFIX, &fields)
     }
 
     /// Takes the code, or a link that has it as its fragment.
     pub fn decode(text: &str) -> Result<Self, BadCode> {
         let text = text.rsplit('#').next().unwrap_or(text).trim_matches(|c: char| c.is_whitespace() || c == '"');
         let Some(encoded) = text.strip_prefix(PREFIX) else {
-            let version = text.strip_prefix("csp").and_then(|rest| rest.split_once('_')?.0.parse::<u32>().ok());
-            return Err(if version.is_some() { BadCode::Newer } else { BadCode::NotACode });
+            return Err(if pasted::is_of_kind(text, "csp") { BadCode::Newer } else { BadCode::NotACode });
         };
-        let bytes = Zeroizing::new(URL_SAFE_NO_PAD.decode(encoded).map_err(|_| BadCode::Damaged)?);
-        Self::from_bytes(&bytes).ok_or(BadCode::Damaged)
+        pasted::decode(encoded).and_then(|fields| Self::from_fields(&fields)).ok_or(BadCode::Damaged)
     }
 
-    fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (fields, check) = bytes.split_last_chunk::<CHECK_BYTES>()?;
-        Digest::of(fields).0.starts_with(check).then_some(())?;
+    fn from_fields(fields: &[u8]) -> Option<Self> {
         let (person, rest) = fields.split_first_chunk()?;
         let (invite, rest) = rest.split_first_chunk()?;
         let (seed, rest) = rest.split_first_chunk()?;

@@ -17,7 +17,7 @@ use crate::content::OnSecret;
 use crate::id::{InviteId, KeyId, Nonce, Signature};
 use crate::keys::{PublicKeys, Purpose};
 use crate::message::{Pass, Record};
-use crate::rule::{Effect, PathPattern, Rule};
+use crate::rule::{Effect, PathPattern, Rule, Subject};
 use crate::time::Timestamp;
 use crate::turn::Finished;
 use crate::verdict::{Case, Rules, Terms};
@@ -105,7 +105,8 @@ pub enum Report {
 impl Report {
     /// Whether the person is to be called to the phone for it.
     pub fn rings(&self) -> bool {
-        matches!(self, Report::Request { .. })
+        let is_paused = |grounds: &Grounds| grounds.rules.iter().any(|rule| rule.subject == Subject::Conversation);
+        matches!(self, Report::Request { grounds, .. } if !is_paused(grounds))
     }
 }
 

@@ -200,18 +200,22 @@ pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &dyn Rules, files: &dyn 
         judgement.rests_on_defaults = by_rules.verdict != Verdict::Allow;
     }
     // A pause or a stop binds whatever the call's parts are, and is the reason given even where another rule agrees.
-    let keys = [Key::of_activities()];
-    let holds = rules.under(&keys).filter(|rule| rule.subject == Subject::Conversation);
-    let hold = holds.filter(|rule| rule.effect != Effect::Allow && !rule.trial && rule.scope.holds(&case));
     if case.call.action.wants_words() {
         (judgement.verdict, judgement.rule) = (Verdict::AskEach, None);
-    } else if let Some(hold) = hold.max_by_key(|rule| rule.effect)
+    } else if let Some(hold) = hold_on(&case, &rules)
         && Verdict::from(hold.effect) >= judgement.verdict
     {
-        (judgement.verdict, judgement.rule) = (hold.effect.into(), Some(hold.clone()));
+        (judgement.verdict, judgement.rule) = (hold.effect.into(), Some(hold));
     }
     judgement.ruling = ruling(&case, &terms, &judgement);
     judgement
+}
+
+/// The strictest rule that pauses or stops the case's conversation.
+pub fn hold_on(case: &Case<'_>, rules: &RuleIndex) -> Option<Arc<Rule>> {
+    let keys = [Key::of_activities()];
+    let holds = rules.under(&keys).filter(|rule| rule.subject == Subject::Conversation && rule.effect != Effect::Allow);
+    holds.filter(|rule| !rule.trial && rule.scope.holds(case)).max_by_key(|rule| rule.effect).cloned()
 }
 
 fn ruling(case: &Case<'_>, terms: &Terms<'_>, judgement: &Judgement) -> Ruling {

@@ -1,14 +1,15 @@
 //! All that is known of one conversation. Two conversations have none of it in common.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use countersign_agents::dialects::Agent;
-use countersign_agents::running::{EditorsServers, Presence, Running};
+use countersign_agents::running::{EDITORS_GATES, EditorsServers, Owner, Presence, Running};
 use countersign_core::call::{Origin, Session};
 use countersign_core::id::CallId;
 use countersign_core::message::Request;
+use countersign_core::turn::Ending;
 use countersign_gate::{Refusal, Sandbox};
 use countersign_home::Asker;
 use countersign_home::locked::Locked;
@@ -24,6 +25,7 @@ use crate::checkpoints::{self, SAME_TURN};
 const ANY_OTHER: &str = "acp";
 /// What `countersign mcp` calls such a client.
 const MCP_CLIENT: &str = "mcp";
+const LONGEST_MESSAGE: usize = 64 << 10;
 
 /// The agent, by its answer to `initialize`.
 #[derive(Clone, Copy)]
@@ -72,8 +74,14 @@ impl Setup {
     }
 
     pub fn session_for_gates(&self) -> String {
-        format!("acp-{:016x}", self.serial)
+        format!("{EDITORS_GATES}{:016x}", self.serial)
     }
+}
+
+/// A piece of a prompt or of a message.
+#[derive(Deserialize)]
+struct Block {
+    text: Option<String>,
 }
 
 /// What a permission request told of a call in this turn, beyond the call itself.
@@ -93,6 +101,10 @@ pub struct Conversation {
     permitted: Mutex<Vec<Permitted>>,
     /// During a turn, it tells the agent's hooks that this front sees their calls too.
     presence: Mutex<Option<Presence>>,
+    /// With no hook to come first, it makes the calls at its gates this conversation's.
+    claim: OnceLock<Presence>,
+    /// What the agent has said since its last call.
+    last_message: Mutex<String>,
     is_cancelled: AtomicBool,
 }
 
@@ -107,8 +119,21 @@ impl Conversation {
         let mode_ids =
             modes.filter_map(|mode| Some(mode["id"].as_str().or(mode["value"].as_str())?.to_owned())).collect();
         let tool_calls = Mutex::new(ToolCalls::new(peer.is_version_2));
-        let (permitted, presence, is_cancelled) = Default::default();
-        Some(Self { id, peer, setup, mode_ids, is_announced: true, tool_calls, permitted, presence, is_cancelled })
+        let (permitted, presence, claim, last_message, is_cancelled) = Default::default();
+        let is_announced = true;
+        Some(Self {
+            id,
+            peer,
+            setup,
+            mode_ids,
+            is_announced,
+            tool_calls,
+            permitted,
+            presence,
+            claim,
+            last_message,
+            is_cancelled,
+        })
     }
 
     /// For one request that names a conversation of the agent's own making.
@@ -142,14 +167,52 @@ impl Conversation {
         {
             super::log(format_args!("a call that a hook also sees may be asked about twice. {refusal}"));
         }
+        self.last_message.locked().clear();
+        let has_gates_to_claim = !self.peer.is_hooked() && !self.setup.servers.is_empty() && self.claim.get().is_none();
+        if let Some(sandbox) = sandbox.filter(|_| has_gates_to_claim) {
+            let owner = Owner { agent: self.peer.name.into(), session: Some(self.own_session()) };
+            match Running(sandbox.folder()).claim_gates(&self.setup.session_for_gates(), &owner) {
+                Ok(claim) => drop(self.claim.set(claim)),
+                Err(error) => super::log(format_args!("its servers' calls will be listed apart from it: {error}")),
+            }
+        }
+    }
+
+    /// `result` is the response to its prompt. A hooked agent's end is reported by its hook.
+    pub fn report_end(&self, sandbox: &Sandbox, result: Option<&Value>) {
+        let ending = match result.map(|result| result["stopReason"].as_str()) {
+            _ if self.peer.is_hooked() => return,
+            Some(None) => return,
+            Some(Some("cancelled")) => Ending::Closed,
+            Some(Some(_)) => Ending::Done,
+            None => Ending::Failed,
+        };
+        if let Ok(origin) = self.origin(sandbox) {
+            let message = std::mem::take(&mut *self.last_message.locked());
+            sandbox.report_finished(sandbox.finished(origin, ending, &message));
+        }
+    }
+
+    fn note_speech(&self, update: &RawValue) {
+        #[derive(Deserialize)]
+        struct Update<'a> {
+            #[serde(rename = "sessionUpdate")]
+            kind: &'a str,
+            #[serde(borrow)]
+            content: Option<&'a RawValue>,
+        }
+        let mut said = self.last_message.locked();
+        match serde_json::from_str(update.get()) {
+            Ok(Update { kind: "tool_call", .. }) => said.clear(),
+            Ok(Update { kind: "agent_message_chunk", content: Some(block) }) if said.len() < LONGEST_MESSAGE => {
+                said.extend(serde_json::from_str::<Block>(block.get()).ok().and_then(|block| block.text));
+            }
+            _ => {}
+        }
     }
 
     /// Of a prompt's blocks, only the text is the person's own words.
     pub fn note_prompt(&self, sandbox: &Sandbox, blocks: &RawValue) {
-        #[derive(Deserialize)]
-        struct Block {
-            text: Option<String>,
-        }
         let blocks: Vec<Block> = serde_json::from_str(blocks.get()).unwrap_or_default();
         let text = Vec::from_iter(blocks.into_iter().filter_map(|block| block.text)).join(" ");
         if !text.trim().is_empty()
@@ -205,6 +268,9 @@ impl Conversation {
     }
 
     pub fn note_update(&self, sandbox: Option<&Sandbox>, update: &RawValue) {
+        if !self.peer.is_hooked() {
+            self.note_speech(update);
+        }
         let Some(finished) = self.tool_calls.locked().note_update(update) else { return };
         let is_finished = |permitted: &mut Permitted| permitted.tool_call.as_ref() == Some(&finished);
         for permitted in self.permitted.locked().extract_if(.., is_finished) {

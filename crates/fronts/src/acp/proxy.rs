@@ -21,6 +21,7 @@ const OPENS_A_SESSION: [&str; 4] = ["session/new", "session/load", "session/resu
 enum Awaited {
     Initialize,
     Session(Setup),
+    Prompt(Arc<Conversation>),
 }
 
 pub struct Proxy {
@@ -91,13 +92,14 @@ impl Proxy {
                 let refuse = |why| wire::to_editor(&refusal_of(&Unreadable(id.clone(), why)));
                 return self.open_session(method, message).map_err(refuse).ok();
             }
-            (Some("session/prompt"), _) => {
+            (Some("session/prompt"), id) => {
                 if let Some(conversation) = conversation() {
                     let sandbox = self.sandbox().ok().map(Arc::as_ref);
                     conversation.begin_turn(sandbox);
                     if let Some((sandbox, prompt)) = sandbox.zip(message.param("prompt")) {
                         conversation.note_prompt(sandbox, prompt);
                     }
+                    self.awaited.locked().extend(id.clone().map(|id| (id, Awaited::Prompt(conversation))));
                 }
             }
             (Some(method), _) if ends_the_turn(message) => {
@@ -169,11 +171,16 @@ impl Proxy {
                 self.holds.cancel(|held| Some(&held.id) == id.as_ref());
             }
             (None, Some(id)) => {
-                let Some((awaited, result)) = self.awaited.locked().remove(id).zip(message.result) else { return };
-                let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
-                match awaited {
-                    Awaited::Initialize => *self.peer.locked() = Peer::of(&result),
-                    Awaited::Session(setup) => self.add_conversation(setup, &result),
+                let Some(awaited) = self.awaited.locked().remove(id) else { return };
+                let result =
+                    message.result.map(|result| serde_json::from_str::<Value>(result.get()).unwrap_or_default());
+                match (awaited, result) {
+                    (Awaited::Initialize, Some(result)) => *self.peer.locked() = Peer::of(&result),
+                    (Awaited::Session(setup), Some(result)) => self.add_conversation(setup, &result),
+                    (Awaited::Prompt(conversation), result) => {
+                        self.opened_sandbox().inspect(|sandbox| conversation.report_end(sandbox, result.as_ref()));
+                    }
+                    (Awaited::Initialize | Awaited::Session(_), None) => {}
                 }
             }
             _ => {}

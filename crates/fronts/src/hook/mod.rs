@@ -20,12 +20,9 @@ use countersign_agents::environment::Start;
 use countersign_agents::install::{self, Scope, managed};
 use countersign_agents::servers::Folders;
 use countersign_agents::{variables, watch};
-use countersign_core::alert::{Alert, AlertKind};
 use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
 use countersign_core::message::{Authority, Check};
-use countersign_core::secrets::masked;
 use countersign_gate::{Refusal, Sandbox};
-use countersign_home::presence::Presence;
 use countersign_home::stdio::{self, Reader};
 use countersign_home::{Home, cloud, text_file};
 
@@ -41,7 +38,7 @@ const PROMPT_LIMIT: Duration = Duration::from_secs(1);
 static HAS_REPLIED: AtomicBool = AtomicBool::new(false);
 /// The agent that sent the event, which need not be the one whose settings name the hook.
 static SENDER: OnceLock<&'static Agent> = OnceLock::new();
-/// The event's name, if it is one at which a failure must leave the agent alone: its own prompt, or the end of a turn.
+/// The event's name, if it is one at which a failure must leave the agent alone: its own prompt, or a call's or a turn's end.
 static PROMPT_EVENT: OnceLock<String> = OnceLock::new();
 /// The event is the person's prompt, to which a refusal would be added, or which it would stop.
 static IS_PERSONS_PROMPT: AtomicBool = AtomicBool::new(false);
@@ -97,16 +94,15 @@ fn bad_input(why: impl ToString) -> Refusal {
     Refusal::BadInput(why.to_string())
 }
 
-fn read_input() -> Result<Vec<u8>, Refusal> {
-    let mut bytes = Vec::new();
-    let read = io::stdin().lock().take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes);
+fn read_input(bytes: &mut Vec<u8>) -> Result<(), Refusal> {
+    let read = io::stdin().lock().take(MAX_INPUT_BYTES as u64 + 1).read_to_end(bytes);
     read.map_err(|error| Refusal::BadInput(format!("the hook's input cannot be read ({error})")))?;
     if bytes.len() > MAX_INPUT_BYTES {
         // An agent that cannot finish writing may count the hook as broken, and go ahead.
         let _ = io::copy(&mut io::stdin().lock().take(1 << 30), &mut io::sink());
         return Err(BadArguments::TooLarge.into());
     }
-    Ok(bytes)
+    Ok(())
 }
 
 impl Run {
@@ -121,18 +117,23 @@ impl Run {
     }
 
     fn answer(&self, home: Option<PathBuf>) -> Result<Reply, Refusal> {
-        let input = read_input();
-        let ends_a_turn = || {
-            let text = String::from_utf8_lossy(input.as_deref().unwrap_or_default());
-            Payload::read(&text, self.agent.name).is_ok_and(|payload| payload.ends_a_turn())
-        };
-        // There a refusal would send the agent back to work, again and again.
-        let home = self.home(home).or_else(|refusal| if ends_a_turn() { Ok(None) } else { Err(refusal) })?;
-        let Some(home) = home else { return Ok(Reply::NoOpinion) };
-        let bytes = input?;
+        let mut bytes = Vec::new();
+        let read = read_input(&mut bytes);
+        self.answer_input(home, read.map(|()| &bytes[..])).or_else(|refusal| {
+            let text = String::from_utf8_lossy(&bytes);
+            let is_too_late = Payload::start_of(&text, self.agent.name).comes_afterwards();
+            if is_too_late { Ok(Reply::NoOpinion) } else { Err(refusal) }
+        })
+    }
+
+    fn answer_input(&self, home: Option<PathBuf>, input: Result<&[u8], Refusal>) -> Result<Reply, Refusal> {
+        let Some(home) = self.home(home)? else { return Ok(Reply::NoOpinion) };
         let (text, _) =
-            text_file::decode(&bytes).map_err(|why| bad_input(format!("the hook's input cannot be read: {why}")))?;
+            text_file::decode(input?).map_err(|why| bad_input(format!("the hook's input cannot be read: {why}")))?;
         let mut payload = Payload::read(&text, self.agent.name).map_err(bad_input)?;
+        if payload.comes_afterwards() {
+            PROMPT_EVENT.get_or_init(|| payload.event());
+        }
         let sender = *SENDER.get_or_init(|| self.agent.sender_of(&payload));
         payload.agent = sender.name;
         let has_own_hook = || {
@@ -184,15 +185,8 @@ impl Run {
                 }
             }
             HookEvent::WaitsInTerminal(about) => {
-                if let Some(sandbox) = if_set_up() {
-                    let project = payload.asker().origin().project.root;
-                    let message = format!(
-                        "{} asks in its own terminal, in {project}: {}",
-                        agent.title,
-                        masked(&about).unwrap_or(about)
-                    );
-                    let alert = Alert::new(AlertKind::WaitsInTerminal, agent.name, &message);
-                    sandbox.alert(Alert { is_watched: Presence::find().is_watching(), ..alert });
+                if let Some(sandbox) = &if_set_up() {
+                    let _ = Hold { run: self, agent, payload, entry, sandbox }.waits_in_terminal(about);
                 }
             }
             HookEvent::Ran(seen, has_succeeded) => {

@@ -5,15 +5,17 @@ use std::path::Path;
 use countersign_agents::dialects::turns::{self, TurnEnd};
 use countersign_agents::dialects::{Reply, SeenCall};
 use countersign_agents::running::Running;
+use countersign_core::alert::{Alert, AlertKind};
 use countersign_core::arguments::Arguments;
 use countersign_core::call::{Action, Call, Origin};
 use countersign_core::definition::Sight;
-use countersign_core::id::{CallId, Digest};
+use countersign_core::id::Digest;
 use countersign_core::message::Authority;
+use countersign_core::secrets::masked;
 use countersign_core::turn::{Ending, Finished};
 use countersign_gate::{Asked, Question, Refusal};
 use countersign_home::presence::Presence;
-use countersign_home::{files, now};
+use countersign_home::{Attention, files};
 
 use super::hold::Hold;
 use super::question;
@@ -40,7 +42,7 @@ impl Hold<'_> {
             return Ok(Reply::NoOpinion);
         }
         let call = Call { action: action.clone(), args: seen.call.args.clone() };
-        let asked = self.ask_for_words(origin, call, Presence::find().is_watching());
+        let asked = self.ask_for_words(origin, call, Presence::find().attention().is_watching());
         let is_a_plan = matches!(action, Action::Plan { .. });
         let asked = if is_a_plan { self.offering(asked, seen) } else { asked };
         let approval = match self.wait_beside_the_terminal(asked, seen) {
@@ -63,26 +65,36 @@ impl Hold<'_> {
         Ok(input.filter(|_| spent.is_ok()).map_or(Reply::NoOpinion, Reply::SkipPromptEdited))
     }
 
-    fn report(&self, origin: Origin, ending: Ending, message: String, (is_watched, awaits_reply): (bool, bool)) {
-        let id = CallId::random(&mut rand::rng());
-        let finished = Finished { id, at: now(), origin, ending, message, is_watched, awaits_reply };
-        if let Err(Refusal::Failed(cause)) = self.sandbox.report_finished(finished) {
-            tracing::warn!("the end of a turn is not reported: {cause}");
-        }
+    fn finished(&self, origin: &Origin, ending: Ending, message: &str, attention: Attention) -> Finished {
+        let (is_watched, is_seen) = (attention.is_watching(), attention == Attention::Here);
+        Finished { is_watched, is_seen, ..self.sandbox.finished(origin.clone(), ending, message) }
+    }
+
+    /// For a prompt of the agent's own that no hook can answer.
+    pub fn waits_in_terminal(&self, about: String) -> Result<(), Refusal> {
+        let (origin, attention) =
+            (question::origin_of(self.sandbox, &self.payload.asker())?, Presence::find().attention());
+        let about = masked(&about).unwrap_or(about);
+        let message = format!("{} asks in its own terminal, in {}: {about}", self.agent.title, origin.project.root);
+        let alert = Alert::new(AlertKind::WaitsInTerminal, self.agent.name, &message);
+        self.sandbox.alert(Alert { is_watched: attention.is_watching(), ..alert });
+        // The alert is its notice.
+        let finished = Finished { is_watched: true, ..self.finished(&origin, Ending::Asks, &about, attention) };
+        self.sandbox.report_finished(finished);
+        Ok(())
     }
 
     /// For a call that has been let through.
     pub fn tell_if_it_asks(&self, seen: &SeenCall, origin: &Origin) {
         if let Some(question) = seen.question_in_terminal() {
-            let message = self.sandbox.kept_message(&question);
-            self.report(origin.clone(), Ending::Asks, message, (Presence::find().is_watching(), false));
+            self.sandbox.report_finished(self.finished(origin, Ending::Asks, &question, Presence::find().attention()));
         }
     }
 
     /// `reported` is called once the person is sure to hear of it.
     pub fn end_of_turn(&self, end: &TurnEnd, reported: impl FnOnce()) -> Result<Reply, Refusal> {
         let origin = question::origin_of(self.sandbox, &self.payload.asker())?;
-        let (presence, message) = (Presence::find(), self.sandbox.kept_message(&end.message));
+        let presence = Presence::find();
         let count = self
             .sandbox
             .path(REPLIES)
@@ -94,8 +106,10 @@ impl Hold<'_> {
                 || self.is_behind_an_editor(&origin)
         };
         let waits = in_a_row < end.most_replies && self.sandbox.waits_for_replies() && !is_on_show();
-        let is_watched = !waits && end.ending != Ending::Closed && presence.is_watching();
-        self.report(origin.clone(), end.ending, message.clone(), (is_watched, waits));
+        let attention = if waits || end.ending == Ending::Closed { Attention::Elsewhere } else { presence.attention() };
+        let finished = Finished { awaits_reply: waits, ..self.finished(&origin, end.ending, &end.message, attention) };
+        let message = finished.message.clone();
+        self.sandbox.report_finished(finished);
         reported();
         if !waits {
             return Ok(Reply::NoOpinion);

@@ -307,8 +307,12 @@ impl Link<'_> {
             && let Ok(batch) = journal::cut(self.sandbox)
         {
             self.last_busy = Instant::now();
-            upload.report_to_phones(self.sandbox, &batch);
+            let remembers = upload.report_to_phones(self.sandbox, &batch);
             upload.batch(batch);
+            // What a phone has had remembered may cover calls that wait, and no rule set need follow.
+            if remembers {
+                self.tell_all(&News::Rules);
+            }
         }
     }
 

@@ -238,7 +238,7 @@ impl Inbox {
             return true;
         }
         if is_latest {
-            (conversation.since, conversation.is_unseen) = (at, !finished.is_watched);
+            (conversation.since, conversation.is_unseen) = (at, !finished.is_seen);
         }
         // One that has lain in a mailbox is left to the list.
         let is_quiet = !is_latest || !finished.is_news() || now.time.since(at) > DEFAULT_WAIT;

@@ -35,6 +35,7 @@ pub enum PhoneWrite {
 /// What a letter to a phone is about, by its writer's word.
 #[derive(Clone, Copy)]
 pub struct Notice {
+    pub phone: KeyId,
     pub about: Digest,
     pub rings: bool,
 }
@@ -66,7 +67,7 @@ impl Batch<'_> {
         Ok(Ok(Written::Stored))
     }
 
-    /// A revoked phone stays revoked, and all that is held for it goes.
+    /// A revoked phone stays revoked, and all that is held for it goes. Its stop stays until a computer has that.
     async fn put_phone(&mut self, person: KeyId, phone: KeyId, origin: &str, revoked: bool) -> Outcome {
         let values = [text(person), text(phone), text(origin), Number(revoked.into())];
         let select = "SELECT revoked FROM phones WHERE person = $1 AND phone = $2";
@@ -86,7 +87,6 @@ impl Batch<'_> {
         if revoked {
             self.drop_mail(person, phone, "%", i64::MAX).await?;
             self.transaction.run("DELETE FROM notices WHERE person = $1 AND phone = $2", &values[..2]).await?;
-            self.hold_stop(person, phone, String::new()).await?;
         }
         Ok(Ok(Written::Stored))
     }
@@ -101,8 +101,8 @@ impl Batch<'_> {
     }
 
     /// Removes the letter that the one numbered `seq` replaces. One that is only sent again does not ring again.
-    pub async fn note(&mut self, (person, phone): (KeyId, KeyId), notice: Notice, seq: i64) -> sqlx::Result<()> {
-        let values = [text(person), text(phone), text(notice.about), Number(seq), Number(self.now.0)];
+    pub async fn note(&mut self, person: KeyId, notice: Notice, seq: i64) -> sqlx::Result<()> {
+        let values = [text(person), text(notice.phone), text(notice.about), Number(seq), Number(self.now.0)];
         let delete = "DELETE FROM mail WHERE person = $1 AND recipient = $2
                           AND seq = (SELECT seq FROM notices WHERE person = $1 AND phone = $2 AND about = $3)
                       RETURNING person, account, size";

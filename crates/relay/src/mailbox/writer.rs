@@ -226,7 +226,7 @@ async fn store(
                 if charged.is_ok() {
                     let (row, letter) = batch.letter(person, *recipient, *account, sealed)?;
                     if let Some(notice) = notice {
-                        batch.note((person, *recipient), *notice, letter.mail.seq).await?;
+                        batch.note(person, *notice, letter.mail.seq).await?;
                         news.may_push(notice.rings);
                     }
                     letters.push(row);

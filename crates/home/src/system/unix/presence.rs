@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::{files, processes};
+use crate::{Attention, files, processes};
 
 /// Linux moves a terminal's time on only every so many seconds.
 const STEP_SECONDS: i64 = 8;
@@ -31,21 +31,21 @@ impl Presence {
         self.0.as_ref().map(|(_, typed)| typed.elapsed().unwrap_or_default())
     }
 
-    /// Whether they see what the agent prints.
-    pub fn is_watching(&self) -> bool {
+    pub fn attention(&self) -> Attention {
         let Some(((terminal, _), idle)) = self.0.as_ref().zip(self.idle()).filter(|(_, idle)| *idle < READING) else {
-            return false;
+            return Attention::Elsewhere;
         };
         match is_in_front() {
             // One window may have many tabs.
-            Some(is_in_front) => is_in_front && is_last_typed_in(terminal),
-            None => idle < JUST_TYPED,
+            Some(true) if is_last_typed_in(terminal) => Attention::Here,
+            None if idle < JUST_TYPED => Attention::Likely,
+            _ => Attention::Elsewhere,
         }
     }
 
     /// Whether they would be kept waiting if the agent were.
     pub fn is_in_use(&self) -> bool {
-        self.idle().is_some_and(|idle| idle < JUST_TYPED) || self.is_watching()
+        self.idle().is_some_and(|idle| idle < JUST_TYPED) || self.attention().is_watching()
     }
 
     /// Whether they have touched the terminal since it was found. An agent with no prompt leaves their keys unread.

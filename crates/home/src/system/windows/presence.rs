@@ -9,6 +9,7 @@ use windows_sys::Win32::UI::WindowsAndMessaging::{
     GA_ROOTOWNER, GetAncestor, GetForegroundWindow, GetWindowThreadProcessId,
 };
 
+use crate::Attention;
 use crate::processes::Processes;
 
 /// Someone who has touched nothing for this long may have left the window in front and walked away.
@@ -26,8 +27,11 @@ impl Presence {
         Self(hosts.map(|host| host.id).collect())
     }
 
-    /// Whether they see what the agent prints.
-    pub fn is_watching(&self) -> bool {
+    pub fn attention(&self) -> Attention {
+        if self.is_watching() { Attention::Likely } else { Attention::Elsewhere }
+    }
+
+    fn is_watching(&self) -> bool {
         let (mut input, mut owner) = (LASTINPUTINFO { cbSize: size_of::<LASTINPUTINFO>() as u32, dwTime: 0 }, 0);
         // SAFETY: each writes only to what it is given, and a window that has gone makes a call fail.
         unsafe {
