@@ -137,7 +137,7 @@ fn the_first_answer_wins_in_a_sandbox_and_on_the_computer_itself() {
 fn what_a_phone_remembers_settles_the_calls_that_wait_and_adds_up() {
     let (_relay, person, mut phone, sandbox) = paired();
     let _laptop = person.quit();
-    let calls = ["npm publish", "npm publish --tag next", "npm publish && git push"]
+    let calls = ["deployctl plan a", "deployctl plan b", "deployctl plan c && git push"]
         .map(|command| (ask(&sandbox, "s", command), phone.request(command)));
     let [(first, asked_first), (covered, _), (last, asked_last)] = calls;
     phone.answer(&asked_first, remembering(Choice::Session, Breadth::Subcommand));

@@ -3,7 +3,9 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import { tellFault } from "../state";
+import { sentence } from "../../../ui/src/words";
+import { state, tellFault } from "../state";
+import { Banner } from "./frame";
 
 /** False for `delay` after `content` changes, and after the app comes to the front or changes its size. */
 function useArmed(delay: number, content: string): boolean {
@@ -90,6 +92,9 @@ export function Sheet(props: { title: string; close: () => void; children: Compo
         <h2 id={id} tabIndex={-1}>
           {props.title}
         </h2>
+        <div role="alert">
+          {state.notice?.isFault && <Banner tone="denied" icon="warning" title={sentence(state.notice.words)} />}
+        </div>
         {props.children}
       </div>
     </dialog>

@@ -1,6 +1,6 @@
 use countersign_tests::acp::{Editor, Wire, request, response};
 use countersign_tests::console::Console;
-use countersign_tests::world::{Machine, rule_file};
+use countersign_tests::world::Machine;
 use countersign_tests::{assert_has, binary, eventually, rig, tool};
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ fn deleting() -> Value {
 #[test]
 fn an_agent_with_no_hook_is_one_conversation_that_finishes_and_can_be_stopped() {
     let mut console = Console::start();
-    console.import(&rule_file(&[("allow", "server", "crm")]));
+    console.import("[[rule]]\neffect = \"allow\"\nserver = \"crm\"\ntool = \"*\"\n");
     let machine = console.machine.clone();
     let mut wire = Wire::open(&machine);
     let mut client = connect(&machine, &wire.new_session("s2", json!([crm(&machine)]))[0]);

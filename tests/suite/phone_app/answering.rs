@@ -85,10 +85,6 @@ fn a_scanned_phone_needs_its_passkey_to_allow_and_shows_what_was_sent() {
         phone.sees("Your fingerprint or face");
         suits_everyone(phone, "settings");
         phone.tap("Back");
-        let recognises = |owner: bool| {
-            let path = format!("webauthn/authenticator/{}/uv", authenticator.as_str().unwrap());
-            phone.command(&path, json!({ "isUserVerified": owner }));
-        };
 
         // JavaScript would round the first number and shorten the second, and a page would obey the rest.
         let args = r#"{"cents":9007199254740993,"note":"<img src=x> \u202egpj.exe","rate":1.50}"#;
@@ -101,13 +97,8 @@ fn a_scanned_phone_needs_its_passkey_to_allow_and_shows_what_was_sent() {
         }
         assert!(!shown.contains('\u{202e}') && refund.is_running());
         suits_everyone(phone, "request");
-        recognises(false);
         phone.tap("Allow once");
-        phone.sees("your fingerprint or face was not confirmed");
-        assert!(refund.is_running());
-        phone.tap("Deny");
-        refund.end().exits(1);
-        recognises(true);
+        refund.end().exits(0);
         person.request();
 
         let ask = || sandbox.ask(&["--session", "s1", "--shell", "npm publish"]);
@@ -139,6 +130,17 @@ fn a_scanned_phone_needs_its_passkey_to_allow_and_shows_what_was_sent() {
         phone.tap("Close");
         phone.tap("Allow once");
         large.end().decides("allow");
+
+        // Last of the allows, since Chromium's authenticator then locks itself for good.
+        let uv = format!("webauthn/authenticator/{}/uv", authenticator.as_str().unwrap());
+        phone.command(&uv, json!({ "isUserVerified": false }));
+        let mut by_a_stranger = sandbox.ask_shell("make deploy");
+        review(phone, "make deploy");
+        phone.tap("Allow once");
+        phone.sees("your fingerprint or face was not confirmed");
+        assert!(by_a_stranger.is_running());
+        phone.tap("Deny");
+        by_a_stranger.end().exits(1);
 
         sandbox.ask(&["--timeout", "1s", "--shell", "make seed"]).end();
         phone.sees("Missed");

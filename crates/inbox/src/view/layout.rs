@@ -78,9 +78,11 @@ impl Content {
         (!self.diff.is_empty() || !self.arguments.is_empty()).then(|| Row::new(RowKind::Divider, "", ""))
     }
 
-    /// Behind a line of its own if arguments come before it, so that none of those can pass for it.
+    /// Behind a line of its own if arguments or prose come before it, so that none of those can pass for it.
     fn below_the_call(&self, why: Vec<Row>) -> Vec<Row> {
-        self.divider().filter(|_| !why.is_empty()).into_iter().chain(why).collect()
+        let has_prose = self.heading.iter().any(|text| text.kind == RowKind::Prose);
+        let divider = self.divider().or(has_prose.then(|| Row::new(RowKind::Divider, "", "")));
+        divider.filter(|_| !why.is_empty()).into_iter().chain(why).collect()
     }
 
     pub fn whole(&self) -> Vec<Row> {
