@@ -133,7 +133,12 @@ pub fn run() {
         {
             let command =
                 laptop.command(&["hook", agent, "--home", laptop.home.to_str().unwrap(), "--timeout", "1800s"]);
-            let expected = if matches!(agent, "codex" | "hermes") { "" } else { "\"allow\"" };
+            // These are told nothing of a rule's yes, so that their own checks stay.
+            let expected = match agent {
+                "codex" | "hermes" => "",
+                "cursor" => "{}",
+                _ => "\"allow\"",
+            };
             let (name, input) = (format!("hook, {kind}, {agent}"), payload.to_string());
             contenders.push(Contender { name, command, input, expected, times: Times(Vec::new()) });
         }
