@@ -133,6 +133,9 @@ fn input_that_cannot_be_read_is_refused_only_where_a_call_is_still_to_run() {
         (r#""hook_event_name":"AfterAgent""#, false),
         (r#""hook_event_name":"AfterTool""#, false),
         (r#""hook_event_name":"BeforeTool""#, true),
+        (r#""stopReason":"end_turn""#, false),
+        (r#""hook_event_name":"BeforeTool","stopReason":"end_turn""#, true),
+        (r#""toolName":"bash","stopReason":"end_turn""#, true),
         (r#""tool_input":{"hook_event_name":"AfterTool"}"#, true),
         (r#""hook_event_name":"BeforeTool","hook_event_name":"AfterTool""#, true),
     ] {

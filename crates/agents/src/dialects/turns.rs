@@ -57,7 +57,11 @@ impl Payload<'_> {
 
     /// Whether there is nothing left to refuse.
     pub fn comes_afterwards(&self) -> bool {
-        is_among(ENDS, &self.event()) || self.has("stopReason")
+        match self.event().as_str() {
+            // Copilot CLI names no event.
+            "" => self.has("stopReason") && self.tool().is_none(),
+            event => is_among(ENDS, event),
+        }
     }
 
     /// Copilot CLI may write it only after it has started the hook.
