@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::agents::Turn;
 use crate::rig;
-use crate::world::Machine;
+use crate::world::{Machine, write};
 
 pub const BYPASS: [&str; 2] = ["--permission-mode", "bypassPermissions"];
 
@@ -17,6 +17,14 @@ pub fn bash(command: &str) -> Value {
 }
 
 impl Machine {
+    /// On a terminal it would first ask about its look, the key and the folder.
+    pub fn skip_claudes_first_start(&self) {
+        let projects = json!({ self.project.to_str().unwrap(): { "hasTrustDialogAccepted": true } });
+        let key = json!({ "approved": ["dummy-key"] });
+        let state = json!({ "hasCompletedOnboarding": true, "customApiKeyResponses": key, "projects": projects });
+        write(&self.user_folder().join(".claude.json"), state.to_string());
+    }
+
     /// Gives Claude Code these MCP servers of the person's own, and installs Countersign.
     pub fn gate_claude(&self, servers: &[&str]) {
         self.give_servers("claude", servers);

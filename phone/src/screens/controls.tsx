@@ -1,30 +1,12 @@
 // Buttons that a thumb cannot press by mistake.
 
 import type { ComponentChildren, JSX } from "preact";
-import { useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
+import { useArmed } from "../../../ui/src/parts/arming";
 import { sentence } from "../../../ui/src/words";
 import { state, tellFault } from "../state";
 import { Banner } from "./frame";
-
-/** False for `delay` after `content` changes, and after the app comes to the front or changes its size. */
-function useArmed(delay: number, content: string): boolean {
-  const [arrivals, setArrivals] = useState(0);
-  const [armedFor, setArmedFor] = useState<string>();
-  const now = `${arrivals} ${content}`;
-  useLayoutEffect(() => {
-    const arrive = (): void => setArrivals((before) => before + 1);
-    const events = ["focus", "resize", "visibilitychange"];
-    for (const name of events) addEventListener(name, arrive);
-    return () => events.forEach((name) => removeEventListener(name, arrive));
-  }, []);
-  useEffect(() => {
-    setArmedFor(undefined);
-    const timer = setTimeout(setArmedFor, delay, now);
-    return () => clearTimeout(timer);
-  }, [now]);
-  return armedFor === now;
-}
 
 interface ButtonProps {
   children: ComponentChildren;
@@ -67,7 +49,7 @@ export function AnswerButton({
   content,
   ...props
 }: ButtonProps & { delay: number; content: string }): JSX.Element {
-  const isArmed = useArmed(delay, `${String(props.isHeld)} ${content}`);
+  const isArmed = useArmed(delay, `${String(props.isHeld)} ${content}`, ["resize"]);
   return <Button {...props} isHeld={props.isHeld === true || !isArmed} />;
 }
 

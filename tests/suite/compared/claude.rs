@@ -110,9 +110,7 @@ fn a_prompt_that_is_answered_in_its_terminal_closes_here() {
     isolated(|| {
         let mut person = Console::start();
         let laptop = person.machine.clone();
-        let project = json!({ laptop.project.to_str().unwrap(): { "hasTrustDialogAccepted": true } });
-        let state = json!({ "hasCompletedOnboarding": true, "customApiKeyResponses": { "approved": ["dummy-key"] }, "projects": project });
-        write(&laptop.user_folder().join(".claude.json"), state.to_string());
+        laptop.skip_claudes_first_start();
         laptop.run(&["install", "claude"]).exits(0);
         edit_json(&laptop.user_folder().join(SETTINGS), |settings| {
             settings["permissions"]["ask"] = json!(["Bash(touch *)"])

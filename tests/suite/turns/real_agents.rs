@@ -8,9 +8,7 @@ fn claude_code_takes_whichever_answer_comes_first() {
     isolated(|| {
         let mut person = Console::start();
         let laptop = person.machine.clone();
-        let project = json!({ laptop.project.to_str().unwrap(): { "hasTrustDialogAccepted": true } });
-        let state = json!({ "hasCompletedOnboarding": true, "customApiKeyResponses": { "approved": ["dummy-key"] }, "projects": project });
-        write(&laptop.user_folder().join(".claude.json"), state.to_string());
+        laptop.skip_claudes_first_start();
         laptop.run(&["install", "claude"]).exits(0);
         let mut another = json!({ "questions": [questions()["questions"][0]] });
         another["questions"][0]["question"] = "And for the cache?".into();

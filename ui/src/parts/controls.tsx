@@ -1,31 +1,9 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { useAction, useApp, type Notice } from "../api";
+import { useArmed } from "./arming";
 import { Modal } from "./layout";
-
-/** False for the arming delay after `content` changes or the window comes to the front. */
-function useArmed(content: string): boolean {
-  const delay = useApp().status.arming_ms;
-  const [arrivals, setArrivals] = useState(0);
-  const [armedFor, setArmedFor] = useState<string>();
-  const now = `${arrivals} ${content}`;
-  useEffect(() => {
-    const arrive = (): void => setArrivals((before) => before + 1);
-    addEventListener("focus", arrive);
-    document.addEventListener("visibilitychange", arrive);
-    return () => {
-      removeEventListener("focus", arrive);
-      document.removeEventListener("visibilitychange", arrive);
-    };
-  }, []);
-  useEffect(() => {
-    setArmedFor(undefined);
-    const timer = setTimeout(setArmedFor, delay, now);
-    return () => clearTimeout(timer);
-  }, [now]);
-  return armedFor === now;
-}
 
 interface ButtonProps {
   children: ComponentChildren;
@@ -94,7 +72,7 @@ export function Button({ children, does, label, look, isHeld, altKey }: ButtonPr
 
 /** A button that lets something through. `content` names everything whose change could move it or change its meaning. */
 export function AllowButton({ content, ...props }: ButtonProps & { content: string }): JSX.Element {
-  const isArmed = useArmed(`${String(props.isHeld)} ${content}`);
+  const isArmed = useArmed(useApp().status.arming_ms, `${String(props.isHeld)} ${content}`);
   return <Button {...props} isHeld={props.isHeld === true || !isArmed} />;
 }
 
