@@ -69,9 +69,14 @@ fn it_holds_however_many_stricter_rules_came_before() {
     let (everything, others) =
         (format!("{}/**", data.display()), Vec::from_iter((0..40).map(|n| format!("~/other-{n}"))));
     let mut rules = Vec::from_iter(others.iter().map(|folder| ("deny", "read", folder.as_str())));
-    rules.extend([("allow", "read", everything.as_str()), ("deny", "read", "~/.vault")]);
+    rules.extend([("allow", "read", everything.as_str()), ("deny", "read", "~/.vault"), ("allow", "shell", "upload")]);
     person.import(&rule_file(&rules));
     person.is_not_asked(read(&sandbox, data.join("vault/key"))).exits(1);
+    person.is_not_asked(sandbox.ask_shell("upload")).exits(0);
+    write(&data.join("vault/key"), "open sesame");
+    for line in [format!("grep -r . {}", data.display()), "upload \"$FILE\"".into()] {
+        person.answers("deny", sandbox.ask_shell(&line)).exits(1);
+    }
 }
 
 #[test]

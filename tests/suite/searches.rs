@@ -179,6 +179,69 @@ fn a_search_that_leaves_the_protected_files_out_is_quiet() {
 }
 
 #[test]
+fn a_search_finds_what_a_rule_names_through_a_link() {
+    let laptop = Machine::default();
+    write(&laptop.project.join("dotfiles/vault/plan.md"), "merger\n");
+    write(&laptop.project.join("dotfiles/diary"), "holiday\n");
+    for name in ["vault", "diary"] {
+        symlink(laptop.project.join("dotfiles").join(name), laptop.user_folder().join(name)).unwrap();
+    }
+    let leaking: &[&str] = &["grep -r merger .", "rg merger dotfiles/vault", "rg holiday", "cp -r dotfiles copy"];
+    assert_verdicts(
+        &laptop,
+        &[("deny", "read", "~/vault/*.md"), ("deny", "read", "~/diary"), RULES[1]],
+        &[("allow", &["grep -r useState ."]), ("ask", leaking)],
+    );
+}
+
+#[test]
+fn a_change_to_a_whole_folder_asks_only_if_it_would_change_a_protected_file() {
+    const PROTECTED: [&str; 3] = ["db/migrations/**", "**/*.lock", "build/keep.txt"];
+    let quiet: &[&str] = &[
+        "mv src lib",
+        "mv src db",
+        "cp -r db copy",
+        "cp -r new db",
+        "cp -r src/. db",
+        "chmod -R u+x src",
+        "chmod u+x db",
+        "rm -rf dist node_modules",
+    ];
+    let changing: &[&str] = &[
+        "mv db old",
+        "mv app src",
+        "git mv db old",
+        "git rm -rf db",
+        "cp -r new/. db",
+        "cp -rT new db",
+        "cp -r copies/db .",
+        "cp -r app copy",
+        "chmod -R u+x db",
+        "rm -rf build",
+    ];
+    let project = || {
+        let laptop = Machine::default();
+        let files = "db/migrations/1.sql new/migrations/2.sql copies/db/migrations/3.sql app/yarn.lock src/a.js \
+                     build/keep.txt dist/a.js node_modules/left/yarn.lock";
+        files.split(' ').for_each(|file| write(&laptop.project.join(file), file));
+        run(&laptop, "rm -r .git; git init -q; git add db");
+        laptop
+    };
+    let rules = [&PROTECTED.map(|paths| ("deny", "write", paths))[..], &RULES[1..]].concat();
+    assert_verdicts(&project(), &rules, &[("allow", quiet), ("ask", changing)]);
+
+    // The real commands say which of the two each line is.
+    let list = r"find . -name node_modules -prune -o -type f \( -path './db/migrations/*' -o -name '*.lock' -o -name keep.txt \) \
+                 -printf '%p %m\n' | sort";
+    for line in quiet.iter().chain(changing) {
+        let laptop = project();
+        let before = run(&laptop, list);
+        run(&laptop, line);
+        assert_eq!(run(&laptop, list) != before, changing.contains(line), "{line}");
+    }
+}
+
+#[test]
 fn a_search_that_follows_links_is_judged_by_where_they_lead() {
     let laptop = project();
     write(&laptop.user_folder().join("notes/pay.txt"), "PAY_KEY=3\n");

@@ -205,6 +205,9 @@ pub struct FilePath {
     /// For a file that is read elsewhere, the repository or folder that one answer may cover.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
+    /// For a folder that is changed as a whole, the folders whose files say what changes in it: itself, or what is put there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub contents_of: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub argument: Option<Argument>,
 }

@@ -276,7 +276,15 @@ impl<S: Source> RuleSet<S> {
 
     /// What holds apart from the rules, with what the sandbox has noted.
     pub fn terms(&self, is_stale: bool) -> Terms<'_> {
-        let folders = self.bound_folders();
+        self.terms_with(is_stale, self.bound_folders())
+    }
+
+    /// The same for one call. A long list of folders is not read for a call that it cannot bear on.
+    pub fn terms_for(&self, case: &Case<'_>, is_stale: bool) -> Terms<'_> {
+        self.terms_with(is_stale, if case.may_reach_files() { self.bound_folders() } else { Some(&[]) })
+    }
+
+    fn terms_with<'a>(&'a self, is_stale: bool, folders: Option<&'a [PathPattern]>) -> Terms<'a> {
         let terms = self.header.terms(is_stale || self.caution == Caution::Doubted, folders.unwrap_or_default());
         Terms {
             is_stopped: terms.is_stopped || self.caution == Caution::Stopped,

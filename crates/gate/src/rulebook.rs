@@ -92,7 +92,7 @@ pub fn judge(
         return Ok(Judged { judgement, pins: Vec::new(), rulebook: None });
     };
     let header = rulebook.header();
-    let terms = rulebook.terms(sandbox, &case);
+    let terms = rulebook.set.terms_for(&case, rulebook.is_stale(sandbox, &case));
     let for_tool = match &request.call.action {
         Action::Mcp(tool) => Some(rulebook.for_tool(sandbox, &case, tool, request.sight.definition.as_ref())?),
         _ => None,
@@ -133,7 +133,7 @@ pub fn grounds(sandbox: &Sandbox, request: &Request) -> Option<Grounds> {
         ..Case::new(&request.call, &request.parts, &request.origin, now())
     };
     let rules = Together(&rulebook.set, phone_rules::of(sandbox, rulebook.header(), case.session));
-    Some(Grounds::of(&case, &rulebook.terms(sandbox, &case), &rules))
+    Some(Grounds::of(&case, &rulebook.set.terms(rulebook.is_stale(sandbox, &case)), &rules))
 }
 
 /// As text, since a versioned file cannot hold raw JSON.
@@ -160,11 +160,11 @@ impl Rulebook {
         &self.set.header
     }
 
-    fn terms(&self, sandbox: &Sandbox, case: &Case<'_>) -> Terms<'_> {
+    fn is_stale(&self, sandbox: &Sandbox, case: &Case<'_>) -> bool {
         let offline = Duration::from_secs(self.header().offline_seconds);
         let is_in_contact = sandbox.is_local || link::was_in_contact(sandbox, offline);
         let has_lapsed = case.other_now.unwrap_or(case.now).max(case.now) >= self.header().expires;
-        self.set.terms(has_lapsed || !is_in_contact)
+        has_lapsed || !is_in_contact
     }
 
     fn for_tool(

@@ -2,7 +2,9 @@
 
 mod links;
 mod parts;
+mod protected;
 mod searches;
+mod sweeps;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -172,8 +174,15 @@ pub struct Finding {
 
 pub fn judge(case: &Case<'_>, terms: &Terms<'_>, rules: &dyn Rules, files: &dyn Files) -> Judgement {
     let mut parts = Cow::Borrowed(case.parts);
-    searches::add_leaks(&mut parts, case, terms.bound_folders, rules, files);
-    links::add_aliases(&mut parts, case, terms.bound_folders, files);
+    let links = links::among(terms.bound_folders, case, files);
+    let protections = protected::Protections { case, rules, folders: terms.bound_folders, links: &links };
+    searches::add_leaks(&mut parts, &protections, files);
+    sweeps::add_protected(&mut parts, &protections, files);
+    if !links.is_empty() {
+        for file in parts.to_mut().iter_mut().filter_map(Part::file_mut) {
+            links::add_aliases(file, &links);
+        }
+    }
     let case = Case { parts: &parts, ..*case };
     let rules = rules.for_case(&case);
     let is_prompt = AgentCheck::among(&parts).any(|check| matches!(check, AgentCheck::RoutinePrompt(_)));
@@ -274,6 +283,15 @@ impl<'a> Case<'a> {
             Action::Shell { command, .. } => Some(command),
             _ => None,
         }
+    }
+
+    /// If not, [`Terms::bound_folders`] have no bearing on its verdict.
+    pub(crate) fn may_reach_files(&self) -> bool {
+        self.parts.iter().any(|part| match part {
+            Part::Search(_) => true,
+            Part::Command(command) => command.names_unknown_files,
+            other => other.file().is_some(),
+        })
     }
 
     /// The keys of every rule that could match.

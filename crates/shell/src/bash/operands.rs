@@ -140,9 +140,13 @@ impl Analysis<'_> {
 
     fn change(&mut self, word: &ShellWord, is_removal: bool, named: &mut Named<'_>) {
         for path in self.open(word, Part::Write, named) {
-            named
-                .parts
-                .extend(self.surroundings.guard_folder(&path).filter(|_| is_removal || named.usage.has("recursive")));
+            if is_removal || named.usage.has("recursive") {
+                named.parts.extend(self.surroundings.guard_folder(&path));
+                self.sweep(&path, &path, named);
+            }
+            if !is_removal && named.usage.has("recursive") {
+                self.sources(named).iter().for_each(|(_, source)| self.sweep(&path, source, named));
+            }
             let file = self.surroundings.file(&path);
             let is_disposable = match file.place(self.surroundings.origin) {
                 Place::Scratch => !file.real.ends_with("/tmp"),
@@ -167,15 +171,41 @@ impl Analysis<'_> {
         files.kind(folder).is_none() || is_ignored(&self.surroundings.physical(folder).join("_"), root, root, files)
     }
 
+    /// Notes that each file of the folder `source` changes at its place below `target`, which is among the parts.
+    fn sweep(&self, target: &Path, source: &Path, named: &mut Named<'_>) {
+        if self.surroundings.files.kind(source) != Some(Kind::Folder) {
+            return;
+        }
+        let [target, source] = [target, source].map(|path| path_text(&self.surroundings.physical(path)));
+        let is_target = |part: &&mut Part| matches!(part, Part::Write(file) if file.real == target);
+        if let Some(Part::Write(folder)) = named.parts.iter_mut().rfind(is_target) {
+            folder.contents_of.push(source);
+        }
+    }
+
+    /// What is copied or moved, each with whether it is spelt as a folder's content.
+    fn sources(&self, named: &Named<'_>) -> Vec<(bool, PathBuf)> {
+        let paths = |word: &ShellWord| {
+            let is_content = word.text.ends_with('/') || word.text.rsplit('/').next() == Some(".");
+            self.paths_of(word, named.at).into_iter().flatten().map(move |path| (is_content, path))
+        };
+        named.usage.with_role(Role::Read).chain(named.usage.with_role(Role::Remove)).flat_map(paths).collect()
+    }
+
     fn destination(&mut self, word: &ShellWord, named: &mut Named<'_>) {
-        let sources = named.usage.with_role(Role::Read).chain(named.usage.with_role(Role::Remove));
-        let sources: Vec<_> = sources.flat_map(|source| self.paths_of(source, named.at).unwrap_or_default()).collect();
-        let files = self.surroundings.files;
+        let (sources, files) = (self.sources(named), self.surroundings.files);
+        let is_the_copy = named.usage.form.options.iter().any(|option| option == "--no-target-directory");
         for path in self.open(word, Part::Write, named) {
             let is_folder = word.text.ends_with('/') || sources.len() > 1 || files.kind(&path) == Some(Kind::Folder);
-            for source in &sources {
+            for (is_content, source) in &sources {
                 let within = source.file_name().filter(|_| is_folder).map(|name| path.join(name));
-                within.iter().for_each(|target| self.add_file(target, word, Part::Write, named));
+                if let Some(target) = &within {
+                    self.add_file(target, word, Part::Write, named);
+                    self.sweep(target, source, named);
+                }
+                if *is_content || is_the_copy || within.is_none() || files.kind(&path).is_none() {
+                    self.sweep(&path, source, named);
+                }
                 // A folder's content lands in the destination or below it, by the program and by a final `/.`.
                 for entry in top_entries(source, files) {
                     let mut targets = within.iter().chain([&path]).map(|folder| folder.join(&entry));
