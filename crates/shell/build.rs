@@ -4,6 +4,9 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
+/// It comes before each form, so that they are found without reading every line.
+const SECTION_BREAK: char = '\x0c';
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=programs");
     let mut files: Vec<_> = fs::read_dir("programs")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
@@ -15,6 +18,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         for line in fs::read_to_string(file)?.lines().map(str::trim) {
             if let Some(names) = line.strip_prefix("program ") {
                 starts.push((names.split(" : ").next().unwrap_or(names).to_owned(), text.len()));
+            }
+            if line.starts_with("form ") {
+                text.push(SECTION_BREAK);
             }
             if !line.is_empty() && !line.starts_with('#') && !line.starts_with("example ") {
                 writeln!(text, "{line}")?;
@@ -30,7 +36,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         writeln!(arms, "{} => ({start}, {end}),", names.join(" | "))?;
     }
     let code = format!(
-        "fn description(name: &str) -> Option<&'static str> {{
+        "const SECTION_BREAK: char = {SECTION_BREAK:?};
+        fn description(name: &str) -> Option<&'static str> {{
             let (start, end) = match name {{ {arms} _ => return None }};
             {text:?}.get(start..end)
         }}"

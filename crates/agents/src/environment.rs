@@ -64,7 +64,7 @@ impl Options {
     }
 
     pub fn of_hooks_agent() -> Self {
-        Self(processes::starter().map(|agent| agent.words).unwrap_or_default())
+        Self(processes::starter().map(|agent| agent.words.clone()).unwrap_or_default())
     }
 
     pub fn has(&self, option: &str) -> bool {

@@ -6,7 +6,9 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
+use tracing::{Event, Metadata, Subscriber, span};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -23,12 +25,44 @@ impl Home {
 
     /// From now on this process logs to the home, if that exists. Other crates' events, which may hold data, are left out.
     pub fn start_log(&self) {
-        let path = self.log_file();
-        let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(move || Line(path.clone()));
         let ours = Targets::new().with_target("countersign", LevelFilter::INFO);
         // This fails only if the log is started already.
-        let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
+        let _ = Events { path: self.log_file(), formatter: OnceLock::new() }.with(ours).try_init();
     }
+}
+
+/// Sets its formatter up for the first event, since an allowed call has none. It keeps no spans.
+struct Events {
+    path: PathBuf,
+    formatter: OnceLock<Box<dyn Subscriber + Send + Sync>>,
+}
+
+impl Subscriber for Events {
+    fn enabled(&self, about: &Metadata<'_>) -> bool {
+        about.is_event()
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        let formatter = self.formatter.get_or_init(|| {
+            let path = self.path.clone();
+            Box::new(
+                tracing_subscriber::fmt().log_internal_errors(false).with_writer(move || Line(path.clone())).finish(),
+            )
+        });
+        formatter.event(event);
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+
+    fn enter(&self, _: &span::Id) {}
+
+    fn exit(&self, _: &span::Id) {}
 }
 
 /// Opened for each line, so that a process that logs nothing pays nothing, and any process may move the file.

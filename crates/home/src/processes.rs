@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
@@ -72,7 +73,10 @@ impl Processes {
 
     /// Its parent first.
     pub fn ancestors(&mut self, mut id: u32) -> impl Iterator<Item = Process> {
-        self.get(id);
+        if let Some(system) = &mut self.0 {
+            let only_its_parent = ProcessRefreshKind::nothing().without_tasks();
+            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[Pid::from_u32(id)]), false, only_its_parent);
+        }
         let parent = move || {
             id = self.0.as_ref()?.process(Pid::from_u32(id))?.parent()?.as_u32();
             self.get(id)
@@ -83,6 +87,9 @@ impl Processes {
 }
 
 /// The program that started this one, through however many shells.
-pub fn starter() -> Option<Process> {
-    Processes::default().ancestors(std::process::id()).find(|process| !SHELLS.contains(&process.program()))
+pub fn starter() -> Option<&'static Process> {
+    static STARTER: LazyLock<Option<Process>> = LazyLock::new(|| {
+        Processes::default().ancestors(std::process::id()).find(|process| !SHELLS.contains(&process.program()))
+    });
+    STARTER.as_ref()
 }

@@ -134,7 +134,7 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         },
         "UserPromptSubmit" => payload.prompted(&["prompt"]),
         STARTING => {
-            processes::starter().and_then(|agent| agent.directory).map_or(HookEvent::Other, HookEvent::SessionStart)
+            processes::starter().and_then(|agent| agent.directory.clone()).map_or(HookEvent::Other, HookEvent::SessionStart)
         }
         // A conversation that was only closed can be resumed, and is then the same conversation.
         "SessionStart" | "SessionEnd" if matches!(cause().as_str(), "clear" | "logout") => payload.end(),

@@ -82,7 +82,8 @@ impl<'a> LastingShell<'a> {
         let may_leave =
             command.split(|c: char| !c.is_alphanumeric()).any(|word| is_among("exit exec kill logout", word));
         let now = joined([after(false), before.clone()].into_iter());
-        let after_success = (!may_leave).then(|| (Digest::of(command), after(true)));
+        let stays = now == before && before.as_ref().is_some_and(|folders| folders.len() == 1);
+        let after_success = (!may_leave).then(|| (Digest::of(command), if stays { now.clone() } else { after(true) }));
         if now == before
             && after_success.as_ref().is_none_or(|(_, folders)| *folders == before)
             && self.whereabouts().after_success.is_none()

@@ -10,7 +10,7 @@ use crate::word::ShellWord;
 impl Reader<'_> {
     /// The traits of each `when` line that holds, with the words that make it hold.
     pub(super) fn holding(&self) -> Vec<(&'static str, Vec<String>)> {
-        let lines = self.chain.iter().flat_map(|section| section.lines.iter().map(move |line| (*section, line)));
+        let lines = self.chain.iter().flat_map(|section| section.lines().iter().map(move |line| (*section, line)));
         let holds = |(section, line): (&Section, &Line)| {
             // An operand that only makes everyday work of a form is one of the "further arguments" of a rule.
             let names_operands = activity_in(line.traits) > Some(Activity::Everyday);
@@ -75,7 +75,7 @@ impl Reader<'_> {
     pub(super) fn roles_line(&self) -> &'static str {
         let by_condition =
             self.holding().into_iter().rev().find_map(|(traits, _)| Some(traits.split_once("operands")?.1));
-        let own = || self.form().lines.iter().find(|line| line.keyword == "operands").map(|line| line.subject);
+        let own = || self.form().lines().iter().find(|line| line.keyword == "operands").map(|line| line.subject);
         by_condition.or_else(own).unwrap_or(if self.is_open() { "path..." } else { "" })
     }
 

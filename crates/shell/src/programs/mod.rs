@@ -5,6 +5,8 @@ mod conditions;
 mod embedded;
 mod usage;
 
+use std::cell::OnceCell;
+
 use countersign_core::activity::Activity;
 
 pub use self::check::mistake_in;
@@ -70,7 +72,9 @@ struct Section {
     /// Empty for the program itself.
     words: Vec<&'static str>,
     traits: &'static str,
-    lines: Vec<Line>,
+    /// Its lines are read only if a command has this form.
+    body: &'static str,
+    lines: OnceCell<Vec<Line>>,
 }
 
 #[derive(Clone, Copy)]
@@ -91,7 +95,9 @@ struct Described {
 
 fn split_line(line: &str) -> (&str, &str, &str) {
     let (keyword, rest) = line.split_once(' ').unwrap_or((line, ""));
-    let (subject, traits) = rest.rsplit_once(" : ").unwrap_or((rest, ""));
+    // A search for the three characters takes longer to set up than a line takes to read.
+    let around = |(at, _)| rest[..at].strip_suffix(' ').zip(rest[at + 1..].strip_prefix(' '));
+    let (subject, traits) = rest.rmatch_indices(':').find_map(around).unwrap_or((rest, ""));
     (keyword, subject, traits)
 }
 
@@ -108,17 +114,7 @@ impl Program {
             Some(text) => (plain, text),
             None => (name, description(name)?),
         };
-        let mut sections = Vec::<Section>::new();
-        for (keyword, subject, traits) in text.lines().map(split_line) {
-            match keyword {
-                "program" => sections.push(Section { words: Vec::new(), traits, lines: Vec::new() }),
-                "form" => {
-                    sections.push(Section { words: subject.split_whitespace().collect(), traits, lines: Vec::new() })
-                }
-                _ => sections.last_mut()?.lines.push(Line { keyword, subject, traits }),
-            }
-        }
-        Some(Self { name: name.to_owned(), sections })
+        Some(Self { name: name.to_owned(), sections: text.split(SECTION_BREAK).map(Section::of).collect() })
     }
 
     pub fn has_subcommands(&self) -> bool {
@@ -132,6 +128,18 @@ impl Program {
 }
 
 impl Section {
+    fn of(text: &'static str) -> Self {
+        let (first, body) = text.split_once('\n').unwrap_or((text, ""));
+        let (keyword, subject, traits) = split_line(first);
+        let words = if keyword == "form" { subject.split_whitespace().collect() } else { Vec::new() };
+        Self { words, traits, body, lines: OnceCell::new() }
+    }
+
+    fn lines(&self) -> &[Line] {
+        let line = |(keyword, subject, traits)| Line { keyword, subject, traits };
+        self.lines.get_or_init(|| self.body.lines().map(split_line).map(line).collect())
+    }
+
     /// Every name of the verb that `word` is at `depth`, if it is one of this form's.
     fn names_for(&self, depth: usize, word: &str) -> Option<Vec<String>> {
         self.words.get(depth)?.split('|').find_map(|verb| {
@@ -144,7 +152,7 @@ impl Section {
 
     fn options(&self, is_leading: bool) -> impl Iterator<Item = Described> {
         let applies = move |line: &&Line| line.keyword == "options" || (is_leading && line.keyword == "leading");
-        self.lines.iter().filter(applies).flat_map(|line| {
+        self.lines().iter().filter(applies).flat_map(|line| {
             line.subject.split_whitespace().map(|option| {
                 let (spellings, values) = option.split_once('=').unwrap_or((option, ""));
                 Described { spellings, values, traits: line.traits }
@@ -159,7 +167,7 @@ impl Described {
     }
 
     fn roles(&self) -> impl Iterator<Item = Role> + use<> {
-        self.values.trim_start_matches('?').split('+').filter_map(Role::named)
+        self.values.trim_start_matches('?').split_terminator('+').filter_map(Role::named)
     }
 
     /// What giving it could come to, with any value.

@@ -103,7 +103,7 @@ impl Program {
             usage.settle(activity);
             return usage;
         }
-        let same = self.sections[0].lines.iter().filter(|line| line.keyword == "same");
+        let same = self.sections[0].lines().iter().filter(|line| line.keyword == "same");
         usage.same = same.map(|line| (line.subject, line.traits)).collect();
         let (given, operands, dashes_at, strays, wild) = Default::default();
         let (chain, longer) = (vec![&self.sections[0]], self.sections[1..].iter().collect());
@@ -143,7 +143,7 @@ impl Program {
             "-v" if is_among(self.sections[0].traits, "helps") => Some(Activity::Looks),
             "--help" => Some(help),
             "version" | "help"
-                if self.has_subcommands() && self.sections[0].lines.iter().all(|line| line.keyword != "operands") =>
+                if self.has_subcommands() && self.sections[0].lines().iter().all(|line| line.keyword != "operands") =>
             {
                 Some(help)
             }
@@ -326,7 +326,7 @@ impl<'a> Reader<'a> {
 
     fn takes_no_operands(&self) -> bool {
         let is_unknown = activity_in(self.form().traits) == Some(Activity::Unknown);
-        let has_roles = self.form().lines.iter().any(|line| line.keyword == "operands");
+        let has_roles = self.form().lines().iter().any(|line| line.keyword == "operands");
         self.roles_line().is_empty() || (is_unknown && !has_roles)
     }
 

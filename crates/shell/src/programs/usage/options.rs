@@ -49,8 +49,8 @@ impl Reader<'_> {
             whole.strip_prefix(name).is_some_and(|rest| rest.starts_with(|c: char| c.is_lowercase() || c == '-'))
         };
         let is_start_of = |option: &Described| name.len() > 2 && option.spellings.split(',').any(continues);
-        let cut_short: Vec<_> = self.options().filter(|option| option.worst().is_some()).filter(is_start_of).collect();
-        let worst = cut_short.iter().filter_map(Described::worst).max().filter(|_| name.starts_with("--"));
+        let cut_short = self.options().filter(is_start_of);
+        let worst = cut_short.filter_map(|option| option.worst()).max().filter(|_| name.starts_with("--"));
         if name.contains(['$', '`']) && word.is_run_time {
             self.wild.push(word.source.clone());
         } else if let Some(worst) = worst {

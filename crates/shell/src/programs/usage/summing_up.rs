@@ -33,7 +33,7 @@ impl Reader<'_> {
             self.usage.arguments.push((role.unwrap_or(Role::Path), word.clone()));
         }
         let could_be = self.options().filter_map(|option| option.worst());
-        let by_condition = self.chain.iter().flat_map(|section| &section.lines).filter(|line| line.keyword == "when");
+        let by_condition = self.chain.iter().flat_map(|section| section.lines()).filter(|line| line.keyword == "when");
         let can_be_given = |name: &str| !name.starts_with('-') || name == "--" || self.described(name).is_some();
         let by_condition =
             by_condition.filter(|line| line.subject.split([' ', '=', '!']).next().is_none_or(can_be_given));
