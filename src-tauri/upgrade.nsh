@@ -3,6 +3,7 @@
   System::Call "kernel32::GetTickCount() i .s"
   Exch $0
   Rename "$INSTDIR\countersign.exe" "$INSTDIR\countersign.$0.old"
+  Rename "$INSTDIR\countersign-lite.exe" "$INSTDIR\countersign.lite.$0.old"
   Pop $0
   Delete "$INSTDIR\countersign.*.old"
   ClearErrors

@@ -48,6 +48,7 @@ jobs:
           apt-get install -y ./target/package/Countersign_*.deb
           countersign --version
           countersign-desktop --version
+          countersign-lite --version
           "target/package/countersign-linux-$(uname -m)" --version
       - uses: actions/upload-artifact@v4
         with:

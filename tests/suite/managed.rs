@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 const SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 const COPY: &str = "/etc/countersign/bin/countersign";
+const LITE_COPY: &str = "/etc/countersign/bin/countersign-lite";
 
 fn on_a_terminal(machine: &Machine, args: &[&str]) -> Running {
     Running::start(&mut machine.on_a_terminal(&[&[binary("countersign").to_str().unwrap()], args].concat()))
@@ -40,8 +41,10 @@ fn a_terminal_gets_them_by_default_and_a_script_only_if_it_asks() {
         laptop.run(&["install", "claude"]).exits(0).says("install --managed claude");
         assert!(!Path::new(SETTINGS).exists());
         on_a_terminal(&laptop, &["install", "claude", "hermes"]).end().exits(0);
-        assert_has(&fs::read_to_string(SETTINGS).unwrap(), &format!("{COPY} hook claude"));
-        assert_eq!(fs::metadata(COPY).unwrap().permissions().mode() & 0o777, 0o755);
+        assert_has(&fs::read_to_string(SETTINGS).unwrap(), &format!("{LITE_COPY} hook claude"));
+        for copy in [COPY, LITE_COPY] {
+            assert_eq!(fs::metadata(copy).unwrap().permissions().mode() & 0o777, 0o755);
+        }
         assert!(!laptop.run(&["install", "claude"]).exits(0).err.contains("--managed"));
 
         laptop.run(&["uninstall", "claude"]).exits(0).says("uninstall --managed claude");

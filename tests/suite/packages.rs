@@ -166,9 +166,45 @@ fn sets_a_sandbox_up_from_a_release() {
 }
 
 #[test]
-fn the_program_is_position_independent() {
-    let header = run(Machine::default().program("readelf").arg("--file-header").arg(binary("countersign")));
-    header.exits(0).says("DYN (Position-Independent Executable file)");
+fn the_lite_program_runs_the_hook_for_as_long_as_the_whole_one_is_beside_it() {
+    let mut person = Console::start();
+    let sandbox = Machine::sandbox(&person.invite(&[]));
+    let [whole, lite] = ["countersign", "countersign-lite"].map(|name| {
+        put_program(&sandbox, &binary(name), &sandbox.path("my bin").join(name));
+        sandbox.path("my bin").join(name)
+    });
+    run(sandbox.program(&whole).args(["install", "claude"])).exits(0);
+    assert_has(&fs::read_to_string(sandbox.user_folder().join(".claude/settings.json")).unwrap(), "-lite' hook claude");
+    person.answers("always", installed_hook(&sandbox, "make docs")).decides("allow");
+    person.is_not_asked(installed_hook(&sandbox, "make docs")).decides("allow");
+
+    for (program, refusal) in [(&whole, "countersign is missing"), (&lite, "crashed or is missing")] {
+        fs::rename(program, sandbox.path("moved")).unwrap();
+        installed_hook(&sandbox, "make docs").end().says(refusal);
+        sandbox.run(&["doctor"]).exits(1).says(&format!("{} is gone", program.display()));
+        fs::rename(sandbox.path("moved"), program).unwrap();
+    }
+}
+
+#[test]
+fn an_administrators_hook_never_stays_on_an_older_lite_program() {
+    let machine = Machine::default();
+    let (root, alone) = (machine.path("root"), machine.path("bin/countersign"));
+    let install = |program: &Path, agent: &str| {
+        run(machine.program(program).args(["install", "--managed", agent, "--root"]).arg(&root)).exits(0);
+        fs::read(root.join("etc/countersign/bin/countersign-lite")).unwrap()
+    };
+    assert!(install(&binary("countersign"), "claude") == fs::read(binary("countersign-lite")).unwrap());
+    put_program(&machine, &binary("countersign"), &alone);
+    assert!(install(&alone, "gemini") == fs::read(&alone).unwrap());
+}
+
+#[test]
+fn the_programs_are_position_independent() {
+    for name in ["countersign", "countersign-lite"] {
+        let header = run(Machine::default().program("readelf").arg("--file-header").arg(binary(name)));
+        header.exits(0).says("DYN (Position-Independent Executable file)");
+    }
 }
 
 #[test]
@@ -226,7 +262,7 @@ fn hooks_and_the_login_entry_follow_an_app_image_that_is_upgraded_and_moved() {
     on_a_desktop(&["notifications"], || {
         let laptop = Machine::default();
         let (content, first, second) = (laptop.path("content"), laptop.path("1.AppImage"), laptop.path("2.AppImage"));
-        for name in ["countersign", "countersign-desktop"] {
+        for name in ["countersign", "countersign-desktop", "countersign-lite"] {
             put_program(&laptop, &binary(name), &content.join(name));
         }
         // As the real runtime does, it shows its files in a new place, and only while the app runs.
@@ -260,7 +296,7 @@ fn hooks_and_the_login_entry_follow_an_app_image_that_is_upgraded_and_moved() {
         hook.end().decides("allow");
         quit();
 
-        put_script(&laptop, &content.join("countersign"), "echo the new program");
+        put_script(&laptop, &content.join("countersign-lite"), "echo the new program");
         fs::rename(&first, &second).unwrap();
         let _app = Running::start(laptop.program(&second).arg("--background"));
         starts_at_login(&second);

@@ -251,7 +251,10 @@ fn what_touches_countersign_asks_each_time_whatever_is_allowed() {
     let touching = [
         "countersign rules add allow --shell rm",
         "env /opt/countersign uninstall",
+        "env /opt/countersign-lite hook claude",
         "pkill -f counters",
+        "pkill -f sign-lit",
+        &format!("rm {}", countersign_tests::binary("countersign-lite").display()),
         "rm -rf \"$HOME\"",
         "rm -rf ../*",
         &format!("cat {state}"),

@@ -92,7 +92,7 @@ fn the_first_start_gates_an_agent_imports_its_list_and_raises_a_sample() {
         shows("Gated from its next start");
         assert_has(
             &std::fs::read_to_string(&settings).unwrap(),
-            &format!("{} hook claude", binary("countersign").display()),
+            &format!("{} hook claude", binary("countersign-lite").display()),
         );
 
         press("Review and import");

@@ -33,8 +33,8 @@ pub fn project_of(directory: PathBuf) -> ProjectId {
 }
 
 fn hook_files() -> HookFiles {
-    // In the desktop app, hooks name the program beside this one.
-    let programs = program::current().into_iter().flat_map(|own| [install::program_beside(&own), own]);
+    let of_package = |own: PathBuf| [program::command_line_beside(&own), program::lite_beside(&own), own];
+    let programs = program::current().into_iter().flat_map(of_package);
     let programs = programs.chain(install::managed::shared_files());
     let own_settings = |agent: &Agent| {
         let path = agent.settings_folder().join(agent.hooks.own_file);

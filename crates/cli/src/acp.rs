@@ -8,8 +8,8 @@ use countersign_core::message::DEFAULT_WAIT;
 use countersign_fronts::acp;
 use countersign_home::Home;
 
-use crate::args::wait;
 use crate::failure::Failure;
+use crate::values::wait;
 
 #[derive(Args)]
 pub struct Acp {

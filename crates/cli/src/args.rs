@@ -3,12 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use countersign_agents::dialects::{AGENTS, Agent};
+use countersign_agents::dialects::Agent;
 use countersign_agents::hosts::Host;
-use countersign_agents::install::Scope;
-use countersign_core::message::LONGEST_WAIT;
 use countersign_core::policy::Unattended;
 
 use crate::call_args::CallArgs;
@@ -20,6 +17,7 @@ use crate::responses::Responses;
 use crate::rules::RulesCommand;
 use crate::servers::ServersCommand;
 use crate::settings::Settings;
+use crate::values::{agent, by_name, duration, wait};
 
 /// Say yes or no to what your AI agents do.
 #[derive(Parser)]
@@ -105,17 +103,7 @@ pub enum Command {
     /// Ask for one call: exits 0 if allowed, 1 if denied, 2 on bad input, 3 with no answer
     Ask(Box<Ask>),
     /// Answer one hook event of an agent; `install` sets this up
-    Hook {
-        /// The agent that runs the hook
-        #[arg(value_parser = agent())]
-        agent: &'static Agent,
-        /// How long to wait for an answer [default: 30m, or just under the agent's limit]
-        #[arg(long, value_name = "DURATION", value_parser = wait)]
-        timeout: Option<Duration>,
-        /// Whose settings name this hook
-        #[arg(long, value_name = "own|managed|project", default_value = "own", value_parser = by_name::<Scope>)]
-        scope: Scope,
-    },
+    Hook(crate::hook::Hook),
     /// Hold an agent's calls for approval
     Install(Install),
     /// Stop holding an agent's calls
@@ -195,29 +183,6 @@ pub struct Ask {
     pub json: bool,
 }
 
-/// A value by the name that it has in JSON and in rule files.
-pub fn by_name<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, String> {
-    serde_json::from_value(name.into()).map_err(|error| error.to_string())
-}
-
-pub fn agent() -> impl TypedValueParser<Value = &'static Agent> {
-    PossibleValuesParser::new(AGENTS.iter().map(|agent| agent.name))
-        .try_map(|name| Agent::named(&name).ok_or("no such agent"))
-}
-
 pub fn count(text: &str) -> Result<u64, &'static str> {
     text.parse().ok().filter(|count| *count > 0).ok_or("give a whole number above zero")
-}
-
-/// It takes no bare number, since `30` for days would be read as half a minute.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
-    parsed.ok_or("give a length of time above zero, with its unit, such as 90s, 30m, 2h or 7d")
-}
-
-/// Here a bare number is seconds, as for other programs' timeouts.
-pub fn wait(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let wait = seconds.filter(|wait| !wait.is_zero()).map_or_else(|| duration(text), Ok)?;
-    Some(wait).filter(|wait| *wait <= LONGEST_WAIT).ok_or("a request can wait 7 days at most")
 }

@@ -14,14 +14,14 @@ use countersign_home::{Account, HOME_VARIABLE, Home, TOKEN_VARIABLE};
 
 use crate::call_args::project_folder;
 use crate::failure::Failure;
-use crate::{args, changes, output};
+use crate::{changes, output, values};
 
 #[derive(Args)]
 pub struct Install {
     #[command(flatten)]
     target: Target,
     /// How long a call waits for an answer [default: 30m]
-    #[arg(long, value_name = "DURATION", value_parser = args::wait)]
+    #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     timeout: Option<Duration>,
     /// Only show what would change
     #[arg(long)]
@@ -31,7 +31,7 @@ pub struct Install {
 #[derive(Args)]
 pub struct Target {
     /// Which agents [default: those on this machine; with --project, those that have cloud sandboxes]
-    #[arg(value_name = "AGENT", value_parser = args::agent())]
+    #[arg(value_name = "AGENT", value_parser = values::agent())]
     agents: Vec<&'static Agent>,
     /// Use the administrator's files, which a repository cannot override; on a terminal these are offered anyway
     #[arg(long, conflicts_with = "project")]

@@ -8,8 +8,8 @@ use countersign_core::policy::{Policy, Route, Unattended};
 use countersign_home::{Home, now};
 use serde_json::json;
 
-use crate::args::by_name;
 use crate::failure::Failure;
+use crate::values::by_name;
 use crate::{changes, output, rules};
 
 #[derive(Subcommand)]

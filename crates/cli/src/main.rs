@@ -14,6 +14,7 @@ mod doctor;
 mod failure;
 mod help;
 mod history;
+mod hook;
 mod hosts;
 mod install;
 mod invites;
@@ -28,13 +29,13 @@ mod rules;
 mod servers;
 mod settings;
 mod stop;
+mod values;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
 use countersign_approver::control;
-use countersign_fronts::hook;
 use countersign_gate::{Refusal, Sandbox, link};
 use countersign_home::Home;
 
@@ -46,8 +47,8 @@ fn main() -> ExitCode {
         // Only now, since a hook has no time to spare for the help.
         help::grouped().try_get_matches().err().unwrap_or(error).exit()
     });
-    if let Command::Hook { agent, timeout, scope } = command {
-        hook::run(hook::Run { agent, scope, wait: timeout, started: std::time::Instant::now() }, home);
+    if let Command::Hook(hook) = command {
+        hook.run(home);
     }
     match Home::locate(home).map_err(Failure::bad_input).and_then(|home| run(&home, command)) {
         Ok(()) => ExitCode::SUCCESS,
@@ -103,7 +104,7 @@ fn run(home: &Home, command: Command) -> Result<(), Failure> {
         Command::Link { detached: true } => {
             open_sandbox(home).and_then(|sandbox| link::run(&sandbox)).map_err(Failure::failed)
         }
-        Command::Hook { .. } => unreachable!("a hook ends the process itself"),
+        Command::Hook(_) => unreachable!("a hook ends the process itself"),
     }
 }
 

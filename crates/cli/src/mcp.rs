@@ -11,10 +11,10 @@ use countersign_core::message::DEFAULT_WAIT;
 use countersign_home::{Asker, Home};
 use countersign_mcp::{Options, Target};
 
-use crate::args;
 use crate::call_args::project_folder;
 use crate::credentials::{self, Credentials};
 use crate::failure::Failure;
+use crate::values;
 
 #[derive(Args)]
 #[command(subcommand_negates_reqs = true, args_conflicts_with_subcommands = false)]
@@ -61,10 +61,10 @@ pub struct Mcp {
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
     /// The agent that is the client
-    #[arg(long, value_parser = args::agent())]
+    #[arg(long, value_parser = values::agent())]
     agent: Option<&'static Agent>,
     /// How long a call waits for an answer [default: 30m]
-    #[arg(long, value_name = "DURATION", value_parser = args::wait)]
+    #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     timeout: Option<Duration>,
     /// The server's program and its arguments
     #[arg(last = true, value_name = "COMMAND")]

@@ -6,8 +6,8 @@ use countersign_approver::notify::{Listed, Notifier, When};
 use countersign_core::text::visible;
 use countersign_home::Home;
 
-use crate::args::by_name;
 use crate::failure::Failure;
+use crate::values::by_name;
 use crate::{changes, output};
 
 #[derive(Subcommand)]

@@ -8,9 +8,9 @@ use countersign_fronts::posthog;
 use countersign_gate::Refusal;
 use countersign_home::Home;
 
-use crate::args::wait;
 use crate::failure::Failure;
 use crate::output;
+use crate::values::wait;
 
 #[derive(Args)]
 pub struct Posthog {

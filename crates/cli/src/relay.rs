@@ -12,7 +12,7 @@ use countersign_wire::limits::{Limits, Share, Size};
 use tokio::net::TcpSocket;
 
 use crate::failure::Failure;
-use crate::{args, changes, output};
+use crate::{args, changes, output, values};
 
 const DEFAULT: Limits = Limits::DEFAULT;
 const SMALLEST_MESSAGE: u64 = 16 << 10;
@@ -47,7 +47,7 @@ struct LimitOptions {
     #[arg(long, value_name = "SIZE", default_value_t = Size(DEFAULT.message_bytes))]
     message_size: Size,
     /// How long uncollected mail is kept [default: 30d]
-    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     keep_mail: Option<Duration>,
     /// Uncollected letters from one invite
     #[arg(long, value_name = "N", default_value_t = DEFAULT.invite.letters, value_parser = args::count)]

@@ -15,7 +15,7 @@ use countersign_home::{Asker, Home};
 
 use crate::call_args::project_folder;
 use crate::failure::Failure;
-use crate::{args, changes, output};
+use crate::{changes, output, values};
 
 #[derive(Args)]
 pub struct Responses {
@@ -26,13 +26,13 @@ pub struct Responses {
     #[arg(long, value_name = "URL")]
     upstream: String,
     /// Who lists and runs MCP tools [default: the upstream; on loopback, the gate if the upstream turns them down]
-    #[arg(long, value_name = "upstream|gate", value_parser = args::by_name::<Runner>)]
+    #[arg(long, value_name = "upstream|gate", value_parser = values::by_name::<Runner>)]
     run_tools: Option<Runner>,
     /// The project that calls belong to [default: the current folder]
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
     /// How long a call waits for an answer [default: 30m]
-    #[arg(long, value_name = "DURATION", value_parser = args::wait)]
+    #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     timeout: Option<Duration>,
 }
 

@@ -23,7 +23,7 @@ use serde::Serialize;
 
 use crate::call_args::project_folder;
 use crate::failure::Failure;
-use crate::{args, changes, output};
+use crate::{changes, output, values};
 
 #[derive(Subcommand)]
 pub enum ServersCommand {
@@ -53,7 +53,7 @@ pub struct Where {
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
     /// Only this agent's
-    #[arg(long, value_parser = args::agent())]
+    #[arg(long, value_parser = values::agent())]
     agent: Option<&'static Agent>,
 }
 
@@ -82,7 +82,7 @@ pub struct PreflightArgs {
     #[arg(long, requires = "disclose")]
     enforce: bool,
     /// How long the provider gets
-    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = args::wait)]
+    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = values::wait)]
     timeout: Duration,
     /// Remove the preflight
     #[arg(long)]

@@ -13,9 +13,10 @@ use countersign_core::turn::Replies;
 use countersign_home::Home;
 use serde_json::json;
 
-use crate::args::{by_name, count, duration};
+use crate::args::count;
 use crate::changes::send;
 use crate::failure::Failure;
+use crate::values::{by_name, duration};
 use crate::{output, responses, rules};
 
 #[derive(Args)]

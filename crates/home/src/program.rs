@@ -1,11 +1,51 @@
 //! Where this program is, for whatever starts it later: a hook, a gate, the next login.
 
+use std::env::consts::EXE_SUFFIX;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::Home;
 use crate::disk::physical;
 use crate::files::{self, FileContext, FileError};
+
+const COMMAND_LINE: &str = "countersign";
+/// The command line's hook as a program of its own, which starts sooner.
+const LITE: &str = "countersign-lite";
+
+fn beside(program: &Path, name: &str) -> PathBuf {
+    program.with_file_name(format!("{name}{EXE_SUFFIX}"))
+}
+
+/// Where the command line is, in the package that has `program`.
+pub fn command_line_beside(program: &Path) -> PathBuf {
+    beside(program, COMMAND_LINE)
+}
+
+/// Where the lite program would be. The command line also works without it.
+pub fn lite_beside(program: &Path) -> PathBuf {
+    beside(program, LITE)
+}
+
+/// The lite program that came with `command_line`. One that was given another name may be of another build.
+pub fn lite_of(command_line: &Path) -> Option<PathBuf> {
+    Some(lite_beside(command_line)).filter(|lite| command_line == command_line_beside(lite) && lite.is_file())
+}
+
+/// What to put beside a `copy` of `command_line`. Hooks may name an older lite program there, and the whole one does for it.
+pub fn lite_to_copy(command_line: &Path, copy: &Path) -> Option<PathBuf> {
+    lite_of(command_line).or_else(|| lite_of(copy).map(|_| command_line.to_owned()))
+}
+
+/// The command line, if this is a lite program that has been parted from it.
+pub fn missing_whole() -> Option<PathBuf> {
+    let own = current().ok()?;
+    Some(whole(own.clone())).filter(|whole| *whole != own && !whole.exists())
+}
+
+/// `program`, unless it is the lite one, which leaves all but the hook to the command line.
+pub fn whole(program: PathBuf) -> PathBuf {
+    if program == lite_beside(&program) { command_line_beside(&program) } else { program }
+}
 
 /// This program's file or, once an upgrade has replaced that, its successor.
 pub fn current() -> io::Result<PathBuf> {
@@ -53,18 +93,23 @@ impl Home {
         self.0.join("bin/countersign")
     }
 
-    /// A hook that starts meanwhile runs the old copy or the new.
+    /// With its lite program.
     pub fn keep_program(&self, original: &Path) -> Result<(), FileError> {
-        let (kept, bytes) = (self.kept_program(), std::fs::read(original).doing("read", original)?);
-        if files::read(&kept)?.is_some_and(|earlier| earlier == bytes) {
-            return Ok(());
-        }
-        let staged = kept.with_extension("new");
+        let kept = self.kept_program();
         files::create_folder(&self.0.join("bin"))?;
-        files::replace(&staged, &bytes)?;
-        let permissions = original.metadata().doing("read", original)?.permissions();
-        std::fs::set_permissions(&staged, permissions)
-            .and_then(|()| std::fs::rename(&staged, &kept))
-            .doing("write", &kept)
+        copy_program(original, &kept)?;
+        lite_to_copy(original, &kept).map_or(Ok(()), |lite| copy_program(&lite, &lite_beside(&kept)))
     }
+}
+
+/// A hook that starts meanwhile runs the old copy or the new.
+fn copy_program(original: &Path, copy: &Path) -> Result<(), FileError> {
+    let bytes = std::fs::read(original).doing("read", original)?;
+    if files::read(copy)?.is_some_and(|earlier| earlier == bytes) {
+        return Ok(());
+    }
+    let staged = copy.with_extension("new");
+    files::replace(&staged, &bytes)?;
+    let permissions = original.metadata().doing("read", original)?.permissions();
+    std::fs::set_permissions(&staged, permissions).and_then(|()| std::fs::rename(&staged, copy)).doing("write", copy)
 }

@@ -9,7 +9,7 @@ use countersign_core::rule::program_name;
 
 use crate::Surroundings;
 
-const PROGRAMS: [&str; 2] = ["countersign", "countersign-desktop"];
+const PROGRAMS: [&str; 3] = ["countersign", "countersign-desktop", "countersign-lite"];
 
 /// Where Countersign is on this machine. Most calls touch none of it, so the rest is looked up only when needed.
 #[derive(Clone)]
@@ -94,8 +94,9 @@ impl Surroundings<'_> {
             // Their argument is a pattern, and any piece of the name matches.
             "pkill" | "killall" => guarded("processes").filter(|_| {
                 arguments.any(|word| {
+                    let pieces = || word.split(|c: char| !c.is_alphanumeric());
                     names_us(word)
-                        || word.split(|c: char| !c.is_alphanumeric()).all(|piece| PROGRAMS[1].contains(piece))
+                        || PROGRAMS.iter().any(|name| pieces().all(|piece| name.contains(piece)))
                             && !word.starts_with('-')
                 })
             }),

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use countersign_agents::install::program_beside;
 use countersign_core::text::one_line;
 use countersign_home::{Home, program};
 
@@ -22,7 +21,7 @@ pub fn follow_the_app(home: &Home) -> Result<(), Fault> {
 }
 
 fn beside_the_app() -> Result<PathBuf, Fault> {
-    present(program_beside(&program::current().map_err(Fault::failed)?), "put it beside the app")
+    present(program::command_line_beside(&program::current().map_err(Fault::failed)?), "put it beside the app")
 }
 
 /// A hook whose program is missing would refuse every call.

@@ -15,6 +15,8 @@ use crate::Times;
 
 const ROUNDS: usize = 1000;
 const WARM_UP: usize = 20;
+/// The program that `install` names in an agent's hook.
+const INSTALLED: &str = "countersign-lite";
 const OTHER_AGENTS: [&str; 7] = ["codex", "gemini", "qwen", "hermes", "cursor", "copilot", "opencode"];
 
 struct Contender {
@@ -65,7 +67,7 @@ pub fn beside_peers() {
     let ours = ["hook", "claude", "--home", laptop.home.to_str().unwrap(), "--timeout", "1800s"];
     let mut contenders = [
         contender("cat", "/bin/cat".into(), &[], "git status"),
-        contender("countersign", binary("countersign"), &ours, "\"allow\""),
+        contender("countersign", binary(INSTALLED), &ours, "\"allow\""),
         contender("cc-safety-net", tool("peers/node_modules/.bin/cc-safety-net"), &["hook", "--coding-cli"], ""),
         contender("nah", tool("peers/bin/nah"), &["_claude-hook"], "\"allow\""),
         contender("cc-toolgate", tool("peers/bin/cc-toolgate"), &[], "\"allow\""),
@@ -76,6 +78,12 @@ pub fn beside_peers() {
         "countersign is {:.0} times as fast as the faster scripted peer",
         script_peers[0].min(script_peers[1]) / ours
     );
+}
+
+fn hook(machine: &Machine, program: &str, agent: &str) -> Command {
+    let mut command = machine.program(binary(program));
+    command.args(["hook", agent, "--home", machine.home.to_str().unwrap(), "--timeout", "1800s"]).stderr(Stdio::null());
+    command
 }
 
 fn mcp_event(machine: &Machine, agent: &str) -> Value {
@@ -117,10 +125,10 @@ pub fn run() {
         if tool != "Write" {
             person.answers("always", sandbox.hook(&sandbox.payload(tool, input.clone()))).decides("allow");
         }
-        for (place, machine) in [("local", &laptop), ("sandbox", &sandbox)] {
-            let mut command =
-                machine.command(&["hook", "claude", "--home", machine.home.to_str().unwrap(), "--timeout", "1800s"]);
-            command.stderr(Stdio::null());
+        for (place, machine, program) in
+            [("local", &laptop, INSTALLED), ("sandbox", &sandbox, INSTALLED), ("whole program", &laptop, "countersign")]
+        {
+            let command = hook(machine, program, "claude");
             let (name, input) = (format!("hook, {kind}, {place}"), machine.payload(tool, input.clone()).to_string());
             contenders.push(Contender { name, command, input, expected: "\"allow\"", times: Times(Vec::new()) });
         }
@@ -131,8 +139,7 @@ pub fn run() {
         for (kind, payload) in
             [("shell", laptop.shell_event(agent, calls[1].2.clone())), ("MCP tool", mcp_event(&laptop, agent))]
         {
-            let command =
-                laptop.command(&["hook", agent, "--home", laptop.home.to_str().unwrap(), "--timeout", "1800s"]);
+            let command = hook(&laptop, INSTALLED, agent);
             // These are told nothing of a rule's yes, so that their own checks stay.
             let expected = match agent {
                 "codex" | "hermes" => "",

@@ -1,9 +1,9 @@
 //! The hook as an agent's settings name it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use countersign_home::{Home, TOKEN_VARIABLE};
+use countersign_home::{Home, TOKEN_VARIABLE, program};
 use serde_json::Value;
 
 use super::{InstallError, Installation, Scope, Shell};
@@ -20,6 +20,19 @@ const NOTICE_SECONDS: u64 = 10;
 pub const CRASHED: &str = "Countersign could not check this call, so it did not run: the countersign program \
                                   crashed or is missing. Ask the user to reinstall it.";
 
+/// What an agent's settings name.
+pub(super) struct Programs {
+    pub command_line: PathBuf,
+    /// It runs the hook, where there is one.
+    pub lite: Option<PathBuf>,
+}
+
+impl Programs {
+    pub fn of(command_line: &Path) -> Self {
+        Self { command_line: command_line.to_owned(), lite: program::lite_of(command_line) }
+    }
+}
+
 pub struct Hook {
     pub agent: &'static Agent,
     pub scope: Scope,
@@ -31,17 +44,22 @@ pub struct Hook {
 }
 
 impl Hook {
-    pub(super) fn new(installation: &Installation<'_>, program: &Path, wait: Duration) -> Result<Self, InstallError> {
+    pub(super) fn new(
+        installation: &Installation<'_>,
+        programs: &Programs,
+        wait: Duration,
+    ) -> Result<Self, InstallError> {
         let &Installation { agent, home, scope, .. } = installation;
         let text = |path: &Path| {
             let text = path.to_str().map(str::to_owned);
             text.ok_or_else(|| InstallError::Unnameable(format!("{} is not UTF-8", path.display())))
         };
-        let (program, home) = (text(program)?, text(home.path())?);
+        let (program, home) = (text(&programs.command_line)?, text(home.path())?);
+        let runner = text(programs.lite.as_ref().unwrap_or(&programs.command_line))?;
         // The home is named because a repository can set the agent's environment. The administrator's hook looks it up.
         let words = match scope {
-            Scope::Own => vec![&program, "hook", agent.name, "--home", &home],
-            Scope::Managed => vec![&program, "hook", agent.name, "--scope", "managed"],
+            Scope::Own => vec![&runner, "hook", agent.name, "--home", &home],
+            Scope::Managed => vec![&runner, "hook", agent.name, "--scope", "managed"],
             Scope::Project => vec!["countersign", "hook", agent.name, "--scope", "project"],
         };
         let shell = Shell::of(scope);

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use countersign_home::files::{self, FileContext};
+use countersign_home::program::{command_line_beside, lite_beside, lite_to_copy};
 use countersign_home::{Account, FileError, HOME_VARIABLE, Home};
 use serde::{Deserialize, Serialize};
 
-use super::{InstallError, Installation, Plan, RECEIPT, Step};
+use super::{InstallError, Installation, Plan, Programs, RECEIPT, Step};
 use crate::dialects::{Agent, by_system};
 use crate::variables::set_by_repository;
 
@@ -43,11 +44,11 @@ fn homes_file() -> PathBuf {
 }
 
 pub(super) fn program_copy() -> PathBuf {
-    Path::new(FOLDER).join("bin").join(format!("countersign{}", std::env::consts::EXE_SUFFIX))
+    command_line_beside(&Path::new(FOLDER).join("bin").join("countersign"))
 }
 
-pub fn shared_files() -> [PathBuf; 2] {
-    [homes_file(), program_copy()]
+pub fn shared_files() -> [PathBuf; 3] {
+    [homes_file(), program_copy(), lite_beside(&program_copy())]
 }
 
 /// `path`, with `root` in the place of `/`.
@@ -105,10 +106,15 @@ pub fn is_writable(root: &Path) -> bool {
 }
 
 /// What hooks are to name in place of `program`. A package's stays where it is, so that they follow its upgrades.
-pub(super) fn program_for(program: &Path, root: &Path) -> PathBuf {
-    let is_packaged =
-        program.starts_with(by_system("/usr", "/usr", r"C:\Program Files")) && files::is_administrators(program);
-    if is_packaged && root.parent().is_none() { program.to_owned() } else { program_copy() }
+pub(super) fn programs_for(program: &Path, root: &Path) -> Programs {
+    let own = Programs::of(program);
+    let is_packaged = program.starts_with(by_system("/usr", "/usr", r"C:\Program Files"))
+        && files::is_administrators(program)
+        && own.lite.as_deref().is_none_or(files::is_administrators);
+    if is_packaged && root.parent().is_none() {
+        return own;
+    }
+    Programs { command_line: program_copy(), lite: own.lite.map(|_| lite_beside(&program_copy())) }
 }
 
 /// Puts the shared files ahead of the rest of `plan`.
@@ -130,13 +136,16 @@ pub(super) fn provide(plan: &mut Plan, program: &Path, installation: &Installati
         all.homes.insert(account.0.clone(), home.path().to_owned());
         put(file, format!("use {} for your account", home.path().display()), files::versioned(&all))?;
     }
-    if program_for(program, root) == program_copy() {
-        let bytes = std::fs::read(program).doing("read", program)?;
-        put(
-            below(root, &program_copy()),
-            "keep a copy of the program that only an administrator can change".into(),
-            bytes,
-        )?;
+    if programs_for(program, root).command_line == program_copy() {
+        let mut copy = |original: &Path, copy: PathBuf, what: &str| {
+            let bytes = std::fs::read(original).doing("read", original)?;
+            put(copy, format!("keep a copy of {what} that only an administrator can change"), bytes)
+        };
+        let whole = below(root, &program_copy());
+        if let Some(lite) = lite_to_copy(program, &whole) {
+            copy(&lite, lite_beside(&whole), "the hook")?;
+        }
+        copy(program, whole, "the program")?;
     }
     Ok(())
 }

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::draft::Draft;
 pub use self::elevate::{Elevated, PasswordPrompt};
+use self::hook::Programs;
 pub use self::hook::{CRASHED, Hook, MARGIN, is_ours, our_hooks, our_hooks_for};
 pub use self::plan::{Plan, Step};
 use self::routes::Wrap;
@@ -171,8 +172,11 @@ impl<'a> Installation<'a> {
     }
 
     fn plan(&self, program: &Path, wait: Duration, wrap: Wrap, choices: Choices) -> Result<Plan, InstallError> {
-        let named = if self.scope == Scope::Managed { &managed::program_for(program, &self.root) } else { program };
-        let (hook, mut draft) = (Hook::new(self, named, wait)?, self.draft()?);
+        let named = match self.scope {
+            Scope::Managed => managed::programs_for(program, &self.root),
+            Scope::Own | Scope::Project => Programs::of(program),
+        };
+        let (hook, mut draft) = (Hook::new(self, &named, wait)?, self.draft()?);
         (self.agent.hooks.add)(&mut draft, &self.path, &hook)?;
         if self.scope == Scope::Own {
             let mut choices = choices.renewed(self.agent, program, wait);
@@ -232,11 +236,6 @@ impl<'a> Installation<'a> {
 /// What the command line's hooks name.
 pub fn this_program() -> Result<PathBuf, InstallError> {
     countersign_home::program::current().map_err(|error| InstallError::Unnameable(error.to_string()))
-}
-
-/// Where the command line is, in a package that has the desktop app at `app`.
-pub fn program_beside(app: &Path) -> PathBuf {
-    app.with_file_name(format!("countersign{}", std::env::consts::EXE_SUFFIX))
 }
 
 /// Pins the person whose token is set, and keeps the token for gates whose agent does not pass it on.

@@ -55,7 +55,7 @@ impl Plan {
                 files::make_public(path).doing("write", path)?;
             }
             if self.is_public
-                && path.file_stem().is_some_and(|name| name == "countersign")
+                && path.file_stem().is_some_and(|name| name == "countersign" || name == "countersign-lite")
                 && path.extension().is_none_or(|end| end == "sh")
             {
                 files::make_runnable(path).doing("write", path)?;

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use countersign_core::text::one_line;
+use countersign_home::program::{command_line_beside, whole};
 
 use super::draft::is_script;
 use super::hook::{command_of, runs_our_hook};
-use super::{Scope, Shell, is_own_file, managed, our_hooks, our_hooks_for, program_beside, this_program};
+use super::{Scope, Shell, is_own_file, managed, our_hooks, our_hooks_for, this_program};
 use crate::dialects::Agent;
 use crate::document;
 use crate::servers::wrapper::{self, ROUTE_SUFFIX};
@@ -162,16 +163,17 @@ fn folders_of(directory: Option<&Path>) -> Folders {
 pub fn status(agent: &'static Agent, directory: Option<&Path>) -> Status {
     let (folders, mut status) = (folders_of(directory), gating(agent, directory));
     for (scope, option) in [(Scope::Own, ""), (Scope::Managed, " --managed")] {
-        let Some(program) = agent.hook_files(scope, &folders.root).first().and_then(|file| program_in(agent, file))
+        let Some(named) = agent.hook_files(scope, &folders.root).first().and_then(|file| program_in(agent, file))
         else {
             continue;
         };
+        let program = whole(named.clone());
         let size = |program: &Path| program.metadata().ok().map(|about| about.len());
-        let current = this_program().ok().and_then(|own| size(&program_beside(&own)));
-        if !program.exists() {
+        let current = this_program().ok().and_then(|own| size(&command_line_beside(&own)));
+        if let Some(gone) = [&program, &named].into_iter().find(|program| !program.exists()) {
             status.gaps.push(format!(
                 "{ALL_REFUSED}, since {} is gone; run `countersign install{option}` again",
-                program.display()
+                gone.display()
             ));
         } else if program == managed::program_copy() && current.is_some() && size(&program) != current {
             status

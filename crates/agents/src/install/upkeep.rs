@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use countersign_core::time::Timestamp;
+use countersign_home::program::{command_line_beside, whole};
 use countersign_home::{Home, files};
 use serde::{Deserialize, Serialize};
 
 use super::routes::{Routes, Wrap};
-use super::{InstallError, Installation, Scope, program_beside, status, this_program};
+use super::{InstallError, Installation, Scope, status, this_program};
 use crate::dialects::{AGENTS, Agent};
 use crate::environment::{self, Start};
 use crate::servers::{self, Source};
@@ -85,10 +86,10 @@ impl Installation<'_> {
         if !is_needed(&mut choices.routes) {
             return Ok(());
         }
-        let named = || status::program_in(self.agent, &self.path).filter(|program| program.exists());
+        let named = || status::program_in(self.agent, &self.path).map(whole).filter(|program| program.exists());
         let program = match choices.program.take().filter(|program| program.exists()).or_else(named) {
             Some(program) => program,
-            None => program_beside(&this_program()?),
+            None => command_line_beside(&this_program()?),
         };
         let mut plan = self.plan(&program, Duration::from_secs(choices.wait_seconds), Wrap::AsBefore, choices)?;
         // `uninstall` may have come between.

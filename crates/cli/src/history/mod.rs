@@ -85,7 +85,7 @@ enum HistoryCommand {
 fn kinds() -> impl clap::builder::TypedValueParser<Value = Kind> {
     use clap::builder::{PossibleValuesParser, TypedValueParser};
     PossibleValuesParser::new(Kind::ALL.iter().map(|kind| kind.name()))
-        .try_map(|name| crate::args::by_name::<Kind>(&name))
+        .try_map(|name| crate::values::by_name::<Kind>(&name))
 }
 
 fn time(text: &str) -> Result<Timestamp, &'static str> {

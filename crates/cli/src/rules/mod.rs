@@ -23,9 +23,9 @@ use countersign_core::text::one_line;
 use countersign_home::{Home, now, text_file};
 use serde::Serialize;
 
-use crate::args::{by_name, duration};
 use crate::call_args::read_at_most;
 use crate::failure::Failure;
+use crate::values::{by_name, duration};
 use crate::{block_on, changes, invites, output};
 
 #[derive(Subcommand)]

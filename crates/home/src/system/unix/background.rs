@@ -28,9 +28,9 @@ const SESSION_VARIABLES: [&str; 14] = [
     "XDG_SESSION_TYPE",
 ];
 
-/// Starts this program again, with no input or output. Without `errors` it shares this one's standard error.
+/// Starts this program again, whole, with no input or output. Without `errors` it shares this one's standard error.
 pub fn start_self(args: &[&OsStr], errors: Option<File>) -> io::Result<()> {
-    let mut command = Command::new(crate::program::current()?);
+    let mut command = Command::new(crate::program::whole(crate::program::current()?));
     command.args(args).current_dir("/").stdin(Stdio::null()).stdout(Stdio::null());
     command.stderr(errors.map_or_else(Stdio::inherit, Stdio::from)).spawn().map(drop)
 }

@@ -24,10 +24,15 @@ use super::{owned, security, succeeded, wide};
 /// Has a desktop start itself again and end, so that it is no descendant of a hook, whose whole tree an agent may kill.
 const HAND_OVER: &str = "COUNTERSIGN_HAND_OVER";
 
-/// Starts this program again, with no input or output. Without `errors` it shares this one's standard error.
+/// Starts this program again, whole, with no input or output. Without `errors` it shares this one's standard error.
 pub fn start_self(args: &[&OsStr], errors: Option<File>) -> io::Result<()> {
     let own = io::stderr();
-    start(&crate::program::current()?, args, None, errors.as_ref().map_or(own.as_handle(), File::as_handle))
+    start(
+        &crate::program::whole(crate::program::current()?),
+        args,
+        None,
+        errors.as_ref().map_or(own.as_handle(), File::as_handle),
+    )
 }
 
 pub(crate) fn start_desktop(program: &Path, args: &[&OsStr], errors: File) -> io::Result<()> {
