@@ -166,7 +166,7 @@ fn sets_a_sandbox_up_from_a_release() {
 }
 
 #[test]
-fn the_lite_program_runs_the_hook_for_as_long_as_the_whole_one_is_beside_it() {
+fn the_lite_program_runs_the_hook_for_as_long_as_the_whole_one_that_it_came_with_is_beside_it() {
     let mut person = Console::start();
     let sandbox = Machine::sandbox(&person.invite(&[]));
     let [whole, lite] = ["countersign", "countersign-lite"].map(|name| {
@@ -178,25 +178,16 @@ fn the_lite_program_runs_the_hook_for_as_long_as_the_whole_one_is_beside_it() {
     person.answers("always", installed_hook(&sandbox, "make docs")).decides("allow");
     person.is_not_asked(installed_hook(&sandbox, "make docs")).decides("allow");
 
-    for (program, refusal) in [(&whole, "countersign is missing"), (&lite, "crashed or is missing")] {
+    for program in [&whole, &lite] {
         fs::rename(program, sandbox.path("moved")).unwrap();
-        installed_hook(&sandbox, "make docs").end().says(refusal);
+        installed_hook(&sandbox, "make docs").end().exits(2).says("crashed or is missing");
         sandbox.run(&["doctor"]).exits(1).says(&format!("{} is gone", program.display()));
         fs::rename(sandbox.path("moved"), program).unwrap();
     }
-}
 
-#[test]
-fn an_administrators_hook_never_stays_on_an_older_lite_program() {
-    let machine = Machine::default();
-    let (root, alone) = (machine.path("root"), machine.path("bin/countersign"));
-    let install = |program: &Path, agent: &str| {
-        run(machine.program(program).args(["install", "--managed", agent, "--root"]).arg(&root)).exits(0);
-        fs::read(root.join("etc/countersign/bin/countersign-lite")).unwrap()
-    };
-    assert!(install(&binary("countersign"), "claude") == fs::read(binary("countersign-lite")).unwrap());
-    put_program(&machine, &binary("countersign"), &alone);
-    assert!(install(&alone, "gemini") == fs::read(&alone).unwrap());
+    run(sandbox.program("touch").args(["-d", "yesterday"]).arg(&lite)).exits(0);
+    put_script(&sandbox, &whole, "echo the new program got $1 $2");
+    installed_hook(&sandbox, "make docs").end().exits(0).says("the new program got hook claude");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::env::consts::EXE_SUFFIX;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::Home;
 use crate::disk::physical;
@@ -11,6 +12,9 @@ use crate::files::{self, FileContext, FileError};
 const COMMAND_LINE: &str = "countersign";
 /// The command line's hook as a program of its own, which starts sooner.
 const LITE: &str = "countersign-lite";
+
+/// The two are built and installed together, so files that were written further apart than this are of different builds.
+const WRITTEN_TOGETHER: Duration = Duration::from_secs(30 * 60);
 
 fn beside(program: &Path, name: &str) -> PathBuf {
     program.with_file_name(format!("{name}{EXE_SUFFIX}"))
@@ -28,18 +32,17 @@ pub fn lite_beside(program: &Path) -> PathBuf {
 
 /// The lite program that came with `command_line`. One that was given another name may be of another build.
 pub fn lite_of(command_line: &Path) -> Option<PathBuf> {
-    Some(lite_beside(command_line)).filter(|lite| command_line == command_line_beside(lite) && lite.is_file())
+    let real = physical(command_line);
+    Some(lite_beside(&real)).filter(|lite| real == command_line_beside(lite) && lite.is_file())
 }
 
-/// What to put beside a `copy` of `command_line`. Hooks may name an older lite program there, and the whole one does for it.
-pub fn lite_to_copy(command_line: &Path, copy: &Path) -> Option<PathBuf> {
-    lite_of(command_line).or_else(|| lite_of(copy).map(|_| command_line.to_owned()))
-}
-
-/// The command line, if this is a lite program that has been parted from it.
-pub fn missing_whole() -> Option<PathBuf> {
-    let own = current().ok()?;
-    Some(whole(own.clone())).filter(|whole| *whole != own && !whole.exists())
+/// For the lite program: the command line, if that has been replaced or removed without it.
+pub fn parted_whole() -> Option<PathBuf> {
+    let lite = current().ok()?;
+    let whole = command_line_beside(&lite);
+    let written = |program: &Path| program.metadata().and_then(|about| about.modified()).ok();
+    let apart = written(&lite).zip(written(&whole)).and_then(|(a, b)| a.max(b).duration_since(a.min(b)).ok());
+    apart.is_none_or(|apart| apart > WRITTEN_TOGETHER).then_some(whole)
 }
 
 /// `program`, unless it is the lite one, which leaves all but the hook to the command line.
@@ -98,7 +101,7 @@ impl Home {
         let kept = self.kept_program();
         files::create_folder(&self.0.join("bin"))?;
         copy_program(original, &kept)?;
-        lite_to_copy(original, &kept).map_or(Ok(()), |lite| copy_program(&lite, &lite_beside(&kept)))
+        lite_of(original).map_or(Ok(()), |lite| copy_program(&lite, &lite_beside(&kept)))
     }
 }
 

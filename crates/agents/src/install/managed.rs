@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use countersign_home::files::{self, FileContext};
-use countersign_home::program::{command_line_beside, lite_beside, lite_to_copy};
+use countersign_home::program::{command_line_beside, lite_beside, lite_of};
 use countersign_home::{Account, FileError, HOME_VARIABLE, Home};
 use serde::{Deserialize, Serialize};
 
@@ -142,7 +142,7 @@ pub(super) fn provide(plan: &mut Plan, program: &Path, installation: &Installati
             put(copy, format!("keep a copy of {what} that only an administrator can change"), bytes)
         };
         let whole = below(root, &program_copy());
-        if let Some(lite) = lite_to_copy(program, &whole) {
+        if let Some(lite) = lite_of(program) {
             copy(&lite, lite_beside(&whole), "the hook")?;
         }
         copy(program, whole, "the program")?;

@@ -24,7 +24,7 @@ use countersign_core::arguments::{BadArguments, MAX_INPUT_BYTES};
 use countersign_core::message::{Authority, Check};
 use countersign_gate::{Refusal, Sandbox};
 use countersign_home::stdio::{self, Reader};
-use countersign_home::{Home, cloud, program, text_file};
+use countersign_home::{Home, cloud, text_file};
 
 use self::hold::Hold;
 use self::lasting_shell::LastingShell;
@@ -152,10 +152,6 @@ impl Run {
 
     fn answer_event(&self, home: &Home, agent: &'static Agent, payload: &Payload<'_>) -> Result<Reply, Refusal> {
         let sandbox = || {
-            // Nobody could be asked, and no record or revocation would get through.
-            if let Some(gone) = program::missing_whole() {
-                return Err(Refusal::Failed(format!("{} is missing; ask the user to reinstall it", gone.display())));
-            }
             variables::check_first_token(home).map_err(|error| Refusal::Failed(error.to_string()))?;
             Sandbox::open(home, countersign_agents::guard(home))
         };

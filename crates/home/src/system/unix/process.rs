@@ -34,6 +34,11 @@ pub fn unseen(command: &mut Command) -> &mut Command {
     command
 }
 
+/// Has `command` take this process's place. It returns only if that fails.
+pub fn hand_over(command: &mut std::process::Command) -> io::Error {
+    std::os::unix::process::CommandExt::exec(command)
+}
+
 /// A program and all that it starts.
 pub struct Group(Option<Pid>);
 

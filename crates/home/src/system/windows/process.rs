@@ -115,6 +115,14 @@ fn resume(process: u32) -> io::Result<()> {
 /// See [`Group::ask_to_end`].
 pub fn ask_to_end(_: &std::process::Child) {}
 
+/// Has `command` take this process's place, as nearly as Windows can. It returns only if that fails.
+pub fn hand_over(command: &mut std::process::Command) -> io::Error {
+    match command.status() {
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(error) => error,
+    }
+}
+
 /// From now on, a request to end this process only completes the result.
 pub fn end_wanted() -> io::Result<impl Future<Output = ()>> {
     let (mut interrupt, mut stop, mut shut_down) = (ctrl_c()?, ctrl_break()?, ctrl_shutdown()?);
