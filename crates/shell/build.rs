@@ -25,6 +25,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             if !line.is_empty() && !line.starts_with('#') && !line.starts_with("example ") {
                 writeln!(text, "{line}")?;
             }
+            // Where GNU's programs are guests, their names begin with a g.
+            let names =
+                Vec::from_iter(line.strip_prefix("program ").unwrap_or("").split(' ').take_while(|name| *name != ":"));
+            for plain in names.iter().filter_map(|name| name.strip_prefix('g')).filter(|plain| names.contains(plain)) {
+                writeln!(text, "same g{plain} : {plain}")?;
+            }
         }
     }
 

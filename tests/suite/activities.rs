@@ -220,3 +220,72 @@ fn a_folder_whose_name_is_not_utf8_hides_no_link() {
     assert!(check(&folder, "cat link").starts_with("ask"));
     assert!(check(&laptop.project, "cat caf*/link").starts_with("ask"));
 }
+
+#[test]
+fn an_option_that_is_not_known_hides_no_subcommand() {
+    let allowed = ["npm", "kubectl", "docker", "git"].map(|program| ("allow", "shell", program));
+    let rules = [&allowed[..], &[("deny", "shell", "npm publish"), ("deny", "shell", "kubectl delete")]].concat();
+    let denied: &[&str] = &[
+        "npm --access public publish",
+        "npm --tag test --otp 123 publish",
+        "sudo npm --frob --access public publish",
+        "kubectl -l app=shop delete pod",
+        "kubectl --certificate-authority ca.crt delete pod web",
+    ];
+    let dangerous: &[&str] = &["kubectl -o yaml get secret web", "docker compose --parallel 2 down -v"];
+    let allowed: &[&str] = &["kubectl -l app=shop get pods", "npm view publish"];
+    assert_verdicts(&Machine::default(), &rules, &[("deny", denied), ("ask", dangerous), ("allow", allowed)]);
+}
+
+#[test]
+fn a_rule_for_installing_or_for_containers_does_not_reach_the_whole_machine() {
+    let rules = ["npm install", "pnpm add", "bun add -g", "docker run"].map(|words| ("allow", "shell", words));
+    let covered: &[&str] =
+        &["npm install left", "pnpm add left", "bun add -g left", "docker run -v ./src:/src alpine ls"];
+    let beyond: &[&str] = &["npm install -g left", "pnpm add --global left", "docker run -v /etc:/host alpine ls"];
+    assert_verdicts(&Machine::default(), &rules, &[("allow", covered), ("ask", beyond)]);
+}
+
+#[test]
+fn a_stricter_rule_follows_a_file_through_a_tool_and_spares_one_that_only_checks_it() {
+    let laptop = Machine::default();
+    for file in ["db/migrations/1.sql", "docs/private/plan.md", "src/a.js"] {
+        write(&laptop.project.join(file), "text");
+    }
+    let rules = [
+        ("allow", "activity", "everyday"),
+        ("deny", "write", "db/migrations/**"),
+        ("deny", "read", "docs/private/**"),
+        ("deny", "shell", "sed -i"),
+    ];
+    let worktree = format!("git worktree add {0} && cat {0}/docs/private/plan.md", "/tmp/no-such-worktree");
+    let denied: &[&str] = &[
+        "git stash push db/migrations/1.sql",
+        "black db/migrations",
+        "make test PLAN=docs/private/plan.md",
+        "gsed -i d src/a.js",
+        &worktree,
+    ];
+    let asked: &[&str] = &[
+        "git rm '*.sql'",
+        "npx prettier docs",
+        "npx prettier 'docs/**/*.md'",
+        "mv src dist/old && rm -rf dist",
+        "echo $MONGODB_URI",
+        "printenv DB_CONNECTION_STRING",
+        "npm run env",
+        "echo > mise.local.toml",
+    ];
+    let quiet: &[&str] = &[
+        "pytest db/migrations",
+        "black --check db/migrations",
+        "ruff check db/migrations",
+        "npx prettier --check '**/*.md' db/migrations",
+        "npx prettier --write 'src/**/*.js'",
+        "git rm 'src/*.js'",
+        "mv build/a.js dist/ && rm -rf dist",
+        "npm test | tail -5; echo ${PIPESTATUS[0]}",
+        "node --import tsx --test src",
+    ];
+    assert_verdicts(&laptop, &rules, &[("deny", denied), ("ask", asked), ("allow", quiet)]);
+}

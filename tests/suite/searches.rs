@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use countersign_tests::world::{Machine, write};
+use countersign_tests::world::{Machine, rule_file, write};
 
 use crate::activities::assert_verdicts;
 
@@ -238,6 +238,29 @@ fn a_change_to_a_whole_folder_asks_only_if_it_would_change_a_protected_file() {
         let before = run(&laptop, list);
         run(&laptop, line);
         assert_eq!(run(&laptop, list) != before, changing.contains(line), "{line}");
+    }
+}
+
+#[test]
+fn a_protected_file_is_found_in_a_folder_however_it_lies_there() {
+    let laptop = Machine::default();
+    for file in ["db/migrations/1.sql", "target/site.crt", "Data/fixed/a", "vendor/lib/.git/HEAD", "venv/1.sql"] {
+        write(&laptop.project.join(file), "");
+    }
+    write(&laptop.project.join("app/a.js"), "");
+    symlink("a.js", laptop.project.join("app/yarn.lock")).unwrap();
+    for (rules, line) in [
+        (&[("ask-session", "db/**"), ("deny", "db/migrations/**")][..], "mv db old"),
+        (&[("deny", "target/*.crt")], "rm -rf target"),
+        (&[("deny", "db/*.sql")], "cp -r venv/. db"),
+        (&[("deny", "data/fixed/**")], "mv Data old"),
+        (&[("deny", "**/.git/**")], "mv vendor old"),
+        (&[("deny", "**/*.lock")], "mv app old"),
+    ] {
+        let rules = Vec::from_iter(rules.iter().map(|(effect, paths)| (*effect, "write", *paths)));
+        write(&laptop.path("rules.toml"), rule_file(&rules));
+        let check = ["rules", "check", "--rules", "../rules.toml", "--shell", line];
+        laptop.run(&check).exits(0).says("which a rule protects");
     }
 }
 

@@ -33,13 +33,14 @@ const CODE_ENDINGS: &str = "md js mjs ts tsx jsx py rb php rs go java kt swift c
 
 /// Files and folders whose content git, a shell, an editor or an agent runs by itself.
 const RUNS_LATER: &str = ".git .gitconfig .githooks .husky .pre-commit-config.yaml lefthook.yml .lefthook.yml .envrc \
-                          lefthook.yaml lefthook-local.yml mise.toml .mise.toml devcontainer.json .claude \
+                          lefthook.yaml lefthook-local.yml .lefthook-local.yml mise.toml .mise.toml mise.local.toml \
+                          .mise.local.toml .mise devcontainer.json .claude \
                           .mcp.json .codex .gemini .qwen .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile \
                           .zshrc .zshenv .zprofile .zlogin .zlogout config.fish .vimrc .exrc .nvim.lua .tmux.conf .ssh \
                           launchagents launchdaemons";
 const RUNS_LATER_PATHS: &str = "**/.vscode/{tasks,launch,settings,mcp}.json **/.zed/{tasks,settings}.json \
                                 **/.idea/{workspace.xml,runconfigurations/**} **/.cursor/*.json \
-                                **/.config/{autostart,systemd,fish,git}/** /etc/{profile,cron}*/** /etc/{profile,crontab}";
+                                **/.config/{autostart,systemd,fish,git,mise}/** /etc/{profile,cron}*/** /etc/{profile,crontab}";
 
 /// Below the home folder: what agents write for themselves, and what they are given to read.
 const AGENTS_NOTES: &str = ".claude/{plans,projects/*/memory}/**/*.md .codex/memories/**/*.md .qwen/plans/*.md";

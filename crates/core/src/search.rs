@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::git_view::Unclear;
 pub use self::git_view::{GitView, Shown};
-pub(crate) use self::walk::Unfinished;
 pub use self::walk::is_a_dependency;
+pub(crate) use self::walk::{MOST_ENTRIES, Unfinished};
 use crate::files::{Files, native};
 use crate::part::FilePath;
 

@@ -12,7 +12,7 @@ mod scripts;
 mod tool_search;
 mod word;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
 use countersign_core::call::{Access, Action, Call, Dialect, McpTool, Naming, Origin};
@@ -42,7 +42,7 @@ pub enum BadCall {
 }
 
 pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> Result<Vec<Part>, BadCall> {
-    let here = Surroundings { origin, files, guard, guarded: Guarded::default(), worktrees: OnceCell::new() };
+    let here = Surroundings::new(origin, files, guard);
     let mut parts = match &call.action {
         Action::Shell { command, dialect: Dialect::Bash } => bash::parts(command, &here),
         Action::Shell { command, dialect: Dialect::Other } => powershell::parts(command, &here).unwrap_or_else(|| {
@@ -79,7 +79,7 @@ pub fn folders_after(
     files: &dyn Files,
     guard: &Guard,
 ) -> Option<Vec<PathBuf>> {
-    let here = Surroundings { origin, files, guard, guarded: Guarded::default(), worktrees: OnceCell::new() };
+    let here = Surroundings::new(origin, files, guard);
     bash::folders_after(line, has_succeeded, &here)
 }
 
@@ -113,9 +113,16 @@ pub(crate) struct Surroundings<'a> {
     guard: &'a Guard,
     guarded: Guarded,
     worktrees: OnceCell<Vec<String>>,
+    /// Those that the line makes.
+    pub new_worktrees: RefCell<Vec<String>>,
 }
 
-impl Surroundings<'_> {
+impl<'a> Surroundings<'a> {
+    fn new(origin: &'a Origin, files: &'a dyn Files, guard: &'a Guard) -> Self {
+        let (guarded, worktrees, new_worktrees) = Default::default();
+        Self { origin, files, guard, guarded, worktrees, new_worktrees }
+    }
+
     fn access(&self, access: Access, subject: &str) -> Vec<Part> {
         match access {
             Access::Read => self.named_file(subject, Part::Read),
@@ -205,8 +212,10 @@ impl Surroundings<'_> {
         let root = &self.origin.project.root;
         let worktrees = self.worktrees.get_or_init(|| git::worktrees(root, self.files));
         let holds_home = |top: &&String| self.origin.user_home.as_ref().is_some_and(|home| inside(top, home).is_some());
+        let new_worktrees = self.new_worktrees.borrow();
         let holding = worktrees
             .iter()
+            .chain(&*new_worktrees)
             .filter(|top| !holds_home(top))
             .chain([root])
             .filter_map(|top| Some((top, inside(top, real)?)));

@@ -16,7 +16,7 @@ const NOT_THE_PERSONS: &str =
     "node_modules target .venv venv __pycache__ .next .nuxt .turbo .gradle .tox .mypy_cache .git";
 
 /// How many folder entries one search may look at.
-const MOST_ENTRIES: usize = 400_000;
+pub(crate) const MOST_ENTRIES: usize = 400_000;
 
 pub fn is_a_dependency(folder_name: &str) -> bool {
     is_among(NOT_THE_PERSONS, folder_name)

@@ -20,6 +20,8 @@ pub struct ProtectedFolder<'a> {
     top: FilePath,
     /// The way from the top to each folder in it that a stricter rule names.
     pub starts: Vec<String>,
+    /// A stricter rule names the top itself.
+    pub is_named: bool,
     binding: Vec<Arc<Rule>>,
 }
 
@@ -31,10 +33,15 @@ impl Protections<'_> {
         let spelt = |folder: &PathPattern| {
             Some(format!("{}/{}", folder.anchor.folder(origin)?.trim_end_matches('/'), folder.glob))
         };
-        let way_to = |path: String| top.names().find_map(|name| inside(name, &path)).map(str::to_owned);
+        // Stricter rules ignore case.
+        let way_to = |path: String| {
+            let start = |name: &str| path.get(..name.len()).filter(|start| start.to_lowercase() == name.to_lowercase());
+            top.names().find_map(|name| inside(start(name)?, &path)).map(str::to_owned)
+        };
         let paths = self.folders.iter().filter_map(spelt).chain(self.links.iter().map(|link| link.real.clone()));
-        let starts = paths.filter_map(way_to).filter(|way| !way.is_empty()).collect();
-        let mut found = ProtectedFolder { all: self, top, starts, binding: Vec::new() };
+        let (to_the_top, starts): (Vec<_>, _) = paths.filter_map(way_to).partition(String::is_empty);
+        let mut found =
+            ProtectedFolder { all: self, top, starts, is_named: !to_the_top.is_empty(), binding: Vec::new() };
 
         let starts = found.starts.iter().map(|way| found.file(way));
         let probes = Vec::from_iter(starts.chain([found.top.clone()]).map(Part::Looks));

@@ -86,6 +86,8 @@ pub(crate) struct Analysis<'a> {
     pub is_piped: bool,
     /// Where an earlier command may have put a link, so that a path may no longer lead where it does now.
     moved: Vec<PathBuf>,
+    /// Where an earlier command has moved work to, which no build makes again.
+    moved_into: Vec<String>,
     /// The files whose names the last command prints, and those that are piped into the next.
     listed: Option<Found>,
     piped_names: Option<Found>,
@@ -162,6 +164,7 @@ impl<'a> Analysis<'a> {
             piped_names: None,
             printed: Vec::new(),
             made_visible: Vec::new(),
+            moved_into: Vec::new(),
             scripts: Scripts::default(),
             is_cut_short: false,
             tells_success: false,

@@ -10,6 +10,7 @@ use countersign_core::search::{Search, is_ignored};
 use countersign_core::spelling::Spelling;
 use countersign_core::text::is_among;
 
+use super::searches::own_glob;
 use super::{Analysis, Folders};
 use crate::git;
 use crate::programs::{Role, Usage};
@@ -24,6 +25,13 @@ const NO_FILES: &str = "- /dev/null /dev/zero /dev/random /dev/urandom";
 const DISPOSABLE: &str = "node_modules dist build out target coverage htmlcov .cache .next .nuxt .turbo .vite .svelte-kit \
                           __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .venv .build .gradle obj test-results \
                           playwright-report";
+
+/// What is copied or moved.
+struct Source {
+    path: PathBuf,
+    /// It is spelt as a folder's content, as `src/.` is.
+    is_content: bool,
+}
 
 /// One command's files, as they are found.
 pub struct Named<'u> {
@@ -60,6 +68,7 @@ impl Analysis<'_> {
     pub(super) fn name_files(&mut self, named: &mut Named<'_>) {
         let arguments = named.usage.arguments.clone();
         let has_destination = named.usage.with_role(Role::Destination).next().is_some();
+        let sources = self.sources(named);
         for (role, word) in &arguments {
             // A process substitution names only a pipe.
             let is_pipe = word.source == word.text && word.source.starts_with("<(") && word.source.ends_with(')');
@@ -71,7 +80,7 @@ impl Analysis<'_> {
                 // What is moved can be read under its new name.
                 Role::Remove if has_destination => {
                     self.search(word, true, named);
-                    self.change(word, true, named);
+                    self.change(word, true, &[], named);
                 }
                 Role::Checkout => self.checkout(word, named),
                 // To git, a pathspec such as `:/` or `:!src` can take in the whole repository.
@@ -87,13 +96,16 @@ impl Analysis<'_> {
                     self.search(&bases.iter().rfold(word.clone(), |word, base| word.below(base)), false, named);
                 }
                 Role::Read | Role::Search => self.search(word, *role == Role::Read, named),
-                Role::Write | Role::Remove => self.change(word, *role == Role::Remove, named),
-                Role::Archive if named.usage.has("overwrites") => self.change(word, false, named),
+                Role::Write => self.change(word, false, &sources, named),
+                Role::Remove => self.change(word, true, &[], named),
+                Role::Archive if named.usage.has("overwrites") => self.change(word, false, &[], named),
                 Role::Archive => drop(self.open(word, Part::Read, named)),
-                Role::Destination => self.destination(word, named),
+                Role::Destination => self.destination(word, &sources, named),
                 Role::Name => self.list_file(word, named),
                 Role::Revision => self.revision(word, named),
                 Role::Path | Role::Source | Role::Base => self.mention(word, named),
+                Role::Input => self.mention_as(word, false, named),
+                Role::Task if word.text.contains('=') => self.mention(word, named),
                 Role::Data => {
                     let value = word
                         .text
@@ -138,30 +150,42 @@ impl Analysis<'_> {
         }
     }
 
-    fn change(&mut self, word: &ShellWord, is_removal: bool, named: &mut Named<'_>) {
+    /// `sources` are what may be put in its place.
+    fn change(&mut self, word: &ShellWord, is_removal: bool, sources: &[Source], named: &mut Named<'_>) {
+        if let Some((folder, _)) = own_glob(word, named.usage).filter(|_| is_removal) {
+            for path in self.open(&folder, Part::Write, named) {
+                self.sweep(&path, [&path], named);
+            }
+        }
         for path in self.open(word, Part::Write, named) {
             if is_removal || named.usage.has("recursive") {
                 named.parts.extend(self.surroundings.guard_folder(&path));
-                self.sweep(&path, &path, named);
+                self.sweep(&path, sources.iter().map(|source| &source.path).chain([&path]), named);
             }
-            if !is_removal && named.usage.has("recursive") {
-                self.sources(named).iter().for_each(|(_, source)| self.sweep(&path, source, named));
-            }
-            let file = self.surroundings.file(&path);
-            let is_disposable = match file.place(self.surroundings.origin) {
-                Place::Scratch => !file.real.ends_with("/tmp"),
-                Place::Project => {
-                    let inside = file.in_this_worktree().get(self.surroundings.origin.project.root.len()..);
-                    inside.unwrap_or("").split('/').any(|step| !step.is_empty() && is_among(DISPOSABLE, step))
-                        || (self.scripts.is_reading() && self.holds_no_work(&path))
-                }
-                _ => false,
-            };
             let is_one_file = self.surroundings.files.kind(&path) == Some(Kind::File);
             let sweeping = named.usage.words_for("recursive").map(<[String]>::to_vec);
-            if let Some(words) = sweeping.filter(|_| is_removal && !is_disposable && !is_one_file) {
+            if let Some(words) = sweeping.filter(|_| is_removal && !is_one_file && !self.is_disposable(&path)) {
                 named.usage.raise(Activity::Dangerous, &words);
             }
+        }
+    }
+
+    /// Whether `word` is scratch, or among what a build makes.
+    fn is_made_again(&self, word: &ShellWord, at: &Folders) -> bool {
+        self.paths_of(word, at).is_some_and(|paths| paths.iter().all(|path| self.is_disposable(path)))
+    }
+
+    fn is_disposable(&self, path: &Path) -> bool {
+        let file = self.surroundings.file(path);
+        match file.place(self.surroundings.origin) {
+            _ if self.moved_into.iter().any(|target| inside(&file.real, target).is_some()) => false,
+            Place::Scratch => !file.real.ends_with("/tmp"),
+            Place::Project => {
+                let inside = file.in_this_worktree().get(self.surroundings.origin.project.root.len()..);
+                inside.unwrap_or("").split('/').any(|step| !step.is_empty() && is_among(DISPOSABLE, step))
+                    || (self.scripts.is_reading() && self.holds_no_work(path))
+            }
+            _ => false,
         }
     }
 
@@ -171,40 +195,46 @@ impl Analysis<'_> {
         files.kind(folder).is_none() || is_ignored(&self.surroundings.physical(folder).join("_"), root, root, files)
     }
 
-    /// Notes that each file of the folder `source` changes at its place below `target`, which is among the parts.
-    fn sweep(&self, target: &Path, source: &Path, named: &mut Named<'_>) {
-        if self.surroundings.files.kind(source) != Some(Kind::Folder) {
+    /// Notes that each file in the folders among `sources` changes at its place below `target`, which is among the parts.
+    fn sweep<'p>(&self, target: &Path, sources: impl IntoIterator<Item = &'p PathBuf>, named: &mut Named<'_>) {
+        let real = |path: &Path| path_text(&self.surroundings.physical(path));
+        let folders = sources.into_iter().filter(|source| self.surroundings.files.kind(source) == Some(Kind::Folder));
+        let folders = Vec::from_iter(folders.map(|folder| real(folder)));
+        if folders.is_empty() {
             return;
         }
-        let [target, source] = [target, source].map(|path| path_text(&self.surroundings.physical(path)));
+        let target = real(target);
         let is_target = |part: &&mut Part| matches!(part, Part::Write(file) if file.real == target);
         if let Some(Part::Write(folder)) = named.parts.iter_mut().rfind(is_target) {
-            folder.contents_of.push(source);
+            folder.contents_of.extend(folders);
         }
     }
 
-    /// What is copied or moved, each with whether it is spelt as a folder's content.
-    fn sources(&self, named: &Named<'_>) -> Vec<(bool, PathBuf)> {
+    fn sources(&self, named: &Named<'_>) -> Vec<Source> {
         let paths = |word: &ShellWord| {
             let is_content = word.text.ends_with('/') || word.text.rsplit('/').next() == Some(".");
-            self.paths_of(word, named.at).into_iter().flatten().map(move |path| (is_content, path))
+            self.paths_of(word, named.at).into_iter().flatten().map(move |path| Source { path, is_content })
         };
         named.usage.with_role(Role::Read).chain(named.usage.with_role(Role::Remove)).flat_map(paths).collect()
     }
 
-    fn destination(&mut self, word: &ShellWord, named: &mut Named<'_>) {
-        let (sources, files) = (self.sources(named), self.surroundings.files);
+    fn destination(&mut self, word: &ShellWord, sources: &[Source], named: &mut Named<'_>) {
+        let files = self.surroundings.files;
         let is_the_copy = named.usage.form.options.iter().any(|option| option == "--no-target-directory");
         for path in self.open(word, Part::Write, named) {
             let is_folder = word.text.ends_with('/') || sources.len() > 1 || files.kind(&path) == Some(Kind::Folder);
-            for (is_content, source) in &sources {
+            let is_new = files.kind(&path).is_none();
+            let lands_at_the_top =
+                |source: &&Source| source.is_content || is_the_copy || is_new || source.path.file_name().is_none();
+            self.sweep(&path, sources.iter().filter(lands_at_the_top).map(|source| &source.path), named);
+            if named.usage.with_role(Role::Remove).any(|moved| !self.is_made_again(moved, named.at)) {
+                self.moved_into.push(self.surroundings.file(&path).real);
+            }
+            for Source { path: source, .. } in sources {
                 let within = source.file_name().filter(|_| is_folder).map(|name| path.join(name));
                 if let Some(target) = &within {
                     self.add_file(target, word, Part::Write, named);
-                    self.sweep(target, source, named);
-                }
-                if *is_content || is_the_copy || within.is_none() || files.kind(&path).is_none() {
-                    self.sweep(&path, source, named);
+                    self.sweep(target, [source], named);
                 }
                 // A folder's content lands in the destination or below it, by the program and by a final `/.`.
                 for entry in top_entries(source, files) {
@@ -231,7 +261,13 @@ impl Analysis<'_> {
                 && !self.is_unsettled(path)
         };
         let is_near = self.paths_of(word, named.at).is_some_and(|paths| paths.iter().all(is_new_and_near));
-        self.open(word, if is_near { Part::Touches } else { Part::Write }, named);
+        for path in self.open(word, if is_near { Part::Touches } else { Part::Write }, named) {
+            // The project's rules bind its files for the rest of the line.
+            let folder = self.surroundings.file(&path);
+            if files.kind(&path).is_none() && matches!(folder.place(origin), Place::Scratch | Place::Project) {
+                self.surroundings.new_worktrees.borrow_mut().push(folder.real);
+            }
+        }
     }
 
     /// To learn that a file of the project is there, or how large it is, is not to read it.
@@ -265,14 +301,18 @@ impl Analysis<'_> {
         let tops =
             Folders::Among(tops.filter_map(|folder| git::checkout_around(folder, files)).map(Path::to_owned).collect());
         let file = if path == text { word.clone() } else { word.tail(path) };
+        let is_added = named.usage.form.verb.get(1).is_some_and(|verb| verb == "add");
         for path in self.paths_of(&file, &named.at.or(&tops)).unwrap_or_default() {
+            if is_added && files.kind(&path) == Some(Kind::Folder) {
+                self.search(&file, true, named);
+            }
             // A branch may be called `secrets`.
             if file.text.contains('.') || file.text != text || files.kind(&path).is_some() {
                 self.add_file(&path, word, Part::Read, named);
             }
         }
         // Of the commands that show files, git itself is asked which.
-        if path.contains(['*', '?', '[']) && named.usage.form.verb.get(1).is_some_and(|verb| verb == "add") {
+        if path.contains(['*', '?', '[']) && is_added {
             let of_folder = |folder: &PathBuf| {
                 // Git's `*` also matches `/`, so only an ending tells which files it picks.
                 let is_by_ending = path.rsplit_once('*').is_some_and(|(_, end)| !end.is_empty() && !end.contains('/'));
@@ -298,8 +338,11 @@ impl Analysis<'_> {
 
     /// For a word that may be a file or anything else.
     pub(super) fn mention(&mut self, word: &ShellWord, named: &mut Named<'_>) {
+        self.mention_as(word, named.usage.form.activity() != Activity::Looks, named);
+    }
+
+    fn mention_as(&mut self, word: &ShellWord, may_write: bool, named: &mut Named<'_>) {
         named.has_unknown |= word.is_run_time;
-        let may_write = named.usage.form.activity() != Activity::Looks;
         for name in spellings(word.known().unwrap_or("")) {
             let starts_at_home = if name == word.text { word.starts_at_home } else { name.starts_with("~/") };
             let Some(paths) = self.locate(name, starts_at_home, named.at) else {
@@ -350,7 +393,7 @@ fn top_entries(folder: &Path, files: &dyn Files) -> Vec<PathBuf> {
     names(folder).flat_map(below).collect()
 }
 
-/// The argument, and the parts of it that programs take for a file: `--key=FILE`, `-fFILE`, `@FILE`, `host:FILE`.
+/// The argument, and the parts of it that programs take for a file: `--key=FILE`, `-fFILE`, `@FILE`, `host:FILE`, `./FILE:place`.
 fn spellings(argument: &str) -> Vec<&str> {
     if argument.len() > MAX_PATH_BYTES || argument.contains('\n') {
         return Vec::new();
@@ -365,6 +408,9 @@ fn spellings(argument: &str) -> Vec<&str> {
     } else if !argument.contains("://") {
         let after = ['=', '@', ':', '<'].into_iter().filter_map(|mark| Some(argument.split_once(mark)?.1));
         names.extend(after.map(|name| name.split(';').next().unwrap_or(name)));
+        names.extend(
+            argument.split_once(':').map(|(before, _)| before).filter(|name| name.starts_with(['/', '~', '.'])),
+        );
     }
     names.retain(|name| !name.is_empty() && *name != "/" || *name == argument && !name.is_empty());
     names

@@ -14,6 +14,16 @@ use crate::word::ShellWord;
 impl Analysis<'_> {
     /// With `is_whole`, the program does not search, but takes whatever is there.
     pub(super) fn search(&mut self, word: &ShellWord, is_whole: bool, named: &mut Named<'_>) {
+        if let Some((folder, names)) = own_glob(word, named.usage) {
+            let start = named.parts.len();
+            self.search(&folder, is_whole, named);
+            for part in &mut named.parts[start..] {
+                if let Part::Search(search) = part {
+                    search.include.push(names.to_owned());
+                }
+            }
+            return;
+        }
         let start = named.parts.len();
         let is_folder = |path: &PathBuf| self.surroundings.files.kind(path) == Some(Kind::Folder);
         let is_folder = self.paths_of(word, named.at).is_some_and(|paths| paths.iter().any(is_folder));
@@ -42,6 +52,14 @@ impl Analysis<'_> {
         let of_folder = |folder| Search { folder: FilePath { argument: None, ..folder }, ..search.clone() };
         named.parts.extend(folders.into_iter().map(|folder| Part::Search(Box::new(of_folder(folder)))));
     }
+}
+
+/// For a glob that the program expands by itself: the folder that it starts in, and its last step.
+pub(super) fn own_glob<'w>(word: &'w ShellWord, usage: &Usage) -> Option<(ShellWord, &'w str)> {
+    let text = word.known().filter(|_| usage.has("globs"))?;
+    let start = text[..text.find(['*', '?', '{'])?].rsplit_once('/').map_or(".", |(start, _)| start);
+    let folder = ShellWord { starts_at_home: word.starts_at_home, ..ShellWord::literal(start) };
+    Some((folder, text.rsplit('/').next()?))
 }
 
 /// These programs take braces as letters, and differ on what a `/` means.

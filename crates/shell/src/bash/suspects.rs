@@ -92,8 +92,30 @@ impl Analysis<'_> {
         forms
     }
 
+    /// An option that is not described may take the next word, so that the subcommand is the one after.
+    pub(super) fn suspect_other_readings(&mut self, words: &[ShellWord], usage: &Usage) -> Vec<Form> {
+        let (mut pending, mut forms) = (usage.with_values_attached(words), Vec::new());
+        for _ in 0..MAX_SUSPECTS {
+            let Some(other) = pending.pop() else { return forms };
+            let reading = usage_of(&other);
+            pending.extend(reading.with_values_attached(&other));
+            if reading.form.subcommands != usage.form.subcommands {
+                forms.push(self.suspect_as(&other, reading));
+            }
+        }
+        if !pending.is_empty() {
+            self.unknown("too many options that are not known come before its subcommand");
+        }
+        forms
+    }
+
     pub(super) fn suspect_one(&mut self, words: &[ShellWord]) -> Form {
         let usage = usage_of(words);
+        self.suspect_other_readings(words, &usage);
+        self.suspect_as(words, usage)
+    }
+
+    fn suspect_as(&mut self, words: &[ShellWord], usage: Usage) -> Form {
         for other in usage.respellings(words) {
             self.add(Command::suspected(other.iter().map(ShellWord::to_word).collect(), form_of(&other)));
         }

@@ -25,6 +25,10 @@ const STEERING_ENDINGS: &str = "PATH OPT OPTS OPTIONS FLAGS CONFIG STARTUP PROXY
 const STEERING_STARTS: &str = "LD_ DYLD_ BASH ZSH GIT_ GH_ GITHUB_ AWS_ AZURE_ CLOUDSDK_ GOOGLE_ DOCKER_ KUBE TF_ XDG_ NPM_CONFIG \
                                YARN_ PIP_ BUNDLE_ PERL LESS SSH_ PG MYSQL_ COUNTERSIGN_ CARGO_BUILD CARGO_TARGET_ CARGO_ALIAS";
 
+/// Their addresses usually hold a password.
+const SIGNED_IN_SERVICES: &str = "database db redis mongo mongodb postgres postgresql pg mysql sql amqp rabbitmq broker smtp \
+                                  elasticsearch string";
+
 const SECRET_PIECES: &str = "key keys apikey token secret secrets password passwd pass pgpassword credential credentials auth pat \
                              dsn cookie private webhook";
 
@@ -85,8 +89,8 @@ fn steers(name: &str) -> bool {
 }
 
 pub fn looks_secret(name: &str) -> bool {
-    names_any(SECRET_PIECES, name)
-        || (name.ends_with("_URL") && names_any("database db redis mongo mongodb postgres", name))
+    let is_an_address = names_any("url uri connection conn", name);
+    names_any(SECRET_PIECES, name) || (is_an_address && names_any(SIGNED_IN_SERVICES, name))
 }
 
 /// Whether `NAME=value` leaves a command what it was. With `runs_code`, the command runs the project's code anyway.

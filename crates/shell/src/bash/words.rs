@@ -155,7 +155,9 @@ impl Analysis<'_> {
             return word.push_quoted("~");
         }
         let between = |open: &str, close: &str| source.strip_prefix(open)?.strip_suffix(close);
+        let is_an_exit_code = between("${PIPESTATUS[", "]}").is_some_and(|index| index.parse::<u8>().is_ok());
         let value = match (node.kind(), between("${", "}").or(source.strip_prefix('$')), between("$(", ")")) {
+            _ if is_an_exit_code => Value::Number,
             ("simple_expansion" | "expansion", Some(inside), _) => {
                 let name = inside.split_once(":-").map_or(inside, |(name, _)| name);
                 let value = self.variable(name, word, at);
@@ -183,6 +185,7 @@ impl Analysis<'_> {
         }
         let is_parameter = |name: &str| is_name(name) || (name.len() == 1 && "0123456789@*#?$!-".contains(name));
         let is_plain = match node.kind() {
+            _ if is_an_exit_code => true,
             "simple_expansion" => source.strip_prefix('$').is_some_and(is_parameter),
             // Other forms can assign, or evaluate a variable's text as code.
             "expansion" => between("${", "}").is_some_and(|inside| {

@@ -7,7 +7,7 @@ use super::{Role, activity_in, split_line};
 
 const TRAITS: &str = "open single-dash in-order runner tools repository shows-environment runs-input recursive links \
                       hidden ignored prints-all helps fetches versioned follows-links bundled overwrites builds \
-                      many-tasks patch summary filters widens interactive reaches-out";
+                      many-tasks patch summary filters widens interactive reaches-out globs global";
 
 /// What is wrong with one line that is no comment or example, if anything is.
 pub fn mistake_in(line: &str) -> Option<String> {

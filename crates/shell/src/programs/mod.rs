@@ -35,6 +35,7 @@ pub enum Role {
     Archive,
     Base,
     Path,
+    Input,
     Data,
     Folder,
     Revision,

@@ -82,13 +82,19 @@ impl Analysis<'_> {
         let inside = usage.with_role(Role::Folder).fold(at.clone(), |at, folder| self.entered(folder, &at));
         self.judge_scripts(&mut usage, &inside);
         self.judge_code(&mut usage, &words, &context, &inside);
+        if let Some((activity, words)) = suspects::worst(&self.suspect_other_readings(&words, &usage)) {
+            usage.raise(activity, &words);
+        }
         let production = production::chosen_by(&usage, &context.assignments, &words);
         self.scripts.reaches_out |= production.is_some() || usage.has("reaches-out");
         if let Some(words) = production.filter(|_| usage.form.activity() == Activity::Everyday) {
             usage.raise(Activity::Unknown, &words);
         }
 
-        if context.is_fetched && Program::named(&name).is_some_and(|program| !program.is_a_tool()) {
+        let is_another_version = name.contains('@');
+        if context.is_fetched
+            && (is_another_version || Program::named(&name).is_some_and(|program| !program.is_a_tool()))
+        {
             usage.raise(Activity::Installs, &[called.to_owned()]);
         }
         let runs_code = usage.form.activity() >= Activity::Everyday || !usage.launches.is_empty();
@@ -186,7 +192,8 @@ impl Analysis<'_> {
             return Some((words, usage));
         }
         let role = handed_files::role_of_found(&words, &usage)?;
-        let takes_files = matches!(role, Role::Read | Role::Write | Role::Path | Role::Search | Role::Name);
+        let takes_files =
+            matches!(role, Role::Read | Role::Write | Role::Path | Role::Input | Role::Search | Role::Name);
         let words =
             (takes_files && usage.form.activity() <= Activity::Everyday).then(|| self.with_names(typed, at))??;
         let usage = self.usage(&words, is_run, at);

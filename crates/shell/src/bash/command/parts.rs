@@ -74,6 +74,10 @@ impl Analysis<'_> {
         }
 
         let mut form = usage.form.clone();
+        if let Some(words) = usage.words_for("global") {
+            form.beyond.extend_from_slice(words);
+            places.push("the whole machine".into());
+        }
         form.place = (!places.is_empty()).then(|| places.join(", "));
         // To change something elsewhere is also to read there.
         if form.activity() > Activity::ReadsElsewhere {

@@ -17,6 +17,9 @@ const TELLING_OPERANDS: usize = 8;
 
 type Argument = (Role, ShellWord);
 
+/// More options than this are not tried with a value. Each try finds the later ones again.
+const MOST_DOUBTS: usize = 4;
+
 /// How one command uses its program.
 #[derive(Default)]
 pub struct Usage {
@@ -31,6 +34,8 @@ pub struct Usage {
     given: Vec<(Vec<String>, Vec<ShellWord>)>,
     /// It was given an option that its `open` form does not list.
     pub has_unlisted: bool,
+    /// Where such an option stands before a subcommand, and could take the next word as its value.
+    may_take_values: Vec<usize>,
     /// The roles that its operands could have had.
     roles: &'static str,
     /// Each trait, with the words that bring it.
@@ -211,6 +216,15 @@ impl Usage {
             }
         }
         all
+    }
+
+    /// `words` again for each option that may take the next one, with the two joined.
+    pub fn with_values_attached(&self, words: &[ShellWord]) -> Vec<Vec<ShellWord>> {
+        let attach = |at: &usize| {
+            let joined = ShellWord::literal(&format!("{}={}", words[*at].text, words[at + 1].text));
+            [&words[..*at], &[joined], &words[at + 2..]].concat()
+        };
+        self.may_take_values.iter().take(MOST_DOUBTS).map(attach).collect()
     }
 
     pub fn has(&self, name: &str) -> bool {

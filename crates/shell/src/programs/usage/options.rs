@@ -23,7 +23,7 @@ impl Reader<'_> {
                 Some(option) if option.values.is_empty() => self.give(option, word, None),
                 Some(option) => return self.give(option, word, Some(rest).filter(|rest| !rest.is_empty())),
                 None if letter.is_ascii_alphanumeric() && self.is_open() => {
-                    self.usage.has_unlisted = true;
+                    self.note_unlisted(word);
                     self.usage.form.options.push(format!("-{letter}"))
                 }
                 None => return self.unlisted(name, word),
@@ -42,8 +42,21 @@ impl Reader<'_> {
         }
     }
 
-    fn unlisted(&mut self, name: &str, word: &ShellWord) {
+    fn note_unlisted(&mut self, word: &ShellWord) {
         self.usage.has_unlisted = true;
+        let (at, is_before_subcommand) = (self.next - 1, !self.longer.is_empty() && self.operands.is_empty());
+        let has_value_and_more = self.words.len() > at + 2 && !self.words[at + 1].text.starts_with('-');
+        if is_before_subcommand
+            && has_value_and_more
+            && !word.text.contains('=')
+            && self.usage.may_take_values.last() != Some(&at)
+        {
+            self.usage.may_take_values.push(at);
+        }
+    }
+
+    fn unlisted(&mut self, name: &str, word: &ShellWord) {
+        self.note_unlisted(word);
         // The next letter tells a shortened option from one such as `--coverage` beside `--coverageDirectory`.
         let continues = |whole: &str| {
             whole.strip_prefix(name).is_some_and(|rest| rest.starts_with(|c: char| c.is_lowercase() || c == '-'))
