@@ -238,6 +238,22 @@ fn an_option_that_is_not_known_hides_no_subcommand() {
 }
 
 #[test]
+fn a_stricter_rule_binds_a_programs_other_names() {
+    for (words, other) in [
+        ("python manage.py migrate", "./manage.py migrate"),
+        ("php artisan migrate", "./artisan migrate"),
+        ("fly scale", "flyctl scale count 0"),
+        ("dotnet add package", "dotnet package add Left"),
+        ("composer require", "composer global require a/b"),
+        ("mise uninstall", "mise rm node"),
+        ("rails destroy", "rails d model Cart"),
+        ("gh pr checkout", "gh co 12"),
+    ] {
+        assert_verdicts(&Machine::default(), &[("deny", "shell", words)], &[("deny", &[other])]);
+    }
+}
+
+#[test]
 fn a_rule_for_installing_or_for_containers_does_not_reach_the_whole_machine() {
     let rules = ["npm install", "pnpm add", "bun add -g", "docker run"].map(|words| ("allow", "shell", words));
     let covered: &[&str] =
@@ -264,6 +280,7 @@ fn a_stricter_rule_follows_a_file_through_a_tool_and_spares_one_that_only_checks
         "black db/migrations",
         "make test PLAN=docs/private/plan.md",
         "gsed -i d src/a.js",
+        "mkdir -p new/migrations && echo > new/migrations/2.sql && cp -r new/. db",
         &worktree,
     ];
     let asked: &[&str] = &[
@@ -271,6 +288,14 @@ fn a_stricter_rule_follows_a_file_through_a_tool_and_spares_one_that_only_checks
         "npx prettier docs",
         "npx prettier 'docs/**/*.md'",
         "mv src dist/old && rm -rf dist",
+        "mv src dist/old && rm -rf dist/*",
+        "git worktree add trees/a && grep -r text trees/a",
+        "git worktree add trees/a && cat trees/a/docs/*/*.md",
+        "mkdir new && echo > new/tasks.json && mv new .vscode",
+        "find src ! -name ${PIPESTATUS[9]} -name -delete",
+        "ast-grep -p a -r b -U",
+        "echo > lefthook.toml",
+        "echo $MYSQL_PWD",
         "echo $MONGODB_URI",
         "printenv DB_CONNECTION_STRING",
         "npm run env",
@@ -286,6 +311,9 @@ fn a_stricter_rule_follows_a_file_through_a_tool_and_spares_one_that_only_checks
         "mv build/a.js dist/ && rm -rf dist",
         "npm test | tail -5; echo ${PIPESTATUS[0]}",
         "node --import tsx --test src",
+        "git worktree add trees/a && cd trees/a && npm test",
+        "echo $DB_CONNECTION $PWD",
+        "grep -rn --context=3 text src",
     ];
     assert_verdicts(&laptop, &rules, &[("deny", denied), ("ask", asked), ("allow", quiet)]);
 }

@@ -32,14 +32,14 @@ const SAMPLE_ENDINGS: &str = "example sample template dist defaults schema pub";
 const CODE_ENDINGS: &str = "md js mjs ts tsx jsx py rb php rs go java kt swift cs c h cpp";
 
 /// Files and folders whose content git, a shell, an editor or an agent runs by itself.
-const RUNS_LATER: &str = ".git .gitconfig .githooks .husky .pre-commit-config.yaml lefthook.yml .lefthook.yml .envrc \
-                          lefthook.yaml lefthook-local.yml .lefthook-local.yml mise.toml .mise.toml mise.local.toml \
-                          .mise.local.toml .mise devcontainer.json .claude \
+const RUNS_LATER: &str = ".git .gitconfig .githooks .husky .pre-commit-config.yaml .envrc \
+                          .lefthook .lefthook-local mise.toml .mise.toml .mise devcontainer.json .claude \
                           .mcp.json .codex .gemini .qwen .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile \
                           .zshrc .zshenv .zprofile .zlogin .zlogout config.fish .vimrc .exrc .nvim.lua .tmux.conf .ssh \
                           launchagents launchdaemons";
 const RUNS_LATER_PATHS: &str = "**/.vscode/{tasks,launch,settings,mcp}.json **/.zed/{tasks,settings}.json \
                                 **/.idea/{workspace.xml,runconfigurations/**} **/.cursor/*.json \
+                                **/{,.}lefthook{,-local}.{yml,yaml,toml,json} **/{,.}mise.*.toml **/mise/{config*.toml,conf.d/**} \
                                 **/.config/{autostart,systemd,fish,git,mise}/** /etc/{profile,cron}*/** /etc/{profile,crontab}";
 
 /// Below the home folder: what agents write for themselves, and what they are given to read.
@@ -129,7 +129,9 @@ pub(crate) fn later_running_steps(path: &str) -> Vec<&str> {
     if glob_match("**/.claude/plans/*.md", path) {
         return Vec::new();
     }
-    let is_marked = |step: &&str| step.starts_with('.') || *step == "etc";
+    let is_marked = |step: &&str| {
+        step.starts_with('.') || *step == "etc" || ["lefthook", "mise"].iter().any(|tool| step.starts_with(tool))
+    };
     let by_path = is_any(RUNS_LATER_PATHS, path).then(|| path.split('/').filter(is_marked)).into_iter().flatten();
     path.split('/').filter(|step| !step.is_empty() && is_among(RUNS_LATER, step)).chain(by_path).collect()
 }

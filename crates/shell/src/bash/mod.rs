@@ -5,6 +5,7 @@
 //! becomes a [`Part::Unknown`], which no rule on a program can allow.
 
 mod builtins;
+mod changes;
 mod command;
 mod find;
 mod found;

@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use countersign_core::activity::Activity;
-use countersign_core::files::{Files, Kind, is_remote, native, path_text};
+use countersign_core::files::{Kind, is_remote, native, path_text};
 use countersign_core::part::{Argument, FilePath, Part, inside};
 use countersign_core::places::Place;
-use countersign_core::search::{Search, is_ignored};
+use countersign_core::search::Search;
 use countersign_core::spelling::Spelling;
 use countersign_core::text::is_among;
 
-use super::searches::own_glob;
 use super::{Analysis, Folders};
 use crate::git;
 use crate::programs::{Role, Usage};
@@ -20,18 +19,6 @@ use crate::word::ShellWord;
 const MAX_PATH_BYTES: usize = 4096;
 
 const NO_FILES: &str = "- /dev/null /dev/zero /dev/random /dev/urandom";
-
-/// Folders that a build or an install makes again.
-const DISPOSABLE: &str = "node_modules dist build out target coverage htmlcov .cache .next .nuxt .turbo .vite .svelte-kit \
-                          __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .venv .build .gradle obj test-results \
-                          playwright-report";
-
-/// What is copied or moved.
-struct Source {
-    path: PathBuf,
-    /// It is spelt as a folder's content, as `src/.` is.
-    is_content: bool,
-}
 
 /// One command's files, as they are found.
 pub struct Named<'u> {
@@ -63,6 +50,18 @@ impl Analysis<'_> {
     /// Whether an earlier command of the line may have put a link on the way to `path`.
     pub(super) fn is_unsettled(&self, path: &Path) -> bool {
         !self.moved.is_empty() && path.ancestors().any(|step| self.moved.contains(&self.surroundings.physical(step)))
+    }
+
+    /// Whether `path` is a folder or a glob in a worktree that an earlier command makes.
+    fn stands_for_files_to_come(&self, path: &Path) -> bool {
+        let new_worktrees = self.surroundings.new_worktrees.borrow();
+        if new_worktrees.is_empty() {
+            return false;
+        }
+        let file = self.surroundings.file(path);
+        let is_many = file.real.contains(['*', '?', '['])
+            || self.surroundings.files.kind(native(file.in_this_worktree())) == Some(Kind::Folder);
+        is_many && new_worktrees.iter().any(|top| inside(top, &file.real).is_some())
     }
 
     pub(super) fn name_files(&mut self, named: &mut Named<'_>) {
@@ -136,137 +135,20 @@ impl Analysis<'_> {
             named.parts.push(Part::Unknown("a file that it opens is only known when it runs".into()));
         }
         let paths = paths.or_else(|| self.paths_of(word, named.at)).unwrap_or_default();
+        if paths.iter().any(|path| self.stands_for_files_to_come(path)) {
+            named.parts.push(Part::Unknown("it goes through a worktree that the line has yet to make".into()));
+        }
         paths.iter().for_each(|path| self.add_file(path, word, kind, named));
         paths
     }
 
-    fn add_file(&self, path: &Path, word: &ShellWord, kind: fn(FilePath) -> Part, named: &mut Named<'_>) {
+    pub(super) fn add_file(&self, path: &Path, word: &ShellWord, kind: fn(FilePath) -> Part, named: &mut Named<'_>) {
         for mut part in self.surroundings.file_parts(path, kind) {
             if let Part::Read(file) | Part::Write(file) = &mut part {
                 // The command's place is filled in once it has one.
                 file.argument = Some(Argument { command: 0, word: word.known().map(str::to_owned) });
             }
             named.parts.push(part);
-        }
-    }
-
-    /// `sources` are what may be put in its place.
-    fn change(&mut self, word: &ShellWord, is_removal: bool, sources: &[Source], named: &mut Named<'_>) {
-        if let Some((folder, _)) = own_glob(word, named.usage).filter(|_| is_removal) {
-            for path in self.open(&folder, Part::Write, named) {
-                self.sweep(&path, [&path], named);
-            }
-        }
-        for path in self.open(word, Part::Write, named) {
-            if is_removal || named.usage.has("recursive") {
-                named.parts.extend(self.surroundings.guard_folder(&path));
-                self.sweep(&path, sources.iter().map(|source| &source.path).chain([&path]), named);
-            }
-            let is_one_file = self.surroundings.files.kind(&path) == Some(Kind::File);
-            let sweeping = named.usage.words_for("recursive").map(<[String]>::to_vec);
-            if let Some(words) = sweeping.filter(|_| is_removal && !is_one_file && !self.is_disposable(&path)) {
-                named.usage.raise(Activity::Dangerous, &words);
-            }
-        }
-    }
-
-    /// Whether `word` is scratch, or among what a build makes.
-    fn is_made_again(&self, word: &ShellWord, at: &Folders) -> bool {
-        self.paths_of(word, at).is_some_and(|paths| paths.iter().all(|path| self.is_disposable(path)))
-    }
-
-    fn is_disposable(&self, path: &Path) -> bool {
-        let file = self.surroundings.file(path);
-        match file.place(self.surroundings.origin) {
-            _ if self.moved_into.iter().any(|target| inside(&file.real, target).is_some()) => false,
-            Place::Scratch => !file.real.ends_with("/tmp"),
-            Place::Project => {
-                let inside = file.in_this_worktree().get(self.surroundings.origin.project.root.len()..);
-                inside.unwrap_or("").split('/').any(|step| !step.is_empty() && is_among(DISPOSABLE, step))
-                    || (self.scripts.is_reading() && self.holds_no_work(path))
-            }
-            _ => false,
-        }
-    }
-
-    /// A script may clear away its own output, under any name.
-    fn holds_no_work(&self, folder: &Path) -> bool {
-        let (root, files) = (native(&self.surroundings.origin.project.root), self.surroundings.files);
-        files.kind(folder).is_none() || is_ignored(&self.surroundings.physical(folder).join("_"), root, root, files)
-    }
-
-    /// Notes that each file in the folders among `sources` changes at its place below `target`, which is among the parts.
-    fn sweep<'p>(&self, target: &Path, sources: impl IntoIterator<Item = &'p PathBuf>, named: &mut Named<'_>) {
-        let real = |path: &Path| path_text(&self.surroundings.physical(path));
-        let folders = sources.into_iter().filter(|source| self.surroundings.files.kind(source) == Some(Kind::Folder));
-        let folders = Vec::from_iter(folders.map(|folder| real(folder)));
-        if folders.is_empty() {
-            return;
-        }
-        let target = real(target);
-        let is_target = |part: &&mut Part| matches!(part, Part::Write(file) if file.real == target);
-        if let Some(Part::Write(folder)) = named.parts.iter_mut().rfind(is_target) {
-            folder.contents_of.extend(folders);
-        }
-    }
-
-    fn sources(&self, named: &Named<'_>) -> Vec<Source> {
-        let paths = |word: &ShellWord| {
-            let is_content = word.text.ends_with('/') || word.text.rsplit('/').next() == Some(".");
-            self.paths_of(word, named.at).into_iter().flatten().map(move |path| Source { path, is_content })
-        };
-        named.usage.with_role(Role::Read).chain(named.usage.with_role(Role::Remove)).flat_map(paths).collect()
-    }
-
-    fn destination(&mut self, word: &ShellWord, sources: &[Source], named: &mut Named<'_>) {
-        let files = self.surroundings.files;
-        let is_the_copy = named.usage.form.options.iter().any(|option| option == "--no-target-directory");
-        for path in self.open(word, Part::Write, named) {
-            let is_folder = word.text.ends_with('/') || sources.len() > 1 || files.kind(&path) == Some(Kind::Folder);
-            let is_new = files.kind(&path).is_none();
-            let lands_at_the_top =
-                |source: &&Source| source.is_content || is_the_copy || is_new || source.path.file_name().is_none();
-            self.sweep(&path, sources.iter().filter(lands_at_the_top).map(|source| &source.path), named);
-            if named.usage.with_role(Role::Remove).any(|moved| !self.is_made_again(moved, named.at)) {
-                self.moved_into.push(self.surroundings.file(&path).real);
-            }
-            for Source { path: source, .. } in sources {
-                let within = source.file_name().filter(|_| is_folder).map(|name| path.join(name));
-                if let Some(target) = &within {
-                    self.add_file(target, word, Part::Write, named);
-                    self.sweep(target, [source], named);
-                }
-                // A folder's content lands in the destination or below it, by the program and by a final `/.`.
-                for entry in top_entries(source, files) {
-                    let mut targets = within.iter().chain([&path]).map(|folder| folder.join(&entry));
-                    let runs_later =
-                        targets.find(|target| self.surroundings.file(target).runs_later(self.surroundings.origin));
-                    runs_later.iter().for_each(|target| self.add_file(target, word, Part::Write, named));
-                }
-            }
-        }
-    }
-
-    /// A new worktree is the project's own, if it is made in an ordinary folder beside the project.
-    fn checkout(&mut self, word: &ShellWord, named: &mut Named<'_>) {
-        let (origin, files) = (self.surroundings.origin, self.surroundings.files);
-        let beside = origin.project.root.rsplit_once('/').map_or("", |(parent, _)| parent);
-        let is_new_and_near = |path: &PathBuf| {
-            let file = self.surroundings.file(path);
-            let is_ordinary =
-                |rest: &str| !rest.split('/').any(|step| step.starts_with('.') || is_among("bin Library", step));
-            !beside.is_empty()
-                && inside(beside, &file.real).is_some_and(is_ordinary)
-                && files.kind(path).is_none()
-                && !self.is_unsettled(path)
-        };
-        let is_near = self.paths_of(word, named.at).is_some_and(|paths| paths.iter().all(is_new_and_near));
-        for path in self.open(word, if is_near { Part::Touches } else { Part::Write }, named) {
-            // The project's rules bind its files for the rest of the line.
-            let folder = self.surroundings.file(&path);
-            if files.kind(&path).is_none() && matches!(folder.place(origin), Place::Scratch | Place::Project) {
-                self.surroundings.new_worktrees.borrow_mut().push(folder.real);
-            }
         }
     }
 
@@ -379,18 +261,6 @@ impl Analysis<'_> {
         };
         is_a_file.then_some(if may_write && file.runs_later(origin) { Part::Write } else { Part::Read })
     }
-}
-
-/// What is in a folder and in its hidden folders, which is where the files that run later are.
-fn top_entries(folder: &Path, files: &dyn Files) -> Vec<PathBuf> {
-    let names = |folder: &Path| files.entries(folder).into_iter().flatten().map(|(name, _)| PathBuf::from(name));
-    let below = |name: PathBuf| {
-        let is_hidden = name.as_os_str().as_encoded_bytes().starts_with(b".");
-        let inner: Vec<_> =
-            names(&folder.join(&name)).take_while(|_| is_hidden).map(|inner| name.join(inner)).collect();
-        inner.into_iter().chain([name])
-    };
-    names(folder).flat_map(below).collect()
 }
 
 /// The argument, and the parts of it that programs take for a file: `--key=FILE`, `-fFILE`, `@FILE`, `host:FILE`, `./FILE:place`.

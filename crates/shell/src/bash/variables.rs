@@ -27,10 +27,10 @@ const STEERING_STARTS: &str = "LD_ DYLD_ BASH ZSH GIT_ GH_ GITHUB_ AWS_ AZURE_ C
 
 /// Their addresses usually hold a password.
 const SIGNED_IN_SERVICES: &str = "database db redis mongo mongodb postgres postgresql pg mysql sql amqp rabbitmq broker smtp \
-                                  elasticsearch string";
+                                  elasticsearch cloudinary";
 
 const SECRET_PIECES: &str = "key keys apikey token secret secrets password passwd pass pgpassword credential credentials auth pat \
-                             dsn cookie private webhook";
+                             dsn cookie private webhook passphrase jwt creds mongouri";
 
 /// The environment's variables that say only where the shell is.
 const PLAIN: &str = "HOME PWD OLDPWD USER LOGNAME SHELL PATH LANG TERM TMPDIR HOSTNAME OSTYPE RANDOM UID CI";
@@ -89,8 +89,11 @@ fn steers(name: &str) -> bool {
 }
 
 pub fn looks_secret(name: &str) -> bool {
-    let is_an_address = names_any("url uri connection conn", name);
-    names_any(SECRET_PIECES, name) || (is_an_address && names_any(SIGNED_IN_SERVICES, name))
+    let has = |pieces| names_any(pieces, name);
+    has(SECRET_PIECES)
+        || name.to_uppercase().ends_with("_PWD")
+        || (has("url uri conn") && has(SIGNED_IN_SERVICES))
+        || (has("connection conn") && has("string strings str"))
 }
 
 /// Whether `NAME=value` leaves a command what it was. With `runs_code`, the command runs the project's code anyway.

@@ -180,6 +180,8 @@ impl Analysis<'_> {
                 let is_tame = matches!(value, Value::Tame | Value::Number | Value::Job);
                 word.has_any_start |= !is_tame && word.text.is_empty();
                 word.may_split |= !is_tame && (!is_quoted || source.contains('@'));
+                // These may be empty, and the next word would then take this one's place.
+                word.may_split |= !is_quoted && (is_an_exit_code || value == Value::Job || source == "$!");
                 word.text.push_str(source);
             }
         }
