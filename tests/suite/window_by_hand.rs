@@ -81,6 +81,18 @@ fn requests_are_answered_in_the_inbox_once_they_have_been_shown() {
 }
 
 #[test]
+fn set_up_notices_an_agent_that_is_gated_from_a_terminal() {
+    on_a_desktop(&["notifications"], || {
+        let laptop = Machine::default();
+        write(&laptop.user_folder().join(".claude/settings.json"), "{}");
+        let _app = desktop::launch(&laptop);
+        shows("Its calls run without Countersign");
+        laptop.run(&["install", "claude"]).exits(0);
+        shows("Gated");
+    });
+}
+
+#[test]
 fn the_first_start_gates_an_agent_imports_its_list_and_raises_a_sample() {
     on_a_desktop(&["notifications"], || {
         let laptop = Machine::default();

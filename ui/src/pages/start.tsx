@@ -1,7 +1,7 @@
 // First start: from nothing to a gated agent and an answered request.
 
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 
 import { call, useApp, useLoad } from "../api";
 import type { AgentRow, AllowList } from "../generated";
@@ -55,8 +55,20 @@ function Agent({ agent, reload }: { agent: AgentRow; reload: () => void }): JSX.
   );
 }
 
+const LOOK_AGAIN_MS = 3000;
+
+function useTicks(everyMs: number): number {
+  const [ticks, setTicks] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => setTicks((count) => count + 1), everyMs);
+    return () => clearInterval(timer);
+  }, [everyMs]);
+  return ticks;
+}
+
 function Agents(): JSX.Element {
-  const agents = useLoad(() => call("agents", {}), []);
+  // The person may run `countersign install` in a terminal meanwhile.
+  const agents = useLoad(() => call("agents", {}), [useTicks(LOOK_AGAIN_MS)]);
   const found = agents.value?.filter((agent) => agent.is_found || agent.is_gated) ?? [];
   const names = found.filter((agent) => !agent.is_gated).map((agent) => agent.name);
   const gateAll = (
