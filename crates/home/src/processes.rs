@@ -39,11 +39,15 @@ impl Process {
 
     /// The name of its program, or of the script that an interpreter runs.
     pub fn program(&self) -> &str {
-        let mut names = self.words.iter().filter(|word| !word.starts_with('-'));
-        let mut next = || names.next().and_then(|word| Path::new(word).file_stem()?.to_str()).unwrap_or_default();
-        let first = next();
-        if INTERPRETERS.iter().any(|name| first.starts_with(name)) { next() } else { first }
+        program_in(&self.words)
     }
+}
+
+fn program_in(words: &[String]) -> &str {
+    let mut names = words.iter().filter(|word| !word.starts_with('-'));
+    let mut next = || names.next().and_then(|word| Path::new(word).file_stem()?.to_str()).unwrap_or_default();
+    let first = next();
+    if INTERPRETERS.iter().any(|name| first.starts_with(name)) { next() } else { first }
 }
 
 /// Empty where the system does not tell.
@@ -73,10 +77,7 @@ impl Processes {
 
     /// Its parent first.
     pub fn ancestors(&mut self, mut id: u32) -> impl Iterator<Item = Process> {
-        if let Some(system) = &mut self.0 {
-            let only_its_parent = ProcessRefreshKind::nothing().without_tasks();
-            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[Pid::from_u32(id)]), false, only_its_parent);
-        }
+        self.get(id);
         let parent = move || {
             id = self.0.as_ref()?.process(Pid::from_u32(id))?.parent()?.as_u32();
             self.get(id)
@@ -87,9 +88,40 @@ impl Processes {
 }
 
 /// The program that started this one, through however many shells.
-pub fn starter() -> Option<&'static Process> {
-    static STARTER: LazyLock<Option<Process>> = LazyLock::new(|| {
-        Processes::default().ancestors(std::process::id()).find(|process| !SHELLS.contains(&process.program()))
-    });
+pub struct Starter {
+    pub id: u32,
+    /// It tells this process from a later one with the same id.
+    pub started: u64,
+    pub words: Vec<String>,
+}
+
+pub fn starter() -> Option<&'static Starter> {
+    static STARTER: LazyLock<Option<Starter>> =
+        LazyLock::new(|| nearest_ancestor(|words| !SHELLS.contains(&program_in(words))));
     STARTER.as_ref()
+}
+
+/// Some hooks need this for every call, and the table of processes reads five times as many files.
+#[cfg(target_os = "linux")]
+fn nearest_ancestor(is_wanted: fn(&[String]) -> bool) -> Option<Starter> {
+    let mut id = std::os::unix::process::parent_id();
+    loop {
+        let read =
+            |name| Some(String::from_utf8_lossy(&std::fs::read(format!("/proc/{id}/{name}")).ok()?).into_owned());
+        let (status, line) = (read("stat")?, read("cmdline")?);
+        // As proc(5) numbers them. The second is a name, which may have any characters.
+        let field = |number: usize| status.rsplit_once(") ")?.1.split(' ').nth(number - 3);
+        let words = Vec::from_iter(line.split_terminator('\0').map(str::to_owned));
+        if is_wanted(&words) {
+            return Some(Starter { id, started: field(22)?.parse().ok()?, words });
+        }
+        id = field(4)?.parse().ok()?;
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn nearest_ancestor(is_wanted: fn(&[String]) -> bool) -> Option<Starter> {
+    let found = Processes::default().ancestors(std::process::id()).find(|process| is_wanted(&process.words))?;
+    let started = found.started.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs();
+    Some(Starter { id: found.id, started, words: found.words })
 }

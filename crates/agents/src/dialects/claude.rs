@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use countersign_core::call::Action;
 use countersign_core::turn::Ending;
-use countersign_home::processes;
+use countersign_home::processes::{self, Processes};
 use serde_json::{Value, json};
 
 use super::amends::{Amends, Told};
@@ -134,7 +134,8 @@ fn parse(payload: &Payload<'_>) -> Option<HookEvent> {
         },
         "UserPromptSubmit" => payload.prompted(&["prompt"]),
         STARTING => {
-            processes::starter().and_then(|agent| agent.directory.clone()).map_or(HookEvent::Other, HookEvent::SessionStart)
+            let directory = processes::starter().and_then(|agent| Processes::default().get(agent.id)?.directory);
+            directory.map_or(HookEvent::Other, HookEvent::SessionStart)
         }
         // A conversation that was only closed can be resumed, and is then the same conversation.
         "SessionStart" | "SessionEnd" if matches!(cause().as_str(), "clear" | "logout") => payload.end(),

@@ -47,7 +47,8 @@ impl Hold<'_> {
     }
 
     pub fn call(&self, seen: &SeenCall) -> Result<Reply, Refusal> {
-        let (question, has_gate) = question::about(self.agent, self.sandbox, seen)?;
+        let agents_origin = self.sandbox.origin_of(&seen.asker)?;
+        let (question, has_gate) = question::about(self.agent, self.sandbox, seen, agents_origin.clone());
         for server in &seen.starts {
             let asked = self.ask_among_hooks(Question::new(question.origin.clone(), server.call()));
             let _ = self.wait(asked, &|| false)?.spend()?;
@@ -59,14 +60,10 @@ impl Hold<'_> {
             ..question
         });
         let approval = self.wait(self.offering(asked, seen), &|| false)?;
-        if seen.follows_the_shell {
-            let noted = self
-                .sandbox
-                .origin_of(&seen.asker)
-                .and_then(|origin| LastingShell::of(self.sandbox, &origin).note_command(seen));
-            if let Err(refusal) = noted {
-                return Err(approval.refuse(refusal));
-            }
+        if seen.follows_the_shell
+            && let Err(refusal) = LastingShell::of(self.sandbox, &agents_origin).note_command(seen)
+        {
+            return Err(approval.refuse(refusal));
         }
         let lifts_checks = lifts_checks(&approval, seen.checks.lifted_by);
         let (approved, amended) = self.spend(approval, seen)?;

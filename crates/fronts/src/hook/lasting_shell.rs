@@ -68,7 +68,7 @@ impl<'a> LastingShell<'a> {
     /// Before a command runs. It may yet fail, or not be run at all.
     pub fn note_command(&self, seen: &SeenCall) -> Result<(), Refusal> {
         let Action::Shell { command, .. } = &seen.call.action else { return Ok(()) };
-        let before = self.folders();
+        let Whereabouts { now: before, after_success: awaited } = self.whereabouts();
         let starts = before.clone().or_else(|| needs_no_start(seen).then(|| vec![self.start()]));
         let guard = countersign_agents::guard(self.sandbox.home());
         let after = |has_succeeded| {
@@ -84,10 +84,7 @@ impl<'a> LastingShell<'a> {
         let now = joined([after(false), before.clone()].into_iter());
         let stays = now == before && before.as_ref().is_some_and(|folders| folders.len() == 1);
         let after_success = (!may_leave).then(|| (Digest::of(command), if stays { now.clone() } else { after(true) }));
-        if now == before
-            && after_success.as_ref().is_none_or(|(_, folders)| *folders == before)
-            && self.whereabouts().after_success.is_none()
-        {
+        if now == before && after_success.as_ref().is_none_or(|(_, folders)| *folders == before) && awaited.is_none() {
             return Ok(());
         }
         self.keep(&Whereabouts { now, after_success })

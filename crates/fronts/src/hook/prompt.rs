@@ -76,14 +76,14 @@ impl Hold<'_> {
     }
 
     fn ask(&self, seen: &SeenCall, check: AgentCheck) -> Result<Asked, Refusal> {
-        let (question, _) = question::about(self.agent, self.sandbox, seen)?;
+        let (question, _) = question::about(self.agent, self.sandbox, seen, self.sandbox.origin_of(&seen.asker)?);
         let checkpoint = Some(checkpoints::prompt(&question.origin, &seen.checks.mode).as_peer(self.entry.clone()));
         Ok(self.sandbox.ask(Question { checkpoint, agent_check: Some(check), ..question }))
     }
 
     /// Nobody is asked, since the agent might not have asked either.
     fn step(&self, seen: &SeenCall) -> Result<Reply, Refusal> {
-        let (question, _) = question::about(self.agent, self.sandbox, seen)?;
+        let (question, _) = question::about(self.agent, self.sandbox, seen, self.sandbox.origin_of(&seen.asker)?);
         let name = format!("{} {}", self.entry, question.call.action.subject());
         let checkpoint = Some(checkpoints::prompt(&question.origin, &seen.checks.mode).unsealed().as_step(name));
         let asked =

@@ -15,9 +15,15 @@ use countersign_home::{Asker, project};
 use super::lasting_shell::LastingShell;
 
 /// With whether an MCP gate will see the call too. It is then judged in that gate's project.
-pub fn about(agent: &'static Agent, sandbox: &Sandbox, seen: &SeenCall) -> Result<(Question<'static>, bool), Refusal> {
+///
+/// `origin` is that of the agent itself.
+pub fn about(
+    agent: &'static Agent,
+    sandbox: &Sandbox,
+    seen: &SeenCall,
+    mut origin: Origin,
+) -> (Question<'static>, bool) {
     let (mut seen, running) = (seen.clone(), Running(sandbox.folder()));
-    let mut origin = sandbox.origin_of(&seen.asker)?;
     let around = origin.project.clone();
     let (project, above) = conversations_project(&seen.asker, &origin);
     origin.project = project;
@@ -53,7 +59,7 @@ pub fn about(agent: &'static Agent, sandbox: &Sandbox, seen: &SeenCall) -> Resul
         origins.extend(is_another.then(|| Origin { directory: text, project: other, ..origin.clone() }));
     }
     let first = if origins.is_empty() { origin } else { origins.remove(0) };
-    Ok((Question { other_origins: origins, further_part: seen.doubt, ..Question::new(first, seen.call) }, has_gate))
+    (Question { other_origins: origins, further_part: seen.doubt, ..Question::new(first, seen.call) }, has_gate)
 }
 
 /// For what is no call, and so belongs to the conversation's own project.
