@@ -232,10 +232,13 @@ impl Machine {
         let programs = if agent == "hermes" { "bin" } else { "node_modules/.bin" };
         let program = tool(&format!("{agent}/{programs}/{agent}"));
         let (words, variables) = start_of(agent, &format!("http://127.0.0.1:{}", port.trim()), manner);
-        let words = Vec::from_iter(words.iter().map(String::as_str).chain(options.iter().copied()));
+        // An ordinary user has capabilities in an isolated test, with which an agent's own sandbox does not start.
+        let start = ["--ambient-caps=-all", "--inh-caps=-all", program.to_str().unwrap()];
+        let words =
+            Vec::from_iter(start.into_iter().chain(words.iter().map(String::as_str)).chain(options.iter().copied()));
         let mut command = match manner {
-            Manner::Terminal => self.on_a_terminal(&[&[program.to_str().unwrap()], &words[..]].concat()),
-            _ => self.program(program),
+            Manner::Terminal => self.on_a_terminal(&[&["setpriv"], &words[..]].concat()),
+            _ => self.program("setpriv"),
         };
         command.args(words.iter().filter(|_| manner != Manner::Terminal));
         command.envs(variables).envs(self.variables.clone()).env_remove("COUNTERSIGN_HOME");

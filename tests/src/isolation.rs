@@ -30,6 +30,12 @@ pub fn isolated(body: impl FnOnce()) {
     again_under(&[], body);
 }
 
+/// The same, where the user appears as root. Some agents pass over an administrator's file that root does not own.
+pub fn isolated_as_root(body: impl FnOnce()) {
+    let as_root = ["unshare", "--map-root-user", "--mount"].map(std::ffi::OsStr::new);
+    again_under(if rustix::process::geteuid().is_root() { &[] } else { &as_root }, body);
+}
+
 /// With a display, a window manager, a tray, notifications and a keyring, less the parts in `without`.
 pub fn on_a_desktop(without: &[&str], body: impl FnOnce()) {
     // Desktops in different network namespaces would pick the same display number.

@@ -195,7 +195,9 @@ fn several_hooks_for_one_call_are_one_request_and_the_next_call_is_another() {
     let mut call = laptop.shell_event("cursor", json!({ "command": "make deploy" }));
     call["cursor_version"] = "3.0".into();
     for (answer, is_refused) in [("once", false), ("deny", true), ("once", false)] {
-        let hooks = [&["hook", "cursor"][..], &["hook", "claude"], &["hook", "cursor", "--scope", "managed"]];
+        // Without a home of its own, the administrator's hook would ask that of whoever runs the tests.
+        let managed = ["hook", "cursor", "--scope", "managed", "--home", laptop.home.to_str().unwrap()];
+        let hooks = [&["hook", "cursor"][..], &["hook", "claude"], &managed];
         let hooks = hooks.map(|args| Running::fed(&mut laptop.command(args), call.to_string()));
         let request = person.request();
         person.answer(&request, answer);

@@ -213,7 +213,14 @@ fn the_administrators_files_can_be_read_by_all_and_are_removed_again() {
     assert_eq!([mode(&file), mode(file.parent().unwrap()), mode(&root.join("etc"))], [0o644, 0o755, 0o755]);
     assert!(files_in(&laptop.user_folder()).is_empty());
     let mut in_the_image = laptop.program("unshare");
-    in_the_image.args(["--mount", "sh", "-ec", r#"mount --bind "$0/etc" /etc; "$1" uninstall claude gemini"#]);
+    in_the_image.args([
+        "--map-current-user",
+        "--keep-caps",
+        "--mount",
+        "sh",
+        "-ec",
+        r#"mount --bind "$0/etc" /etc; "$1" uninstall claude gemini"#,
+    ]);
     let ended = Running::fed(in_the_image.arg(&root).arg(binary("countersign")), "").end().exits(0);
     assert!(ended.says("uninstall --managed").err.ends_with(" claude\n"));
     managed("uninstall").exits(0);

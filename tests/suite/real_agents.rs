@@ -4,7 +4,7 @@ use std::fs;
 
 use countersign_tests::claude::{BYPASS, step};
 use countersign_tests::console::Console;
-use countersign_tests::isolation::{isolated, private_etc};
+use countersign_tests::isolation::{isolated, isolated_as_root, private_etc};
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, write};
 use countersign_tests::{assert_has, binary, eventually, rig};
@@ -177,7 +177,7 @@ fn copilot_runs_claudes_hook_too_and_the_person_is_asked_once() {
 
 #[test]
 fn a_repository_cannot_switch_the_administrators_hook_off() {
-    isolated(|| {
+    isolated_as_root(|| {
         let mut person = Console::start();
         let laptop = person.machine.clone();
         private_etc(&laptop.user_folder());

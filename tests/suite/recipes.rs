@@ -2,7 +2,7 @@
 
 use countersign_tests::claude::BYPASS;
 use countersign_tests::console::Console;
-use countersign_tests::isolation::{isolated, private_etc};
+use countersign_tests::isolation::{isolated, isolated_as_root, private_etc};
 use countersign_tests::process::Running;
 use countersign_tests::world::{Machine, Relay};
 use countersign_tests::{assert_has, binary};
@@ -47,7 +47,7 @@ macro_rules! for_each_host {
     ($($name:ident: $host:literal, $agent:literal, $is_verified:literal;)*) => {$(
         #[test]
         fn $name() {
-            isolated(|| holds($host, $agent, $is_verified));
+            isolated_as_root(|| holds($host, $agent, $is_verified));
         }
     )*};
 }

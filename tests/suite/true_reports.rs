@@ -120,7 +120,10 @@ fn a_call_that_two_hooks_see_is_in_history_once_and_the_same_call_made_again_is_
     let laptop = person.machine.clone();
     for line in ["make", "make", "reboot", "git status"] {
         let payload = laptop.payload("Bash", json!({ "command": line })).to_string();
-        let hook = |scope| Running::fed(&mut laptop.command(&["hook", "claude", "--scope", scope]), payload.clone());
+        let home = laptop.home.to_str().unwrap();
+        let hook = |scope| {
+            Running::fed(&mut laptop.command(&["hook", "claude", "--scope", scope, "--home", home]), payload.clone())
+        };
         for hook in ["own", "managed"].map(hook) {
             hook.end().exits(0);
         }
