@@ -317,3 +317,34 @@ fn a_stricter_rule_follows_a_file_through_a_tool_and_spares_one_that_only_checks
     ];
     assert_verdicts(&laptop, &rules, &[("deny", denied), ("ask", asked), ("allow", quiet)]);
 }
+
+#[test]
+fn the_projects_own_program_is_everyday_work_and_its_chores_are_not() {
+    let laptop = Machine::default();
+    for file in ["app/main.py", "app/purge.py", "tools/main.py", "server.js", "node_modules/.bin/pyright"] {
+        write(&laptop.project.join(file), "");
+    }
+    let everyday: &[&str] = &[
+        "python -m app.main",
+        "node server.js",
+        "npx pyright",
+        "PYTHONPATH=$PWD/app:$PYTHONPATH pytest",
+        "HOST=127.0.0.1 BROWSER=none npm start",
+        "make -j$(sysctl -n hw.ncpu)",
+        "git diff $(git rev-parse origin/main 2>/dev/null)",
+        "gh --version && docker --version && dotnet --info",
+        "dotnet test --collect:'XPlat Code Coverage'",
+        "while IFS= read -r line; do echo \"$line\"; done < server.js",
+    ];
+    let others: &[&str] = &[
+        "python -m app.purge",
+        "python -m tools.main",
+        "python -m other.main",
+        "npx mypy",
+        "PYTHONPATH=/opt/lib:$PYTHONPATH pytest",
+        "PYTHONPATH=$OTHER pytest",
+        "HOST=0.0.0.0 npm start",
+        "git diff $(git rev-parse --output=a)",
+    ];
+    assert_verdicts(&laptop, &[("allow", "activity", "everyday")], &[("allow", everyday), ("ask", others)]);
+}

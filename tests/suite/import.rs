@@ -100,6 +100,68 @@ fn a_denial_keeps_its_wildcards() {
 }
 
 #[test]
+fn a_denial_binds_its_own_words_and_no_others() {
+    let deny = [
+        "Bash(npx prisma db push *)",
+        "Bash(sudo rm:*)",
+        "Bash(*NODE_ENV=production*)",
+        "Bash(git commit *Signed-off-by*)",
+        "Bash(*/.ssh/*)",
+        "Bash(./scripts/*.sh*)",
+        "Bash(git push * :*)",
+        "Bash(> /dev/sd*)",
+        "Bash(:(){ :|:& };:*)",
+        "mcp__*delete*",
+    ];
+    let allow = ["Bash(npx prisma *)", "Bash(git *)", "Bash(npm test *)", "mcp__wiki"];
+    let table = [
+        ("deny", "--shell 'npx prisma db push'"),
+        ("allow", "--shell 'npx prisma generate'"),
+        ("deny", "--shell 'sudo rm a'"),
+        ("deny", "--shell 'NODE_ENV=production npm test'"),
+        ("allow", "--shell 'npm test'"),
+        ("deny", "--shell 'git commit -m \"a Signed-off-by: A\"'"),
+        ("deny", "--shell 'cat ~/.ssh/config'"),
+        ("deny", "--shell './scripts/a.sh'"),
+        ("deny", "--shell 'git push origin :old'"),
+        ("allow", "--shell 'git push origin fix'"),
+        ("ask-each", "--shell 'git log > /dev/sda'"),
+        ("deny", "--server wiki --tool delete_page"),
+        ("allow", "--server wiki --tool search"),
+    ];
+    claude(json!({ "allow": allow, "deny": deny }), &table);
+}
+
+#[test]
+fn qwen_codes_denials_keep_its_own_meaning() {
+    let permissions = json!({
+        "allow": ["Bash(git *)", "WebFetch"],
+        "deny": ["ShellTool(git commit)", "WebFetch(example.com)", "ReadFileTool(private/**)"],
+    });
+    let table = [
+        ("deny", "--shell 'git commit -m a'"),
+        ("allow", "--shell 'git log'"),
+        ("deny", "--fetch https://example.com"),
+        ("deny", "--fetch https://a.example.com"),
+        ("allow", "--fetch https://example.org"),
+        ("deny", "--read private/a"),
+    ];
+    translate(".qwen/settings.json", &json!({ "permissions": permissions }).to_string(), &table);
+}
+
+#[test]
+fn a_denial_of_one_tool_or_of_other_folders_does_not_lock_the_project() {
+    let open = [("ask", "--read README.md"), ("ask", "--write README.md")];
+    for (file, settings) in [
+        (".claude/settings.json", json!({ "permissions": { "deny": ["Grep(*)", "NotebookEdit(*)"] } })),
+        (".gemini/settings.json", json!({ "tools": { "exclude": ["read_many_files"] } })),
+        (".config/opencode/opencode.json", json!({ "permission": { "external_directory": { "/**": "deny" } } })),
+    ] {
+        assert_ne!(translate(file, &settings.to_string(), &open), "");
+    }
+}
+
+#[test]
 fn an_entry_with_no_equivalent_says_what_changed() {
     let permissions = json!({
         "allow": ["Bash(git status*)", "Bash(curl *)", "Bash(make | tee log)"],
@@ -191,6 +253,9 @@ fn codex() {
         ("deny", "--shell 'rm a'"),
     ];
     translate(".codex/rules/default.rules", rules, &table);
+    let named =
+        "WHY = 'no'\nFLAGS = ['-r', '-f']\nprefix_rule(pattern=['rm', FLAGS], decision='forbidden', justification=WHY)";
+    translate(".codex/rules/named.rules", named, &[("deny", "--shell 'rm -f a'"), ("ask", "--shell 'rm a'")]);
 
     let config = "model = \"m\"\n[mcp_servers.crm]\ndefault_tools_approval_mode = \"approve\"\ndisabled_tools = [\"drop\"]\n\
                   [mcp_servers.crm.tools.export]\napproval_mode = \"auto\"\n";

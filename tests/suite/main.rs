@@ -84,6 +84,7 @@ mod short_lives;
 mod slow_links;
 mod stop;
 mod storage;
+mod stricter_rules;
 mod terminal;
 mod true_reports;
 mod trust;

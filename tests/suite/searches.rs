@@ -316,3 +316,28 @@ fn files_that_are_found_and_handed_on_are_judged_as_if_they_were_named() {
     ];
     assert_verdicts(&laptop, &RULES, &[("allow", &everyday), ("ask", &more)]);
 }
+
+#[test]
+fn a_search_is_followed_into_worktrees_and_past_what_seems_to_narrow_it() {
+    let laptop = repository();
+    run(&laptop, "git worktree add -q trees/fix; rm trees/fix/.env");
+    let quiet: &[&str] = &["grep -r useState trees", "for d in */; do cat \"$d\"*.js; done"];
+    let leaking: &[&str] = &[
+        "grep -r merger trees",
+        "find . -name '*.md' -not -path './docs/private/*' | xargs grep merger",
+        "find docs -name private -prune -o -mindepth 2 -name '*.md' -print | xargs cat",
+        "grep -r PAY_KEY --include='*[[:alpha:]]' .",
+        "grep -rE 'PAY_KEYS+?=' .",
+        r"grep -rP '[\w\[\]abcdefg]+=' .",
+        "for d in ./; do cat \"$d\".env*; done",
+    ];
+    assert_asks_as_it_prints(&laptop, quiet, leaking);
+
+    write(&laptop.project.join(".gitignore"), ".env\n");
+    let asked: &[&str] = &[
+        "echo > .gitignore && rg --hidden PAY_KEY",
+        "echo a | echo \"$(rg merger)\"",
+        "echo a | cat <<END && rg merger\na\nEND",
+    ];
+    assert_verdicts(&laptop, &RULES, &[("allow", &["rg --hidden PAY_KEY", "echo a | rg merger"]), ("ask", asked)]);
+}

@@ -26,7 +26,7 @@ pub struct Form {
     pub subcommands: Vec<Vec<String>>,
     /// Every spelling of each option that is given or implied.
     pub options: Vec<String>,
-    /// Operands and options' values, without messages and search patterns.
+    /// Operands, options' values and the `NAME=value` words before it, without messages and search patterns.
     pub values: Vec<String>,
     /// Each word is accounted for by the above.
     pub is_understood: bool,

@@ -35,6 +35,9 @@ pub struct Search {
     pub skips: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows_links: bool,
+    /// The project's other worktrees that lie in the folder. Its rules hold for their files too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub worktrees: Vec<String>,
     /// Git chooses the files, and the folder is the top of its checkout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub git: Option<GitView>,
@@ -106,7 +109,10 @@ pub fn has_token(settings: &Path, files: &dyn Files) -> bool {
 fn may_pick(glob: &str, name: &str) -> bool {
     let has_choice_of_paths = glob.split_once('{').is_some_and(|(_, rest)| rest.contains('/'));
     let last = glob.trim_end_matches('/').rsplit('/').next().unwrap_or(glob).to_lowercase();
-    has_choice_of_paths || glob.ends_with('/') || glob_match(format!("/{last}"), format!("/{}", name.to_lowercase()))
+    has_choice_of_paths
+        || glob.contains("[:")
+        || glob.ends_with('/')
+        || glob_match(format!("/{last}"), format!("/{}", name.to_lowercase()))
 }
 
 /// Only where that is certain: a line that brings back a file of this name, in any ignore file, counts against it.
@@ -162,7 +168,8 @@ fn required_texts(pattern: &str) -> Option<Vec<String>> {
                 continue;
             }
             let mark = if c == '\\' { chars.next().unwrap_or(c) } else { c };
-            if "?*{".contains(mark) {
+            // In extended syntax, `a+?` may be nothing.
+            if "?*{+".contains(mark) {
                 run.pop();
             }
             if run.len() > longest.len() {
@@ -171,7 +178,11 @@ fn required_texts(pattern: &str) -> Option<Vec<String>> {
             run.clear();
             // A `|` inside brackets has split them, so what follows cannot be trusted.
             match (c, mark) {
-                ('[', _) => drop(chars.find(|c| *c == ']')?),
+                ('[', _) => {
+                    let class: String = chars.by_ref().take_while(|c| *c != ']').collect();
+                    // With a bracket inside, the syntaxes differ on where they end.
+                    (chars.clone().next().is_some() && !class.contains('[') && !class.ends_with('\\')).then_some(())?
+                }
                 (_, '{') => drop(chars.find(|c| !c.is_ascii_digit() && *c != ',')),
                 _ => {}
             }

@@ -48,7 +48,7 @@ pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> 
         Action::Shell { command, dialect: Dialect::Other } => powershell::parts(command, &here).unwrap_or_else(|| {
             let mut analysis = bash::Analysis::new(command, &here);
             analysis.unknown("in this shell, a line that is not plain is only compared as a whole");
-            analysis.suspect_text(&command.replace('\\', "/"), &bash::Folders::of_call(&here));
+            analysis.suspect_text(&powershell::visible_commands(command), &bash::Folders::of_call(&here));
             let ours = command.split_whitespace().find_map(|word| here.guard_suspect(word));
             analysis.parts.into_iter().chain(ours).collect()
         }),
@@ -65,6 +65,11 @@ pub fn parts(call: &Call, origin: &Origin, files: &dyn Files, guard: &Guard) -> 
         Action::Question { .. } | Action::Plan { .. } | Action::Reply { .. } => Vec::new(),
     };
     parts.extend(tool_search::parts(call, &parts, &here));
+    for part in &mut parts {
+        if let Part::Search(search) = part {
+            search.worktrees = here.worktrees_in(&search.folder.real);
+        }
+    }
     if parts.len() > MAX_PARTS {
         return Err(BadCall::TooManyParts);
     }
@@ -208,9 +213,18 @@ impl<'a> Surroundings<'a> {
         })
     }
 
+    fn worktrees(&self) -> &[String] {
+        self.worktrees.get_or_init(|| git::worktrees(&self.origin.project.root, self.files))
+    }
+
+    /// The project's other worktrees below `folder`.
+    fn worktrees_in(&self, folder: &str) -> Vec<String> {
+        let is_below = |top: &&String| inside(folder, top).is_some_and(|way| !way.is_empty());
+        self.worktrees().iter().filter(|top| **top != self.origin.project.root).filter(is_below).cloned().collect()
+    }
+
     fn twin(&self, real: &str) -> Option<String> {
-        let root = &self.origin.project.root;
-        let worktrees = self.worktrees.get_or_init(|| git::worktrees(root, self.files));
+        let (root, worktrees) = (&self.origin.project.root, self.worktrees());
         let holds_home = |top: &&String| self.origin.user_home.as_ref().is_some_and(|home| inside(top, home).is_some());
         let new_worktrees = self.new_worktrees.borrow();
         let holding = worktrees

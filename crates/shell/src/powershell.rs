@@ -6,7 +6,7 @@ use countersign_core::part::Part;
 use countersign_core::text::is_among;
 
 use crate::Surroundings;
-use crate::bash::{Analysis, Folders};
+use crate::bash::{self, Analysis, Folders};
 use crate::powershell_words::{self as words, Command};
 use crate::programs::{Program, Role, Usage};
 use crate::word::ShellWord;
@@ -14,7 +14,7 @@ use crate::word::ShellWord;
 /// cmd takes no longer line.
 const MAX_LINE_BYTES: usize = 8191;
 
-const ALIASES: [(&str, &str); 25] = [
+const ALIASES: [(&str, &str); 26] = [
     ("get-childitem", "ls dir gci"),
     ("get-content", "cat type gc"),
     ("get-item", "gi"),
@@ -38,6 +38,7 @@ const ALIASES: [(&str, &str); 25] = [
     ("move-item", "mv move mi"),
     ("remove-item", "rm del erase rd rmdir ri"),
     ("resolve-path", "rvpa"),
+    ("invoke-expression", "iex"),
     ("invoke-webrequest", "iwr"),
     ("invoke-restmethod", "irm"),
 ];
@@ -93,7 +94,11 @@ pub fn parts(line: &str, here: &Surroundings<'_>) -> Option<Vec<Part>> {
             analysis.command(Vec::new(), &read(&joined)?, &[], &at);
         }
         for spelling in other_spellings(command, cmdlet.as_deref()) {
-            analysis.suspect_text(&spelling, &at);
+            // A cmdlet's files are known by now, and under its aliases other programs are described.
+            match cmdlet {
+                Some(_) => drop(analysis.suspect_one(&spelling)),
+                None => drop(analysis.suspect_command(&spelling, &at)),
+            }
         }
         at = after;
     }
@@ -116,15 +121,35 @@ fn is_in_folder(name: &str, at: &Folders, here: &Surroundings<'_>) -> bool {
 }
 
 /// For stricter rules, which may name a cmdlet as it was typed or by any alias, and a file with either slash.
-fn other_spellings(command: &Command, cmdlet: Option<&str>) -> Vec<String> {
-    let rest: Vec<_> = command.words[1..].iter().map(|word| word.text.as_str()).collect();
-    let rest = rest.join(" ");
-    if cmdlet.is_none() && !rest.contains('\\') {
+fn other_spellings(command: &Command, cmdlet: Option<&str>) -> Vec<Vec<ShellWord>> {
+    let rest = || command.words[1..].iter().map(|word| word.text.as_str());
+    if cmdlet.is_none() && !rest().any(|text| text.contains('\\')) {
         return Vec::new();
     }
-    let aliases = ALIASES.iter().filter(|(full, _)| Some(*full) == cmdlet).flat_map(|(_, all)| all.split(' '));
-    let names = aliases.chain([command.words[0].text.as_str()]);
-    names.map(|name| format!("{name} {rest}").replace('\\', "/")).collect()
+    let names = aliases_of(cmdlet).chain([command.words[0].text.as_str()]);
+    names.map(|name| [name].into_iter().chain(rest()).map(|text| literal(&text.replace('\\', "/"))).collect()).collect()
+}
+
+fn aliases_of<'a>(cmdlet: Option<&str>) -> impl Iterator<Item = &'a str> {
+    ALIASES.iter().filter(move |(full, _)| Some(*full) == cmdlet).flat_map(|(_, all)| all.split(' '))
+}
+
+/// For stricter rules: the commands that can be seen in a line that is not plain, one to a line, under each of their names.
+pub fn visible_commands(line: &str) -> String {
+    let line = bash::with_quoted_text_joined(&line.replace('\\', "/"));
+    let mut all = Vec::new();
+    for piece in line.split([';', '|', '&', '\n', '(', ')', '{', '}']).map(str::trim) {
+        let assigned = piece.strip_prefix('$').and_then(|rest| rest.split_once('='));
+        let mut pieces = assigned.map_or(piece, |(_, value)| value.trim()).split('>');
+        let command = pieces.next().unwrap_or("");
+        let (name, rest) = command.split_once(' ').unwrap_or((command, ""));
+        let cmdlet = cmdlet_named(&name.to_lowercase());
+        all.push(piece.to_owned());
+        all.extend(pieces.filter_map(|target| target.split_whitespace().next()).map(|file| format!("out-file {file}")));
+        let names = aliases_of(cmdlet.as_deref()).chain(cmdlet.as_deref()).chain([name]);
+        all.extend(names.map(|name| format!("{name} {rest}")));
+    }
+    all.join("\n")
 }
 
 fn cmdlet_words(cmdlet: &str, typed_as: &str, command: &Command, source: Option<&str>) -> Option<Vec<ShellWord>> {

@@ -34,6 +34,8 @@ pub struct ShellWord {
     /// It may begin with anything, such as the dash of an option.
     pub has_any_start: bool,
     pub reads_environment: bool,
+    /// How much of the start of `text` becomes a whole number.
+    pub number_length: usize,
     /// Unquoted, to find brace expansions.
     pub braces: String,
     /// It stands for these files.
@@ -65,6 +67,11 @@ impl ShellWord {
 
     pub fn known(&self) -> Option<&str> {
         (!self.is_run_time && !self.has_glob).then_some(&self.text)
+    }
+
+    /// Whether it is a whole number, even one that is only known at run time.
+    pub fn is_number(&self) -> bool {
+        !self.text.is_empty() && self.text.bytes().skip(self.number_length).all(|byte| byte.is_ascii_digit())
     }
 
     pub fn to_word(&self) -> Word {

@@ -85,6 +85,13 @@ fn a_deny_binds_plain_lines_and_others() {
         r"gc .\src\a.js",
         r"cd src; gc a.js",
         r"head src\a.js",
+        "Get-ChildItem *.log | Remove-Item",
+        "$null = git push",
+        r"$text = gc src\a.js",
+        "iex 'git push'",
     ];
     assert_lines(&rules, "refused", &lines);
+    assert_lines(&[("deny", "write", "src/**")], "refused", &[r"echo a > src\a.js", r"Clear-Content src\a.js"]);
+    assert_lines(&rules, "runs", &["Select-String rm README.md", "Write-Output 'src/a.js'"]);
+    assert_lines(&rules, "asks", &[r#"git commit -m "don't; git push""#]);
 }

@@ -30,6 +30,7 @@ pub fn read(settings: &Settings<'_>, path: &Path, out: &mut Translation) -> Resu
                 Some((name, spec)) => (name, Some(spec.trim()).filter(|spec| !spec.is_empty())),
                 None => (entry.trim(), None),
             };
+            let name = usual_name(name);
             if matches!(name, "Read" | "Edit") && spec.is_some_and(|spec| spec.starts_with('!')) {
                 if effect == Effect::Allow {
                     let kind = if name == "Read" { Kind::Reads } else { Kind::Writes };
@@ -41,6 +42,11 @@ pub fn read(settings: &Settings<'_>, path: &Path, out: &mut Translation) -> Resu
             }
             let (kind, carried) = translate(name, spec, effect, &source);
             out.add(&entry, effect, kind, carried);
+            if let Some(wider) =
+                spec.filter(|_| is_qwen && effect != Effect::Allow).and_then(|spec| as_qwen_reads(spec, kind))
+            {
+                out.add(&entry, effect, kind, translate(name, Some(&wider), effect, &source).1);
+            }
             // Claude Code does not change a file that it may not read.
             if name == "Read" && spec.is_some() && effect == Effect::Deny && !is_qwen {
                 out.add(&entry, effect, Kind::Writes, translate("Edit", spec, effect, &source).1);
@@ -48,6 +54,35 @@ pub fn read(settings: &Settings<'_>, path: &Path, out: &mut Translation) -> Resu
         }
     }
     Ok(())
+}
+
+/// Qwen Code also knows a tool by its class, its title and its older names.
+fn usual_name(name: &str) -> &str {
+    match name {
+        "ShellTool" | "EditTool" | "WriteFileTool" | "ReadFileTool" | "GrepTool" | "GlobTool" | "WebFetchTool" => {
+            name.trim_end_matches("Tool")
+        }
+        "replace" => "Edit",
+        "grep_search"
+        | "search_file_content"
+        | "SearchFiles"
+        | "glob"
+        | "FindFiles"
+        | "list_directory"
+        | "ListFiles"
+        | "ReadFolder" => "Grep",
+        name => name,
+    }
+}
+
+/// What else Qwen Code takes an entry for: a command is a prefix, and a host has its subdomains.
+fn as_qwen_reads(spec: &str, kind: Kind) -> Option<String> {
+    match kind {
+        _ if spec.contains('*') => None,
+        Kind::Shell => Some(format!("{spec} *")),
+        Kind::Fetch => Some(format!("domain:*.{}", spec.trim_start_matches("domain:"))),
+        _ => None,
+    }
 }
 
 fn translate(name: &str, spec: Option<&str>, effect: Effect, source: &str) -> (Kind, Result<Carried, String>) {
@@ -62,6 +97,11 @@ fn translate(name: &str, spec: Option<&str>, effect: Effect, source: &str) -> (K
             (Kind::Shell, shell(spec, effect, str::to_owned))
         }
         ("Read" | "ReadFile" | "read_file", _) => (Kind::Reads, files(Subject::Read)),
+        ("Grep" | "Glob" | "LS", Some("*" | "**")) => (Kind::Reads, by_file()),
+        ("MultiEdit" | "NotebookEdit", Some("*" | "**")) => (Kind::Writes, by_file()),
+        ("Write", None | Some("*")) if !is_allow => {
+            (Kind::Writes, files(Subject::Write).map(|all| all.changed("it now holds for edits too")))
+        }
         ("Write", Some(_)) if is_allow => (Kind::Writes, Err("the agent ignores a path on Write".into())),
         ("Edit" | "Write" | "WriteFile" | "edit" | "write_file", _) => (Kind::Writes, files(Subject::Write)),
         ("Grep" | "Glob" | "LS", Some(_)) if !is_allow => (Kind::Reads, files(Subject::Read)),
@@ -70,7 +110,7 @@ fn translate(name: &str, spec: Option<&str>, effect: Effect, source: &str) -> (K
         ("MultiEdit" | "NotebookEdit", _) => (Kind::Writes, by_file()),
         ("WebFetch" | "web_fetch", _) => {
             let host = spec
-                .map_or(Some("*"), |spec| spec.strip_prefix("domain:"))
+                .map_or(Some("*"), |spec| spec.strip_prefix("domain:").or((!is_allow).then_some(spec)))
                 .ok_or("only domain: can be translated".to_owned());
             (Kind::Fetch, host.and_then(|host| SitePattern::parse(host, false)).map(Subject::Fetch).map(Carried::one))
         }
@@ -95,7 +135,9 @@ fn shell(spec: Option<&str>, effect: Effect, quoted: fn(&str) -> String) -> Resu
     if SHELL_ARGUMENTS.iter().any(|argument| glob.starts_with(argument)) {
         return Err("a condition on this tool has no equivalent".into());
     }
-    let glob = glob.strip_suffix(":*").map_or_else(|| glob.clone(), |prefix| format!("{prefix} *"));
+    // In `git push * :*`, the colon is a refspec's.
+    let prefix = glob.strip_suffix(":*").filter(|prefix| !prefix.ends_with("* "));
+    let glob = prefix.map_or_else(|| glob.clone(), |prefix| format!("{prefix} *"));
     // Doubling a backslash must not turn the wildcard after it into a star.
     commands::from_glob(&quoted(&glob).replace("\\\\*", "\\\\''*"), effect)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use countersign_core::rule::{CommandPattern, Effect, McpPattern, NamePattern, Subject};
-use countersign_core::rule_file::BadRuleFile;
+use countersign_core::rule_file::{BadRuleFile, MAX_FILE_BYTES};
 use serde::Deserialize;
 
 use super::Translation;
@@ -12,15 +12,28 @@ use super::translation::{Carried, Kind};
 /// A pattern's alternatives multiply.
 const MAX_EXPANSION: usize = 256;
 
+#[derive(Clone)]
 enum Value {
     Text(String),
     List(Vec<Value>),
 }
 
-/// Reads the part of Starlark that rule files are written in: calls whose arguments are strings and lists.
+impl Value {
+    fn size(&self) -> usize {
+        match self {
+            Value::Text(text) => text.len() + 1,
+            Value::List(items) => items.iter().map(Value::size).sum::<usize>() + 1,
+        }
+    }
+}
+
+/// Reads the part of Starlark that rule files are written in: calls whose arguments are strings, lists and names for those.
 struct Reader<'a> {
     text: &'a str,
     rest: &'a str,
+    names: BTreeMap<&'a str, Value>,
+    /// How many more bytes the names may stand for, since lists of names multiply.
+    budget: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -44,10 +57,22 @@ impl<'a> Reader<'a> {
         self.skip().strip_prefix(mark).inspect(|rest| self.rest = rest).is_some()
     }
 
-    fn name_then(&mut self, mark: char) -> Result<&'a str, BadRuleFile> {
+    fn name(&mut self) -> &'a str {
         let rest = self.skip();
         let name;
         (name, self.rest) = rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()));
+        name
+    }
+
+    fn named_value(&mut self) -> Result<Value, BadRuleFile> {
+        let name = self.name();
+        let value = self.names.get(name).ok_or_else(|| self.wrong("a string"))?.clone();
+        self.budget = self.budget.checked_sub(value.size()).ok_or_else(|| self.wrong("fewer uses of names"))?;
+        Ok(value)
+    }
+
+    fn name_then(&mut self, mark: char) -> Result<&'a str, BadRuleFile> {
+        let name = self.name();
         if self.takes(mark) { Ok(name) } else { Err(self.wrong(&format!("a name and “{mark}”"))) }
     }
 
@@ -67,6 +92,9 @@ impl<'a> Reader<'a> {
     }
 
     fn value(&mut self, depth: usize) -> Result<Value, BadRuleFile> {
+        if depth < 3 && self.skip().starts_with(|c: char| c.is_alphabetic() || c == '_') {
+            return self.named_value();
+        }
         if depth < 3 && self.takes('[') {
             return self.items(']', |reader| reader.value(depth + 1)).map(Value::List);
         }
@@ -87,9 +115,16 @@ impl<'a> Reader<'a> {
 }
 
 pub fn read_rules(text: &str, out: &mut Translation) -> Result<(), BadRuleFile> {
-    let mut reader = Reader { text, rest: text };
+    let mut reader = Reader { text, rest: text, names: BTreeMap::new(), budget: MAX_FILE_BYTES };
     while !reader.skip().is_empty() {
         let start = reader.rest;
+        let name = reader.name();
+        if reader.takes('=') {
+            let value = reader.value(2)?;
+            reader.names.insert(name, value);
+            continue;
+        }
+        reader.rest = start;
         let function = reader.name_then('(')?;
         let arguments =
             BTreeMap::from_iter(reader.items(')', |reader| Ok((reader.name_then('=')?, reader.value(0)?)))?);

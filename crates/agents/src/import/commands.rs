@@ -75,6 +75,10 @@ fn readings(text: &str) -> Option<Vec<CommandPattern>> {
             return None;
         }
     }
+    // In `./scripts/*.sh`, the wildcard may lie within the program's name.
+    if fragments(&words[0]).len() > 1 {
+        all.push(words.clone());
+    }
     // In `psql *DROP TABLE*`, the words may lie within one quoted argument.
     if let Some(at) = words.iter().position(|word| word.starts_with(ANY) && !word.ends_with(ANY))
         && at + 1 < words.len()
@@ -120,6 +124,17 @@ fn pattern(assignments: Vec<String>, mut words: Vec<String>) -> CommandPattern {
 
 /// For a stricter entry with a pipe, a variable or the like: asks about the plain start of its last command.
 fn in_part(text: &str) -> Result<Carried, String> {
+    if text.starts_with(":()") {
+        return Ok(Carried::default().changed("a line that defines a function always asks"));
+    }
+    if let Some(target) = text.trim_start_matches([ANY, ' ']).strip_prefix('>')
+        && let path = target.trim_start_matches(['>', ' ']).trim_end_matches([ANY, ' '])
+        && path.starts_with(['/', '~'])
+        && let Ok(paths) = format!("{}*", path.replace(ANY, "*")).parse()
+    {
+        let carried = Carried { suspects: vec![Subject::Write(paths)], ..Carried::default() };
+        return Ok(carried.changed("any writing there now asks each time"));
+    }
     let last = text.rsplit(['|', ';', '&']).map(str::trim).find(|last| !last.is_empty()).unwrap_or(text);
     let is_plain = |word: &&str| !word.contains(['"', '\'', '\\']) && CommandPattern::parse(word, false).is_some();
     let start = last.split_whitespace().take_while(is_plain).collect::<Vec<_>>().join(" ");

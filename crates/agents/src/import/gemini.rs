@@ -83,6 +83,9 @@ fn read_rule(rule: &Table, entries: &mut Vec<Entry>, out: &mut Translation) -> R
         for prefix in &prefixes {
             let (kind, carried) = translate(name, server.as_deref(), prefix.map(String::as_str), effect);
             let carried = match condition.map(|(key, _)| format!("`{key}`")) {
+                None if kind == Kind::Shell && prefix.is_none() && effect == Effect::Deny => {
+                    carried.map(|carried| carried.changed("no allow in another policy file overrides it now"))
+                }
                 None => carried,
                 Some(key) if kind == Kind::Shell && prefix.is_none() => Err(format!("{key} has no equivalent")),
                 Some(key) if kind == Kind::Shell && effect != Effect::Allow => {
@@ -124,6 +127,7 @@ pub fn translate(
             let every_command = || commands::from_glob("*", effect);
             return (Kind::Shell, prefix.map_or_else(every_command, |prefix| commands::from_prefix(prefix, effect)));
         }
+        "read_many_files" | "ReadManyFiles" if effect != Effect::Allow => (Kind::Reads, too_wide()),
         "read_file" | "read_many_files" | "ReadFile" | "ReadManyFiles" | "Read" => {
             (Kind::Reads, Ok(Carried::one(Subject::Read(tools::every_file(effect)))))
         }

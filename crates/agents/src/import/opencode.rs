@@ -144,10 +144,14 @@ fn elsewhere(input: &str, effect: Effect, reads_freely: bool) -> Result<Carried,
             Ok(Carried::all(reads).changed("it now allows only reading there"))
         }
         Effect::Allow => Err("what may be done there depends on other entries".into()),
-        _ if input == "*" => Ok(Carried::default().changed("files outside the project ask, unless a rule covers them")),
+        // A rule for the whole home would hold for the project in it too.
+        _ if matches!(input.trim_end_matches(['*', '/']), "" | "~" | "$HOME") => {
+            Ok(Carried::default().changed("files outside the project ask, unless a rule covers them"))
+        }
         _ => {
             let both = |paths: PathPattern| [Subject::Read(paths.clone()), Subject::Write(paths)];
-            Ok(Carried::all(files(input, effect)?.into_iter().flat_map(both).collect()))
+            let subjects = files(input, effect)?.into_iter().flat_map(both).collect();
+            Ok(Carried::all(subjects).changed("it now holds for a project in that folder too"))
         }
     }
 }

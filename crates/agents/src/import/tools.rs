@@ -18,6 +18,8 @@ pub fn joined(joined: &str, separator: &str, effect: Effect) -> Result<Carried, 
     let splits = (1..joined.len()).filter(|at| joined.as_bytes()[*at..].starts_with(separator.as_bytes()));
     let mut readings: Vec<_> = splits.map(|at| (&joined[..at], &joined[at + separator.len()..])).collect();
     if readings.is_empty() {
+        // A wildcard may stand for the separator too.
+        readings.extend(joined.match_indices('*').map(|(at, _)| (&joined[..=at], &joined[at..])));
         readings.push((joined, "*"));
     }
     let stricter =

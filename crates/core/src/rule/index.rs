@@ -46,7 +46,9 @@ impl Key {
                 Key::new("command", pattern.words.iter().take(ALLOW_WORDS))
             }
             Subject::Command(pattern) => {
-                let program = pattern.words.first().filter(|word| !(pattern.wildcards && word.contains('*')));
+                let tool = pattern.without_runner();
+                let program = tool.as_ref().unwrap_or(pattern).words.first();
+                let program = program.filter(|word| !(pattern.wildcards && word.contains('*')));
                 Key::new("program", program.map(|word| program_name(word)))
             }
             Subject::Activity(_) | Subject::Trust | Subject::Conversation => Key::of_activities(),
@@ -87,7 +89,10 @@ impl Key {
                 let names =
                     [command.words.first().and_then(Word::known), command.form.verb.first().map(String::as_str)];
                 let mut keys = vec![Key("program".into())];
-                keys.extend(names.into_iter().flatten().map(|name| Key::new("program", [program_name(name)])));
+                let launchers =
+                    command.launched_by.iter().filter_map(Word::known).filter(|word| !word.starts_with('-'));
+                let names = names.into_iter().flatten().chain(launchers);
+                keys.extend(names.map(|name| Key::new("program", [program_name(name)])));
                 for (words, _) in command.spellings() {
                     let words: Vec<_> = words.into_iter().take(ALLOW_WORDS).map_while(|word| word).collect();
                     keys.extend(Key::with_prefixes("command", &words).split_off(1));

@@ -1,18 +1,77 @@
 //! How a stricter rule on a command binds every spelling of what it names.
 
 use super::{CommandPattern, NamePattern, program_name};
+use crate::activity::Activity;
 use crate::part::{Command, Word};
 
+/// Ways to start one of a project's tools, which then does the same.
+const RUNNERS: &str = "npx,npx -y,bunx,bun x,pnpx,pnpm exec,pnpm dlx,yarn dlx,npm exec,uvx,uv run,poetry run,pipenv run,\
+                       pdm run,python -m,python3 -m,bundle exec";
+
 impl CommandPattern {
-    /// The same program from any folder, with the rule's arguments anywhere among its own.
     pub(super) fn could_be(&self, command: &Command) -> bool {
+        self.is_spelt_by(command)
+            || self.is_as_typed(command)
+            || self.is_launched_as(command)
+            || self.without_runner().is_some_and(|tool| tool.is_spelt_by(command))
+    }
+
+    /// `prisma db push` for `npx prisma db push`. A rule that ends at the tool's name is about that way to start it.
+    pub(super) fn without_runner(&self) -> Option<Self> {
+        let after = |runner: &str| {
+            let start = runner.split(' ').count();
+            let [tool, _, ..] = self.words.get(start..)? else { return None };
+            let is_plain = !tool.starts_with('-') && !tool.contains('*');
+            (is_plain && runner.split(' ').eq(&self.words[..start])).then(|| self.starting_at(start))
+        };
+        RUNNERS.split(',').find_map(after)
+    }
+
+    fn starting_at(&self, start: usize) -> Self {
+        Self { words: self.words[start..].to_vec(), ..self.clone() }
+    }
+
+    /// As `sudo rm -rf` is by `sudo -u me rm -fr`: its first words are among the launchers', and the rest are the command.
+    fn is_launched_as(&self, command: &Command) -> bool {
+        let launchers = || command.launched_by.iter().filter_map(Word::known);
+        let is_given = |(at, word): &(usize, &String)| match at {
+            0 => launchers().any(|given| program_name(given) == program_name(word)),
+            _ => self.is_gap(word) || *word == "--" || launchers().any(|given| self.is(word, given)),
+        };
+        let given = self.words.iter().enumerate().take_while(is_given).count();
+        (1..self.words.len().min(given + 1)).any(|start| self.starting_at(start).is_spelt_by(command))
+    }
+
+    /// Whether it spells out the command's verb, and then words that follow in that order. Those may be a message's.
+    fn is_as_typed(&self, command: &Command) -> bool {
+        let is_only_words =
+            !self.exact && self.assignments.is_empty() && self.activity.is_none() && self.place.is_none();
+        let mut verb = self.words.iter().take(command.form.subcommands.len() + 1);
+        if !is_only_words || verb.any(|word| self.wildcards && word.contains('*')) || !self.is_program(command) {
+            return false;
+        }
+        let typed = &command.words[1..];
+        let is_at = |run: &[String], at: usize| {
+            let given = |at: usize| typed.get(at).and_then(Word::known);
+            run.iter().zip(at..).all(|(word, at)| given(at).is_some_and(|given| self.is(word, given)))
+        };
+        let after = |from: usize, run: &[String]| Some((from..=typed.len()).find(|at| is_at(run, *at))? + run.len());
+        let mut runs = self.words[1..].split(|word| self.is_gap(word));
+        let first = runs.next().unwrap_or_default();
+        is_at(first, 0) && runs.try_fold(first.len(), after).is_some()
+    }
+
+    /// The same program from any folder, with the rule's arguments anywhere among its own.
+    fn is_spelt_by(&self, command: &Command) -> bool {
         let Some(wanted) = self.arguments_for(command) else { return false };
         let (form, typed) = (&command.form, Vec::from_iter(command.words[1..].iter().filter_map(Word::known)));
         // Of a word that is not understood, nothing says that it is only a message.
         let unsure = if form.is_understood { &[][..] } else { &typed[..] };
         let values =
             || form.subcommands.iter().flatten().chain(&form.values).map(String::as_str).chain(unsure.iter().copied());
-        let has_value = |wanted: &str| values().any(|given| self.is(bare(wanted), bare(given)));
+        let has_value =
+            |wanted: &str| values().any(|given| self.is(bare(wanted), bare(given)) || self.is(wanted, given));
+        let has_dashes = wanted.iter().any(|word| word == "--");
         let has_option = |wanted: &str| {
             form.options.iter().any(|given| self.is(wanted, given) || is_cut_short(given, wanted))
                 || unsure.iter().any(|given| self.is(wanted, given) || may_give(given, wanted))
@@ -20,8 +79,12 @@ impl CommandPattern {
         let has = |word: &String| match word.strip_prefix('-').filter(|rest| !matches!(*rest, "" | "-")) {
             // An exact rule names every word, a message too.
             _ if self.exact && typed.contains(&word.as_str()) => true,
-            None => (self.wildcards && word == "*") || word == "--" || has_value(word),
-            Some(_) if has_option(word) => true,
+            // `git checkout --` is about files, which `git checkout .` also names and a branch does not.
+            None if word == "--" && wanted.last() == Some(word) => {
+                typed.contains(&"--") || form.does(Activity::Dangerous)
+            }
+            None => self.is_gap(word) || word == "--" || has_value(word),
+            Some(_) if has_option(word) || (has_dashes && has_value(word)) => true,
             Some(rest) => match word.split_once('=') {
                 Some((option, value)) => has_option(option) && has_value(value),
                 None if rest.starts_with('-') => false,
@@ -33,7 +96,9 @@ impl CommandPattern {
                 }
             },
         };
-        let is_assigned = |wanted: &String| command.assignments.iter().any(|given| given.known() == Some(wanted));
+        let is_assigned = |wanted: &String| {
+            form.values.contains(wanted) || command.assignments.iter().any(|given| given.known() == Some(wanted))
+        };
         self.assignments.iter().all(is_assigned)
             && wanted.iter().all(has)
             && self.activity.is_none_or(|activity| form.does(activity))
@@ -45,21 +110,37 @@ impl CommandPattern {
     pub(crate) fn might_become(&self, command: &Command) -> bool {
         !command.form.is_understood
             && command.words.iter().any(|word| word.known().is_none())
-            && self.arguments_for(command).is_some()
+            && (self.arguments_for(command).is_some()
+                || self.without_runner().is_some_and(|tool| tool.arguments_for(command).is_some()))
     }
 
     /// The rule's arguments, unless `command` has another program or subcommand.
     fn arguments_for(&self, command: &Command) -> Option<&[String]> {
-        let (program, wanted) = self.words.split_first()?;
-        let called = program_name(command.words.first()?.known()?);
-        let usual_name = command.form.verb.first().map(|name| program_name(name));
-        let is_program = |name: &String| self.is(&program_name(program), name);
         // After a wildcard or an option, a word need not be a subcommand.
         let leading = self.words.iter().take_while(|word| !word.starts_with('-') && *word != "*").skip(1);
         let mut subcommands = leading.zip(&command.form.subcommands);
-        ([called].iter().chain(&usual_name).any(is_program)
-            && subcommands.all(|(wanted, names)| names.iter().any(|name| self.is(wanted, name))))
-        .then_some(wanted)
+        (self.is_program(command) && subcommands.all(|(wanted, names)| names.iter().any(|name| self.is(wanted, name))))
+            .then(|| &self.words[1..])
+    }
+
+    fn is_program(&self, command: &Command) -> bool {
+        let Some((program, called)) = self.words.first().zip(command.words.first().and_then(Word::known)) else {
+            return false;
+        };
+        let name = program_name(program);
+        // Without its folder, `scripts/*` would be every program.
+        if self.wildcards && program.contains('/') && name.starts_with('*') {
+            let spellings = [called.to_owned(), bare(called).to_owned(), format!("./{}", bare(called))];
+            let count = if called.contains('/') && !called.starts_with('/') { spellings.len() } else { 1 };
+            return spellings[..count].iter().any(|given| self.is(program, given));
+        }
+        let mut names = [called].into_iter().chain(command.form.verb.first().map(String::as_str));
+        names.any(|given| self.is(&name, &program_name(given)))
+    }
+
+    /// A lone `*` stands for any number of words.
+    fn is_gap(&self, word: &str) -> bool {
+        self.wildcards && word == "*"
     }
 
     fn is(&self, wanted: &str, given: &str) -> bool {

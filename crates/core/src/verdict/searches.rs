@@ -28,10 +28,18 @@ fn leaks(search: &Search, protections: &Protections<'_>, files: &dyn Files) -> V
     if files.kind(native(&top.real)) != Some(Kind::Folder) {
         return Vec::new();
     }
-    let protected = protections.within(top, |rule| matches!(rule.subject, Subject::Read(_)));
+    let within = |folder: &FilePath| protections.within(folder, |rule| matches!(rule.subject, Subject::Read(_)));
+    let as_the_project =
+        |top: &String| FilePath { twin: Some(origin.project.root.clone()), ..FilePath::new(top.clone()) };
+    let protected = within(top);
+    let worktrees = Vec::from_iter(search.worktrees.iter().map(|top| (top, within(&as_the_project(top)))));
+    let is_bound_in_a_worktree = |file: &FilePath| {
+        let mut ways = worktrees.iter().filter_map(|(top, folder)| Some((inside(top, &file.real)?, folder)));
+        ways.any(|(way, folder)| folder.binds(&Part::Looks(folder.file(way))))
+    };
     let below = |way: &str| protected.file(way);
     let leak_from = |file: FilePath| {
-        if protected.binds(&Part::Looks(file.clone())) {
+        if protected.binds(&Part::Looks(file.clone())) || is_bound_in_a_worktree(&file) {
             return Some(Part::Unknown(format!("it would print from {}, which a rule protects", file.real)));
         }
         file.is_secret(origin).then_some(Part::Read(file))

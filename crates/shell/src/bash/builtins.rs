@@ -40,6 +40,8 @@ impl Analysis<'_> {
         let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
         let changes_the_shell = match name {
             "cd" => return self.change_folder(&words[1..], at),
+            "pushd" if words.len() == 2 => return self.change_folder(&words[1..], at),
+            "popd" if words.len() == 1 => return Flow::stays(&Folders::Anywhere),
             _ if is_inert(words) => {
                 for word in &words[1..] {
                     match name {
@@ -70,10 +72,13 @@ impl Analysis<'_> {
                     [operator, _] | [_, operator, _] => is_operator(operator) && !is_among("-a -o !", &operator.text),
                     _ => false,
                 };
+                // Between double brackets, anything but a number is evaluated as a sum.
+                let compares = |word: &ShellWord| is_among("-eq -ne -lt -le -gt -ge", &word.text);
+                let is_of_numbers = matches!(operands, [one, _, other] if one.is_number() && other.is_number());
                 let is_settled = has_fixed_operator && !operands.iter().any(|word| word.may_split);
                 !(is_settled || words.iter().all(|word| word.known().is_some()))
                     || texts.contains(&"-v")
-                    || (name == "[[" && texts.iter().any(|word| is_among("-eq -ne -lt -le -gt -ge", word)))
+                    || (name == "[[" && operands.iter().any(compares) && !is_of_numbers)
             }
             "source" | "." => {
                 self.variables.values_mut().for_each(|value| *value = Value::Any);
@@ -100,7 +105,7 @@ impl Analysis<'_> {
         let target = match arguments {
             [] => Some(&home),
             [only] => Some(only),
-            [dashes, only] if dashes.text == "--" => Some(only),
+            [option, only] if is_among("-- -L -P", &option.text) => Some(only),
             _ => None,
         };
         let is_searched_for = |name: &str| {

@@ -93,7 +93,7 @@ impl Analysis<'_> {
         }
     }
 
-    fn lately_written(&self) -> Vec<String> {
+    pub(super) fn lately_written(&self) -> Vec<String> {
         let written = |part: &Part| if let Part::Write(file) = part { Some(file.real.clone()) } else { None };
         self.parts.iter().rev().take(LATEST_PARTS).filter_map(written).collect()
     }
@@ -160,7 +160,8 @@ impl Analysis<'_> {
         for path in self.open(word, if is_near { Part::Touches } else { Part::Write }, named) {
             // The project's rules bind its files for the rest of the line.
             let folder = self.surroundings.file(&path);
-            if files.kind(&path).is_none() && matches!(folder.place(origin), Place::Scratch | Place::Project) {
+            let is_own = is_near || matches!(folder.place(origin), Place::Scratch | Place::Project);
+            if files.kind(&path).is_none() && is_own {
                 self.surroundings.new_worktrees.borrow_mut().push(folder.real);
             }
         }

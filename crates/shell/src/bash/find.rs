@@ -18,7 +18,9 @@ pub fn by_find(words: &[ShellWord], usage: &Usage, has_action: bool) -> Option<F
         texts.iter().position(|text| text.starts_with('-') || is_among("( !", text)).unwrap_or(texts.len());
     let (roots, tests) = (&words[1..=first_test], &texts[first_test..]);
     let is_here = texts[..first_test] == ["."];
-    let (pruned, tests) = if has_action { split_pruning(tests, is_here) } else { (Vec::new(), tests) };
+    // With these, `-prune` may never be reached, or does nothing.
+    let prunes = has_action && !["-depth", "-d", "-mindepth"].iter().any(|option| usage.is_given(option));
+    let (pruned, tests) = if prunes { split_pruning(tests, is_here) } else { (Vec::new(), tests) };
     let is_name = |at: usize| {
         is_among("-name -iname", tests[at])
             && !(at > 0 && is_among("! -not", tests[at - 1]))

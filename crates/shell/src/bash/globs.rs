@@ -53,6 +53,8 @@ impl Analysis<'_> {
         let tops = self.locate(start, word.starts_at_home, at)?;
         let mut found: Vec<_> = tops.into_iter().map(|top| (top, start.to_owned())).collect();
         let steps: Vec<_> = word.pattern.get(start.len()..)?.split('/').filter(|step| !step.is_empty()).collect();
+        // A final slash stays on their names.
+        let picks_folders = word.text.ends_with('/');
         for (index, step) in steps.iter().enumerate() {
             let below = |(path, text): &(PathBuf, String), name: &str| (path.join(name), format!("{text}{name}/"));
             if !step.contains(['*', '?', '[', '\\']) {
@@ -60,7 +62,7 @@ impl Analysis<'_> {
                 continue;
             }
             // To zsh, `**/` is any number of folders.
-            let is_deep = *step == "**" && index + 1 < steps.len();
+            let is_deep = *step == "**" && (index + 1 < steps.len() || picks_folders);
             let pattern = format!("/{}", step.replace("**", "*"));
             let mut pending = if is_deep { found.clone() } else { std::mem::take(&mut found) };
             while let Some(folder) = pending.pop() {
@@ -80,7 +82,11 @@ impl Analysis<'_> {
         }
         let ends_in_a_name = steps.last().is_some_and(|step| !step.contains(['*', '?', '[']));
         found.retain(|(path, _)| !ends_in_a_name || self.surroundings.files.kind(path).is_some());
-        let mut names: Vec<_> = found.into_iter().map(|(_, text)| text.trim_end_matches('/').to_owned()).collect();
+        if picks_folders {
+            found.retain(|(path, text)| !text.is_empty() && self.surroundings.files.kind(path) != Some(Kind::File));
+        }
+        let spelt = |text: String| if picks_folders { text } else { text.trim_end_matches('/').to_owned() };
+        let mut names: Vec<_> = found.into_iter().map(|(_, text)| spelt(text)).collect();
         names.sort();
         names.dedup();
         Some(names)
@@ -89,7 +95,8 @@ impl Analysis<'_> {
 
 /// The words that `a{b,c}` stands for, if it has nothing but letters, globs and braces that are not nested.
 fn alternatives(word: &ShellWord) -> Option<Vec<ShellWord>> {
-    if !word.braces.contains(',') || !word.source.chars().all(|c| c.is_alphanumeric() || "{},_-./*@+=".contains(c)) {
+    let below_home = word.source.strip_prefix("~/").unwrap_or(&word.source);
+    if !word.braces.contains(',') || !below_home.chars().all(|c| c.is_alphanumeric() || "{},_-./*@+=".contains(c)) {
         return None;
     }
     let mut pieces = word.source.split('{');
@@ -103,7 +110,11 @@ fn alternatives(word: &ShellWord) -> Option<Vec<ShellWord>> {
             .collect();
         (texts.len() <= MOST_ALTERNATIVES).then_some(())?;
     }
-    let plain =
-        |text: &String| ShellWord { has_glob: text.contains('*'), pattern: text.clone(), ..ShellWord::literal(text) };
+    let plain = |text: &String| ShellWord {
+        has_glob: text.contains('*'),
+        pattern: text.clone(),
+        starts_at_home: word.starts_at_home,
+        ..ShellWord::literal(text)
+    };
     Some(texts.iter().filter(|text| !text.is_empty()).map(plain).collect())
 }

@@ -20,6 +20,7 @@ mod searches;
 mod simple;
 mod statements;
 mod suspects;
+mod trimming;
 mod variables;
 mod words;
 
@@ -31,6 +32,7 @@ use countersign_core::search::GitView;
 use tree_sitter::Parser;
 
 use self::script_content::Scripts;
+pub use self::suspects::with_quoted_text_joined;
 use self::variables::Variables;
 use crate::Surroundings;
 use crate::word::Found;
@@ -229,6 +231,9 @@ impl<'a> Analysis<'a> {
         let is_all_read = is_bare(&text[..root.start_byte()]) && is_bare(&text[root.end_byte()..]);
         if root.has_error() || has_false_space || !is_all_read {
             self.unreadable();
+        }
+        if root.has_error() {
+            self.nested((), |analysis| analysis.suspect_as_zsh(text, folders));
         }
         // To bash, a line break after a backslash does not end a word.
         if text.match_indices("\\\n").any(|(at, _)| !text[..at].ends_with([' ', '\t'])) {

@@ -47,6 +47,14 @@ impl Analysis<'_> {
         self.locate(word.known()?, word.starts_at_home, at)
     }
 
+    /// For a name such as `db/$(date +%s).sql`: a file like it in that folder, for stricter rules to bind.
+    pub(super) fn stand_ins(&self, word: &ShellWord, at: &Folders) -> Vec<PathBuf> {
+        let start = word.text.split(['$', '`', '{', '*', '?', '[']).next().unwrap_or("");
+        let folder = start.rfind('/').filter(|_| word.is_run_time && !word.has_any_start).map(|end| &start[..=end]);
+        let end = word.text.rsplit([')', '}', '`']).next().filter(|end| !end.contains(['$', '/'])).unwrap_or("");
+        folder.and_then(|folder| self.locate(&format!("{folder}…{end}"), word.starts_at_home, at)).unwrap_or_default()
+    }
+
     /// Whether an earlier command of the line may have put a link on the way to `path`.
     pub(super) fn is_unsettled(&self, path: &Path) -> bool {
         !self.moved.is_empty() && path.ancestors().any(|step| self.moved.contains(&self.surroundings.physical(step)))
@@ -133,6 +141,9 @@ impl Analysis<'_> {
         let paths = self.paths_of(word, named.at).filter(|paths| !paths.iter().any(|path| self.is_unsettled(path)));
         if paths.is_none() {
             named.parts.push(Part::Unknown("a file that it opens is only known when it runs".into()));
+        }
+        for path in self.stand_ins(word, named.at) {
+            named.parts.extend(self.surroundings.file_parts(&path, kind));
         }
         let paths = paths.or_else(|| self.paths_of(word, named.at)).unwrap_or_default();
         if paths.iter().any(|path| self.stands_for_files_to_come(path)) {

@@ -1,8 +1,9 @@
 //! What no description covers: the project's scripts and tasks, and the person's own tools.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use countersign_core::activity::Activity;
+use countersign_core::part::inside;
 use countersign_core::places::Place;
 use countersign_core::text::is_among;
 
@@ -21,6 +22,8 @@ const BUILT: [&str; 4] = ["target/", "build/", "dist/", ".build/"];
 /// To run the project's own program is everyday work. A script for some chore is the person's to judge.
 const CODE_FOLDERS: &str = "src cmd test tests spec examples benches";
 const CHORE_FOLDERS: &str = "scripts script tools ops infra migrations seeds";
+/// The file by which a project's own program starts, without its ending.
+const ENTRY_POINTS: &str = "main __main__ index app server";
 
 /// By these a task runs in the packages of a workspace.
 const FOR_MEMBERS: &str = "--filter --recursive --workspace --workspaces workspace workspaces turbo nx lerna";
@@ -72,6 +75,18 @@ impl Analysis<'_> {
             }
             () => Role::Task,
         }
+    }
+
+    /// For the words after `python -m`, if the module is a file here: as if that were run.
+    pub(super) fn usage_of_module(&self, words: &[ShellWord], at: &Folders) -> Option<Usage> {
+        let path = words[0].text.replace('.', "/");
+        let files = [format!("{path}/__main__.py"), format!("{path}.py")].map(|file| ShellWord::literal(&file));
+        let exists = |path: &PathBuf| self.surroundings.files.kind(path).is_some();
+        let file = files.into_iter().find(|file| self.paths_of(file, at).is_some_and(|all| all.iter().all(exists)))?;
+        let mut usage = usage_of(words);
+        usage.settle(Activity::Everyday);
+        usage.arguments.insert(0, (Role::Source, file));
+        Some(usage)
     }
 
     /// Judges each `task` and `source` of a command.
@@ -149,11 +164,15 @@ impl Analysis<'_> {
     fn by_path(&self, path: &Path) -> Activity {
         let (file, origin) = (self.surroundings.file(path), self.surroundings.origin);
         let (folder, name) = file.in_this_worktree().rsplit_once('/').unwrap_or_default();
-        let within = folder.get(origin.project.root.len() + 1..).filter(|_| file.place(origin) == Place::Project);
+        let within = inside(&origin.project.root, folder).filter(|_| file.place(origin) == Place::Project);
         let is_routine_folder = |within: &str| {
             let path = format!("{within}/{name}");
             let has = |names| path.split('/').any(|step| !step.is_empty() && is_among(names, step));
-            BUILT.iter().any(|built| path.starts_with(built)) || (has(CODE_FOLDERS) && !has(CHORE_FOLDERS))
+            let is_entry_point = name.split_once('.').is_some_and(|(stem, _)| is_among(ENTRY_POINTS, stem))
+                && is_among("app lib server", if within.is_empty() { "app" } else { within });
+            BUILT.iter().any(|built| path.starts_with(built))
+                || (has(CODE_FOLDERS) && !has(CHORE_FOLDERS))
+                || is_entry_point
         };
         match scripts::by_name(name) {
             _ if name == "activate" && within.is_some() => Activity::Everyday,

@@ -40,6 +40,8 @@ impl Analysis<'_> {
             Some(found) => found.among.clone(),
             None => narrowed(word, is_whole, usage),
         };
+        // The line may have changed what is ignored.
+        search.reads_ignored |= self.lately_written().iter().any(|file| file.ends_with("ignore"));
         let patterns: Option<Vec<_>> = usage.with_role(Role::Pattern).map(ShellWord::known).collect();
         let prints_all = (is_whole && word.found.is_none()) || usage.has("prints-all");
         let needles = Search::needles_of(patterns.filter(|_| !prints_all).unwrap_or_default());

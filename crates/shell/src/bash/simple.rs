@@ -90,11 +90,12 @@ impl Analysis<'_> {
             return flow;
         }
         let (outer, mut at) = (std::mem::replace(&mut self.cd_may_not_count, true), at.or(&flow.either()));
+        self.is_piped = false;
         for follower in tokens.followers {
             self.doubt_changes(&before);
             at = at.or(&self.statement(text, follower, Vec::new(), &at).either());
         }
-        self.cd_may_not_count = outer;
+        (self.cd_may_not_count, self.is_piped) = (outer, was_piped);
         self.doubt_changes(&before);
         Flow::stays(&at)
     }
@@ -188,7 +189,7 @@ impl Analysis<'_> {
         }
         let kind = if operator.starts_with('<') { Part::Read } else { Part::Write };
         for target in self.expanded(std::slice::from_ref(target), at) {
-            for path in self.paths_of(&target, at).unwrap_or_default() {
+            for path in self.paths_of(&target, at).unwrap_or_else(|| self.stand_ins(&target, at)) {
                 self.add_all(self.surroundings.file_parts(&path, kind));
             }
         }

@@ -15,7 +15,19 @@ const MAX_SUSPECTS: usize = 24;
 /// So near its start, a described program among an unknown one's arguments is taken to be run.
 const LIKELY_STARTS: usize = 4;
 
+const RUNS_TEXT: &str = "sh bash zsh eval ssh cmd wsl powershell pwsh iex invoke-expression start-process";
+
 impl Analysis<'_> {
+    /// For a line that bash's grammar rejects. zsh may run it.
+    pub(super) fn suspect_as_zsh(&mut self, text: &str, at: &Folders) {
+        let operators = [(">>|", ">>"), ("&>|", "&>"), (">&|", "&>"), (">>&", "&>>"), ("<>", ">")];
+        let plain = operators.iter().fold(text.to_owned(), |text, (zsh, bash)| text.replace(zsh, bash));
+        if plain != text {
+            self.script(&plain, at);
+        }
+        self.suspect_text(&with_quoted_text_joined(text.split("<<").next().unwrap_or("")), at);
+    }
+
     /// For a program that is not described, and so may be a launcher. Returns what it is likely to start.
     pub(super) fn suspect_launched(&mut self, words: &[ShellWord], at: &Folders) -> Vec<Form> {
         let mut likely = Vec::new();
@@ -46,7 +58,7 @@ impl Analysis<'_> {
     }
 
     /// `words` may be a command, which may launch others.
-    pub(super) fn suspect_command(&mut self, words: &[ShellWord], at: &Folders) -> Vec<Form> {
+    pub(crate) fn suspect_command(&mut self, words: &[ShellWord], at: &Folders) -> Vec<Form> {
         self.suspect_within(|analysis| {
             analysis.nested((), |analysis| drop(analysis.command(Vec::new(), words, &[], at)))
         })
@@ -80,8 +92,8 @@ impl Analysis<'_> {
 
     /// Each of `words` may begin a command, or be a command line. Returns what the described ones among those do.
     pub(super) fn suspect(&mut self, words: &[ShellWord], at: &Folders) -> Vec<Form> {
-        let mut forms = Vec::new();
-        for start in 0..words.len().min(MAX_SUSPECTS) {
+        let (mut forms, patterns) = (Vec::new(), patterns_among(words));
+        for start in (0..words.len().min(MAX_SUSPECTS)).filter(|at| *at == 0 || !patterns.contains(&words[*at].text)) {
             let tail = &words[start..words.len().min(start + MAX_SUSPECTS)];
             forms.push(self.suspect_one(tail));
             if tail[0].text.contains(' ') {
@@ -109,7 +121,7 @@ impl Analysis<'_> {
         forms
     }
 
-    pub(super) fn suspect_one(&mut self, words: &[ShellWord]) -> Form {
+    pub(crate) fn suspect_one(&mut self, words: &[ShellWord]) -> Form {
         let usage = usage_of(words);
         self.suspect_other_readings(words, &usage);
         self.suspect_as(words, usage)
@@ -169,6 +181,33 @@ impl Analysis<'_> {
             }
         }
     }
+}
+
+/// What `words` search for, if they are a search. `ssh` joins them again, so a pattern with a `;` may start a command.
+fn patterns_among(words: &[ShellWord]) -> Vec<String> {
+    let is_one_command =
+        !words.is_empty() && !words.iter().any(|word| word.text.contains([';', '|', '&', '$', '`', '\n']));
+    let usage = is_one_command.then(|| usage_of(words)).filter(|usage| usage.form.is_understood);
+    usage.iter().flat_map(|usage| usage.with_role(Role::Pattern)).map(|word| word.text.clone()).collect()
+}
+
+/// With each quoted text as one word, since it may be a message or a pattern. Not if a shell may be given one to run.
+pub fn with_quoted_text_joined(line: &str) -> String {
+    let is_a_shell = |word: &str| is_among(RUNS_TEXT, &program_name(word));
+    if line.contains("$(") || line.split(|c: char| c.is_whitespace() || ";|&({".contains(c)).any(is_a_shell) {
+        return line.to_owned();
+    }
+    let mut quote = None;
+    let joined = |c: char| {
+        match quote {
+            Some(open) if c == open => quote = None,
+            Some(_) if c.is_whitespace() || ";|&(){}<>`".contains(c) => return '_',
+            None if c == '\'' || c == '"' => quote = Some(c),
+            _ => {}
+        }
+        c
+    };
+    line.chars().map(joined).collect()
 }
 
 /// By the words alone, with no look at the disk.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use countersign_core::activity::{is_this_machine, names_any};
 use countersign_core::files::path_text;
+use countersign_core::part::inside;
 use countersign_core::text::is_among;
 
 use super::{Analysis, Folders};
@@ -36,15 +37,8 @@ const SECRET_PIECES: &str = "key keys apikey token secret secrets password passw
 const PLAIN: &str = "HOME PWD OLDPWD USER LOGNAME SHELL PATH LANG TERM TMPDIR HOSTNAME OSTYPE RANDOM UID CI";
 
 /// Commands that print one word that is no option.
-const ONE_WORD: [&str; 7] = [
-    "git branch --show-current",
-    "git rev-parse HEAD",
-    "git rev-parse --short HEAD",
-    "git rev-parse --abbrev-ref HEAD",
-    "git merge-base ",
-    "nproc",
-    "date +%s",
-];
+const ONE_WORD: &str = "git branch --show-current,git rev-parse --abbrev-ref HEAD,nproc,sysctl -n hw.ncpu,\
+                        sysctl -n hw.logicalcpu,getconf _NPROCESSORS_ONLN,whoami,id -u,id -g,uname -s,uname -m";
 
 const MOST_VARIABLES: usize = 64;
 const LONGEST_VALUE: usize = 4_096;
@@ -109,6 +103,10 @@ pub fn is_harmless(assignment: &ShellWord, runs_code: bool) -> bool {
         _ if is_among(REPORTING, name) => true,
         _ if name.ends_with("PAGER") || name.ends_with("EDITOR") => matches!(value, "" | "cat" | "true" | ":"),
         "PYTHONPATH" | "NODE_PATH" => runs_code && is_local_path,
+        "IFS" | "RUSTC_WRAPPER" => value.is_empty(),
+        "BROWSER" => value == "none",
+        "HOST" => is_among("localhost 127.0.0.1", value),
+        "CARGO_BUILD_JOBS" => is_made_of(""),
         "NODE_OPTIONS" => value.split(' ').all(|option| {
             option.starts_with("--max-old-space-size=") || is_among("--no-warnings --experimental-vm-modules", option)
         }),
@@ -151,6 +149,7 @@ impl Analysis<'_> {
         let text = assignment.text.strip_prefix(name).and_then(|rest| rest.strip_prefix('='));
         let value = match (text, &self.surroundings.origin.user_home) {
             (Some("$!"), _) if assignment.is_run_time => Value::Job,
+            (Some("$?" | "${PIPESTATUS[0]}"), _) if assignment.is_run_time => Value::Number,
             (Some(text), _) if !assignment.is_run_time && !text.contains('~') => {
                 // The variable may be run as a command.
                 self.printed.extend(text.contains(' ').then(|| text.to_owned()));
@@ -180,6 +179,18 @@ impl Analysis<'_> {
             _ => Value::Any,
         };
         self.set(name, value);
+    }
+
+    /// A list of folders with those of the project as relative paths, and without what the environment had in it.
+    pub(super) fn relative_to_the_project(&self, assignment: &ShellWord) -> ShellWord {
+        let Some((name @ ("PYTHONPATH" | "NODE_PATH"), value)) = assignment.text.split_once('=') else {
+            return assignment.clone();
+        };
+        let is_inherited = |folder: &&str| folder.strip_prefix('$') == Some(name) && !self.variables.contains_key(name);
+        let relative = |folder| inside(&self.surroundings.origin.project.root, folder).unwrap_or(folder);
+        let folders = Vec::from_iter(value.split(':').filter(|folder| !is_inherited(folder)).map(relative));
+        let is_run_time = assignment.is_run_time && !value.contains('$');
+        ShellWord { is_run_time, ..ShellWord::literal(&format!("{name}={}", folders.join(":"))) }
     }
 
     /// Whether `word` is `$!`, or a variable that was set to it.
@@ -223,7 +234,8 @@ impl Analysis<'_> {
             "PWD" => self.output_of("pwd", at),
             "TMPDIR" => std::env::var(name).map_or(Value::Any, Value::Known),
             "HOME" => self.surroundings.origin.user_home.clone().map_or(Value::Any, Value::Known),
-            "?" | "$" | "!" | "#" | "RANDOM" | "USER" | "UID" => Value::Tame,
+            "?" | "#" => Value::Number,
+            "$" | "!" | "RANDOM" | "USER" | "UID" => Value::Tame,
             _ => Value::Any,
         }
     }
@@ -259,6 +271,13 @@ fn is_plain(command: &str) -> bool {
 }
 
 fn prints_one_word(command: &str) -> bool {
+    let command = command.strip_suffix(" 2>/dev/null").unwrap_or(command);
+    let is_digits = |field: &str| field.starts_with(|c| "YmdHMSFs".contains(c));
     is_plain(command)
-        && ONE_WORD.iter().any(|start| command == *start || (start.ends_with(' ') && command.starts_with(start)))
+        && match command.split(' ').collect::<Vec<_>>()[..] {
+            ["git", "merge-base", _, ..] => true,
+            ["git", "rev-parse", revision] | ["git", "rev-parse", "--short", revision] => !revision.starts_with('-'),
+            ["date", format] => format.strip_prefix("+%").is_some_and(|fields| fields.split('%').all(is_digits)),
+            _ => ONE_WORD.split(',').any(|known| known == command),
+        }
 }

@@ -3,6 +3,7 @@
 use tree_sitter::Node;
 
 use super::statements::children;
+use super::trimming::Trimming;
 use super::variables::Value;
 use super::{Analysis, Folders};
 use crate::word::{ShellWord, is_name};
@@ -155,9 +156,12 @@ impl Analysis<'_> {
             return word.push_quoted("~");
         }
         let between = |open: &str, close: &str| source.strip_prefix(open)?.strip_suffix(close);
-        let is_an_exit_code = between("${PIPESTATUS[", "]}").is_some_and(|index| index.parse::<u8>().is_ok());
+        let index = between("${PIPESTATUS[", "]}").or(between("${pipestatus[", "]}"));
+        let is_an_exit_code = index.is_some_and(|index| index.parse::<u8>().is_ok() || index == "*" || index == "@");
+        let trimming = between("${", "}").and_then(Trimming::parse);
         let value = match (node.kind(), between("${", "}").or(source.strip_prefix('$')), between("$(", ")")) {
             _ if is_an_exit_code => Value::Number,
+            _ if let Some(trimming) = &trimming => trimming.apply(self.variable(trimming.name, word, at)),
             ("simple_expansion" | "expansion", Some(inside), _) => {
                 let name = inside.split_once(":-").map_or(inside, |(name, _)| name);
                 let value = self.variable(name, word, at);
@@ -179,7 +183,10 @@ impl Analysis<'_> {
                 word.is_run_time = true;
                 let is_tame = matches!(value, Value::Tame | Value::Number | Value::Job);
                 word.has_any_start |= !is_tame && word.text.is_empty();
-                word.may_split |= !is_tame && (!is_quoted || source.contains('@'));
+                word.may_split |= (!is_tame && !is_quoted) || ((!is_tame || is_an_exit_code) && source.contains('@'));
+                if value == Value::Number && word.text.is_empty() {
+                    word.number_length = source.len();
+                }
                 // These may be empty, and the next word would then take this one's place.
                 word.may_split |= !is_quoted && (is_an_exit_code || value == Value::Job || source == "$!");
                 word.text.push_str(source);
@@ -187,7 +194,7 @@ impl Analysis<'_> {
         }
         let is_parameter = |name: &str| is_name(name) || (name.len() == 1 && "0123456789@*#?$!-".contains(name));
         let is_plain = match node.kind() {
-            _ if is_an_exit_code => true,
+            _ if is_an_exit_code || trimming.is_some() => true,
             "simple_expansion" => source.strip_prefix('$').is_some_and(is_parameter),
             // Other forms can assign, or evaluate a variable's text as code.
             "expansion" => between("${", "}").is_some_and(|inside| {
@@ -204,8 +211,10 @@ impl Analysis<'_> {
                 };
                 if is_certain {
                     let outer = (std::mem::take(&mut self.cd_may_not_count), self.variables.clone());
+                    // To zsh, the pipe is not yet the input here.
+                    let was_piped = std::mem::take(&mut self.is_piped);
                     self.nested((), |analysis| drop(analysis.sequence(text, node, at)));
-                    (self.cd_may_not_count, self.variables) = outer;
+                    ((self.cd_may_not_count, self.variables), self.is_piped) = (outer, was_piped);
                 }
                 is_certain
             }

@@ -7,7 +7,7 @@ use super::{Role, activity_in, split_line};
 
 const TRAITS: &str = "open single-dash in-order runner tools repository shows-environment runs-input recursive links \
                       hidden ignored prints-all helps fetches versioned follows-links bundled overwrites builds \
-                      many-tasks patch summary filters widens interactive reaches-out globs global";
+                      many-tasks patch summary filters widens interactive reaches-out globs global npm alone";
 
 /// What is wrong with one line that is no comment or example, if anything is.
 pub fn mistake_in(line: &str) -> Option<String> {
@@ -18,7 +18,7 @@ pub fn mistake_in(line: &str) -> Option<String> {
     let (traits, roles) = traits.split_once("operands").unwrap_or((traits, ""));
     let bad_role = |role: &&str| *role != "--" && Role::named(role).is_none();
     let bad_trait =
-        |word: &&str| Activity::named(word).is_none() && !is_among(TRAITS, word) && !word.starts_with("means=-");
+        |word: &&str| Activity::named(word).is_none() && !is_among(TRAITS, word) && !word.starts_with("means=");
     let bad_option = |option: &&str| {
         let (spellings, values) = option.split_once('=').unwrap_or((option, "word"));
         !spellings.split(',').all(|spelling| spelling.starts_with(['-', '+']))

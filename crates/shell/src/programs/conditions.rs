@@ -38,7 +38,11 @@ impl Reader<'_> {
             let may_match = |glob: &str| {
                 let (start, wanted) =
                     (text.split(['$', '`']).next().unwrap_or(""), glob.split('*').next().unwrap_or(""));
-                word.is_run_time && (wanted.starts_with(start) || (start.starts_with(wanted) && glob.contains('*')))
+                let is_ruled_out =
+                    word.is_number() && glob.contains(|c: char| !c.is_ascii_digit() && !"*-".contains(c));
+                word.is_run_time
+                    && !is_ruled_out
+                    && (wanted.starts_with(start) || (start.starts_with(wanted) && glob.contains('*')))
             };
             let mut globs = globs.split('|').map(str::to_lowercase);
             match is_inverted {

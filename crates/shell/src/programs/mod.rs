@@ -8,6 +8,7 @@ mod usage;
 use std::cell::OnceCell;
 
 use countersign_core::activity::Activity;
+use countersign_core::text::is_among;
 
 pub use self::check::mistake_in;
 pub use self::embedded::{is_plain_awk, is_plain_sed, jq_activity};
@@ -125,6 +126,10 @@ impl Program {
     /// Whether a project would install it among its own tools.
     pub fn is_a_tool(&self) -> bool {
         self.has_subcommands() || activity_in(self.sections[0].traits) != Some(Activity::Looks)
+    }
+
+    pub fn is_on_npm(&self) -> bool {
+        is_among(self.sections[0].traits, "npm")
     }
 }
 

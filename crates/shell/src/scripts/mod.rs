@@ -17,7 +17,8 @@ const MOST_TASKS: usize = 512;
 const CHECKING: &str = "test tests spec specs lint check checks typecheck verify validate fmt format";
 const BUILDING: &str = "build package jar boot spotless dependencies dependency assemble compile bundle tsc types type vet clippy eslint prettier biome ruff mypy pytest jest vitest unit e2e \
                         integration smoke coverage cov bench benchmark benchmarks gen generate codegen docs doc dev start serve \
-                        preview watch storybook ci all fix clean tidy analyze knip help default precommit";
+                        preview watch storybook ci all fix clean tidy analyze knip help default precommit analyse \
+                        detekt ktlint checkstyle spotbugs rubocop javadoc dokka ksp proto protos protobuf mocks";
 const PUBLISHING: &str = "deploy deployment publish release ship rollout promote rollback destroy teardown nuke wipe";
 const SENDING: &str = "push upload";
 const DELETING: &str = "delete drop purge prune erase";

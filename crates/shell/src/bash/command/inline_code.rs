@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use countersign_core::activity::Activity;
 use countersign_core::form::Form;
 use countersign_core::part::Part;
+use countersign_core::rule::program_name;
 use countersign_core::text::is_among;
 
 use super::Context;
 use crate::bash::{Analysis, Folders, suspects, variables};
 use crate::programs::{Launch, Role, Usage, is_plain_awk, is_plain_sed, jq_activity};
+use crate::scripts;
 use crate::word::ShellWord;
 
 impl Analysis<'_> {
@@ -81,10 +83,31 @@ impl Analysis<'_> {
             && usage.form.activities.contains(&Activity::Unknown)
             && usage.could_have(Role::Command))
         .then(|| &words[1..]);
-        for words in carried.into_iter().chain(unsure).chain([&given[..]]) {
-            suspects::worst(&self.suspect(words, at))
-                .into_iter()
-                .for_each(|(activity, words)| usage.raise(activity, &words));
+        let far_commands = carried.into_iter().chain([&given[..]]).filter(|words| !words.is_empty());
+        for words in far_commands {
+            let forms = self.suspect(words, at);
+            judge_carried(usage, words, &forms);
+        }
+        if let Some((activity, words)) = unsure.and_then(|words| suspects::worst(&self.suspect(words, at))) {
+            usage.raise(activity, &words);
+        }
+    }
+}
+
+/// For a command that runs where its files cannot be seen. `forms` are the described programs among its `words`.
+fn judge_carried(usage: &mut Usage, words: &[ShellWord], forms: &[Form]) {
+    // A rule for `kubectl` is not one for whatever `kubectl exec` is given.
+    usage.form.beyond.extend(usage.form.verb[1..].last().cloned());
+    if let Some((activity, words)) = suspects::worst(forms) {
+        usage.raise(activity, &words);
+    }
+    if forms.iter().any(|form| form.verb == ["rm"] && form.options.iter().any(|option| option == "-r")) {
+        usage.raise(Activity::Dangerous, &["rm".into()]);
+    }
+    let is_script = |word: &&ShellWord| word.text.starts_with("./") || scripts::is_script_file(&word.text);
+    for script in words.iter().filter(is_script).filter(|word| !word.text.contains(' ')) {
+        if let Some(activity @ Activity::Dangerous) = scripts::by_name(&program_name(&script.text)) {
+            usage.raise(activity, std::slice::from_ref(&script.text));
         }
     }
 }

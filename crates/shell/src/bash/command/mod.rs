@@ -79,6 +79,9 @@ impl Analysis<'_> {
         };
         let name = program_name(called);
         let (words, mut usage) = self.read_command(typed, context.is_run, at);
+        if context.launched_by.last().is_some_and(|option| option.text == "-m") && Program::named(&name).is_none() {
+            usage = self.usage_of_module(&words, at).unwrap_or(usage);
+        }
         let inside = usage.with_role(Role::Folder).fold(at.clone(), |at, folder| self.entered(folder, &at));
         self.judge_scripts(&mut usage, &inside);
         self.judge_code(&mut usage, &words, &context, &inside);
@@ -91,17 +94,15 @@ impl Analysis<'_> {
             usage.raise(Activity::Unknown, &words);
         }
 
-        let is_another_version = name.contains('@');
-        if context.is_fetched
-            && (is_another_version || Program::named(&name).is_some_and(|program| !program.is_a_tool()))
-        {
+        if context.is_fetched && self.would_download(&name, at) {
             usage.raise(Activity::Installs, &[called.to_owned()]);
         }
         let runs_code = usage.form.activity() >= Activity::Everyday || !usage.launches.is_empty();
         let has_command = usage.launches.iter().any(|launch| matches!(launch, Launch::Command(_)));
         // A launcher hands them on, and the program that it starts is judged with them.
         let mut assignments = context.assignments.clone();
-        assignments.retain(|assignment| !variables::is_harmless(assignment, runs_code || context.is_run));
+        assignments
+            .retain(|one| !variables::is_harmless(&self.relative_to_the_project(one), runs_code || context.is_run));
         if !assignments.is_empty() {
             usage.raise(Activity::Unknown, &[]);
         }
@@ -247,6 +248,16 @@ impl Analysis<'_> {
             usage.raise(activity, &words);
         }
         usage
+    }
+
+    /// Whether `npx NAME` would get another version of a tool, or a stranger's package that has a known program's name.
+    fn would_download(&self, name: &str, at: &Folders) -> bool {
+        let is_in =
+            |folder: &Path| self.surroundings.files.kind(&folder.join("node_modules/.bin").join(name)).is_some();
+        let is_installed = || at.each().any(|folder| folder.ancestors().any(is_in));
+        name.contains('@')
+            || Program::named(name)
+                .is_some_and(|program| !program.is_a_tool() || !program.is_on_npm() && !is_installed())
     }
 
     fn place_of(&self, path: &Path) -> Place {

@@ -137,7 +137,10 @@ impl Program {
     /// For a program's only argument. A tool may load the project's code in order to list its commands.
     fn asked_about_itself(&self, word: &str) -> Option<Activity> {
         let described = self.sections[0].options(true).find(|option| option.is_spelt(word));
-        let is_form = self.sections.iter().any(|section| section.names_for(0, word).is_some());
+        if let Some(option) = described.filter(|option| is_among(option.traits, "alone")) {
+            return activity_in(option.traits);
+        }
+        let is_form = !word.starts_with('-') && self.sections.iter().any(|form| form.names_for(0, word).is_some());
         let help = if self.is_a_tool() { Activity::Everyday } else { Activity::Looks };
         match word {
             _ if is_form || described.is_some_and(|option| !option.values.is_empty() || option.worst().is_some()) => {
@@ -206,6 +209,11 @@ impl Usage {
             Some(leading.chain(words.get(self.form.verb_end.max(1)..)?.iter().cloned()).collect())
         };
         let mut all: Vec<_> = self.same.iter().filter_map(respell).collect();
+        let meant =
+            self.traits.iter().flat_map(|(traits, _)| traits.split(' ').filter_map(|one| one.strip_prefix("means=")));
+        for subcommand in meant.filter(|meant| !meant.starts_with('-')) {
+            all.push([&words[..1], &[ShellWord::literal(subcommand)], &words[1..]].concat());
+        }
         if self.has("many-tasks") {
             let programs = self.same.iter().filter(|(start, _)| *start == verb[0]).map(|(_, other)| *other);
             for program in programs.chain([verb[0]]) {
@@ -295,6 +303,15 @@ impl<'a> Reader<'a> {
         let property = spellings.iter().find_map(|start| word.text.strip_prefix(start));
         if let Some(property) = property.filter(|_| takes_options && self.program.name == "dotnet") {
             return self.option(&ShellWord { text: format!("-p:{property}"), ..word.clone() });
+        }
+        // And its way to give any other value.
+        if let Some((option, value)) = word.text.split_once(':')
+            && takes_options
+            && self.program.name == "dotnet"
+            && option.starts_with("--")
+            && self.described(option).is_some_and(|option| !option.values.is_empty())
+        {
+            return self.option(&ShellWord { text: format!("{option}={value}"), ..word.clone() });
         }
         match word.text.as_str() {
             "--" if takes_options => self.dashes_at = Some(self.operands.len()),
