@@ -21,6 +21,7 @@ use countersign_core::part::{FilePath, Part, inside};
 use countersign_core::places::Place;
 use countersign_core::rule::normal_url;
 use countersign_core::spelling::Spelling;
+use countersign_core::text::is_among;
 
 use self::guard::Guarded;
 pub use self::guard::{AgentFiles, Guard, HookFiles};
@@ -86,6 +87,14 @@ pub fn folders_after(
 ) -> Option<Vec<PathBuf>> {
     let here = Surroundings::new(origin, files, guard);
     bash::folders_after(line, has_succeeded, &here)
+}
+
+/// A line with no such part leaves the shell where it is.
+pub fn may_change_folder(part: &Part) -> bool {
+    match part {
+        Part::Command(command) => command.words[0].known().is_none_or(|name| is_among("cd pushd popd chdir", name)),
+        other => matches!(other, Part::Unknown(_)),
+    }
 }
 
 /// Whether a program's first operand says what it does.

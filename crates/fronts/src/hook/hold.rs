@@ -60,8 +60,9 @@ impl Hold<'_> {
             ..question
         });
         let approval = self.wait(self.offering(asked, seen), &|| false)?;
+        let parts = (!approval.is_edited()).then(|| &approval.request().parts[..]);
         if seen.follows_the_shell
-            && let Err(refusal) = LastingShell::of(self.sandbox, &agents_origin).note_command(seen)
+            && let Err(refusal) = LastingShell::of(self.sandbox, &agents_origin).note_command(seen, parts)
         {
             return Err(approval.refuse(refusal));
         }

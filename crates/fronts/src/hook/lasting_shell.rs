@@ -7,6 +7,7 @@ use countersign_agents::dialects::SeenCall;
 use countersign_core::call::{Action, Origin};
 use countersign_core::files::{native, path_text};
 use countersign_core::id::Digest;
+use countersign_core::part::Part;
 use countersign_core::text::is_among;
 use countersign_gate::{Refusal, Sandbox};
 use countersign_home::disk::{Disk, physical};
@@ -65,14 +66,17 @@ impl<'a> LastingShell<'a> {
         self.whereabouts().now
     }
 
-    /// Before a command runs. It may yet fail, or not be run at all.
-    pub fn note_command(&self, seen: &SeenCall) -> Result<(), Refusal> {
+    /// Before a command runs. It may yet fail, or not be run at all. `parts` are its own, if they are known.
+    pub fn note_command(&self, seen: &SeenCall, parts: Option<&[Part]>) -> Result<(), Refusal> {
         let Action::Shell { command, .. } = &seen.call.action else { return Ok(()) };
         let Whereabouts { now: before, after_success: awaited } = self.whereabouts();
         let starts = before.clone().or_else(|| needs_no_start(seen).then(|| vec![self.start()]));
         let guard = countersign_agents::guard(self.sandbox.home());
         let after = |has_succeeded| {
             let from = |directory: PathBuf| {
+                if parts.is_some_and(|parts| !parts.iter().any(countersign_shell::may_change_folder)) {
+                    return Some(vec![directory]);
+                }
                 let origin = Origin { directory: path_text(&directory), ..self.origin.clone() };
                 countersign_shell::folders_after(command, has_succeeded, &origin, &Disk, &guard)
             };

@@ -70,12 +70,11 @@ pub struct Program {
     sections: Vec<Section>,
 }
 
+/// Its text is read only as far as a command may have this form.
 struct Section {
-    /// Empty for the program itself.
-    words: Vec<&'static str>,
-    traits: &'static str,
-    /// Its lines are read only if a command has this form.
+    heading: &'static str,
     body: &'static str,
+    words_and_traits: OnceCell<(Vec<&'static str>, &'static str)>,
     lines: OnceCell<Vec<Line>>,
 }
 
@@ -125,20 +124,34 @@ impl Program {
 
     /// Whether a project would install it among its own tools.
     pub fn is_a_tool(&self) -> bool {
-        self.has_subcommands() || activity_in(self.sections[0].traits) != Some(Activity::Looks)
+        self.has_subcommands() || activity_in(self.sections[0].traits()) != Some(Activity::Looks)
     }
 
     pub fn is_on_npm(&self) -> bool {
-        is_among(self.sections[0].traits, "npm")
+        is_among(self.sections[0].traits(), "npm")
     }
 }
 
 impl Section {
     fn of(text: &'static str) -> Self {
-        let (first, body) = text.split_once('\n').unwrap_or((text, ""));
-        let (keyword, subject, traits) = split_line(first);
-        let words = if keyword == "form" { subject.split_whitespace().collect() } else { Vec::new() };
-        Self { words, traits, body, lines: OnceCell::new() }
+        let (heading, body) = text.split_once('\n').unwrap_or((text, ""));
+        Self { heading, body, words_and_traits: OnceCell::new(), lines: OnceCell::new() }
+    }
+
+    fn words_and_traits(&self) -> &(Vec<&'static str>, &'static str) {
+        self.words_and_traits.get_or_init(|| {
+            let (keyword, subject, traits) = split_line(self.heading);
+            (if keyword == "form" { subject.split_whitespace().collect() } else { Vec::new() }, traits)
+        })
+    }
+
+    /// Empty for the program itself.
+    fn words(&self) -> &[&'static str] {
+        &self.words_and_traits().0
+    }
+
+    fn traits(&self) -> &'static str {
+        self.words_and_traits().1
     }
 
     fn lines(&self) -> &[Line] {
@@ -148,7 +161,8 @@ impl Section {
 
     /// Every name of the verb that `word` is at `depth`, if it is one of this form's.
     fn names_for(&self, depth: usize, word: &str) -> Option<Vec<String>> {
-        self.words.get(depth)?.split('|').find_map(|verb| {
+        (self.heading.contains(word) || self.heading.contains('*')).then_some(())?;
+        self.words().get(depth)?.split('|').find_map(|verb| {
             if verb.split(',').any(|name| name == word) {
                 return Some(verb.split(',').map(str::to_owned).collect());
             }

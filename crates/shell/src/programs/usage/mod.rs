@@ -148,7 +148,7 @@ impl Program {
             }
             "--version" => Some(Activity::Looks),
             "-V" if described.is_none() && self.is_a_tool() => Some(Activity::Looks),
-            "-v" if is_among(self.sections[0].traits, "helps") => Some(Activity::Looks),
+            "-v" if is_among(self.sections[0].traits(), "helps") => Some(Activity::Looks),
             "--help" => Some(help),
             "version" | "help"
                 if self.has_subcommands() && self.sections[0].lines().iter().all(|line| line.keyword != "operands") =>
@@ -269,11 +269,11 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn is_open(&self) -> bool {
-        is_among(self.form().traits, "open")
+        is_among(self.form().traits(), "open")
     }
 
     fn has(&self, name: &str) -> bool {
-        self.chain.iter().any(|section| is_among(section.traits, name))
+        self.chain.iter().any(|section| is_among(section.traits(), name))
     }
 
     fn options(&self) -> impl Iterator<Item = Described> {
@@ -294,7 +294,7 @@ impl<'a> Reader<'a> {
 
     fn word(&mut self, word: &ShellWord) {
         let takes_options =
-            self.dashes_at.is_none() && (self.operands.is_empty() || !is_among(self.form().traits, "in-order"));
+            self.dashes_at.is_none() && (self.operands.is_empty() || !is_among(self.form().traits(), "in-order"));
         if word.may_split || (word.has_any_start && takes_options) {
             self.wild.push(word.source.clone());
         }
@@ -336,7 +336,7 @@ impl<'a> Reader<'a> {
         let depth = self.usage.form.subcommands.len();
         let has_longer = !self.longer.is_empty();
         self.longer.retain(|form| word.known().is_some_and(|text| form.names_for(depth, text).is_some()));
-        let complete = self.longer.iter().copied().find(|form| form.words.len() == depth + 1);
+        let complete = self.longer.iter().copied().find(|form| form.words().len() == depth + 1);
         let names = match complete.or(self.longer.first().copied()) {
             Some(form) => form.names_for(depth, &word.text).unwrap_or_default(),
             // A subcommand that is not described, such as an alias or a plug-in.
@@ -347,7 +347,7 @@ impl<'a> Reader<'a> {
             None => return false,
         };
         self.chain.extend(complete);
-        self.longer.retain(|form| form.words.len() > depth + 1);
+        self.longer.retain(|form| form.words().len() > depth + 1);
         let form = &mut self.usage.form;
         form.verb.extend(names.first().cloned());
         form.subcommands.push(names);
@@ -356,7 +356,7 @@ impl<'a> Reader<'a> {
     }
 
     fn takes_no_operands(&self) -> bool {
-        let is_unknown = activity_in(self.form().traits) == Some(Activity::Unknown);
+        let is_unknown = activity_in(self.form().traits()) == Some(Activity::Unknown);
         let has_roles = self.form().lines().iter().any(|line| line.keyword == "operands");
         self.roles_line().is_empty() || (is_unknown && !has_roles)
     }

@@ -10,8 +10,8 @@ impl Reader<'_> {
     /// Whether it only asks how a subcommand is used.
     fn asks_for_help(&self) -> bool {
         let (verb, last) = (&self.usage.form.verb, &self.words[self.words.len() - 1]);
-        let is_all_verb = verb.len() == self.form().words.len() + 1 && self.words.len() == verb.len() + 1;
-        last.text == "--help" && is_all_verb && is_among(self.program.sections[0].traits, "helps")
+        let is_all_verb = verb.len() == self.form().words().len() + 1 && self.words.len() == verb.len() + 1;
+        last.text == "--help" && is_all_verb && is_among(self.program.sections[0].traits(), "helps")
     }
 
     pub(super) fn finish(mut self) -> Usage {
@@ -21,8 +21,8 @@ impl Reader<'_> {
             self.usage.settle(Activity::Everyday);
             return self.usage;
         }
-        let is_complete = self.form().words.len() == self.usage.form.subcommands.len();
-        let base = activity_in(self.form().traits).unwrap_or(Activity::Unknown);
+        let is_complete = self.form().words().len() == self.usage.form.subcommands.len();
+        let base = activity_in(self.form().traits()).unwrap_or(Activity::Unknown);
         self.usage.roles = self.roles_line();
         let takes_more = self.is_open() || self.usage.could_have(Role::Task) || base == Activity::Unknown;
         self.usage.first_operand = self.usage.arguments.len();
@@ -38,14 +38,14 @@ impl Reader<'_> {
         let by_condition =
             by_condition.filter(|line| line.subject.split([' ', '=', '!']).next().is_none_or(can_be_given));
         // Where the subcommand is not known yet, it could be any.
-        let by_form = self.program.sections[1..].iter().filter(|_| self.chain.len() == 1).map(|form| form.traits);
+        let by_form = self.program.sections[1..].iter().filter(|_| self.chain.len() == 1).map(|form| form.traits());
         let worst = (!self.wild.is_empty())
             .then(|| could_be.chain(by_condition.map(|line| line.traits).chain(by_form).filter_map(activity_in)).max());
 
         let by_options = self.given.iter().map(|given| (given.traits, given.typed[..1].to_vec()));
         let brought: Vec<_> = by_options.chain(self.holding()).chain(std::mem::take(&mut self.usage.traits)).collect();
         let is_brought =
-            |name| is_among(self.form().traits, name) || brought.iter().any(|(traits, _)| is_among(traits, name));
+            |name| is_among(self.form().traits(), name) || brought.iter().any(|(traits, _)| is_among(traits, name));
         let has_own_code = !self.usage.launches.is_empty()
             || self.usage.arguments.iter().any(|(role, _)| matches!(role, Role::Source | Role::Script | Role::Code));
         let runs_input = is_brought("interactive") || (is_brought("runs-input") && !has_own_code);
@@ -69,7 +69,7 @@ impl Reader<'_> {
         }
         usage.form.options.extend(self.given.iter().flat_map(|given| given.spellings.clone()));
         usage.given = self.given.into_iter().map(|given| (given.spellings, given.values)).collect();
-        usage.traits = self.chain.iter().map(|section| (section.traits, Vec::new())).chain(brought).collect();
+        usage.traits = self.chain.iter().map(|section| (section.traits(), Vec::new())).chain(brought).collect();
         if !self.strays.is_empty() || !is_complete {
             usage.raise(Activity::Unknown, &self.strays);
         }
