@@ -241,6 +241,11 @@ impl Machine {
             _ => self.program("setpriv"),
         };
         command.args(words.iter().filter(|_| manner != Manner::Terminal));
+        if agent == "codex" {
+            // In a home below the temporary folder it makes no helper programs, which an older bubblewrap needs.
+            fs::create_dir_all(self.path("temporary")).unwrap();
+            command.env("TMPDIR", self.path("temporary"));
+        }
         command.envs(variables).envs(self.variables.clone()).env_remove("COUNTERSIGN_HOME");
         let process =
             if manner == Manner::Terminal { Running::start(&mut command) } else { Running::fed(&mut command, "") };

@@ -67,7 +67,7 @@ fn chromium(machine: &Machine) -> Value {
 
 fn firefox(machine: &Machine) -> Value {
     // Its window would be 500 pixels wide at the least.
-    let narrow = ":root { min-width: 0 !important } #navigator-toolbox { display: none !important }";
+    let narrow = ":root { min-width: 0 !important } #navigator-toolbox { visibility: collapse !important }";
     write(&machine.path("profile/chrome/userChrome.css"), narrow);
     let prefs = json!({
         "toolkit.legacyUserProfileCustomizations.stylesheets": true,

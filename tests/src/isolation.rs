@@ -32,8 +32,14 @@ pub fn isolated(body: impl FnOnce()) {
 
 /// The same, where the user appears as root. Some agents pass over an administrator's file that root does not own.
 pub fn isolated_as_root(body: impl FnOnce()) {
-    let as_root = ["unshare", "--map-root-user", "--mount"].map(std::ffi::OsStr::new);
-    again_under(if rustix::process::geteuid().is_root() { &[] } else { &as_root }, body);
+    if rustix::process::geteuid().is_root() {
+        return isolated(body);
+    }
+    // Root has to own `/` too, so that is a new folder with all of the real one's entries.
+    let entries = Vec::from_iter(std::fs::read_dir("/").unwrap().map(|entry| entry.unwrap().path()));
+    let binds = entries.iter().flat_map(|entry| ["--dev-bind-try".as_ref(), entry.as_os_str(), entry.as_os_str()]);
+    let as_root = "setpriv --ambient-caps=-all --inh-caps=-all bwrap --unshare-user --uid 0 --gid 0 --cap-add ALL";
+    again_under(&Vec::from_iter(as_root.split(' ').map(std::ffi::OsStr::new).chain(binds)), body);
 }
 
 /// With a display, a window manager, a tray, notifications and a keyring, less the parts in `without`.
