@@ -36,7 +36,26 @@ fn what_is_proposed_follows_from_what_the_command_does() {
 fn what_is_proposed_covers_nothing_worse() {
     for (asked, covered, worse) in [
         ("gh api repos/acme/shop/pulls", "gh api repos/acme/shop/issues", "gh api repos/acme/shop/issues -f a=b"),
-        ("gh api repos/acme/shop/issues -f a=b", "gh api -X PUT repos/acme/shop/x", "gh api -X DELETE repos/acme/shop"),
+        (
+            "gh api repos/acme/shop/issues -f a=b",
+            "gh api repos/acme/shop/pulls -f a=b",
+            "gh api -X DELETE repos/acme/shop",
+        ),
+        (
+            "gh api repos/a/b/issues -f a=b",
+            "gh api -X PATCH repos/a/b/issues/1",
+            "gh api -X PUT repos/a/b/pulls/1/merge",
+        ),
+        ("kubectl delete pod web", "kubectl delete pod web | tail -1", "kubectl --context prod delete pod web"),
+        ("source .env && npm test", "source .env && npm run lint", "cat .env"),
+        ("fly scale show", "fly scale show | tail -1", "fly scale count 0"),
+        ("git push origin fix", "git push -u origin \"$(git branch --show-current)\"", "git push heroku fix"),
+        ("scp web:a.log .", "scp web:b.log .", "scp a.log web:"),
+        ("docker rm web", "docker rm db", "docker -H ssh://prod rm db"),
+        ("docker exec web ls", "docker exec web cat a.log", "docker exec web env"),
+        ("rails db:migrate", "rails db:migrate VERSION=1", "rails db:migrate RAILS_ENV=production"),
+        ("bash db.sh status", "bash db.sh tables", "bash db.sh reset"),
+        ("cat ~/.config/a.toml", "head ~/.config/a.toml", "cat ~/.config/stripe/config.toml"),
         ("curl https://a.example/x", "curl -s https://a.example/y", "curl -d x https://a.example/y"),
         ("curl -d x http://localhost:1/x", "curl -d y http://localhost:1/y", "curl -d x https://a.example/y"),
         ("mytool --list", "mytool --all", "mytool close 7"),
@@ -53,12 +72,20 @@ fn what_is_proposed_covers_nothing_worse() {
 #[test]
 fn a_tool_that_deletes_or_pays_is_proposed_for_these_arguments_only() {
     let mut person = Console::start();
-    for (tool, breadth, reach) in
-        [("search", "tool", "everywhere"), ("deletePage", "exact", "project"), ("create_refund", "exact", "project")]
-    {
+    for (tool, breadth, reach) in [
+        ("search", "tool", "everywhere"),
+        ("get_charge", "tool", "everywhere"),
+        ("deletePage", "exact", "project"),
+        ("create_refund", "exact", "project"),
+        ("S3DeleteObject", "exact", "project"),
+        ("execute_sql", "exact", "project"),
+    ] {
         let request = person.answers_with(json!({ "answer": "deny" }), person.machine.ask_tool("wiki", tool));
         assert_eq!([&request["offers"][0]["breadth"], &request["offers"][0]["reach"]], [breadth, reach], "{tool}");
     }
+    let long = json!({ "pages": vec![1; 1000] }).to_string();
+    let call = person.machine.ask(&["--server", "wiki", "--tool", "deletePages", "--args", &long]);
+    assert_eq!(person.answers_with(json!({ "answer": "deny" }), call)["offers"], json!([]));
 }
 
 #[test]

@@ -34,6 +34,38 @@ fn a_rule_for_what_a_tool_does_holds_under_any_runner() {
 }
 
 #[test]
+fn a_rule_for_a_script_holds_however_it_is_started() {
+    let denied = ["./scripts/check.sh", "bash scripts/check.sh", "cd scripts && . ./check.sh", "$PWD/scripts/check.sh"];
+    for words in ["./scripts/check.sh", "bash scripts/check.sh", "scripts/*.sh"] {
+        assert_binds(words, &denied, &["cat scripts/check.sh", "./test.sh"]);
+    }
+}
+
+#[test]
+fn a_rule_holds_for_the_other_names_of_an_operand() {
+    assert_binds("redis-cli FLUSHALL", &["redis-cli flushall"], &[]);
+    assert_binds("ssh prod", &["ssh deploy@prod ls"], &[]);
+    assert_binds("kubectl delete namespace", &["kubectl delete ns shop", "kubectl delete namespaces/shop"], &[]);
+    assert_binds("chmod 777", &["chmod 0777 a"], &["chmod 644 a"]);
+    assert_binds("npx @acme/cli wipe", &["npx @acme/cli wipe"], &[]);
+    assert_binds("pnpm rm", &["pnpm remove left"], &["pnpm exec rm a"]);
+    assert_binds("grep * *.env*", &["grep a .env"], &["grep process.env a.js"]);
+    assert_binds("git commit * *--amend*", &["git commit --amend"], &["git commit -m 'Do not --amend'"]);
+}
+
+#[test]
+fn a_word_that_may_be_anything_or_nothing_is_not_taken_for_harmless() {
+    let asked: &[&str] = &[
+        "git diff $(git rev-parse ../../.ssh/id_rsa) README.md",
+        "pipestatus='a[$(touch b)]'; [[ \"${pipestatus[0]}\" -eq 0 ]]",
+        "_=README.md; echo .env; cat $_",
+        "find . ! -name $(git merge-base a b) -name -delete",
+        "git worktree add ../Makefile none; echo a > ../Makefile",
+    ];
+    assert_verdicts(&Machine::default(), &[EVERYDAY], &[("ask", asked), ("allow", &["ps -U $USER -p $$"])]);
+}
+
+#[test]
 fn a_rule_may_name_a_variable_or_what_follows_two_dashes() {
     let denied = ["NODE_ENV=production npm test", "env CI=1 NODE_ENV=production npm test"];
     assert_binds("NODE_ENV=production npm test", &denied, &["NODE_ENV=test npm test", "npm test"]);

@@ -31,7 +31,15 @@ fn trust_is_for_one_conversation_and_leaves_out_what_matters() {
     for command in ["node -e 'console.log(2)'", "acmectl sync", "cargo test", "curl https://example.org/"] {
         person.is_not_asked(run_in(&laptop, "a", command)).exits(0);
     }
-    for command in ["git push", "npm install left-pad", "cat .env", "git reset --hard", "acmectl sync && git push"] {
+    for command in [
+        "git push",
+        "npm install left-pad",
+        "cat .env",
+        "git reset --hard",
+        "acmectl sync && git push",
+        "docker -H ssh://prod rm db",
+        "RAILS_ENV=production rails db:migrate",
+    ] {
         person.answers("deny", run_in(&laptop, "a", command)).exits(1);
     }
     person.answers("deny", laptop.ask(&["--server", "wiki", "--tool", "search", "--session", "a"])).exits(1);

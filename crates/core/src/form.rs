@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::activity::Activity;
+use crate::text::is_among;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,8 +27,11 @@ pub struct Form {
     pub subcommands: Vec<Vec<String>>,
     /// Every spelling of each option that is given or implied.
     pub options: Vec<String>,
-    /// Operands, options' values and the `NAME=value` words before it, without messages and search patterns.
+    /// Operands and options' values, without messages and search patterns.
     pub values: Vec<String>,
+    /// The `NAME=value` words before it, harmless ones too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
     /// Each word is accounted for by the above.
     pub is_understood: bool,
 }
@@ -36,6 +40,12 @@ impl Form {
     /// The worst.
     pub fn activity(&self) -> Activity {
         self.activities.iter().copied().max().unwrap_or(Activity::Unknown)
+    }
+
+    /// Whether it does who knows what at another host, in another account or in production.
+    pub(crate) fn may_change_elsewhere(&self) -> bool {
+        let is_elsewhere = |place: &String| !is_among("localhost 127.0.0.1", place);
+        self.activity() >= Activity::Unknown && self.place.as_ref().is_some_and(is_elsewhere)
     }
 
     pub(crate) fn does(&self, activity: Activity) -> bool {

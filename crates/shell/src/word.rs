@@ -31,6 +31,8 @@ pub struct ShellWord {
     pub is_run_time: bool,
     /// It may become several words.
     pub may_split: bool,
+    /// It is what a command prints, which is one word or none.
+    pub may_vanish: bool,
     /// It may begin with anything, such as the dash of an option.
     pub has_any_start: bool,
     pub reads_environment: bool,

@@ -18,6 +18,9 @@ use crate::{secrets, text};
 const LONGEST_TEXT: usize = 1_000;
 /// More than this would not be read before they are accepted.
 pub(crate) const MOST_RULES: usize = 8;
+/// A tool with one of these in its name may delete or pay too, as one that runs any SQL can.
+const OTHER_GRAVE_WORDS: &str = "payments payouts charges refunds transfers order money sell cancel trash reset flushdb \
+                                 flushall revoke uninstall sql";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -205,6 +208,14 @@ fn whole_line(line: &str, salt: Nonce) -> Subject {
     Subject::Line(ExactLine::hidden(line, &text::abridge(masked.as_deref().unwrap_or(line), LONGEST_TEXT / 4), salt))
 }
 
+fn deletes_or_pays(tool: &str) -> bool {
+    let only_reads = names_any("get list search retrieve", tool.split(['_', '-']).next().unwrap_or(tool))
+        && !names_any("and or", tool);
+    tool.to_lowercase().contains("delete")
+        || names_any(DELETING_WORDS, tool)
+        || (!only_reads && (names_any(PAYING_WORDS, tool) || names_any(OTHER_GRAVE_WORDS, tool)))
+}
+
 fn tool_offers(call: &McpTool, case: &Case<'_>) -> Vec<Offer> {
     let named = McpPattern::new(NamePattern::literal(&call.server), NamePattern::literal(&call.tool));
     let tool =
@@ -214,7 +225,11 @@ fn tool_offers(call: &McpTool, case: &Case<'_>) -> Vec<Offer> {
     // The empty pointer is the arguments as a whole.
     let exact = is_storable.then(|| McpPattern { args: [(String::new(), args.to_owned())].into(), ..tool.clone() });
     let server = McpPattern { tool: NamePattern::any(), ..tool.clone() };
-    let is_grave = names_any(DELETING_WORDS, &call.tool) || names_any(PAYING_WORDS, &call.tool);
+    let is_grave = deletes_or_pays(&call.tool);
+    // The first offer is the one that is proposed.
+    if is_grave && exact.is_none() {
+        return Vec::new();
+    }
     let reach = if call.from_repository || is_grave { Reach::Project } else { Reach::Everywhere };
     let mut patterns = [(Breadth::Tool, Some(tool)), (Breadth::Exact, exact), (Breadth::Server, Some(server))];
     if is_grave {

@@ -8,6 +8,9 @@ use crate::rule::{Anchor, CommandPattern, PathPattern, SitePattern, Subject, nor
 use crate::secrets;
 use crate::verdict::Case;
 
+const SHARED_FOLDERS: [&str; 7] =
+    [".config", ".local", ".local/share", "Library", "Library/Application Support", "AppData", "AppData/Roaming"];
+
 /// The widest rule that `breadth` has for `part`, or else its exact one. `None` if only the whole line can cover it.
 pub fn subject(part: &Part, breadth: Breadth, case: &Case<'_>) -> Option<Subject> {
     let activity = part.activity(case.origin)?;
@@ -19,6 +22,10 @@ pub fn subject(part: &Part, breadth: Breadth, case: &Case<'_>) -> Option<Subject
     let subject = match part {
         Part::Command(command) => {
             Subject::Command(is_wide.then(|| verb(command)).flatten().or_else(|| exact(command))?)
+        }
+        // To let one command use a secret is not to let another print it.
+        Part::Read(file) if activity == Activity::Dangerous && case.call.action.kind() == "shell" => {
+            Subject::Command(exact(command_of(file, case)?)?)
         }
         Part::Read(file) if is_wide => Subject::Read(folder(file, case).unwrap_or_else(|| literal(file, case))),
         Part::Read(file) => Subject::Read(literal(file, case)),
@@ -68,8 +75,9 @@ fn verb(command: &Command) -> Option<CommandPattern> {
         _ => &form.verb[..],
     };
     // A rule for an unknown program by itself says so, or it would cover all of its subcommands.
-    let is_plain =
-        form.place.is_none() && (activity <= Activity::Everyday || (activity == Activity::Unknown && words.len() > 1));
+    // One for a described program does too, and so is not for the hosts that its options can name.
+    let is_own_subcommand = activity == Activity::Unknown && words.len() > 1 && form.subcommands.is_empty();
+    let is_plain = form.place.is_none() && (activity <= Activity::Everyday || is_own_subcommand);
     let activity = (!is_plain).then_some(activity);
     let pattern =
         CommandPattern { words: words.to_vec(), activity, place: form.place.clone(), ..CommandPattern::default() };
@@ -80,12 +88,13 @@ fn literal(file: &FilePath, case: &Case<'_>) -> PathPattern {
     PathPattern::literal(file.in_this_worktree(), case.origin)
 }
 
-/// Never the whole of the project, the home folder or the disk.
+/// Never the whole of the project, the home folder or the disk, nor one in which every program keeps its sign-in.
 fn folder(file: &FilePath, case: &Case<'_>) -> Option<PathPattern> {
     let path = file.folder.as_deref().or_else(|| Some(file.in_this_worktree().rsplit_once('/')?.0))?;
     let holds_home = case.origin.user_home.as_deref().is_some_and(|home| crate::part::inside(path, home).is_some());
     let folder = PathPattern::literal(path, case.origin);
-    (!folder.glob.is_empty() && !holds_home).then(|| folder.and_below())
+    let is_shared = folder.anchor == Anchor::Home && SHARED_FOLDERS.contains(&folder.glob.as_str());
+    (!folder.glob.is_empty() && !holds_home && !is_shared).then(|| folder.and_below())
 }
 
 fn site(url: &str, breadth: Breadth) -> Option<SitePattern> {

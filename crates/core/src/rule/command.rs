@@ -105,7 +105,9 @@ impl CommandPattern {
     pub(crate) fn allows(&self, command: &Command) -> bool {
         let form = &command.form;
         let is_spelt = |(words, fewest): &(Vec<Option<&str>>, usize)| {
-            self.words.len() >= *fewest && starts_with(words, &self.words, self.exact)
+            // An option before the subcommand may point it at something else.
+            let is_whole = !self.exact || words.len() >= command.words.len();
+            is_whole && self.words.len() >= *fewest && starts_with(words, &self.words, self.exact)
         };
         let names_all = || form.beyond.iter().all(|word| self.words.contains(word));
         let is_no_worse = match self.activity {

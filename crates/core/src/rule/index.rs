@@ -46,8 +46,8 @@ impl Key {
                 Key::new("command", pattern.words.iter().take(ALLOW_WORDS))
             }
             Subject::Command(pattern) => {
-                let tool = pattern.without_runner();
-                let program = tool.as_ref().unwrap_or(pattern).words.first();
+                // With a runner it names two programs, so it is tried on all.
+                let program = pattern.words.first().filter(|_| pattern.without_runner().is_none());
                 let program = program.filter(|word| !(pattern.wildcards && word.contains('*')));
                 Key::new("program", program.map(|word| program_name(word)))
             }

@@ -175,6 +175,7 @@ impl Subject {
             }
             (Subject::Activity(activity), Part::Command(command)) => command.form.does(*activity),
             (Subject::Activity(activity), _) => part.activity(case.origin) == Some(*activity),
+            (Subject::Trust, Part::Command(command)) if command.form.may_change_elsewhere() => false,
             (Subject::Trust, _) => is_narrow && is_within(part, case, Activity::is_trusted_with_a_conversation),
             (Subject::Conversation, _) => !is_narrow,
             (Subject::Read(pattern), Part::Read(file)) => {

@@ -3,10 +3,11 @@
 use super::{CommandPattern, NamePattern, program_name};
 use crate::activity::Activity;
 use crate::part::{Command, Word};
+use crate::text::is_among;
 
-/// Ways to start one of a project's tools, which then does the same.
+/// Ways to start one of a project's tools or scripts, which then does the same.
 const RUNNERS: &str = "npx,npx -y,bunx,bun x,pnpx,pnpm exec,pnpm dlx,yarn dlx,npm exec,uvx,uv run,poetry run,pipenv run,\
-                       pdm run,python -m,python3 -m,bundle exec";
+                       pdm run,python -m,python3 -m,bundle exec,bash,sh,zsh,node,python,python3,ruby,php";
 
 impl CommandPattern {
     pub(super) fn could_be(&self, command: &Command) -> bool {
@@ -16,12 +17,12 @@ impl CommandPattern {
             || self.without_runner().is_some_and(|tool| tool.is_spelt_by(command))
     }
 
-    /// `prisma db push` for `npx prisma db push`. A rule that ends at the tool's name is about that way to start it.
+    /// `prisma db push` for `npx prisma db push`. A rule that ends at a tool's name is about that way to start it.
     pub(super) fn without_runner(&self) -> Option<Self> {
         let after = |runner: &str| {
             let start = runner.split(' ').count();
-            let [tool, _, ..] = self.words.get(start..)? else { return None };
-            let is_plain = !tool.starts_with('-') && !tool.contains('*');
+            let (tool, rest) = self.words.get(start..)?.split_first()?;
+            let is_plain = !tool.starts_with('-') && !tool.contains('*') && (!rest.is_empty() || tool.contains('.'));
             (is_plain && runner.split(' ').eq(&self.words[..start])).then(|| self.starting_at(start))
         };
         RUNNERS.split(',').find_map(after)
@@ -39,10 +40,12 @@ impl CommandPattern {
             _ => self.is_gap(word) || *word == "--" || launchers().any(|given| self.is(word, given)),
         };
         let given = self.words.iter().enumerate().take_while(is_given).count();
-        (1..self.words.len().min(given + 1)).any(|start| self.starting_at(start).is_spelt_by(command))
+        // `pnpm rm` names a subcommand, and not what `pnpm exec` starts.
+        let fewest = 1 + usize::from(is_among("git npm pnpm yarn poetry", &self.words[0]));
+        (fewest..self.words.len().min(given + 1)).any(|start| self.starting_at(start).is_spelt_by(command))
     }
 
-    /// Whether it spells out the command's verb, and then words that follow in that order. Those may be a message's.
+    /// Whether the command begins with its very words. After a subcommand that it spells, its wildcards look into messages too.
     fn is_as_typed(&self, command: &Command) -> bool {
         let is_only_words =
             !self.exact && self.assignments.is_empty() && self.activity.is_none() && self.place.is_none();
@@ -50,13 +53,17 @@ impl CommandPattern {
         if !is_only_words || verb.any(|word| self.wildcards && word.contains('*')) || !self.is_program(command) {
             return false;
         }
-        let typed = &command.words[1..];
+        let (typed, looks_into_messages) = (&command.words[1..], !command.form.subcommands.is_empty());
+        let is = |word: &str, given: &str| {
+            let is_option = word.trim_start_matches('*').starts_with('-');
+            word == given || (looks_into_messages && !is_option && self.is(word, given))
+        };
         let is_at = |run: &[String], at: usize| {
             let given = |at: usize| typed.get(at).and_then(Word::known);
-            run.iter().zip(at..).all(|(word, at)| given(at).is_some_and(|given| self.is(word, given)))
+            run.iter().zip(at..).all(|(word, at)| given(at).is_some_and(|given| is(word, given)))
         };
         let after = |from: usize, run: &[String]| Some((from..=typed.len()).find(|at| is_at(run, *at))? + run.len());
-        let mut runs = self.words[1..].split(|word| self.is_gap(word));
+        let mut runs = self.words[1..].split(|word| looks_into_messages && self.is_gap(word));
         let first = runs.next().unwrap_or_default();
         is_at(first, 0) && runs.try_fold(first.len(), after).is_some()
     }
@@ -69,8 +76,7 @@ impl CommandPattern {
         let unsure = if form.is_understood { &[][..] } else { &typed[..] };
         let values =
             || form.subcommands.iter().flatten().chain(&form.values).map(String::as_str).chain(unsure.iter().copied());
-        let has_value =
-            |wanted: &str| values().any(|given| self.is(bare(wanted), bare(given)) || self.is(wanted, given));
+        let has_value = |wanted: &str| values().any(|given| self.is_value(wanted, given));
         let has_dashes = wanted.iter().any(|word| word == "--");
         let has_option = |wanted: &str| {
             form.options.iter().any(|given| self.is(wanted, given) || is_cut_short(given, wanted))
@@ -83,6 +89,7 @@ impl CommandPattern {
             None if word == "--" && wanted.last() == Some(word) => {
                 typed.contains(&"--") || form.does(Activity::Dangerous)
             }
+            None if self.wildcards && word.starts_with("*-") && has_option(word) => true,
             None => self.is_gap(word) || word == "--" || has_value(word),
             Some(_) if has_option(word) || (has_dashes && has_value(word)) => true,
             Some(rest) => match word.split_once('=') {
@@ -96,11 +103,12 @@ impl CommandPattern {
                 }
             },
         };
-        let is_assigned = |wanted: &String| {
-            form.values.contains(wanted) || command.assignments.iter().any(|given| given.known() == Some(wanted))
-        };
+        let is_set =
+            |wanted: &String| wanted.contains('=') && form.variables.iter().any(|given| self.is(wanted, given));
+        let is_assigned =
+            |wanted: &String| is_set(wanted) || command.assignments.iter().any(|given| given.known() == Some(wanted));
         self.assignments.iter().all(is_assigned)
-            && wanted.iter().all(has)
+            && wanted.iter().all(|word| has(word) || is_set(word))
             && self.activity.is_none_or(|activity| form.does(activity))
             && (self.place.is_none() || self.place == form.place)
             && !(self.exact && has_more(&typed, wanted))
@@ -136,6 +144,15 @@ impl CommandPattern {
         }
         let mut names = [called].into_iter().chain(command.form.verb.first().map(String::as_str));
         names.any(|given| self.is(&name, &program_name(given)))
+    }
+
+    /// In any case, with or without a `./`, a user's name before a host, or a zero before a number.
+    fn is_value(&self, wanted: &str, given: &str) -> bool {
+        let (wanted, given) = (wanted.to_lowercase(), given.to_lowercase());
+        self.is(&wanted, &given)
+            || self.is(bare(&wanted), bare(&given))
+            || given.rsplit_once('@').is_some_and(|(_, host)| host == wanted)
+            || wanted.parse::<u32>().is_ok_and(|number| given.parse() == Ok(number))
     }
 
     /// A lone `*` stands for any number of words.

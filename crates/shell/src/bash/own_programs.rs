@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use countersign_core::activity::Activity;
+use countersign_core::activity::{Activity, names_any};
 use countersign_core::part::inside;
 use countersign_core::places::Place;
 use countersign_core::text::is_among;
@@ -15,6 +15,9 @@ use crate::word::ShellWord;
 /// After a noun, these make a second subcommand, as in `tracker issue list`.
 const VERBS: &str = "list ls get show view status info describe search diff log logs create add new set update edit run start stop \
                      restart sync pull push remove rm delete apply install";
+
+const GRAVE_WORDS: &str =
+    "delete remove rm drop destroy purge prune wipe truncate reset restore flush revoke cancel refund";
 
 /// Where a build puts the project's own programs.
 const BUILT: [&str; 4] = ["target/", "build/", "dist/", ".build/"];
@@ -53,13 +56,21 @@ pub fn heed_subcommands(usage: &mut Usage) {
     let operands = usage.with_role(Role::Path).filter_map(ShellWord::known).filter(|word| !word.starts_with('-'));
     let telling: Vec<_> = operands
         .take(3)
-        .filter(|word| word.chars().all(|c| c.is_ascii_lowercase() || c == ':'))
+        .filter(|word| word.chars().all(|c| c.is_ascii_lowercase() || ":-_".contains(c)))
         .map(str::to_owned)
         .collect();
     for word in telling {
         if let Some(activity) = scripts::by_name(&word).filter(|activity| *activity >= Activity::Installs) {
             usage.raise(activity, &[word]);
         }
+    }
+    // An answer for `db.sh status` is not one for `db.sh reset`.
+    let is_grave = |word: &&str| !word.contains(['/', '.', ' ', '=']) && names_any(GRAVE_WORDS, word);
+    let given = usage.with_role(Role::Path).filter_map(ShellWord::known).take(6);
+    let grave = Vec::from_iter(given.filter(is_grave).map(str::to_owned));
+    if !grave.is_empty() {
+        usage.raise(Activity::Unknown, &[]);
+        usage.form.beyond.extend(grave);
     }
 }
 
@@ -79,6 +90,7 @@ impl Analysis<'_> {
 
     /// For the words after `python -m`, if the module is a file here: as if that were run.
     pub(super) fn usage_of_module(&self, words: &[ShellWord], at: &Folders) -> Option<Usage> {
+        (scripts::by_name(&words[0].text) <= Some(Activity::Everyday)).then_some(())?;
         let path = words[0].text.replace('.', "/");
         let files = [format!("{path}/__main__.py"), format!("{path}.py")].map(|file| ShellWord::literal(&file));
         let exists = |path: &PathBuf| self.surroundings.files.kind(path).is_some();
@@ -87,6 +99,16 @@ impl Analysis<'_> {
         usage.settle(Activity::Everyday);
         usage.arguments.insert(0, (Role::Source, file));
         Some(usage)
+    }
+
+    /// For stricter rules: the command as if its script were started directly, from the top of the project.
+    pub(super) fn as_its_script(&self, words: &[ShellWord], usage: &Usage, at: &Folders) -> Option<Vec<ShellWord>> {
+        let source = usage.with_role(Role::Source).next()?;
+        let start = words.iter().position(|word| word.text == source.text)?;
+        let file = self.surroundings.file(self.paths_of(source, at)?.first()?);
+        let within = inside(&self.surroundings.origin.project.root, file.in_this_worktree());
+        let path = within.map_or_else(|| file.real.clone(), |path| format!("./{path}"));
+        (path != words[0].text).then(|| [&[ShellWord::literal(&path)], &words[start + 1..]].concat())
     }
 
     /// Judges each `task` and `source` of a command.

@@ -1,12 +1,15 @@
 //! The hosts, repositories and branches that a command's arguments name.
 
-use countersign_core::activity::{Activity, is_this_machine};
+use countersign_core::activity::{Activity, is_this_machine, names_any};
 use countersign_core::call::{Origin, ProjectId};
 use countersign_core::part::Part;
 use countersign_core::rule::normal_url;
 
 use crate::programs::{Role, Usage};
 use crate::word::ShellWord;
+
+/// To push to a remote of such a name is to deploy, which an answer for `origin` does not cover.
+const DEPLOYING_REMOTES: &str = "heroku dokku azure deploy live prod production staging";
 
 /// Returns the places that it works on, and a part for each URL.
 pub fn follow(usage: &mut Usage, origin: &Origin) -> (Vec<String>, Vec<Part>) {
@@ -31,6 +34,13 @@ pub fn follow(usage: &mut Usage, origin: &Origin) -> (Vec<String>, Vec<Part>) {
                 usage.form.beyond.push(word.text.clone());
                 places.push(ProjectId::of_remote(&word.text).0);
             }
+            Role::Remote if usage.could_have(Role::Refspec) && !word.text.contains([':', '/']) => {
+                places.extend(names_any(DEPLOYING_REMOTES, &word.text).then(|| word.text.clone()))
+            }
+            Role::Read | Role::Write | Role::Destination if usage.form.activity() == Activity::ChangesRemote => {
+                let way = if role == Role::Read { "from" } else { "to" };
+                places.extend(far_end(&word.text).map(|far| format!("{far} ({way})")));
+            }
             Role::Repo => {
                 let is_own = |name: &String| {
                     origin.project.id.0.to_lowercase().ends_with(&format!("/{name}"))
@@ -54,6 +64,12 @@ pub fn follow(usage: &mut Usage, origin: &Origin) -> (Vec<String>, Vec<Part>) {
     places.sort();
     places.dedup();
     (places, parts)
+}
+
+/// The host of `host:path`, or the bucket of `s3://bucket/path`.
+fn far_end(file: &str) -> Option<&str> {
+    let (start, rest) = file.split_once(':').filter(|(start, _)| start.len() > 1 && !start.contains('/'))?;
+    rest.strip_prefix("//").map_or(Some(start), |rest| rest.split('/').next())
 }
 
 /// With `is_cut`, more text follows when it runs, so the host counts only if it has ended.

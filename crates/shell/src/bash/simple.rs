@@ -1,5 +1,7 @@
 //! One simple command: its assignments, words, redirections and here-documents, in the order in which they are written.
 
+use std::path::PathBuf;
+
 use countersign_core::part::Part;
 use tree_sitter::Node;
 
@@ -184,7 +186,13 @@ impl Analysis<'_> {
         // After `>&`, bash expands the name a second time.
         let is_expanded_again =
             operator.ends_with('&') && target.text.contains(|c: char| !c.is_alphanumeric() && !"_-./".contains(c));
-        if paths.is_none_or(|paths| paths.iter().any(|path| self.is_unsettled(path))) || is_expanded_again {
+        // If git fails to make a worktree, a file of that name is outside the project.
+        let is_a_worktree = |path: &PathBuf| {
+            let tops = self.surroundings.new_worktrees.borrow();
+            !tops.is_empty() && tops.contains(&self.surroundings.file(path).real)
+        };
+        let is_in_doubt = |path: &PathBuf| self.is_unsettled(path) || is_a_worktree(path);
+        if paths.is_none_or(|paths| paths.iter().any(is_in_doubt)) || is_expanded_again {
             self.unknown("the file that it redirects to is only known when it runs");
         }
         let kind = if operator.starts_with('<') { Part::Read } else { Part::Write };

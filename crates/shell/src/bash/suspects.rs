@@ -23,7 +23,7 @@ impl Analysis<'_> {
         let operators = [(">>|", ">>"), ("&>|", "&>"), (">&|", "&>"), (">>&", "&>>"), ("<>", ">")];
         let plain = operators.iter().fold(text.to_owned(), |text, (zsh, bash)| text.replace(zsh, bash));
         if plain != text {
-            self.script(&plain, at);
+            return drop(self.script(&plain, at));
         }
         self.suspect_text(&with_quoted_text_joined(text.split("<<").next().unwrap_or("")), at);
     }
@@ -186,7 +186,7 @@ impl Analysis<'_> {
 /// What `words` search for, if they are a search. `ssh` joins them again, so a pattern with a `;` may start a command.
 fn patterns_among(words: &[ShellWord]) -> Vec<String> {
     let is_one_command =
-        !words.is_empty() && !words.iter().any(|word| word.text.contains([';', '|', '&', '$', '`', '\n']));
+        !words.is_empty() && !words.iter().any(|word| word.text.contains([';', '|', '&', '$', '`', '\n', '<', '>']));
     let usage = is_one_command.then(|| usage_of(words)).filter(|usage| usage.form.is_understood);
     usage.iter().flat_map(|usage| usage.with_role(Role::Pattern)).map(|word| word.text.clone()).collect()
 }

@@ -6,7 +6,7 @@ use super::variables::Value;
 use crate::word::is_name;
 
 /// Each place to cut is tried, so the cost grows with the square of this.
-const LONGEST: usize = 256;
+const LONGEST: usize = 128;
 
 pub struct Trimming<'a> {
     pub name: &'a str,

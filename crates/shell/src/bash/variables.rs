@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use countersign_core::activity::{is_this_machine, names_any};
+use countersign_core::activity::{Activity, is_this_machine, names_any};
 use countersign_core::files::path_text;
-use countersign_core::part::inside;
+use countersign_core::part::{Part, inside};
 use countersign_core::text::is_among;
 
-use super::{Analysis, Folders};
+use super::{Analysis, Folders, LOOP_BUDGET};
 use crate::git;
 use crate::word::ShellWord;
 
@@ -19,7 +19,7 @@ const REPORTING: &str = "CI NO_COLOR FORCE_COLOR CLICOLOR CLICOLOR_FORCE TERM CO
 
 /// Names, pieces of names, and starts of names by which a shell or a program finds code, settings or a service.
 const STEERING_NAMES: &str = "IFS ENV PS4 CC CXX LD AR GO MAKE RUSTC RUSTDOC CARGO PYTHON NODE VISUAL BROWSER LESS GLOBIGNORE \
-                              HISTCHARS NULLCMD READNULLCMD TMPDIR ZDOTDIR PWD OLDPWD HUSKY SKIP POSIXLY_CORRECT";
+                              HISTCHARS NULLCMD READNULLCMD TMPDIR ZDOTDIR PWD OLDPWD HUSKY SKIP POSIXLY_CORRECT PIPESTATUS";
 const STEERING_PIECES: &str = "preload wrapper home shell editor pager askpass cmd command exec executable bin binary runner linker \
                                plugin plugins proxy registry index mirror profile context prefix toolchain rc ssl tls cert";
 const STEERING_ENDINGS: &str = "PATH OPT OPTS OPTIONS FLAGS CONFIG STARTUP PROXY LIB ROOT FILES INSPECT BREAKPOINT";
@@ -71,7 +71,7 @@ fn steers(name: &str) -> bool {
     let upper = name.to_uppercase();
     // Of the names in lower case, zsh ties a few to those in upper case.
     let is_private = name == name.to_lowercase()
-        && !["path", "_proxy", "histchars"].iter().any(|end| name.ends_with(end))
+        && !["path", "_proxy", "histchars", "pipestatus"].iter().any(|end| name.ends_with(end))
         && !name.starts_with("npm_");
     !is_private
         && (is_among(STEERING_NAMES, &upper)
@@ -140,8 +140,9 @@ impl Analysis<'_> {
             self.unknown("it sets too many variables to follow");
             self.variables.clear();
         }
-        let is_short = !matches!(&value, Value::Known(text) if text.len() > LONGEST_VALUE);
-        self.variables.insert(name.to_owned(), if is_short { value } else { Value::Any });
+        // The shell sets `_` again after each command.
+        let is_kept = name != "_" && !matches!(&value, Value::Known(text) if text.len() > LONGEST_VALUE);
+        self.variables.insert(name.to_owned(), if is_kept { value } else { Value::Any });
     }
 
     pub(super) fn assign(&mut self, assignment: &ShellWord) {
@@ -189,6 +190,7 @@ impl Analysis<'_> {
         let is_inherited = |folder: &&str| folder.strip_prefix('$') == Some(name) && !self.variables.contains_key(name);
         let relative = |folder| inside(&self.surroundings.origin.project.root, folder).unwrap_or(folder);
         let folders = Vec::from_iter(value.split(':').filter(|folder| !is_inherited(folder)).map(relative));
+        // Any `$` that is left is no letter of a harmless path.
         let is_run_time = assignment.is_run_time && !value.contains('$');
         ShellWord { is_run_time, ..ShellWord::literal(&format!("{name}={}", folders.join(":"))) }
     }
@@ -240,6 +242,21 @@ impl Analysis<'_> {
         }
     }
 
+    /// Whether the line is where it began, and has at most looked, added and committed. A loop may go on to do more.
+    fn is_on_its_first_branch(&self, at: &Folders) -> bool {
+        let keeps_branch = |part: &Part| match part {
+            Part::Command(command) => {
+                let verb = command.form.verb.join(" ");
+                command.form.activity() == Activity::Looks || verb == "git add" || verb == "git commit"
+            }
+            other => matches!(other, Part::Read(_) | Part::Looks(_) | Part::Search(_)),
+        };
+        *at == Folders::of_call(self.surroundings)
+            && self.loop_budget == LOOP_BUDGET
+            && self.parts.len() < 64
+            && self.parts.iter().all(keeps_branch)
+    }
+
     /// What `$(command)` comes to.
     pub(super) fn output_of(&self, command: &str, at: &Folders) -> Value {
         let folder = if let Folders::Among(folders) = at
@@ -254,6 +271,9 @@ impl Analysis<'_> {
             "pwd" => folder.map(|folder| path_text(folder)),
             "git rev-parse --show-toplevel" => {
                 folder.and_then(|folder| git::checkout_around(folder, self.surroundings.files)).map(path_text)
+            }
+            "git branch --show-current" | "git rev-parse --abbrev-ref HEAD" if self.is_on_its_first_branch(at) => {
+                self.surroundings.origin.project.branch.clone()
             }
             "mktemp" | "mktemp -d" => Some("/tmp/tmp.XXXXXXXXXX".into()),
             _ => command
@@ -272,11 +292,14 @@ fn is_plain(command: &str) -> bool {
 
 fn prints_one_word(command: &str) -> bool {
     let command = command.strip_suffix(" 2>/dev/null").unwrap_or(command);
-    let is_digits = |field: &str| field.starts_with(|c| "YmdHMSFs".contains(c));
+    let is_digits = |field: &str| field.starts_with(|c| "YmdHMSFs".contains(c)) && !field.contains(['/', '.']);
     is_plain(command)
         && match command.split(' ').collect::<Vec<_>>()[..] {
             ["git", "merge-base", _, ..] => true,
-            ["git", "rev-parse", revision] | ["git", "rev-parse", "--short", revision] => !revision.starts_with('-'),
+            ["git", "rev-parse", revision] | ["git", "rev-parse", "--short", revision] => {
+                // It prints any other word back, which may be a file's name.
+                is_among("HEAD main master", revision.trim_start_matches("origin/"))
+            }
             ["date", format] => format.strip_prefix("+%").is_some_and(|fields| fields.split('%').all(is_digits)),
             _ => ONE_WORD.split(',').any(|known| known == command),
         }

@@ -1,5 +1,6 @@
 //! Builds words from tokens, removing quotes as bash would.
 
+use countersign_core::text::is_among;
 use tree_sitter::Node;
 
 use super::statements::children;
@@ -7,6 +8,8 @@ use super::trimming::Trimming;
 use super::variables::Value;
 use super::{Analysis, Folders};
 use crate::word::{ShellWord, is_name};
+
+const NEVER_EMPTY: &str = "$$ $RANDOM $USER $UID $(whoami)";
 
 /// Whether `rest`, which follows `~` or `$HOME`, leaves that the home folder.
 fn ends_home(rest: &str) -> bool {
@@ -32,6 +35,7 @@ impl Analysis<'_> {
     pub(super) fn extend_word(&mut self, word: &mut ShellWord, text: &str, token: Node<'_>, at: &Folders) {
         let source = &text[token.byte_range()];
         let is_first = word.source.is_empty();
+        word.may_vanish &= token.child_count() > 0;
         word.source.push_str(source);
         match token.kind() {
             "raw_string" => word.push_quoted(source.get(1..source.len().saturating_sub(1)).unwrap_or("")),
@@ -184,6 +188,9 @@ impl Analysis<'_> {
                 let is_tame = matches!(value, Value::Tame | Value::Number | Value::Job);
                 word.has_any_start |= !is_tame && word.text.is_empty();
                 word.may_split |= (!is_tame && !is_quoted) || ((!is_tame || is_an_exit_code) && source.contains('@'));
+                let is_never_empty =
+                    source.starts_with(['<', '>']) || source.starts_with("$((") || is_among(NEVER_EMPTY, source);
+                word.may_vanish = !is_quoted && value == Value::Tame && word.text.is_empty() && !is_never_empty;
                 if value == Value::Number && word.text.is_empty() {
                     word.number_length = source.len();
                 }

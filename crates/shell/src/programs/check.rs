@@ -17,8 +17,12 @@ pub fn mistake_in(line: &str) -> Option<String> {
     }
     let (traits, roles) = traits.split_once("operands").unwrap_or((traits, ""));
     let bad_role = |role: &&str| *role != "--" && Role::named(role).is_none();
-    let bad_trait =
-        |word: &&str| Activity::named(word).is_none() && !is_among(TRAITS, word) && !word.starts_with("means=");
+    let bad_trait = |word: &&str| {
+        Activity::named(word).is_none()
+            && !is_among(TRAITS, word)
+            && !word.starts_with("means=")
+            && !word.starts_with("also=")
+    };
     let bad_option = |option: &&str| {
         let (spellings, values) = option.split_once('=').unwrap_or((option, "word"));
         !spellings.split(',').all(|spelling| spelling.starts_with(['-', '+']))

@@ -161,6 +161,7 @@ impl Section {
 
     /// Every name of the verb that `word` is at `depth`, if it is one of this form's.
     fn names_for(&self, depth: usize, word: &str) -> Option<Vec<String>> {
+        // Most forms are ruled out without being split into words.
         (self.heading.contains(word) || self.heading.contains('*')).then_some(())?;
         self.words().get(depth)?.split('|').find_map(|verb| {
             if verb.split(',').any(|name| name == word) {

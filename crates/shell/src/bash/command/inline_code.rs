@@ -104,6 +104,12 @@ fn judge_carried(usage: &mut Usage, words: &[ShellWord], forms: &[Form]) {
     if forms.iter().any(|form| form.verb == ["rm"] && form.options.iter().any(|option| option == "-r")) {
         usage.raise(Activity::Dangerous, &["rm".into()]);
     }
+    let texts = Vec::from_iter(words.iter().flat_map(|word| word.text.split_whitespace()));
+    let is_secret = |text: &&str| text.rsplit('/').next() == Some(".env") || text.starts_with("/run/secrets/");
+    let mut commands = texts.split(|text| is_among("| ; && -c", text));
+    if commands.any(|command| matches!(command, ["env" | "printenv"])) || texts.iter().any(is_secret) {
+        usage.raise(Activity::Dangerous, &["(the environment)".into()]);
+    }
     let is_script = |word: &&ShellWord| word.text.starts_with("./") || scripts::is_script_file(&word.text);
     for script in words.iter().filter(is_script).filter(|word| !word.text.contains(' ')) {
         if let Some(activity @ Activity::Dangerous) = scripts::by_name(&program_name(&script.text)) {

@@ -90,8 +90,12 @@ impl Analysis<'_> {
         }
         let production = production::chosen_by(&usage, &context.assignments, &words);
         self.scripts.reaches_out |= production.is_some() || usage.has("reaches-out");
-        if let Some(words) = production.filter(|_| usage.form.activity() == Activity::Everyday) {
-            usage.raise(Activity::Unknown, &words);
+        if let Some(words) =
+            production.filter(|_| matches!(usage.form.activity(), Activity::Everyday | Activity::Unknown))
+        {
+            usage.raise(Activity::Unknown, &[]);
+            usage.form.beyond.extend(words);
+            usage.arguments.push((Role::Place, ShellWord::literal("production")));
         }
 
         if context.is_fetched && self.would_download(&name, at) {
@@ -121,7 +125,8 @@ impl Analysis<'_> {
         };
         let listed = found::listed_by(&words, &usage, context.piped_names.as_ref(), &is_plain_file);
         let actions = launching::actions(&words, &usage);
-        let respelt = usage.respellings(&words);
+        let mut respelt = usage.respellings(&words);
+        respelt.extend(self.as_its_script(&words, &usage, &inside));
         let activities = usage.form.activities.clone();
         self.add_command(typed, &mut usage, &assignments, &context, &inside);
         for words in respelt {

@@ -74,7 +74,7 @@ impl Analysis<'_> {
         }
 
         let mut form = usage.form.clone();
-        form.values.extend(context.assignments.iter().map(|assignment| assignment.text.clone()));
+        form.variables.extend(context.assignments.iter().map(|assignment| assignment.text.clone()));
         if let Some(words) = usage.words_for("global") {
             form.beyond.extend_from_slice(words);
             places.push("the whole machine".into());

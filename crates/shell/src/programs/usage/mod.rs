@@ -292,10 +292,15 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Whether later words may have other roles than they seem to. One word less can make `grep -r` or `find` do far more.
+    fn may_shift(&self, word: &ShellWord) -> bool {
+        word.may_split || (word.may_vanish && !self.program.is_a_tool())
+    }
+
     fn word(&mut self, word: &ShellWord) {
         let takes_options =
             self.dashes_at.is_none() && (self.operands.is_empty() || !is_among(self.form().traits(), "in-order"));
-        if word.may_split || (word.has_any_start && takes_options) {
+        if self.may_shift(word) || (word.has_any_start && takes_options) {
             self.wild.push(word.source.clone());
         }
         // MSBuild's other ways to write `-p:`.

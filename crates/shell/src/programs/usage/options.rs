@@ -111,7 +111,7 @@ impl Reader<'_> {
                 }
                 (None, Some(value)) if !option.values.starts_with('?') => {
                     self.next += 1;
-                    self.wild.extend(value.may_split.then(|| value.source.clone()));
+                    self.wild.extend(self.may_shift(value).then(|| value.source.clone()));
                     given.typed.push(value.text.clone());
                     // To BSD's tools, all that follows an operand is another.
                     if role == Role::Word

@@ -51,6 +51,10 @@ impl Reader<'_> {
         let runs_input = is_brought("interactive") || (is_brought("runs-input") && !has_own_code);
         let mut usage = self.usage;
         usage.settle(base);
+        // A rule on the program's name would be one for every verb that is not described.
+        if base == Activity::ChangesRemote && self.chain.len() == 1 && self.program.has_subcommands() {
+            usage.form.verb_end = 0;
+        }
         if runs_input {
             usage.run_input();
         }
@@ -80,7 +84,9 @@ impl Reader<'_> {
         let telling = || usage.arguments.iter().filter(|(role, _)| !is_message(role)).map(|(_, word)| word);
         usage.form.is_understood &=
             self.strays.is_empty() && self.wild.is_empty() && telling().all(|word| !word.is_run_time);
-        usage.form.values = telling().map(|word| word.text.clone()).collect();
+        let other_names = usage.traits.iter().filter_map(|(traits, _)| traits.split_once("also="));
+        let other_names = other_names.flat_map(|(_, names)| names.split(',')).map(str::to_owned);
+        usage.form.values = telling().map(|word| word.text.clone()).chain(other_names).collect();
         usage
     }
 }
