@@ -324,7 +324,17 @@ fn the_projects_own_program_is_everyday_work_and_its_chores_are_not() {
     for file in ["app/main.py", "app/purge.py", "tools/main.py", "server.js", "node_modules/.bin/pyright"] {
         write(&laptop.project.join(file), "");
     }
+    write(
+        &laptop.project.join("tox.ini"),
+        "[testenv]\ncommands = pytest\n[testenv:out]\ncommands =\n    twine upload a\n",
+    );
     let everyday: &[&str] = &[
+        "tox -e py311",
+        "npm run build -- --publish never",
+        "npm run test:sync",
+        "rm -f dist/* app/*.pyc",
+        "git show HEAD:server.js > /tmp/server.js",
+        "find app -type f | xargs -P $(nproc) wc -l",
         "python -m app.main",
         "node server.js",
         "npx pyright",
@@ -337,6 +347,21 @@ fn the_projects_own_program_is_everyday_work_and_its_chores_are_not() {
         "while IFS= read -r line; do echo \"$line\"; done < server.js",
     ];
     let others: &[&str] = &[
+        "tox -e py311,out",
+        "npm run build -- --publish always",
+        "make build PUSH=1",
+        "rake tenants:remove_all",
+        "npm run build-and-release",
+        "python scripts/delete_test_users.py",
+        "go run cmd/deploy/main.go",
+        "go run . deploy",
+        "cargo run -- migrate down",
+        "RAILS_ENV=development bundle exec rspec",
+        "git show HEAD:server.js > server.js",
+        "rm -f app/*",
+        "cat config/prod.secret.exs",
+        "cat .bundle/config",
+        "echo > .git-hooks/pre-commit",
         "python -m app.purge",
         "python -m tools.main",
         "python -m other.main",

@@ -1,6 +1,7 @@
 //! What the dialog offers to remember, and what the stricter verdicts let it.
 
 use countersign_tests::console::Console;
+use countersign_tests::process::Running;
 use countersign_tests::task;
 use countersign_tests::world::{Machine, holds, rule_file};
 use serde_json::{Value, json};
@@ -48,6 +49,8 @@ fn what_is_proposed_covers_nothing_worse() {
         ),
         ("kubectl delete pod web", "kubectl delete pod web | tail -1", "kubectl --context prod delete pod web"),
         ("source .env && npm test", "source .env && npm run lint", "cat .env"),
+        ("ssh -i ~/.ssh/id_rsa web ls", "ssh -i ~/.ssh/id_rsa web df", "cat ~/.ssh/id_rsa"),
+        ("cat .env", "head .env", "cd api && cat .env"),
         ("fly scale show", "fly scale show | tail -1", "fly scale count 0"),
         ("git push origin fix", "git push -u origin \"$(git branch --show-current)\"", "git push heroku fix"),
         ("scp web:a.log .", "scp web:b.log .", "scp a.log web:"),
@@ -86,6 +89,29 @@ fn a_tool_that_deletes_or_pays_is_proposed_for_these_arguments_only() {
     let long = json!({ "pages": vec![1; 1000] }).to_string();
     let call = person.machine.ask(&["--server", "wiki", "--tool", "deletePages", "--args", &long]);
     assert_eq!(person.answers_with(json!({ "answer": "deny" }), call)["offers"], json!([]));
+}
+
+#[test]
+fn a_tool_that_can_run_anything_is_remembered_for_one_use() {
+    for (agent, tool, asked, covered, other) in [
+        (
+            "claude",
+            "Skill",
+            json!({ "skill": "tidy" }),
+            json!({ "skill": "tidy", "args": "src" }),
+            json!({ "skill": "ship" }),
+        ),
+        ("hermes", "execute_code", json!({ "code": "1" }), json!({ "code": "1" }), json!({ "code": "2" })),
+    ] {
+        let mut person = Console::start();
+        let laptop = person.machine.clone();
+        let call =
+            |input| Running::fed(&mut laptop.command(&["hook", agent]), laptop.event(agent, tool, input).to_string());
+        person.answers("always", call(asked));
+        person.is_not_asked(call(covered));
+        let request = person.answers_with(json!({ "answer": "deny" }), call(other));
+        assert_eq!(offers(&request).iter().any(|breadth| breadth.starts_with("conversation")), tool != "Skill");
+    }
 }
 
 #[test]

@@ -321,9 +321,11 @@ fn files_that_are_found_and_handed_on_are_judged_as_if_they_were_named() {
 fn a_search_is_followed_into_worktrees_and_past_what_seems_to_narrow_it() {
     let laptop = repository();
     run(&laptop, "git worktree add -q trees/fix; rm trees/fix/.env");
-    let quiet: &[&str] = &["grep -r useState trees", "for d in */; do cat \"$d\"*.js; done"];
+    write(&laptop.project.join("web/.next/standalone/.env"), "PAY_KEY=2\n");
+    let quiet: &[&str] = &["grep -r useState trees web", "for d in */; do cat \"$d\"*.js; done"];
     let leaking: &[&str] = &[
         "grep -r merger trees",
+        "grep -r PAY_KEY web",
         "find . -name '*.md' -not -path './docs/private/*' | xargs grep merger",
         "find docs -name private -prune -o -mindepth 2 -name '*.md' -print | xargs cat",
         "grep -r PAY_KEY --include='*[[:alpha:]]' .",

@@ -48,6 +48,11 @@ fn a_rule_holds_for_the_other_names_of_an_operand() {
     assert_binds("kubectl delete namespace", &["kubectl delete ns shop", "kubectl delete namespaces/shop"], &[]);
     assert_binds("chmod 777", &["chmod 0777 a"], &["chmod 644 a"]);
     assert_binds("npx @acme/cli wipe", &["npx @acme/cli wipe"], &[]);
+    assert_binds("pnpm playwright test", &["pnpm exec playwright test", "pnpm --filter web playwright test"], &[]);
+    assert_binds("* *TOKEN*", &["cat TOKENS"], &["cat tokenizer.py"]);
+    assert_binds("make *prod*", &["ENV=prod make test"], &["make test"]);
+    assert_binds("node index.js", &["bun index.js"], &["node dist/index.js"]);
+    assert_binds("./*", &["./test.sh"], &["node src/a.js"]);
     assert_binds("pnpm rm", &["pnpm remove left"], &["pnpm exec rm a"]);
     assert_binds("grep * *.env*", &["grep a .env"], &["grep process.env a.js"]);
     assert_binds("git commit * *--amend*", &["git commit --amend"], &["git commit -m 'Do not --amend'"]);

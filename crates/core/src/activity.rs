@@ -79,7 +79,7 @@ impl fmt::Display for Activity {
 }
 
 impl Part {
-    /// `None` for a tool, and for whatever only a rule of its own can cover.
+    /// `None` for most tools, and for whatever only a rule of its own can cover.
     pub fn activity(&self, origin: &Origin) -> Option<Activity> {
         Some(match self {
             Part::Command(command) => command.form.activity(),
@@ -97,6 +97,7 @@ impl Part {
             },
             Part::Fetch(url) if url::Url::parse(url).is_ok_and(|url| is_this_machine(&url)) => Activity::Everyday,
             Part::Fetch(_) => Activity::ReadsElsewhere,
+            Part::Tool(name) if crate::own_tools::runs_code(name) => Activity::InlineCode,
             _ => return None,
         })
     }

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::activity::Activity;
-use crate::text::is_among;
+use crate::activity::{Activity, names_any};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,10 +41,13 @@ impl Form {
         self.activities.iter().copied().max().unwrap_or(Activity::Unknown)
     }
 
-    /// Whether it does who knows what at another host, in another account or in production.
+    /// Whether it does who knows what at another host or in production.
     pub(crate) fn may_change_elsewhere(&self) -> bool {
-        let is_elsewhere = |place: &String| !is_among("localhost 127.0.0.1", place);
-        self.activity() >= Activity::Unknown && self.place.as_ref().is_some_and(is_elsewhere)
+        let is_elsewhere = |place: &str| {
+            names_any("prod production live staging", place)
+                || (place.contains(['.', ':', '@']) && place != "127.0.0.1")
+        };
+        self.activity() >= Activity::Unknown && self.place.iter().flat_map(|all| all.split(", ")).any(is_elsewhere)
     }
 
     pub(crate) fn does(&self, activity: Activity) -> bool {

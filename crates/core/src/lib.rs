@@ -25,6 +25,7 @@ pub mod log;
 pub mod masking;
 pub mod memory;
 pub mod message;
+mod own_tools;
 pub mod part;
 mod pasted;
 pub mod phone;

@@ -8,23 +8,38 @@ use crate::part::{FilePath, inside};
 use crate::text::is_among;
 
 /// Names of files that hold secrets, and of folders that hold only those.
-const SECRET_NAMES: &str = ".env .env[._-]* *.env .envrc .flaskenv .dev.vars .dev.vars.* *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks \
-                            *.keystore *.kdbx *.keytab *.ovpn *.keychain *.keychain-db *.tfstate *.tfstate.* *.tfvars \
+const SECRET_NAMES: &str = ".env .env[._-]* *.env .envrc .flaskenv .dev.vars .dev.vars.* *.pem *.key *.p8 *.p12 *.pfx *.ppk \
+                            *.jks *.keystore *.kdbx *.keytab *.ovpn *.keychain *.keychain-db *.tfstate *.tfstate.* *.tfvars \
                             *.tfvars.json id_rsa* id_dsa* id_ecdsa* id_ed25519* .npmrc .netrc _netrc .pypirc .pgpass .my.cnf \
                             .htpasswd .git-credentials .dockercfg .s3cfg .boto .vault-token .vault_pass* .terraformrc \
                             .sentryclirc .ssh .aws .azure .gnupg .kube .password-store .secret .secrets .secrets.* *.secret \
-                            *.secrets secrets kubeconfig kubeconfig.* *.kubeconfig credentials .credentials.json .claude.json \
-                            secret*.{json,yml,yaml,toml,txt,properties,ini} *[._-]secret{,s}.{json,yml,yaml,toml} \
-                            *credentials*.{json,yml,yaml,toml,csv,ini,xml} client_secret*.json service{-,_,}account*.json \
-                            *-adminsdk-*.json token.json local.settings.json key.properties keystore.properties \
-                            wp-config.php .*_history";
+                            *.secrets secrets kubeconfig kubeconfig.* *.kubeconfig credentials .credentials.json \
+                            .claude.json secret*.{json,yml,yaml,toml,txt,properties,ini} \
+                            *[._-]secret{,s}.{json,yml,yaml,toml} *credentials*.{json,yml,yaml,toml,csv,ini,xml} \
+                            client_secret*.json service{-,_,}account*.json *-adminsdk-*.json token.json local.settings.json \
+                            key.properties keystore.properties wp-config.php .*_history .envrc.* .envs .env~ \
+                            *.env.{bak,backup,old,local,prod,production} env.{local,prod,production,staging} \
+                            {*.,}{private,cypress}.env.json .secret[._-]* .secrets_* *.{key,pem}.{bak,old} *.secret.exs \
+                            *.decrypt.private.php *[._-]secret{,s}.{txt,properties} \
+                            secret{,s}.{xcconfig,plist,config,sh,zsh,enc} credentials.{txt,properties} .credentials \
+                            {*[._-],}creds{,-*}.json {*[._-],}{api{_,-,}key{,s},password{,s},token}.txt \
+                            api{_,-,}key{,s}.json {key,sa,*-sa,*-key}.json token.{pickle,pkl} .token .*_token .*secret_key \
+                            {*[._-],}{deploy,ssh,private}[_-]key {.,.ansible-,}vault[_-]pass{,word}{,.txt} kubeconfig[_-]* \
+                            *[_-]kubeconfig{,.yml,.yaml} talosconfig k3s.yaml *.tfplan *.pkrvars.hcl acme.json rclone.conf \
+                            .dockerconfigjson rootkey.csv *accesskeys.csv kaggle.json .databrickscfg .modal.toml .renviron \
+                            .httr-oauth .pg_service.conf .mylogin.cnf .authinfo .rbenv-vars .erlang.cookie .clasprc.json \
+                            .runtimeconfig.json local_settings.py settings.local.php {signing,sentry}.properties secring.gpg \
+                            *.snk *.publishsettings *.pubxml.user .mnemonic mnemonic.txt *keypair.json";
 
 /// The same, where it takes more than a name to tell. A remote's URL can hold a token.
-const SECRET_PATHS: &str = "auth.json **/{.*,opencode,composer}/auth.json **/.git/**/config \
-                            **/.docker/config.json **/.config/{gh,glab-cli,gcloud,hub,op,rclone,sops,doctl}/** \
-                            **/.m2/settings.xml **/.gradle/gradle.properties **/.local/share/keyrings/** **/library/keychains/** \
-                            **/.mozilla/** **/{chrome,google-chrome,chromium,firefox}/**/{cookies,cookies.sqlite,login?data,logins.json} \
-                            /etc/{shadow,gshadow,sudoers} /etc/ssh/*_key /etc/ssl/private/** /proc/**/environ";
+const SECRET_PATHS: &str = "auth.json **/{.*,opencode,composer}/auth.json **/.git/**/config **/.docker/config.json \
+                            **/.config/{gh,glab-cli,gcloud,hub,op,rclone,sops,doctl}/** **/.m2/settings.xml \
+                            **/.gradle/gradle.properties **/.local/share/keyrings/** **/library/keychains/** **/.mozilla/** \
+                            **/{chrome,google-chrome,chromium,firefox}/**/{cookies,cookies.sqlite,login?data,logins.json} \
+                            /etc/{shadow,gshadow,sudoers} /etc/ssh/*_key /etc/ssl/private/** /proc/**/environ \
+                            **/bootstrap/cache/config.php **/app/etc/env.php **/.bundle/config **/.dvc/config.local \
+                            **/.dbt/profiles.yml **/{group,host}_vars/**/vault{,.yml,.yaml} **/age/keys.txt \
+                            **/playwright/.auth/** **/.vscode/sftp.json";
 
 /// These make a secret's name that of a sample.
 const SAMPLE_ENDINGS: &str = "example sample template dist defaults schema pub";
@@ -32,15 +47,21 @@ const SAMPLE_ENDINGS: &str = "example sample template dist defaults schema pub";
 const CODE_ENDINGS: &str = "md js mjs ts tsx jsx py rb php rs go java kt swift cs c h cpp";
 
 /// Files and folders whose content git, a shell, an editor or an agent runs by itself.
-const RUNS_LATER: &str = ".git .gitconfig .githooks .husky .pre-commit-config.yaml .envrc \
-                          .lefthook .lefthook-local mise.toml .mise.toml .mise devcontainer.json .claude \
-                          .mcp.json .codex .gemini .qwen .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile \
-                          .zshrc .zshenv .zprofile .zlogin .zlogout config.fish .vimrc .exrc .nvim.lua .tmux.conf .ssh \
-                          launchagents launchdaemons";
+const RUNS_LATER: &str = ".git .gitconfig .githooks .husky .pre-commit-config.yaml .envrc .lefthook .lefthook-local \
+                          mise.toml .mise.toml .mise devcontainer.json .claude .mcp.json .codex .gemini .qwen .bashrc \
+                          .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin \
+                          .zlogout config.fish .vimrc .exrc .nvim.lua .tmux.conf .ssh launchagents launchdaemons .git-hooks \
+                          githooks .vite-hooks .cargo-husky .huskyrc .pre-commit-config.yml prek.toml .overcommit.yml \
+                          captainhook.json .simple-git-hooks.json .envrc.local .envrc.private .zshrc.local .bashrc.local \
+                          .devcontainer.json .dir-locals.el .nvimrc .lazy.lua .rprofile .aider.conf.yml .crush.json";
 const RUNS_LATER_PATHS: &str = "**/.vscode/{tasks,launch,settings,mcp}.json **/.zed/{tasks,settings}.json \
                                 **/.idea/{workspace.xml,runconfigurations/**} **/.cursor/*.json \
-                                **/{,.}lefthook{,-local}.{yml,yaml,toml,json} **/{,.}mise.*.toml **/mise/{config*.toml,conf.d/**} \
-                                **/.config/{autostart,systemd,fish,git,mise}/** /etc/{profile,cron}*/** /etc/{profile,crontab}";
+                                **/{,.}lefthook{,-local}.{yml,yaml,toml,json} **/{,.}mise.*.toml \
+                                **/mise/{config*.toml,conf.d/**} **/.config/{autostart,systemd,fish,git,mise}/** \
+                                /etc/{profile,cron}*/** /etc/{profile,crontab} **/.{cursor,kiro,clinerules,kamal}/hooks/** \
+                                **/.windsurf/hooks.json **/.{roo,amazonq,kiro/settings,junie/mcp}/mcp.json \
+                                **/.continue/mcpservers/** **/.factory/{settings,mcp}.json **/.opencode/tool{,s}/** \
+                                **/.idea/watchertasks.xml **/.zed/debug.json";
 
 /// Below the home folder: what agents write for themselves, and what they are given to read.
 const AGENTS_NOTES: &str = ".claude/{plans,projects/*/memory}/**/*.md .codex/memories/**/*.md .qwen/plans/*.md";

@@ -57,7 +57,7 @@ fn allowed(text: &str) -> Result<Carried, String> {
     Ok(if is_whole_words {
         carried
     } else {
-        carried.changed(format!("it now allows “{stem}”, and no longer word"))
+        carried.changed(format!("it now allows “{stem}”, but not a longer word that begins so"))
     })
 }
 

@@ -12,7 +12,7 @@ use crate::id::{Digest, Nonce, RuleId};
 use crate::part::Part;
 use crate::rule::{Effect, ExactLine, McpPattern, NamePattern, Rule, RuleIndex, Subject};
 use crate::verdict::{Case, Finding, Judgement, Terms, Verdict, judge};
-use crate::{secrets, text};
+use crate::{own_tools, secrets, text};
 
 /// A longer line or value is remembered by its digest, or not at all.
 const LONGEST_TEXT: usize = 1_000;
@@ -81,6 +81,7 @@ impl Offer {
             (Breadth::Exact, Some(Subject::Read(_) | Subject::Write(_))) if self.subjects.len() > 1 => "these files",
             (Breadth::Exact, Some(Subject::Read(_) | Subject::Write(_))) => "this file",
             (Breadth::Exact, Some(Subject::Server { .. })) => "this entry",
+            (Breadth::Exact, Some(Subject::AgentTool(name))) if name.0.starts_with("Skill(") => "this skill",
             (Breadth::Exact, _) => "this exact call",
             (Breadth::Subcommand, Some(Subject::Read(_))) => "this folder",
             (Breadth::Subcommand, _) => "this subcommand",
@@ -150,7 +151,15 @@ pub fn offers(case: &Case<'_>, terms: &Terms<'_>, judgement: &Judgement, salt: N
             vec![offer(Breadth::Exact, Subject::Server { name: name.clone(), digest: Some(*digest) }, Reach::Project)]
         }
         Action::Tool { name } => {
-            vec![offer(Breadth::Tool, Subject::AgentTool(NamePattern::literal(name)), Reach::Everywhere)]
+            let named =
+                |breadth, name: &str, reach| offer(breadth, Subject::AgentTool(NamePattern::literal(name)), reach);
+            match own_tools::name_of_use(name, &case.call.args) {
+                Some(one) => {
+                    vec![named(Breadth::Exact, &one, Reach::Project), named(Breadth::Tool, name, Reach::Project)]
+                }
+                None if own_tools::runs_code(name) => return Vec::new(),
+                None => vec![named(Breadth::Tool, name, Reach::Everywhere)],
+            }
         }
         action => match action.kind() {
             "read" => by_parts(&[Breadth::Routine, Breadth::Folder, Breadth::Exact], Reach::Project),
@@ -209,11 +218,12 @@ fn whole_line(line: &str, salt: Nonce) -> Subject {
 }
 
 fn deletes_or_pays(tool: &str) -> bool {
-    let only_reads = names_any("get list search retrieve", tool.split(['_', '-']).next().unwrap_or(tool))
-        && !names_any("and or", tool);
-    tool.to_lowercase().contains("delete")
-        || names_any(DELETING_WORDS, tool)
-        || (!only_reads && (names_any(PAYING_WORDS, tool) || names_any(OTHER_GRAVE_WORDS, tool)))
+    // The first word may be the server's name.
+    let only_reads = tool.split(['_', '-']).take(2).any(|word| names_any("get list search retrieve fetch", word))
+        && !names_any("and or then", tool);
+    let may_act =
+        tool.to_lowercase().contains("delete") || names_any(PAYING_WORDS, tool) || names_any(OTHER_GRAVE_WORDS, tool);
+    names_any(DELETING_WORDS, tool) || (may_act && !only_reads)
 }
 
 fn tool_offers(call: &McpTool, case: &Case<'_>) -> Vec<Offer> {
@@ -230,7 +240,9 @@ fn tool_offers(call: &McpTool, case: &Case<'_>) -> Vec<Offer> {
     if is_grave && exact.is_none() {
         return Vec::new();
     }
-    let reach = if call.from_repository || is_grave { Reach::Project } else { Reach::Everywhere };
+    // Codex's own server for running code.
+    let reach =
+        if call.from_repository || is_grave || call.server == "node_repl" { Reach::Project } else { Reach::Everywhere };
     let mut patterns = [(Breadth::Tool, Some(tool)), (Breadth::Exact, exact), (Breadth::Server, Some(server))];
     if is_grave {
         patterns.swap(0, 1);

@@ -24,8 +24,9 @@ pub fn subject(part: &Part, breadth: Breadth, case: &Case<'_>) -> Option<Subject
             Subject::Command(is_wide.then(|| verb(command)).flatten().or_else(|| exact(command))?)
         }
         // To let one command use a secret is not to let another print it.
-        Part::Read(file) if activity == Activity::Dangerous && case.call.action.kind() == "shell" => {
-            Subject::Command(exact(command_of(file, case)?)?)
+        Part::Read(file) if activity == Activity::Dangerous && is_used_unseen(file, case) => {
+            let command = command_of(file, case)?;
+            Subject::Command(verb_with(file, command).filter(|_| breadth != Breadth::Exact).or_else(|| exact(command))?)
         }
         Part::Read(file) if is_wide => Subject::Read(folder(file, case).unwrap_or_else(|| literal(file, case))),
         Part::Read(file) => Subject::Read(literal(file, case)),
@@ -82,6 +83,19 @@ fn verb(command: &Command) -> Option<CommandPattern> {
     let pattern =
         CommandPattern { words: words.to_vec(), activity, place: form.place.clone(), ..CommandPattern::default() };
     (!words.is_empty() && pattern.allows(command)).then_some(pattern)
+}
+
+/// Whether a command gets the file that may not show it, as `source .env` does.
+fn is_used_unseen(file: &FilePath, case: &Case<'_>) -> bool {
+    case.call.action.kind() == "shell"
+        && command_of(file, case).is_none_or(|command| command.form.activity() > Activity::Looks)
+}
+
+/// The rule for the command's verb, with its words as far as the one that names `file`.
+fn verb_with(file: &FilePath, command: &Command) -> Option<CommandPattern> {
+    let (named, mut words) = (file.argument.as_ref()?.word.as_ref()?, exact(command)?.words);
+    words.truncate((words.iter().position(|word| word == named)? + 1).max(command.form.verb_end));
+    Some(CommandPattern { words, ..verb(command)? }).filter(|pattern| pattern.allows(command))
 }
 
 fn literal(file: &FilePath, case: &Case<'_>) -> PathPattern {

@@ -55,6 +55,7 @@ impl Key {
             Subject::Read(path) | Subject::Write(path) => Key::new("path", path_steps(path.anchor, path.fixed_start())),
             Subject::Fetch(site) => Key::new("host", host_steps(&site.host().unwrap_or_default())),
             Subject::Mcp(mcp) => Key::new("mcp", [&mcp.server, &mcp.tool].into_iter().map_while(literal)),
+            Subject::AgentTool(name) if name.0.contains('(') => Key("tool".into()),
             Subject::AgentTool(name) => Key::new("tool", literal(name)),
             Subject::Server { name, .. } => Key::new("server", [name]),
         }

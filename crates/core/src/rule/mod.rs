@@ -23,6 +23,7 @@ use crate::arguments::Arguments;
 use crate::call::{McpTool, Naming, ProjectId, SessionKey};
 use crate::definition::Definition;
 use crate::id::{CallId, Digest, InviteId, RuleId};
+use crate::own_tools;
 use crate::part::{FilePath, Part};
 use crate::places::Place;
 use crate::time::Timestamp;
@@ -188,7 +189,10 @@ impl Subject {
             | (Subject::Write(pattern), Part::Touches(file)) => pattern.matches(file, case.origin, reading),
             (Subject::Fetch(pattern), Part::Fetch(url) | Part::Reaches(url)) => pattern.matches(url, reading),
             (Subject::Mcp(pattern), Part::Mcp(tool)) => pattern.matches(tool, &case.call.args, reading),
-            (Subject::AgentTool(pattern), Part::Tool(name)) => pattern.matches(name),
+            (Subject::AgentTool(pattern), Part::Tool(name)) => {
+                let named_use = || own_tools::name_of_use(name, &case.call.args);
+                pattern.matches(name) || (pattern.0.contains('(') && named_use().is_some_and(|it| pattern.matches(&it)))
+            }
             (Subject::AgentTool(pattern), Part::ShellTool(name)) => pattern.as_literal().as_ref() == Some(name),
             (Subject::Server { name, digest }, Part::Server { name: called, digest: found }) => {
                 name == called && (!is_narrow || *digest == Some(*found))

@@ -2,7 +2,7 @@
 
 use super::{CommandPattern, NamePattern, program_name};
 use crate::activity::Activity;
-use crate::part::{Command, Word};
+use crate::part::{Command, Standing, Word};
 use crate::text::is_among;
 
 /// Ways to start one of a project's tools or scripts, which then does the same.
@@ -14,7 +14,7 @@ impl CommandPattern {
         self.is_spelt_by(command)
             || self.is_as_typed(command)
             || self.is_launched_as(command)
-            || self.without_runner().is_some_and(|tool| tool.is_spelt_by(command))
+            || self.without_runner().is_some_and(|tool| tool.is_spelt_by(command) && tool.is_the_same_file(command))
     }
 
     /// `prisma db push` for `npx prisma db push`. A rule that ends at a tool's name is about that way to start it.
@@ -26,6 +26,11 @@ impl CommandPattern {
             (is_plain && runner.split(' ').eq(&self.words[..start])).then(|| self.starting_at(start))
         };
         RUNNERS.split(',').find_map(after)
+    }
+
+    /// A program is the same in any folder, and a script is not.
+    fn is_the_same_file(&self, command: &Command) -> bool {
+        !self.words[0].contains('.') || command.words[0].known().map(bare) == Some(bare(&self.words[0]))
     }
 
     fn starting_at(&self, start: usize) -> Self {
@@ -41,7 +46,9 @@ impl CommandPattern {
         };
         let given = self.words.iter().enumerate().take_while(is_given).count();
         // `pnpm rm` names a subcommand, and not what `pnpm exec` starts.
-        let fewest = 1 + usize::from(is_among("git npm pnpm yarn poetry", &self.words[0]));
+        let is_subcommand = matches!(&self.words[..], [program, verb, ..]
+            if is_among("git npm pnpm yarn poetry", program) && is_among("rm mv ls env link unlink test install patch diff grep", verb));
+        let fewest = 1 + usize::from(is_subcommand);
         (fewest..self.words.len().min(given + 1)).any(|start| self.starting_at(start).is_spelt_by(command))
     }
 
@@ -76,7 +83,14 @@ impl CommandPattern {
         let unsure = if form.is_understood { &[][..] } else { &typed[..] };
         let values =
             || form.subcommands.iter().flatten().chain(&form.values).map(String::as_str).chain(unsure.iter().copied());
-        let has_value = |wanted: &str| values().any(|given| self.is_value(wanted, given));
+        // Before a package's version there is no user's name.
+        let is_host = |wanted: &str, given: &str| {
+            !form.does(Activity::Installs) && given.rsplit_once('@').is_some_and(|(_, host)| host == wanted)
+        };
+        let has_value = |wanted: &str| {
+            let mut values = values().chain(command.assignments.iter().filter_map(Word::known));
+            values.any(|given| self.is_value(wanted, given) || is_host(wanted, given))
+        };
         let has_dashes = wanted.iter().any(|word| word == "--");
         let has_option = |wanted: &str| {
             form.options.iter().any(|given| self.is(wanted, given) || is_cut_short(given, wanted))
@@ -140,18 +154,19 @@ impl CommandPattern {
         if self.wildcards && program.contains('/') && name.starts_with('*') {
             let spellings = [called.to_owned(), bare(called).to_owned(), format!("./{}", bare(called))];
             let count = if called.contains('/') && !called.starts_with('/') { spellings.len() } else { 1 };
-            return spellings[..count].iter().any(|given| self.is(program, given));
+            // `./*` is about that way to start a program, and not about every script that an interpreter is given.
+            let counts = bare(program) != "*" || command.standing != Standing::Suspected;
+            return counts && spellings[..count].iter().any(|given| self.is(program, given));
         }
         let mut names = [called].into_iter().chain(command.form.verb.first().map(String::as_str));
         names.any(|given| self.is(&name, &program_name(given)))
     }
 
-    /// In any case, with or without a `./`, a user's name before a host, or a zero before a number.
+    /// With or without a `./` or a zero before a number, and a whole word in any case.
     fn is_value(&self, wanted: &str, given: &str) -> bool {
-        let (wanted, given) = (wanted.to_lowercase(), given.to_lowercase());
-        self.is(&wanted, &given)
-            || self.is(bare(&wanted), bare(&given))
-            || given.rsplit_once('@').is_some_and(|(_, host)| host == wanted)
+        self.is(wanted, given)
+            || self.is(bare(wanted), bare(given))
+            || wanted.eq_ignore_ascii_case(given)
             || wanted.parse::<u32>().is_ok_and(|number| given.parse() == Ok(number))
     }
 

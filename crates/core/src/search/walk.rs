@@ -22,6 +22,13 @@ pub fn is_a_dependency(folder_name: &str) -> bool {
     is_among(NOT_THE_PERSONS, folder_name)
 }
 
+/// The part of a build's output into which it copies the project's own files, secrets too.
+fn copies_in(output: &Path, files: &dyn Files) -> Option<PathBuf> {
+    let (_, part) =
+        [(".next", "standalone"), ("target", "classes")].into_iter().find(|(name, _)| output.ends_with(name))?;
+    Some(output.join(part)).filter(|copies| files.kind(copies) == Some(Kind::Folder))
+}
+
 pub(crate) enum Unfinished {
     TooLarge,
     /// This link leads to a folder outside the searched one.
@@ -61,6 +68,7 @@ impl Search {
                         }
                     }
                     Kind::Folder if !is_a_dependency(&text) => pending.push((path, way)),
+                    Kind::Folder if let Some(copies) = copies_in(&path, files) => pending.push((copies, way)),
                     Kind::Folder if self.follows_links => {
                         pending.push((path, Way { is_among_dependencies: true, ..way }))
                     }

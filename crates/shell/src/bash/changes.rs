@@ -12,7 +12,7 @@ use countersign_core::text::is_among;
 use super::operands::Named;
 use super::searches::own_glob;
 use super::{Analysis, Folders};
-use crate::programs::Role;
+use crate::programs::{Role, Usage};
 use crate::word::ShellWord;
 
 /// How far back in a line a copy looks for what was written into its source.
@@ -47,6 +47,18 @@ impl Analysis<'_> {
             let sweeping = named.usage.words_for("recursive").map(<[String]>::to_vec);
             if let Some(words) = sweeping.filter(|_| is_removal && !is_one_file && !self.is_disposable(&path)) {
                 named.usage.raise(Activity::Dangerous, &words);
+            }
+        }
+    }
+
+    /// `rm data/*` loses as much as `rm -r data` does. `typed` still has its globs.
+    pub(super) fn note_emptied_folders(&self, typed: &[ShellWord], usage: &mut Usage, at: &Folders) {
+        if usage.with_role(Role::Remove).next().is_none() || usage.with_role(Role::Destination).next().is_some() {
+            return;
+        }
+        for word in typed.iter().filter(|word| word.has_glob && word.text.rsplit('/').next() == Some("*")) {
+            if !self.is_made_again(&ShellWord { has_glob: false, ..word.clone() }, at) {
+                usage.raise(Activity::Dangerous, std::slice::from_ref(&word.text));
             }
         }
     }

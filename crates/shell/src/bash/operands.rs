@@ -199,6 +199,10 @@ impl Analysis<'_> {
             if is_added && files.kind(&path) == Some(Kind::Folder) {
                 self.search(&file, true, named);
             }
+            // `git show HEAD:a > a` loses the changes to it, as a checkout does.
+            if file.text != text && self.lately_written().first() == Some(&self.surroundings.file(&path).real) {
+                named.usage.raise(Activity::Dangerous, std::slice::from_ref(&word.text));
+            }
             // A branch may be called `secrets`.
             if file.text.contains('.') || file.text != text || files.kind(&path).is_some() {
                 self.add_file(&path, word, Part::Read, named);

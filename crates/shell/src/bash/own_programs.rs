@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use countersign_core::activity::{Activity, names_any};
+use countersign_core::activity::{Activity, DELETING_WORDS, names_any};
 use countersign_core::part::inside;
 use countersign_core::places::Place;
 use countersign_core::text::is_among;
@@ -15,9 +15,6 @@ use crate::word::ShellWord;
 /// After a noun, these make a second subcommand, as in `tracker issue list`.
 const VERBS: &str = "list ls get show view status info describe search diff log logs create add new set update edit run start stop \
                      restart sync pull push remove rm delete apply install";
-
-const GRAVE_WORDS: &str =
-    "delete remove rm drop destroy purge prune wipe truncate reset restore flush revoke cancel refund";
 
 /// Where a build puts the project's own programs.
 const BUILT: [&str; 4] = ["target/", "build/", "dist/", ".build/"];
@@ -56,20 +53,26 @@ pub fn heed_subcommands(usage: &mut Usage) {
     let operands = usage.with_role(Role::Path).filter_map(ShellWord::known).filter(|word| !word.starts_with('-'));
     let telling: Vec<_> = operands
         .take(3)
-        .filter(|word| word.chars().all(|c| c.is_ascii_lowercase() || ":-_".contains(c)))
-        .map(str::to_owned)
+        .enumerate()
+        .filter(|(at, word)| word.chars().all(|c| c.is_ascii_lowercase() || c == ':' || (*at == 0 && "-_".contains(c))))
+        .map(|(_, word)| word.to_owned())
         .collect();
+    if let Some(chore) = telling.first().filter(|first| is_among("migrate seed db downgrade", first)) {
+        usage.raise(Activity::Unknown, std::slice::from_ref(chore));
+    }
     for word in telling {
         if let Some(activity) = scripts::by_name(&word).filter(|activity| *activity >= Activity::Installs) {
             usage.raise(activity, &[word]);
         }
     }
     // An answer for `db.sh status` is not one for `db.sh reset`.
-    let is_grave = |word: &&str| !word.contains(['/', '.', ' ', '=']) && names_any(GRAVE_WORDS, word);
+    let is_grave = |word: &&str| {
+        let is_a_verb = !word.contains(['/', '.', ' ', '=']) && !word.starts_with("--no-");
+        is_a_verb && (names_any(DELETING_WORDS, word) || names_any("reset restore flush revoke cancel refund", word))
+    };
     let given = usage.with_role(Role::Path).filter_map(ShellWord::known).take(6);
     let grave = Vec::from_iter(given.filter(is_grave).map(str::to_owned));
-    if !grave.is_empty() {
-        usage.raise(Activity::Unknown, &[]);
+    if usage.form.activity() >= Activity::Unknown {
         usage.form.beyond.extend(grave);
     }
 }
@@ -90,7 +93,10 @@ impl Analysis<'_> {
 
     /// For the words after `python -m`, if the module is a file here: as if that were run.
     pub(super) fn usage_of_module(&self, words: &[ShellWord], at: &Folders) -> Option<Usage> {
-        (scripts::by_name(&words[0].text) <= Some(Activity::Everyday)).then_some(())?;
+        // The file of a package that is named for deploying is only `__main__.py`.
+        if scripts::by_name(&words[0].text).is_some_and(|named| named > Activity::Everyday) {
+            return None;
+        }
         let path = words[0].text.replace('.', "/");
         let files = [format!("{path}/__main__.py"), format!("{path}.py")].map(|file| ShellWord::literal(&file));
         let exists = |path: &PathBuf| self.surroundings.files.kind(path).is_some();
@@ -136,7 +142,9 @@ impl Analysis<'_> {
             .cloned()
             .unwrap_or_default()[..];
         let is_work = usage.form.activity() >= Activity::Everyday && usage.launches.is_empty();
-        let names = tasks.iter().map(|task| &task.text[..]).chain((tasks.is_empty() && is_work).then_some(implied));
+        let environments = usage.values_of("-e").filter(|_| runner == "tox").flat_map(|names| names.text.split(','));
+        let names = tasks.iter().map(|task| &task.text[..]).chain(environments);
+        let names = names.chain((tasks.is_empty() && is_work).then_some(implied));
         let mut folders: Vec<_> = at.each().map(Path::to_owned).collect();
         let mut words = usage.form.options.iter().chain(&usage.form.verb);
         if words.any(|word| is_among(FOR_MEMBERS, word)) && is_among("npm pnpm yarn bun turbo nx lerna", &runner) {
@@ -151,7 +159,7 @@ impl Analysis<'_> {
             };
             written = lines.iter().map(|line| self.written_to_do(line, folder.clone())).fold(written, Ord::max);
         }
-        if is_among("cargo dotnet swift", &runner) && implied == "run" {
+        if is_among("cargo dotnet swift go", &runner) && is_among("run watch", implied) {
             heed_subcommands(usage);
         }
 
@@ -187,16 +195,18 @@ impl Analysis<'_> {
         let (file, origin) = (self.surroundings.file(path), self.surroundings.origin);
         let (folder, name) = file.in_this_worktree().rsplit_once('/').unwrap_or_default();
         let within = inside(&origin.project.root, folder).filter(|_| file.place(origin) == Place::Project);
+        let is_entry_point = name.split_once('.').is_some_and(|(stem, _)| is_among(ENTRY_POINTS, stem));
+        // As in `cmd/deploy/main.go`.
+        let by_folder =
+            within.filter(|_| is_entry_point).and_then(|within| scripts::by_name(within.rsplit('/').next()?));
         let is_routine_folder = |within: &str| {
             let path = format!("{within}/{name}");
             let has = |names| path.split('/').any(|step| !step.is_empty() && is_among(names, step));
-            let is_entry_point = name.split_once('.').is_some_and(|(stem, _)| is_among(ENTRY_POINTS, stem))
-                && is_among("app lib server", if within.is_empty() { "app" } else { within });
             BUILT.iter().any(|built| path.starts_with(built))
                 || (has(CODE_FOLDERS) && !has(CHORE_FOLDERS))
-                || is_entry_point
+                || (is_entry_point && ["", "app", "lib", "server"].contains(&within))
         };
-        match scripts::by_name(name) {
+        match scripts::by_name(name).or(by_folder.filter(|named| *named > Activity::Everyday)) {
             _ if name == "activate" && within.is_some() => Activity::Everyday,
             Some(Activity::Everyday) if file.place(origin) != Place::Project => Activity::Unknown,
             Some(activity) => activity,

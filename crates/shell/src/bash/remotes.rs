@@ -61,6 +61,7 @@ pub fn follow(usage: &mut Usage, origin: &Origin) -> (Vec<String>, Vec<Part>) {
         let remote = usage.with_role(Role::Remote).next().is_none().then(|| "origin".to_owned());
         usage.form.values.extend(origin.project.branch.clone().into_iter().chain(remote));
     }
+    places.extend(usage.environment.clone());
     places.sort();
     places.dedup();
     (places, parts)

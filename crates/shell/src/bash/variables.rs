@@ -190,7 +190,7 @@ impl Analysis<'_> {
         let is_inherited = |folder: &&str| folder.strip_prefix('$') == Some(name) && !self.variables.contains_key(name);
         let relative = |folder| inside(&self.surroundings.origin.project.root, folder).unwrap_or(folder);
         let folders = Vec::from_iter(value.split(':').filter(|folder| !is_inherited(folder)).map(relative));
-        // Any `$` that is left is no letter of a harmless path.
+        // Its text can be judged as it stands: a path that still has a `$` in it is never harmless.
         let is_run_time = assignment.is_run_time && !value.contains('$');
         ShellWord { is_run_time, ..ShellWord::literal(&format!("{name}={}", folders.join(":"))) }
     }
@@ -292,7 +292,9 @@ fn is_plain(command: &str) -> bool {
 
 fn prints_one_word(command: &str) -> bool {
     let command = command.strip_suffix(" 2>/dev/null").unwrap_or(command);
-    let is_digits = |field: &str| field.starts_with(|c| "YmdHMSFs".contains(c)) && !field.contains(['/', '.']);
+    let is_digits = |field: &str| {
+        field.starts_with(|c| "YmdHMSFs".contains(c)) && !field.trim_end_matches('.').contains(['/', '.'])
+    };
     is_plain(command)
         && match command.split(' ').collect::<Vec<_>>()[..] {
             ["git", "merge-base", _, ..] => true,

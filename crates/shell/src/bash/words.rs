@@ -188,8 +188,9 @@ impl Analysis<'_> {
                 let is_tame = matches!(value, Value::Tame | Value::Number | Value::Job);
                 word.has_any_start |= !is_tame && word.text.is_empty();
                 word.may_split |= (!is_tame && !is_quoted) || ((!is_tame || is_an_exit_code) && source.contains('@'));
-                let is_never_empty =
-                    source.starts_with(['<', '>']) || source.starts_with("$((") || is_among(NEVER_EMPTY, source);
+                let is_never_empty = source.starts_with(['<', '>'])
+                    || ["$((", "$(date ", "$(id "].iter().any(|start| source.starts_with(start))
+                    || is_among(NEVER_EMPTY, source);
                 word.may_vanish = !is_quoted && value == Value::Tame && word.text.is_empty() && !is_never_empty;
                 if value == Value::Number && word.text.is_empty() {
                     word.number_length = source.len();

@@ -1,5 +1,6 @@
-//! The tasks that a project keeps in JSON, TOML or YAML.
+//! The tasks that a project keeps in JSON, TOML, YAML or `tox.ini`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use countersign_core::files::Files;
@@ -10,7 +11,7 @@ use serde_json::{Map, Value};
 use super::{LONGEST_FILE, Task};
 
 /// The runners, the names of their file, and where in it the tasks are.
-const KINDS: [(&str, &str, &str); 8] = [
+const KINDS: [(&str, &str, &str); 9] = [
     ("npm pnpm yarn bun node turbo nx lerna run-s run-p npm-run-all", "package.json", "/scripts"),
     ("composer", "composer.json", "/scripts"),
     ("deno", "deno.json", "/tasks"),
@@ -19,6 +20,7 @@ const KINDS: [(&str, &str, &str); 8] = [
     ("poe", "pyproject.toml", "/tool/poe/tasks"),
     ("pdm", "pyproject.toml", "/tool/pdm/scripts"),
     ("pipenv", "Pipfile", "/scripts"),
+    ("tox", "tox.ini", ""),
 ];
 
 /// In a task that is more than a line, the keys that hold its lines, and those that name other tasks.
@@ -46,6 +48,7 @@ impl Manifest {
         let mut content: Value = match names.rsplit('.').next() {
             Some("json") => serde_json::from_str(text).ok()?,
             Some("yaml") => serde_saphyr::from_str(text).ok()?,
+            Some("ini") => tox_environments(text),
             _ => toml::from_str(text).ok()?,
         };
         let mut table = |pointer| content.pointer_mut(pointer).and_then(Value::as_object_mut).map(std::mem::take);
@@ -107,4 +110,23 @@ impl Manifest {
             }
         })
     }
+}
+
+/// The commands of each environment, as tasks. `default` has those of `[testenv]`, which the others inherit.
+fn tox_environments(text: &str) -> Value {
+    let (mut tasks, mut section, mut key) = (BTreeMap::<&str, Vec<&str>>::new(), "", "");
+    for line in text.lines() {
+        let mut value = line;
+        if let Some(name) = line.trim_end().strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            (section, key) = (name, "");
+        } else if !line.starts_with([' ', '\t'])
+            && let Some(setting) = line.split_once('=')
+        {
+            (key, value) = setting;
+        }
+        if let Some(name) = section.strip_prefix("testenv").filter(|_| key.starts_with("commands")) {
+            tasks.entry(name.strip_prefix(':').unwrap_or("default")).or_default().push(value.trim());
+        }
+    }
+    serde_json::json!(tasks)
 }

@@ -19,22 +19,28 @@ const BUILDING: &str = "build package jar boot spotless dependencies dependency 
                         integration smoke coverage cov bench benchmark benchmarks gen generate codegen docs doc dev start serve \
                         preview watch storybook ci all fix clean tidy analyze knip help default precommit analyse \
                         detekt ktlint checkstyle spotbugs rubocop javadoc dokka ksp proto protos protobuf mocks";
-const PUBLISHING: &str = "deploy deployment publish release ship rollout promote rollback destroy teardown nuke wipe";
+const PUBLISHING: &str = "deploy deployment publish release ship rollout promote rollback destroy teardown nuke wipe redeploy \
+                          undeploy unpublish";
 const SENDING: &str = "push upload";
-const DELETING: &str = "delete drop purge prune erase";
-const UNSURE: &str = "prod production staging live migrate migration migrations seed reset db database remote";
+const DELETING: &str = "delete drop purge prune erase resetdb dropdb";
+/// A later word such as `all` or `dev` does not make these everyday work.
+const ACTING: &str = "sync apply provision submit send restore truncate flush fresh remove rotate import backfill";
+const UNSURE: &str = "prod production staging live migrate migration migrations seed reset db database remote seeder prd stg \
+                      mainnet";
 
 /// The endings of files that an interpreter runs.
 const SCRIPT_ENDINGS: &str = "js mjs cjs jsx ts mts cts tsx py rb sh php";
 
 /// `None` if the name says nothing.
 pub fn by_name(name: &str) -> Option<Activity> {
-    let is_build_for_release =
-        names_any("build assemble bundle compile", name) && !names_any(&PUBLISHING.replace("release", ""), name);
+    let (does_more, starts_with) = (names_any("and then", name), |words| names_any(words, first_word(name)));
+    let is_build_for_release = names_any("build assemble bundle compile", name)
+        && !does_more
+        && !names_any(&PUBLISHING.replace("release", ""), name);
     // `test:deploy` and `deploy.test.ts` test; `test-and-deploy` does not only.
     let is_check =
-        names_any(CHECKING, name) && !names_any("and then", name) && !names_any(PUBLISHING, first_word(name));
-    let is_test_file = [".test.", ".spec.", "_test."].iter().any(|mark| name.contains(mark))
+        names_any(CHECKING, name) && !does_more && ![PUBLISHING, DELETING, SENDING].into_iter().any(starts_with);
+    let is_test_file = [".test.", ".spec.", "_test.", "_spec."].iter().any(|mark| name.contains(mark))
         || (name.starts_with("test_") && name.ends_with(".py"));
     Some(match () {
         () if is_test_file => Activity::Everyday,
@@ -45,6 +51,7 @@ pub fn by_name(name: &str) -> Option<Activity> {
         () if names_any(UNSURE, name) && !names_any("build", name) && !names_any("lint check", name) => {
             Activity::Unknown
         }
+        () if names_any(ACTING, name) && !starts_with(CHECKING) && !starts_with(BUILDING) => Activity::Unknown,
         () if names_any(CHECKING, name) || names_any(BUILDING, name) => Activity::Everyday,
         () => return None,
     })

@@ -88,14 +88,18 @@ impl Analysis<'_> {
         if let Some((activity, words)) = suspects::worst(&self.suspect_other_readings(&words, &usage)) {
             usage.raise(activity, &words);
         }
+        if let Some(word) = production::sent_by(&usage, &context.assignments, &words) {
+            usage.raise(Activity::ChangesRemote, &[word]);
+        }
+        self.note_emptied_folders(typed, &mut usage, at);
         let production = production::chosen_by(&usage, &context.assignments, &words);
         self.scripts.reaches_out |= production.is_some() || usage.has("reaches-out");
         if let Some(words) =
             production.filter(|_| matches!(usage.form.activity(), Activity::Everyday | Activity::Unknown))
         {
             usage.raise(Activity::Unknown, &[]);
+            usage.environment = words.last().and_then(|word| word.rsplit('=').next()).map(str::to_owned);
             usage.form.beyond.extend(words);
-            usage.arguments.push((Role::Place, ShellWord::literal("production")));
         }
 
         if context.is_fetched && self.would_download(&name, at) {

@@ -32,6 +32,8 @@ pub struct Usage {
     after_dashes: Option<usize>,
     /// The values of each option that is described, with its spellings.
     given: Vec<(Vec<String>, Vec<ShellWord>)>,
+    /// Production, or a place like it, that an option or a variable points it at.
+    pub environment: Option<String>,
     /// It was given an option that its `open` form does not list.
     pub has_unlisted: bool,
     /// Where such an option stands before a subcommand, and could take the next word as its value.
@@ -205,7 +207,10 @@ impl Usage {
         let verb: Vec<_> = self.form.verb.iter().map(|word| word.rsplit('/').next().unwrap_or(word)).collect();
         let respell = |(start, other): &(&str, &str)| {
             let rest = verb.strip_prefix(&start.split(' ').collect::<Vec<_>>()[..])?;
-            let leading = other.split(' ').chain(rest.iter().copied()).map(ShellWord::literal);
+            let leading = other
+                .split(' ')
+                .chain(self.form.verb[verb.len() - rest.len()..].iter().map(String::as_str))
+                .map(ShellWord::literal);
             Some(leading.chain(words.get(self.form.verb_end.max(1)..)?.iter().cloned()).collect())
         };
         let mut all: Vec<_> = self.same.iter().filter_map(respell).collect();

@@ -111,7 +111,9 @@ impl Reader<'_> {
                 }
                 (None, Some(value)) if !option.values.starts_with('?') => {
                     self.next += 1;
-                    self.wild.extend(self.may_shift(value).then(|| value.source.clone()));
+                    // As in `xargs -P $(nproc)`, where anything but a number is an error.
+                    let is_a_count = option.is_spelt("--max-procs") && !value.may_split;
+                    self.wild.extend((self.may_shift(value) && !is_a_count).then(|| value.source.clone()));
                     given.typed.push(value.text.clone());
                     // To BSD's tools, all that follows an operand is another.
                     if role == Role::Word

@@ -52,7 +52,11 @@ impl Reader<'_> {
         let mut usage = self.usage;
         usage.settle(base);
         // A rule on the program's name would be one for every verb that is not described.
-        if base == Activity::ChangesRemote && self.chain.len() == 1 && self.program.has_subcommands() {
+        if base == Activity::ChangesRemote
+            && self.chain.len() == 1
+            && self.program.has_subcommands()
+            && !usage.could_have(Role::Url)
+        {
             usage.form.verb_end = 0;
         }
         if runs_input {
