@@ -63,6 +63,9 @@ const RUNS_LATER_PATHS: &str = "**/.vscode/{tasks,launch,settings,mcp}.json **/.
                                 **/.continue/mcpservers/** **/.factory/{settings,mcp}.json **/.opencode/tool{,s}/** \
                                 **/.idea/watchertasks.xml **/.zed/debug.json";
 
+const CLAUDES_OWN_FOLDERS: &str =
+    "agent* command* skill* rule* hook* plugin* output-style* workflow* routine* schedule*";
+
 /// Below the home folder: what agents write for themselves, and what they are given to read.
 const AGENTS_NOTES: &str = ".claude/{plans,projects/*/memory}/**/*.md .codex/memories/**/*.md .qwen/plans/*.md";
 const AGENTS_LIBRARY: &str = ".claude/{plans,todos,tasks,teams,skills,plugins,agents,commands,rules} .claude/claude.md \
@@ -145,8 +148,14 @@ pub(crate) fn is_secret_path(path: &str) -> bool {
 
 /// The steps of `path`, which is in lower case, that make it a file which runs later.
 pub(crate) fn later_running_steps(path: &str) -> Vec<&str> {
-    // Claude Code keeps whole checkouts in there, and plans.
+    // Claude Code keeps whole checkouts in there.
     let path = path.rsplit_once(".claude/worktrees/").map_or(path, |(_, rest)| rest);
+    // People keep plans and notes beside the folders from which it takes commands and instructions.
+    let is_a_note = |(folder, rest): &(&str, &str)| {
+        rest.ends_with(".md") && !rest.ends_with("claude.md") && !is_any(CLAUDES_OWN_FOLDERS, folder)
+    };
+    let note = path.strip_prefix(".claude/").and_then(|rest| rest.split_once('/')).filter(is_a_note);
+    let path = if note.is_some() { &path[".claude/".len()..] } else { path };
     if glob_match("**/.claude/plans/*.md", path) {
         return Vec::new();
     }

@@ -66,12 +66,14 @@ pub fn heed_subcommands(usage: &mut Usage) {
         }
     }
     // An answer for `db.sh status` is not one for `db.sh reset`.
-    let is_grave = |word: &&str| {
-        let is_a_verb = !word.contains(['/', '.', ' ', '=']) && !word.starts_with("--no-");
+    let is_grave = |(at, word): &(usize, &str)| {
+        // A later word of many pieces is the name of a branch or the like.
+        let is_short = *at == 0 || word.trim_start_matches('-').split(['-', '_']).count() <= 2;
+        let is_a_verb = is_short && !word.contains(['/', '.', ' ', '=']) && !word.starts_with("--no-");
         is_a_verb && (names_any(DELETING_WORDS, word) || names_any("reset restore flush revoke cancel refund", word))
     };
     let given = usage.with_role(Role::Path).filter_map(ShellWord::known).take(6);
-    let grave = Vec::from_iter(given.filter(is_grave).map(str::to_owned));
+    let grave = Vec::from_iter(given.enumerate().filter(is_grave).map(|(_, word)| word.to_owned()));
     if usage.form.activity() >= Activity::Unknown {
         usage.form.beyond.extend(grave);
     }
