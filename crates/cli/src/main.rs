@@ -42,6 +42,11 @@ use countersign_home::Home;
 use crate::args::{Cli, Command};
 use crate::failure::Failure;
 
+/// The allocator of musl, which the static program has, maps and unmaps memory a hundred times for one call.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 fn main() -> ExitCode {
     let Cli { home, command } = Cli::try_parse().unwrap_or_else(|error| {
         // Only now, since a hook has no time to spare for the help.
