@@ -50,6 +50,8 @@ fn what_is_proposed_covers_nothing_worse() {
         ("kubectl delete pod web", "kubectl delete pod web | tail -1", "kubectl --context prod delete pod web"),
         ("source .env && npm test", "source .env && npm run lint", "cat .env"),
         ("ssh -i ~/.ssh/id_rsa web ls", "ssh -i ~/.ssh/id_rsa web df", "cat ~/.ssh/id_rsa"),
+        ("dotenv -e .env -- npm test", "dotenv -e .env -- npm test | tail -1", "cat .env"),
+        ("openssl rsa -in a.key -noout", "openssl rsa -in a.key -noout | tail -1", "openssl rsa -in a.key -text"),
         ("cat .env", "head .env", "cd api && cat .env"),
         ("fly scale show", "fly scale show | tail -1", "fly scale count 0"),
         ("git push origin fix", "git push -u origin \"$(git branch --show-current)\"", "git push heroku fix"),
@@ -82,6 +84,7 @@ fn a_tool_that_deletes_or_pays_is_proposed_for_these_arguments_only() {
         ("create_refund", "exact", "project"),
         ("S3DeleteObject", "exact", "project"),
         ("execute_sql", "exact", "project"),
+        ("reset_search_index", "exact", "project"),
     ] {
         let request = person.answers_with(json!({ "answer": "deny" }), person.machine.ask_tool("wiki", tool));
         assert_eq!([&request["offers"][0]["breadth"], &request["offers"][0]["reach"]], [breadth, reach], "{tool}");

@@ -22,9 +22,11 @@ const SECRET_NAMES: &str = ".env .env[._-]* *.env .envrc .flaskenv .dev.vars .de
                             {*.,}{private,cypress}.env.json .secret[._-]* .secrets_* *.{key,pem}.{bak,old} *.secret.exs \
                             *.decrypt.private.php *[._-]secret{,s}.{txt,properties} \
                             secret{,s}.{xcconfig,plist,config,sh,zsh,enc} credentials.{txt,properties} .credentials \
-                            {*[._-],}creds{,-*}.json {*[._-],}{api{_,-,}key{,s},password{,s},token}.txt \
-                            api{_,-,}key{,s}.json {key,sa,*-sa,*-key}.json token.{pickle,pkl} .token .*_token .*secret_key \
-                            {*[._-],}{deploy,ssh,private}[_-]key {.,.ansible-,}vault[_-]pass{,word}{,.txt} kubeconfig[_-]* \
+                            {*[._-],}creds{,-*}.json {*[._-],}{api{_,-,}key{,s},token}.txt \
+                            {*db_,*root_,admin_,}password{,s}.txt api{_,-,}key{,s}.json {key,sa}.json ???*-sa.json \
+                            {*-,}{sa,gcp,account,private,api}-key.json token.{pickle,pkl} .token .*_token .*secret_key \
+                            {*[._-],}{deploy,ssh,private}[_-]key {.,.ansible-,}vault[_-]pass{,word}{,.txt} \
+                            kubeconfig[_-]*.{yml,yaml,conf} kubeconfig[_-]{dev,prod,production,staging} \
                             *[_-]kubeconfig{,.yml,.yaml} talosconfig k3s.yaml *.tfplan *.pkrvars.hcl acme.json rclone.conf \
                             .dockerconfigjson rootkey.csv *accesskeys.csv kaggle.json .databrickscfg .modal.toml .renviron \
                             .httr-oauth .pg_service.conf .mylogin.cnf .authinfo .rbenv-vars .erlang.cookie .clasprc.json \

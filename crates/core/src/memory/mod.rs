@@ -219,7 +219,9 @@ fn whole_line(line: &str, salt: Nonce) -> Subject {
 
 fn deletes_or_pays(tool: &str) -> bool {
     // The first word may be the server's name.
-    let only_reads = tool.split(['_', '-']).take(2).any(|word| names_any("get list search retrieve fetch", word))
+    let start = || tool.split(['_', '-']).take(2);
+    let only_reads = start().any(|word| names_any("get list search retrieve fetch", word))
+        && !start().any(|word| names_any("sql reset cancel trash revoke", word))
         && !names_any("and or then", tool);
     let may_act =
         tool.to_lowercase().contains("delete") || names_any(PAYING_WORDS, tool) || names_any(OTHER_GRAVE_WORDS, tool);

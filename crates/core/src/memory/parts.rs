@@ -6,6 +6,7 @@ use crate::part::{Command, FilePath, Part, Word};
 use crate::places::Place;
 use crate::rule::{Anchor, CommandPattern, PathPattern, SitePattern, Subject, normal_url};
 use crate::secrets;
+use crate::text::is_among;
 use crate::verdict::Case;
 
 const SHARED_FOLDERS: [&str; 7] =
@@ -88,14 +89,18 @@ fn verb(command: &Command) -> Option<CommandPattern> {
 /// Whether a command gets the file that may not show it, as `source .env` does.
 fn is_used_unseen(file: &FilePath, case: &Case<'_>) -> bool {
     case.call.action.kind() == "shell"
-        && command_of(file, case).is_none_or(|command| command.form.activity() > Activity::Looks)
+        && command_of(file, case).is_none_or(|command| {
+            !command.form.verb.first().is_some_and(|name| is_among("cat head tail less more bat nl", name))
+        })
 }
 
-/// The rule for the command's verb, with its words as far as the one that names `file`.
+/// For a key that is used at one host: the rule for the command's verb, with its words as far as the one that names `file`.
 fn verb_with(file: &FilePath, command: &Command) -> Option<CommandPattern> {
     let (named, mut words) = (file.argument.as_ref()?.word.as_ref()?, exact(command)?.words);
     words.truncate((words.iter().position(|word| word == named)? + 1).max(command.form.verb_end));
-    Some(CommandPattern { words, ..verb(command)? }).filter(|pattern| pattern.allows(command))
+    Some(CommandPattern { words, ..verb(command)? }).filter(|pattern| {
+        pattern.place.is_some() && command.form.activity() < Activity::Dangerous && pattern.allows(command)
+    })
 }
 
 fn literal(file: &FilePath, case: &Case<'_>) -> PathPattern {

@@ -23,6 +23,9 @@ const DISPOSABLE: &str = "node_modules dist build out target coverage htmlcov .c
                           __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .venv .build .gradle obj test-results \
                           playwright-report";
 
+/// Folders whose own files are cleared away as a matter of routine.
+const LITTER: &str = "tmp temp log logs cache screenshots __snapshots__";
+
 /// What is copied or moved.
 pub(super) struct Source {
     path: PathBuf,
@@ -57,7 +60,9 @@ impl Analysis<'_> {
             return;
         }
         for word in typed.iter().filter(|word| word.has_glob && word.text.rsplit('/').next() == Some("*")) {
-            if !self.is_made_again(&ShellWord { has_glob: false, ..word.clone() }, at) {
+            let is_litter = !word.text.starts_with(['/', '~'])
+                && word.text.rsplit('/').nth(1).is_some_and(|folder| is_among(LITTER, folder));
+            if !is_litter && !self.is_made_again(&ShellWord { has_glob: false, ..word.clone() }, at) {
                 usage.raise(Activity::Dangerous, std::slice::from_ref(&word.text));
             }
         }

@@ -200,7 +200,10 @@ impl Analysis<'_> {
                 self.search(&file, true, named);
             }
             // `git show HEAD:a > a` loses the changes to it, as a checkout does.
-            if file.text != text && self.lately_written().first() == Some(&self.surroundings.file(&path).real) {
+            if file.text != text
+                && files.kind(&path).is_some()
+                && self.lately_written().first() == Some(&self.surroundings.file(&path).real)
+            {
                 named.usage.raise(Activity::Dangerous, std::slice::from_ref(&word.text));
             }
             // A branch may be called `secrets`.

@@ -124,7 +124,10 @@ fn tox_environments(text: &str) -> Value {
         {
             (key, value) = setting;
         }
-        if let Some(name) = section.strip_prefix("testenv").filter(|_| key.starts_with("commands")) {
+        // These fill tox's own environment, as its `deps` do.
+        let is_a_command =
+            key.starts_with("commands") && !value.contains("pip install") && !value.contains("poetry install");
+        if let Some(name) = section.strip_prefix("testenv").filter(|_| is_a_command) {
             tasks.entry(name.strip_prefix(':').unwrap_or("default")).or_default().push(value.trim());
         }
     }

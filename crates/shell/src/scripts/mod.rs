@@ -51,10 +51,18 @@ pub fn by_name(name: &str) -> Option<Activity> {
         () if names_any(UNSURE, name) && !names_any("build", name) && !names_any("lint check", name) => {
             Activity::Unknown
         }
-        () if names_any(ACTING, name) && !starts_with(CHECKING) && !starts_with(BUILDING) => Activity::Unknown,
+        () if acts(name) => Activity::Unknown,
         () if names_any(CHECKING, name) || names_any(BUILDING, name) => Activity::Everyday,
         () => return None,
     })
+}
+
+fn acts(name: &str) -> bool {
+    // Before the task in `:core:sync:test` are Gradle's modules.
+    let task = name.strip_prefix(':').and_then(|path| path.rsplit(':').next()).unwrap_or(name);
+    let is_routine =
+        names_any("lint check", task) || [CHECKING, BUILDING].iter().any(|words| names_any(words, first_word(task)));
+    names_any(ACTING, task) && !is_routine
 }
 
 fn first_word(name: &str) -> &str {

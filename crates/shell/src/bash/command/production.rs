@@ -60,7 +60,9 @@ pub fn sent_by(usage: &Usage, assignments: &[ShellWord], words: &[ShellWord]) ->
         (word.starts_with('-') || word.contains('='))
             && last.is_some_and(|last| is_among("deploy publish push pushimage upload", last))
             && is_among("true 1 yes always", value)
-            && !names_any("no skip disable mock", &name)
+            && !names_any("no skip disable mock without dry enable feature", &name)
+            // Django's check of its settings.
+            && !(**word == "--deploy" && all.contains(&"check"))
             && !all.get(at + 1).is_some_and(|next| is_among("never false", next))
     };
     all.iter().enumerate().find(sends).map(|(_, word)| (*word).to_owned())
